@@ -1,0 +1,1 @@
+"""From a reader's draft to a run: order, steps, labels, outcome and gaps."""

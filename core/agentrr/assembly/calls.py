@@ -1,0 +1,162 @@
+"""Tie each tool call that a model asked for to its span and to the result that the model saw."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from agentrr import gaps
+from agentrr.jsontext import is_cut, parsed, text_of
+from agentrr.model import History, Part, Span
+
+# How many earlier calls of one tool are searched for a span that has no call id.
+_LOOK_BACK = 256
+
+
+class Call(msgspec.Struct, eq=False):
+    asker: Span
+    index: int  # its place in the reply
+    part: Part
+    spans: list[Span] = []  # several, where the application retried
+    result: Part | None = None
+
+
+def link_calls(steps: Sequence[Span]) -> list[Call]:
+    """Every call in the replies, in order."""
+    calls: list[Call] = []
+    waiting: dict[str | None, list[Call]] = defaultdict(list)
+    seen: set[History] = set()
+    for step in steps:
+        if step.kind != "llm":
+            continue
+        _answer(waiting, _new_results(step.history, seen))
+        for index, part in enumerate(step.reply or ()):
+            if part.type == "tool_call":
+                calls.append(Call(step, index, part))
+                waiting[part.id].append(calls[-1])
+    if calls:
+        _attach_spans(calls, steps)
+    return calls
+
+
+def _new_results(history: History | None, seen: set[History]) -> list[Part]:
+    """Results in the links that no earlier request had, latest first."""
+    results = []
+    while history is not None and history not in seen:
+        seen.add(history)
+        results += [part for part in history.message.parts if part.type == "tool_result"]
+        history = history.previous
+    return results
+
+
+def _answer(waiting: dict[str | None, list[Call]], results: list[Part]) -> None:
+    """Ids repeat within a run, so each result goes to the latest unanswered call."""
+    for result in results:
+        unanswered = waiting.get(result.id) or waiting.get(None) or []
+        for at in range(len(unanswered) - 1, max(-1, len(unanswered) - _LOOK_BACK), -1):
+            call = unanswered[at]
+            if call.part.id or result.name in (None, call.part.name):
+                unanswered.pop(at).result = result
+                break
+
+
+def _attach_spans(calls: list[Call], steps: Sequence[Span]) -> None:
+    by_id: dict[str | None, list[Call]] = defaultdict(list)
+    by_name: dict[str | None, list[Call]] = defaultdict(list)
+    clocked = all(step.start_ns is not None for step in steps)
+    moment = {s: s.start_ns or 0 if clocked else at for at, s in enumerate(steps)}
+    upcoming = 0
+    for span in steps:
+        if span.kind != "tool":
+            continue
+        while upcoming < len(calls) and moment[calls[upcoming].asker] <= moment[span]:
+            by_id[calls[upcoming].part.id].append(calls[upcoming])
+            by_name[calls[upcoming].part.name].append(calls[upcoming])
+            upcoming += 1
+        if span.call_id and span.call_id in by_id:
+            candidates = by_id[span.call_id][-_LOOK_BACK:]
+        else:
+            candidates = by_name[span.title][-_LOOK_BACK:]
+        if candidates:
+            call = _best(span, candidates, moment)
+            if call is not None:
+                call.spans.append(span)
+
+
+def _best(span: Span, candidates: list[Call], moment: dict[Span, int]) -> Call | None:
+    latest = candidates[-1]
+    if len(candidates) == 1 and not latest.spans:
+        return latest
+    free = [call for call in candidates if not call.spans]
+    fitting = [call for call in free if _same_arguments(span.input, call.part.content)]
+    if not fitting and span.input is not None:
+        for call in reversed(candidates):
+            if call.asker is not latest.asker:
+                break
+            if call.spans and call.spans[-1].error and call.spans[-1].input == span.input:
+                return call  # the application's own retry
+    choices = fitting or free
+    if not choices:
+        return latest if span.call_id and span.call_id == latest.part.id else None
+    newest = moment[choices[-1].asker]
+    choices = [call for call in choices if moment[call.asker] == newest]
+    answered = (c for c in choices if c.result and c.result.content == span.output)
+    return next(answered, choices[0])
+
+
+def _same_arguments(recorded: str | None, asked: str | None) -> bool:
+    if recorded is None or asked is None:
+        return False
+    return recorded == asked or parsed(recorded) == parsed(asked) or _is_bare(recorded, asked)
+
+
+def _is_bare(recorded: str, asked: str) -> bool:
+    """Some frameworks record the only argument of a tool without its name."""
+    arguments = parsed(asked)
+    return isinstance(arguments, dict) and [text_of(v) for v in arguments.values()] == [recorded]
+
+
+def complete(span: Span, call: Call) -> None:
+    """Fill in what a tool's span lacks and the messages have."""
+    span.call_id = span.call_id or call.part.id
+    asked = call.part.content
+    if asked is not None and span.input != asked:
+        if span.input is None or _is_bare(span.input, asked):
+            span.input = asked
+        elif gaps.CUT_INPUT in span.gaps and _mends(span.input, asked):
+            span.input = asked
+            _close_gap(span, gaps.CUT_INPUT)
+    result = call.result
+    if result is None or result.content is None or span is not call.spans[-1]:
+        return
+    if span.output is None and span.error is None:
+        span.output = result.content
+        if gaps.CUT_INPUT in call.asker.gaps and is_cut(result.content):
+            span.add_gap(gaps.CUT_OUTPUT)
+    elif gaps.CUT_OUTPUT in span.gaps and _mends(span.output or "", result.content):
+        span.output = result.content
+        _close_gap(span, gaps.CUT_OUTPUT)
+    if result.error and span.error is None:
+        span.error = result.content
+
+
+def _mends(cut: str, whole: str) -> bool:
+    return whole.startswith(cut) and not is_cut(whole)
+
+
+def _close_gap(span: Span, gap: str) -> None:
+    span.gaps = tuple(other for other in span.gaps if other != gap)
+
+
+def derive(call: Call) -> Span:
+    """The step for a call that shows only in the messages."""
+    name = call.part.name or "unknown"
+    asker = call.asker
+    return Span(
+        name=name,
+        kind="tool",
+        tool=name,
+        derived=True,
+        parent_id=asker.parent_id,
+        agent=asker.agent,
+    )

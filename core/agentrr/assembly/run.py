@@ -1,0 +1,184 @@
+"""Assemble a run. The result depends on the spans' content, never on the order of the export."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from agentrr import gaps
+from agentrr.assembly.calls import Call, complete, derive, link_calls
+from agentrr.assembly.copies import distinct_steps
+from agentrr.assembly.ends import input_of, outcome_of
+from agentrr.assembly.tree import Tree
+from agentrr.jsontext import loads, parsed, text_of
+from agentrr.model import Draft, Run, Span
+
+# Goes into each bundle's header. Raise it when the same draft would give another run.
+VERSION = 1
+
+_ONLY_ERROR = re.compile(r"""\s*\{\s*["']error["']""")
+_REPR_ERROR = re.compile(r"""\{'error': (['"])((?:(?!\1).)+)\1\}""", re.DOTALL)
+
+
+def assemble(draft: Draft) -> Run:
+    spans = _by_time(draft)
+    tree = Tree(spans)
+    for span, fault in tree.faults:
+        span.add_gap(fault)
+    steps = distinct_steps(spans, tree)
+    calls = link_calls(steps)
+    steps += _settle_calls(calls)
+    spans = _final_order(spans, calls, tree, draft.listed_in_order)
+    for pos, span in enumerate(spans):
+        span.pos = pos
+    for call in calls:
+        for span in call.spans:
+            span.caller = call.asker.pos
+    steps = sorted((step for step in steps if step.kind != "outcome"), key=lambda step: step.pos)
+    _label(steps)
+    for step in steps:
+        _inspect(step)
+
+    for step, agent in tree.nearest({span for span in spans if span.kind == "agent"}).items():
+        if step.step is not None and step.agent is None:
+            step.agent = agent.agent or agent.name
+
+    outcome = draft.outcome if draft.outcome is not None else outcome_of(spans, steps, tree)
+    found = {gap for span in spans for gap in span.gaps}
+    if outcome is None:
+        found.add(gaps.NO_OUTCOME)
+    if not steps:
+        found.add(gaps.NO_STEPS)
+    root = _root(spans, tree)
+    resource = (root or spans[0]).resource
+    times = [time for span in spans for time in (span.start_ns, span.end_ns) if time is not None]
+    return Run(
+        trace_id=draft.trace_id,
+        spans=spans,
+        name=draft.name,
+        session_id=draft.session_id,
+        start_ns=min(times, default=None),
+        end_ns=max(times, default=None),
+        input=draft.input if draft.input is not None else input_of(spans, steps, tree),
+        outcome=outcome,
+        error=root.error if root else None,
+        attributes=(loads(resource) if resource else {})
+        | (root.attributes if root else {})
+        | draft.attributes,
+        gaps=tuple(sorted(found)),
+        origin=draft.origin,
+        parent_run=draft.parent_run,
+        fork_point=draft.fork_point,
+    )
+
+
+def _moments(spans: Sequence[Span]) -> dict[Span, int]:
+    """When each span began. One with no time takes that of the span before it."""
+    now = next((span.start_ns for span in spans if span.start_ns is not None), 0)
+    moments = {}
+    for span in spans:
+        moments[span] = now = now if span.start_ns is None else span.start_ns
+    return moments
+
+
+def _by_time(draft: Draft) -> list[Span]:
+    if draft.listed_in_order:
+        return sorted(draft.spans, key=_moments(draft.spans).__getitem__)
+    return sorted(
+        draft.spans,
+        key=lambda span: (
+            span.start_ns or 0,
+            span.history.length if span.history else 0,
+            span.end_ns or 0,
+            span.name,
+            span.input or "",
+            span.span_id or "",
+        ),
+    )
+
+
+def _settle_calls(calls: list[Call]) -> list[Span]:
+    """Complete the tool spans from the messages, and return the steps that have no span."""
+    derived = []
+    for call in calls:
+        if call.part.final:
+            for span in call.spans:
+                span.kind = "outcome"
+                span.output = call.part.content
+            continue
+        if not call.spans and call.result is not None:
+            call.spans.append(derive(call))
+            derived += call.spans
+        elif not call.spans:
+            call.asker.add_gap(gaps.UNANSWERED_CALL)
+        for span in call.spans:
+            complete(span, call)
+    return derived
+
+
+def _final_order(spans: list[Span], calls: list[Call], tree: Tree, listed: bool) -> list[Span]:
+    """By start. Where the clock cannot tell, a tool follows the call that asked for it."""
+    moments = _moments(spans)
+    keys: dict[Span, tuple[int, ...]] = {s: (moments[s], at) for at, s in enumerate(spans)}
+    for call in calls:
+        moment, at = keys[call.asker]
+        for span in call.spans:
+            if span.derived:
+                keys[span] = (moment, at, call.index)
+            elif not listed and moments[span] == moment:
+                keys[span] = (moment, at, call.index, keys[span][1])
+    if not listed:
+        for span in sorted(tree.parent, key=tree.depth.__getitem__):
+            parent = tree.parent[span]
+            if keys[span][0] == keys[parent][0] and keys[span] < keys[parent]:
+                keys[span] = (*keys[parent], *keys[span])
+    return sorted(keys, key=keys.__getitem__)
+
+
+def _label(steps: list[Span]) -> None:
+    counts: Counter[str] = Counter()
+    taken: set[str] = set()
+    for seq, step in enumerate(steps, 1):
+        stem = "llm" if step.kind == "llm" else f"{step.kind}:{step.title}"
+        label = None
+        while label is None or label in taken:  # a tool may itself be named `x#2`
+            counts[stem] += 1
+            label = stem if counts[stem] == 1 and stem != "llm" else f"{stem}#{counts[stem]}"
+        taken.add(label)
+        step.step, step.seq = label, seq
+
+
+def _inspect(step: Span) -> None:
+    """Note what a step lacks, and failures that only its result shows."""
+    if step.kind == "llm":
+        has_input, has_output = step.history is not None, step.reply is not None
+    else:
+        has_input = step.input is not None or step.kind in ("state", "guardrail")
+        has_output = step.output is not None
+        if step.error is None and step.output and step.kind in ("tool", "retrieval"):
+            step.error = _reported_error(step.output)
+    if not has_input and step.input_digest is None:
+        step.add_gap(gaps.NO_INPUT)
+    if not has_output and step.error is None and step.output_digest is None:
+        step.add_gap(gaps.NO_OUTPUT)
+
+
+def _reported_error(output: str) -> str | None:
+    if output.startswith("Error: "):
+        return output
+    if not _ONLY_ERROR.match(output):
+        return None
+    result = parsed(output)
+    if isinstance(result, dict):
+        return text_of(result["error"]) if len(result) == 1 and result["error"] else None
+    spelled = _REPR_ERROR.fullmatch(output)
+    return spelled[2] if spelled else None
+
+
+def _root(spans: list[Span], tree: Tree) -> Span | None:
+    """The span that stands for the whole run, if there is one."""
+    roots = [span for span in spans if span not in tree.parent and not span.derived]
+    if len(roots) > 1:
+        parents = set(tree.parent.values())
+        roots = [span for span in roots if span.parent_id is None and span in parents]
+        roots = [span for span in roots if span.step is None]
+    return roots[0] if len(roots) == 1 else None

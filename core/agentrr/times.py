@@ -1,0 +1,65 @@
+"""Times as integer nanoseconds since the epoch. They never pass through a float."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+SECOND = 10**9
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LIMIT = 2**63
+
+ISO_TIME = re.compile(
+    r"(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?"
+    r"(?: ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?",
+    re.IGNORECASE | re.ASCII,
+)
+_NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
+
+
+def parse_time(value: object) -> int:
+    """Read an ISO time (UTC if it names no zone) or an epoch number in s, ms, µs or ns."""
+    if isinstance(value, str) and (match := ISO_TIME.fullmatch(value.strip())):
+        nanoseconds = _from_iso(match)
+    elif isinstance(value, int | float | Decimal | str) and _NUMBER.fullmatch(_digits(value)):
+        number = Decimal(_digits(value))
+        # 1e11 seconds is the year 5138, and 1e11 milliseconds is 1973.
+        unit = next((u for u in (SECOND, 10**6, 10**3) if abs(number) * u < 10**20), 1)
+        nanoseconds = int(number * unit)
+    else:
+        raise ValueError(f"{str(value)[:40]!r} is not a time; use ISO 8601 or an epoch number")
+    return checked(nanoseconds)
+
+
+def checked(nanoseconds: int) -> int:
+    if not -_LIMIT < nanoseconds < _LIMIT:
+        raise ValueError("a time lies outside the years 1678 to 2262")
+    return nanoseconds
+
+
+def format_time(nanoseconds: int) -> str:
+    """ISO 8601 in UTC, with as many fractional digits as were recorded."""
+    seconds, fraction = divmod(nanoseconds, SECOND)
+    digits = f"{fraction:09d}"
+    while digits.endswith("000"):
+        digits = digits[:-3]
+    moment = _EPOCH + timedelta(seconds=seconds)
+    return f"{moment:%Y-%m-%dT%H:%M:%S}{'.' if digits else ''}{digits}Z"
+
+
+def _digits(value: float | Decimal | str) -> str:
+    if isinstance(value, float) and abs(value) < 1e20:
+        return format(Decimal(repr(value)), "f")
+    return str(value).strip()
+
+
+def _from_iso(match: re.Match[str]) -> int:
+    year, month, day, hour, minute, second = (int(part or 0) for part in match.groups()[:6])
+    try:
+        moment = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
+    except ValueError as error:
+        raise ValueError(f"{match[0]!r} is not a time: {error}") from None
+    seconds = (moment - _EPOCH) // timedelta(seconds=1)
+    if (zone := match[8]) and zone[0] in "+-":
+        digits = zone[1:].replace(":", "")
+        seconds -= int(zone[0] + "1") * (int(digits[:2]) * 3600 + int(digits[2:] or 0) * 60)
+    return seconds * SECOND + int((match[7] or "")[:9].ljust(9, "0"))
