@@ -1,0 +1,1 @@
+"""The stored form of evidence, as specified in docs/bundle-format.md."""

@@ -1,0 +1,199 @@
+"""Recompute every hash of a bundle from its rows and source bytes."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+from blake3 import blake3
+
+from agentrr.bundle import hashing
+from agentrr.bundle.files import Files
+from agentrr.bundle.findings import Damage, Finding
+from agentrr.bundle.manifest import Counts, Manifest, Source, sources_hash
+from agentrr.bundle.reader import Bundle, reading
+from agentrr.bundle.rows import check_rows
+from agentrr.bundle.schema import CHECKSUMS, MANIFEST, REJECTS, REJECTS_FILE, TABLES, shard_file
+from agentrr.bundle.shard import Shard
+from agentrr.bundle.statistics import false_claims
+from agentrr.workers import Progress, executor_for, no_progress, run_all
+
+_CHECKSUM_LINE = re.compile(rb"([0-9a-f]{64})  ([!-~]+)\n")
+
+
+class Verdict(msgspec.Struct, kw_only=True):
+    path: str
+    ok: bool
+    root: str | None  # as the manifest states it
+    counts: Counts | None
+    absent: int = 0
+    signatures: list[str] = []
+    findings: list[Finding]
+
+
+@dataclass
+class _Checked:
+    """The result of checking one part of a bundle."""
+
+    findings: list[Finding] = field(default_factory=list)
+    leaves: list[bytes] = field(default_factory=list)
+    counts: Counts = field(default_factory=Counts)
+    whole: bool = True  # whether every file of the part could be read
+
+    @contextmanager
+    def noting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except Damage as damage:
+            self.findings.append(damage.finding)
+            self.whole = False
+
+
+def verify(
+    path: Path,
+    root: str | None = None,
+    workers: int | None = None,
+    progress: Progress = no_progress,
+) -> Verdict:
+    """Check the bundle at `path`, and that it has `root` if one is given."""
+    files = Files(path)
+    top = _Checked()
+    checksums: dict[str, str] = {}
+    with top.noting_damage():
+        checksums = _read_checksums(files, top.findings)
+    try:
+        bundle = Bundle(path)
+    except Damage as damage:
+        findings = [damage.finding, *top.findings]
+        for name in sorted(checksums.keys() & set(files.names())):
+            findings += _check_file(files, name, checksums[name]).findings
+        return Verdict(path=str(path), ok=False, root=None, counts=None, findings=_once(findings))
+    manifest = bundle.manifest
+    expected = _expected_files(manifest)
+    if top.whole:
+        top.findings += _check_listing(expected, checksums)
+    for name in sorted(set(files.names()) - {*expected, CHECKSUMS}):
+        top.findings.append(Finding("file_extra", "the file is not part of the bundle", name))
+
+    tasks: list[Callable[[], _Checked]] = [
+        *(partial(_check_source, bundle, source) for source in manifest.sources),
+        *(partial(_check_shard, bundle, shard) for shard in manifest.shards),
+        partial(_check_rejects, bundle),
+        *(partial(_check_file, files, name, checksums.get(name)) for name in expected),
+    ]
+    size = max(sum(source.size for source in manifest.sources), 1000 * manifest.header.counts.spans)
+    with executor_for(size // 4, workers) as executor:
+        parts = run_all(executor, tasks, "Verifying", progress)
+    findings = top.findings + [finding for part in parts for finding in part.findings]
+    findings += _check_root(manifest, parts)
+    if root is not None and root != manifest.root:
+        message = f"the root is {manifest.root}, not the expected {root}"
+        findings.append(Finding("root_unexpected", message, MANIFEST))
+    return Verdict(
+        path=str(path),
+        ok=not findings,
+        root=manifest.root,
+        counts=manifest.header.counts,
+        findings=_once(findings),
+    )
+
+
+def _once(findings: list[Finding]) -> list[Finding]:
+    return list(dict.fromkeys(findings))
+
+
+def _expected_files(manifest: Manifest) -> list[str]:
+    shards = [shard_file(table, shard) for shard in manifest.shards for table in TABLES]
+    return [MANIFEST, REJECTS_FILE, *shards, *(source.path for source in manifest.sources)]
+
+
+def _read_checksums(files: Files, findings: list[Finding]) -> dict[str, str]:
+    checksums: dict[str, str] = {}
+    with reading(CHECKSUMS), files.open(CHECKSUMS) as file:
+        for number, line in enumerate(file, 1):
+            match = _CHECKSUM_LINE.fullmatch(line)
+            if match is None or match[2].decode() in checksums:
+                message = f"line {number} is malformed or repeated"
+                findings.append(Finding("checksums_invalid", message, CHECKSUMS))
+            else:
+                checksums[match[2].decode()] = match[1].decode()
+    return checksums
+
+
+def _check_listing(expected: list[str], checksums: dict[str, str]) -> Iterator[Finding]:
+    for name in sorted(checksums.keys() ^ set(expected)):
+        fault = "is listed but not part of the bundle" if name in checksums else "is not listed"
+        yield Finding("checksums_invalid", f"{name} {fault}", CHECKSUMS)
+
+
+def _check_file(files: Files, name: str, stated: str | None) -> _Checked:
+    checked = _Checked()
+    with checked.noting_damage(), reading(name):
+        if stated not in (None, files.sha256(name)):
+            message = f"the file does not match its line in {CHECKSUMS}"
+            checked.findings.append(Finding("checksum_mismatch", message, name))
+    return checked
+
+
+def _check_source(bundle: Bundle, source: Source) -> _Checked:
+    checked = _Checked()
+    with checked.noting_damage():
+        digest, size = blake3(), 0
+        for block in bundle.source_blocks(source):
+            digest.update(block)
+            size += len(block)
+        if (size, digest.hexdigest()) != (source.size, source.blake3):
+            message = f"these are not the bytes of {source.name} that were ingested"
+            checked.findings.append(Finding("source_mismatch", message, source.path))
+    return checked
+
+
+def _checked_table(bundle: Bundle, name: str, schema: pa.Schema, checked: _Checked) -> pa.Table:
+    table = bundle.table(name, schema)
+    with bundle.parquet(name, schema) as parquet:
+        claims = false_claims(parquet.metadata, table)
+        checked.findings += [Finding("statistics_mismatch", claim, name) for claim in claims]
+    return table
+
+
+def _check_shard(bundle: Bundle, name: str) -> _Checked:
+    checked = _Checked()
+    tables = []
+    for table, schema in TABLES.items():
+        with checked.noting_damage():
+            tables.append(_checked_table(bundle, shard_file(table, name), schema, checked))
+    if checked.whole:
+        shard = Shard(*tables)
+        checked.findings += check_rows(shard, name)
+        checked.leaves, checked.counts = hashing.leaf_hashes(shard.runs), shard.counts()
+    return checked
+
+
+def _check_rejects(bundle: Bundle) -> _Checked:
+    checked = _Checked()
+    with checked.noting_damage():
+        rejects = _checked_table(bundle, REJECTS_FILE, REJECTS, checked)
+        checked.counts = Counts(rejected=rejects.num_rows)
+        if hashing.rejects_hash(rejects).hex() != bundle.manifest.rejects_hash:
+            message = "the list of rejected records was changed"
+            checked.findings.append(Finding("rejects_mismatch", message, REJECTS_FILE))
+    return checked
+
+
+def _check_root(manifest: Manifest, parts: list[_Checked]) -> Iterator[Finding]:
+    if sources_hash(manifest.sources) != manifest.sources_hash:
+        yield Finding("source_mismatch", "the list of sources was changed", MANIFEST)
+    if not all(part.whole for part in parts):
+        return
+    counts, stated = sum((part.counts for part in parts), Counts()), manifest.header.counts
+    for name, count in msgspec.structs.asdict(counts).items():
+        if count != getattr(stated, name):
+            message = f"the header counts {getattr(stated, name)} {name}, and the rows {count}"
+            yield Finding("counts_mismatch", message, MANIFEST)
+    if manifest.root_over(leaf for part in parts for leaf in part.leaves) != manifest.root:
+        message = "the root does not follow from the header and the runs' names and hashes in runs/"
+        yield Finding("root_mismatch", message, MANIFEST)

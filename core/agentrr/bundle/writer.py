@@ -1,0 +1,192 @@
+"""Write a bundle in a scratch folder, then make it appear all at once."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import zstandard
+from blake3 import blake3
+
+from agentrr.bundle import hashing
+from agentrr.bundle.manifest import Counts, Header, Manifest, Source, root_hash, sources_hash
+from agentrr.bundle.schema import CHECKSUMS, FORMAT, MANIFEST, REJECTS_FILE, TABLES, shard_file
+from agentrr.bundle.shard import Shard
+from agentrr.errors import AgentrrError
+
+_SCRATCH_PREFIX = ".agentrr-partial-"
+_ROW_GROUP = 4096  # loading one run reads one or two groups
+_WITH_STATISTICS = ["run_id", "start_ns"]
+_NOT_REPEATING = {"hash", "span_id", "start_ns", "end_ns", "response_id", "output", "parts"}
+
+
+@dataclass(frozen=True)
+class WrittenShard:
+    """All that the root needs to know of a shard, wherever it was written."""
+
+    name: str
+    leaves: list[bytes]
+    counts: Counts
+    checksums: dict[str, str]
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A private folder beside the destination. A lock tells live ones from a crash's leftovers."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with _locked(parent, fcntl.LOCK_EX):
+        for leftover in parent.glob(f"{_SCRATCH_PREFIX}*"):
+            try:
+                with _locked(leftover, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    shutil.rmtree(leftover, ignore_errors=True)
+            except OSError:
+                continue
+        folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=parent))
+        lock = os.open(folder, os.O_RDONLY)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(lock)
+
+
+@contextmanager
+def _locked(folder: Path, mode: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def write_file(folder: Path, name: str, blocks: Iterable[bytes]) -> str:
+    """Write a file durably, and return its SHA-256."""
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    checksum = hashlib.sha256()
+    with path.open("wb") as file:
+        for block in blocks:
+            file.write(block)
+            checksum.update(block)
+        file.flush()
+        os.fsync(file.fileno())
+    return checksum.hexdigest()
+
+
+def write_table(folder: Path, name: str, table: pa.Table) -> str:
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        row_group_size=_ROW_GROUP,
+        use_dictionary=[column for column in table.column_names if column not in _NOT_REPEATING],
+        write_statistics=[column for column in _WITH_STATISTICS if column in table.column_names],
+        store_schema=False,
+    )
+    return write_file(folder, name, [sink.getvalue()])
+
+
+def write_shard(folder: Path, name: str, shard: Shard) -> WrittenShard:
+    files = {shard_file(table, name): getattr(shard, table) for table in TABLES}
+    checksums = {path: write_table(folder, path, table) for path, table in files.items()}
+    return WrittenShard(name, hashing.leaf_hashes(shard.runs), shard.counts(), checksums)
+
+
+def write_source(
+    folder: Path, number: int, name: str, format_name: str, blocks: Iterable[bytes]
+) -> tuple[Source, str]:
+    """Keep an input's exact bytes. Returns its entry, and the checksum of the stored file."""
+    plain_name = re.sub(r"[^A-Za-z0-9._-]+", "_", name.rpartition("/")[2])[-80:]
+    path = f"sources/{number}-{plain_name}.zst"
+    digest, size = blake3(), 0
+
+    def compressed() -> Iterator[bytes]:
+        nonlocal size
+        compressor = zstandard.ZstdCompressor(level=3).compressobj()
+        for block in blocks:
+            digest.update(block)
+            size += len(block)
+            yield compressor.compress(block)
+        yield compressor.flush()
+
+    checksum = write_file(folder, path, compressed())
+    entry = Source(name=name, format=format_name, size=size, blake3=digest.hexdigest(), path=path)
+    return entry, checksum
+
+
+def finish(
+    folder: Path,
+    shards: Sequence[WrittenShard],
+    sources: Sequence[tuple[Source, str]],
+    rejects: pa.Table,
+    *,
+    readers: dict[str, int],
+    options: dict[str, str],
+    derived_from: str | None = None,
+    derivation: str | None = None,
+) -> Manifest:
+    """Add the rejects, the manifest and the checksums to the shards and sources in `folder`."""
+    header = Header(
+        format=FORMAT,
+        readers=dict(sorted(readers.items())),
+        options=dict(sorted(options.items())),
+        counts=sum((shard.counts for shard in shards), Counts(rejected=rejects.num_rows)),
+        derived_from=derived_from,
+        derivation=derivation,
+    )
+    entries = [entry for entry, _ in sources]
+    of_sources, of_rejects = sources_hash(entries), hashing.rejects_hash(rejects).hex()
+    leaves = (leaf for shard in shards for leaf in shard.leaves)
+    manifest = Manifest(
+        header=header,
+        root=root_hash(header, leaves, of_sources, of_rejects),
+        sources=entries,
+        sources_hash=of_sources,
+        rejects_hash=of_rejects,
+        shards=[shard.name for shard in shards],
+    )
+    checksums = {entry.path: checksum for entry, checksum in sources}
+    for shard in shards:
+        checksums |= shard.checksums
+    checksums[REJECTS_FILE] = write_table(folder, REJECTS_FILE, rejects)
+    checksums[MANIFEST] = write_file(folder, MANIFEST, [manifest.to_json()])
+    write_checksums(folder, checksums)
+    return manifest
+
+
+def write_checksums(folder: Path, checksums: dict[str, str]) -> None:
+    lines = (f"{checksum}  {name}\n".encode() for name, checksum in sorted(checksums.items()))
+    write_file(folder, CHECKSUMS, lines)
+
+
+def publish(folder: Path, destination: Path) -> bool:
+    """Move a finished bundle into place. False if something is there already."""
+    for inner in [folder, *(path for path in folder.iterdir() if path.is_dir())]:
+        _sync(inner)
+    try:
+        folder.rename(destination)
+    except OSError as error:
+        if destination.exists():
+            return False
+        raise AgentrrError(f"cannot write {destination}: {error.strerror}") from None
+    _sync(destination.parent)
+    return True
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
