@@ -1,0 +1,70 @@
+"""What ingest asks of a format. Readers are passed in; the core knows none of them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from mmap import mmap
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+import msgspec
+
+from agentrr.model import Draft
+
+MAX_RECORD = 256 * 2**20
+
+Buffer: TypeAlias = bytes | mmap
+
+
+class Chunk(msgspec.Struct, frozen=True):
+    """Whole lines of one input, or all of it: decompressed, and in UTF-8 if it is text."""
+
+    data: Buffer
+    start: int  # where `data` begins in the file at `path`
+    path: Path
+    name: str  # the input's name
+
+
+class Record(msgspec.Struct, gc=False):
+    """A piece of one run, cut out of a chunk and not yet understood."""
+
+    trace_id: str
+    is_global: bool  # whether records of other files with this id belong to the same run
+    form: str  # tells `build` what `data` is
+    data: bytes
+    offset: int  # in the chunk; ingest makes it the offset in the file
+    context: bytes = b""  # what many records share, such as their resource
+    source: int = 0  # set by ingest
+
+
+class Reject(msgspec.Struct, gc=False):
+    offset: int
+    size: int
+    reason: str
+
+
+Refuse: TypeAlias = Callable[[Record, str], None]
+
+
+class Reader(Protocol):
+    @property
+    def name(self) -> str:
+        """As `--format` takes it."""
+
+    @property
+    def version(self) -> int:
+        """Raised when the same input would give another run."""
+
+    @property
+    def family(self) -> str:
+        """Readers of one family can build each other's records, so their files merge into runs."""
+
+    def score(self, head: bytes) -> float:
+        """From 0 to 1: how sure it is that a file that begins like this is in its format."""
+
+    def by_line(self, head: bytes) -> bool:
+        """Whether such a file can be cut at any line end and the pieces split apart."""
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        """Account for all that the chunk holds. Raises AgentrrError to refuse the whole file."""
+
+    def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        """Turn one trace's records, in file order, into drafts. Refuse those that make no sense."""

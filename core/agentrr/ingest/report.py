@@ -1,0 +1,53 @@
+"""What an ingest tells its user."""
+
+import msgspec
+
+
+class SourceRead(msgspec.Struct):
+    path: str
+    format: str
+    size: int
+
+
+class Skipped(msgspec.Struct):
+    path: str
+    reason: str
+
+
+class RejectedRecord(msgspec.Struct):
+    path: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.reason}"
+
+
+class Credential(msgspec.Struct):
+    path: str
+    line: int  # of the first
+    kind: str
+    count: int
+
+
+class NewRun(msgspec.Struct):
+    id: str
+    name: str | None
+    trace_id: str
+
+
+class Report(msgspec.Struct, kw_only=True):
+    bundle: str = ""
+    root: str
+    created: bool = True  # false if this very bundle was there already
+    runs: int
+    spans: int
+    llm_calls: int
+    tool_calls: int
+    rejected: int
+    sources: list[SourceRead]
+    skipped: list[Skipped]
+    first_rejected: list[RejectedRecord]
+    first_runs: list[NewRun]
+    gaps: dict[str, int]
+    credentials: list[Credential]

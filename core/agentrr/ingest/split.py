@@ -1,0 +1,119 @@
+"""The first pass: cut inputs into records, and spill them into buckets by trace id."""
+
+import mmap
+import pickle
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from msgspec.structs import astuple
+
+from agentrr.errors import AgentrrError
+from agentrr.ingest.credentials import find_credentials
+from agentrr.ingest.reader import MAX_RECORD, Chunk, Record, Reject
+from agentrr.ingest.survey import Surveyed
+from agentrr.jsontext import to_bytes
+
+# The reader's family, the trace id, and the source unless the id is global.
+RunKey: TypeAlias = tuple[str, str, int | None]
+PlacedReject: TypeAlias = tuple[int, int, int, str]  # source, offset, size, reason
+
+_FLUSH_AT = 48 * 2**20
+_TOO_LARGE = f"the record is larger than {MAX_RECORD // 2**20} MiB"
+
+
+@dataclass(frozen=True)
+class Piece:
+    number: int  # of the source
+    source: Surveyed
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Segment:
+    path: Path
+    offset: int
+
+
+@dataclass
+class Split:
+    segments: dict[int, list[Segment]] = field(default_factory=lambda: defaultdict(list))
+    rejects: list[PlacedReject] = field(default_factory=list)
+    # For each source, up to two of its runs: enough to tell whether it holds just one.
+    keys: dict[int, set[RunKey]] = field(default_factory=dict)
+    credentials: Counter[tuple[int, str]] = field(default_factory=Counter)
+    first_credential: dict[tuple[int, str], int] = field(default_factory=dict)
+
+
+def run_key(family: str, record: Record) -> RunKey:
+    return family, record.trace_id, None if record.is_global else record.source
+
+
+def split(pieces: Sequence[Piece], buckets: int, spill: Path) -> Split:
+    result = Split()
+    held: dict[int, list[tuple[object, ...]]] = defaultdict(list)
+    size = 0
+    with spill.open("wb") as file:
+
+        def flush() -> None:
+            for bucket, rows in held.items():
+                result.segments[bucket].append(Segment(spill, file.tell()))
+                pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
+            held.clear()
+
+        for piece in pieces:
+            for record in _records(piece, result):
+                held[zlib.crc32(to_bytes(record.trace_id)) % buckets].append(astuple(record))
+                size += len(record.data)
+                if size > _FLUSH_AT:
+                    flush()
+                    size = 0
+        flush()
+    return result
+
+
+def read_segment(segment: Segment) -> list[Record]:
+    """Spill files are this ingest's own, in a folder that only its owner can enter."""
+    with segment.path.open("rb") as file:
+        file.seek(segment.offset)
+        return [Record(*row) for row in pickle.load(file)]
+
+
+def _records(piece: Piece, result: Split) -> Iterator[Record]:
+    number, reader = piece.number, piece.source.reader
+    keys = result.keys.setdefault(number, set())
+    with _chunk(piece) as chunk:
+        for kind, offset in find_credentials(chunk.data):
+            result.credentials[number, kind] += 1
+            result.first_credential.setdefault((number, kind), piece.start + offset)
+        try:
+            for item in reader.split(chunk):
+                item.offset += piece.start
+                if isinstance(item, Reject):
+                    result.rejects.append((number, item.offset, item.size, item.reason))
+                elif len(item.data) > MAX_RECORD:
+                    result.rejects.append((number, item.offset, len(item.data), _TOO_LARGE))
+                else:
+                    item.source = number
+                    if len(keys) < 2:
+                        keys.add(run_key(reader.family, item))
+                    yield item
+        except AgentrrError as error:
+            raise AgentrrError(f"{piece.source.input.shown}: {error}") from None
+
+
+@contextmanager
+def _chunk(piece: Piece) -> Iterator[Chunk]:
+    path, name = piece.source.plain.path, piece.source.input.name
+    with path.open("rb") as file:
+        if piece.start == 0 and piece.end > _FLUSH_AT:
+            # Left to the collector to close, since a reader may still hold views of it.
+            yield Chunk(mmap.mmap(file.fileno(), piece.end, access=mmap.ACCESS_READ), 0, path, name)
+        else:
+            file.seek(piece.start)
+            yield Chunk(file.read(piece.end - piece.start), piece.start, path, name)

@@ -1,0 +1,122 @@
+"""A read-only DuckDB over a store's bundles."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import duckdb
+
+from agentrr.bundle.escape import unescape
+from agentrr.errors import AgentrrError
+from agentrr.jsontext import Json, loads
+from agentrr.query.views import VIEWS, definitions
+from agentrr.store.catalog import Catalog
+
+# Some table functions write files or run other SQL, so only those known to read are let in.
+_TABLE_FUNCTIONS = frozenset(
+    {
+        *("unnest", "range", "generate_series", "repeat", "json_each", "json_tree", "glob"),
+        *("read_csv", "read_csv_auto", "read_json", "read_json_auto", "read_ndjson", "read_text"),
+        *("read_parquet", "histogram", "duckdb_columns", "duckdb_functions", "duckdb_extensions"),
+        *("duckdb_settings", "duckdb_views"),
+    }
+)
+# Python has no type that keeps these whole, or none that JSON can spell.
+_AS_TEXT = ("timestamp", "time", "date", "interval", "uuid", "blob", "bit")
+
+
+@dataclass(frozen=True)
+class Result:
+    columns: list[str]
+    rows: Iterator[tuple[Json, ...]]
+
+
+class Database:
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection = connection
+
+    def select(self, sql: str, parameters: Sequence[object] = ()) -> Result:
+        """Run one SELECT, which may hold text from the user."""
+        with _explained():
+            self._check(sql)
+            relation = self._connection.sql(sql, params=parameters or None)
+            columns, types = relation.columns, relation.types
+            if any(kind.id.startswith(_AS_TEXT) for kind in types):
+                relation = relation.project(
+                    ", ".join(
+                        f"#{at}::VARCHAR" if kind.id.startswith(_AS_TEXT) else f"#{at}"
+                        for at, kind in enumerate(types, 1)
+                    )
+                )
+            rows = relation.iter_rows()
+            first = list(islice(rows, 1))  # runs the statement, so that any error is raised here
+        is_json = [str(kind) == "JSON" for kind in types]
+        return Result(columns, (tuple(map(_restored, row, is_json)) for row in chain(first, rows)))
+
+    def views(self) -> dict[str, list[tuple[str, str]]]:
+        """Each public view's columns and their types."""
+        return {
+            view: [row[:2] for row in self._connection.sql(f"DESCRIBE {view}").fetchall()]
+            for view in VIEWS
+        }
+
+    def _check(self, sql: str) -> None:
+        statements = self._connection.extract_statements(sql)
+        if len(statements) != 1:
+            raise AgentrrError(f"the SQL holds {len(statements)} statements; give exactly one")
+        [(text,)] = self._connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+        tree = loads(text)
+        if statements[0].type != duckdb.StatementType.SELECT or tree["error"]:
+            raise AgentrrError("queries are read-only: give one SELECT statement")
+        pending = [tree]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, list):
+                pending += node
+            elif isinstance(node, dict):
+                pending += node.values()
+                if node.get("type") == "TABLE_FUNCTION":
+                    name = node["function"].get("function_name", "").lower()
+                    if name not in _TABLE_FUNCTIONS:
+                        raise AgentrrError(f"queries are read-only: {name}() is not allowed")
+
+
+@contextmanager
+def open_database(catalog: Catalog) -> Iterator[Database]:
+    with tempfile.TemporaryDirectory(prefix="agentrr-") as spill:
+        settings: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "allow_community_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": spill,
+        }
+        with duckdb.connect(config=settings) as connection:
+            with _explained():
+                connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                for statement in definitions(catalog):
+                    connection.execute(statement)
+                connection.execute("SET lock_configuration = true")
+            yield Database(connection)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        unknown = isinstance(error, duckdb.BinderException | duckdb.CatalogException)
+        hint = "\n`agentrr query` lists the views and their columns" if unknown else ""
+        raise AgentrrError(f"{str(error).strip()}{hint}") from None
+
+
+def _restored(value: Json, is_json: bool = False) -> Json:
+    if isinstance(value, str):
+        return loads(unescape(value)) if is_json else unescape(value)
+    if isinstance(value, list | tuple):
+        return [_restored(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _restored(item) for key, item in value.items()}
+    return value

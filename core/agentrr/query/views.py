@@ -1,0 +1,94 @@
+"""The public views. Their names and columns are only ever added to."""
+
+import glob
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from agentrr.bundle.files import Files
+from agentrr.bundle.schema import TABLES, shard_file
+from agentrr.store.catalog import Catalog
+
+_TIMES = """
+    make_timestamp_ns(start_ns) AS start_time,
+    (end_ns::HUGEINT - start_ns) / 1e6 AS duration_ms,
+    start_ns, end_ns"""
+_MODEL_CALL = """
+    model, response_model, provider, fingerprint, params, finish_reason,
+    input_tokens, output_tokens, cached_tokens"""
+_STEP = f"""
+    SELECT s.run_id, seq, step, kind, coalesce(tool, name) AS name, {{input}} AS input, output,
+        error, {_MODEL_CALL}, tools, agent, call_id, derived, span_id, history, {_TIMES}, gaps,
+        attributes, provenance"""
+
+VIEWS = {
+    "runs": f"""
+        SELECT run_id, name, trace_id, session_id, input, outcome, error, attributes, {_TIMES},
+            spans, llm_calls, tool_calls, input_tokens, output_tokens, gaps, origin, parent_run,
+            fork_point, source, lower(hex(hash)) AS hash
+        FROM stored.runs""",
+    "spans": f"""
+        SELECT run_id, span_id, parent_id, name, kind, step, input, output, error, {_MODEL_CALL},
+            {_TIMES}, gaps, attributes, events, resource, scope, lower(hex(hash)) AS hash
+        FROM stored.spans WHERE NOT derived""",
+    # Two branches, so that a query about tools does not pay for the join.
+    "steps": f"""
+        {_STEP.format(input="input")}
+        FROM stored.spans s WHERE step IS NOT NULL AND kind <> 'llm'
+        UNION ALL
+        {_STEP.format(input="m.parts")}
+        FROM stored.spans s
+        LEFT JOIN stored.messages m ON m.run_id = s.run_id AND m.pos = s.history
+        WHERE step IS NOT NULL AND kind = 'llm'""",
+    "messages": """
+        SELECT run_id, pos, previous, role,
+            array_to_string(json_extract_string(parts, '$[*].content'), chr(10)) AS content, parts
+        FROM stored.messages""",
+}
+
+# Many payloads are prose. With these, asking one for a JSON field gives NULL instead of an error.
+MACROS = [
+    """CREATE MACRO "->>"(text, path) AS try(system.main.json_extract_string(text, path))""",
+]
+
+_SQL_TYPES = {pa.string(): "VARCHAR", pa.int64(): "BIGINT", pa.bool_(): "BOOLEAN"}
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def definitions(catalog: Catalog) -> Iterator[str]:
+    yield "CREATE SCHEMA stored"
+    for table in TABLES:
+        yield f"CREATE VIEW stored.{table} AS {_stored(catalog, table)}"
+    yield from MACROS
+    for name, select in VIEWS.items():
+        yield f"CREATE VIEW {name} AS {select}"
+
+
+def _stored(catalog: Catalog, table: str) -> str:
+    """Every run once, whichever bundles hold it."""
+    whole: list[str] = []
+    selects = []
+    replaced = set(catalog.replaced)
+    for name, known in catalog.bundles.items():
+        hidden = catalog.overlap.hidden.get(name)
+        if name in replaced or not known.shards:
+            continue
+        files = Files(catalog.folder / name)
+        paths = [str(files.local_path(shard_file(table, s)).absolute()) for s in known.shards]
+        if hidden:
+            ids = ", ".join(map(literal, hidden))
+            selects.append(f"{_scan(paths)} WHERE run_id NOT IN (SELECT unnest([{ids}]))")
+        else:
+            whole += paths
+    if whole:
+        selects.append(_scan(whole))
+    nothing = (f'NULL::{_SQL_TYPES.get(f.type, "BLOB")} AS "{f.name}"' for f in TABLES[table])
+    return " UNION ALL ".join(selects) or f"SELECT {', '.join(nothing)} WHERE false"
+
+
+def _scan(paths: list[str]) -> str:
+    listed = ", ".join(literal(glob.escape(path)) for path in paths)
+    return f"SELECT * FROM read_parquet([{listed}], hive_partitioning = false)"

@@ -1,0 +1,160 @@
+"""From what a user typed to a run. An ambiguous reference fails; it never picks one."""
+
+import difflib
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from agentrr.assembly.session import join_session
+from agentrr.bundle.files import looks_like_bundle
+from agentrr.errors import AgentrrError
+from agentrr.ingest.reader import Reader
+from agentrr.ingest.report import Report
+from agentrr.model import Run, short_id
+from agentrr.store.catalog import Catalog, open_catalog
+from agentrr.store.entries import Entry, load
+from agentrr.store.folder import Store
+from agentrr.times import format_time
+
+_SESSION = "session:"
+_SHORTEST_PREFIX = 4
+_LISTED = 12
+
+
+class Finder:
+    def __init__(
+        self, store: Store, readers: Callable[[], Sequence[Reader]], warn: Callable[[str], None]
+    ) -> None:
+        self.store = store
+        self._readers = readers
+        self._warn = warn
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        catalog = open_catalog(self.store)
+        for path, problem in catalog.damaged.items():
+            self._warn(f"skipped bundle {path}, which is damaged: {problem}")
+        return catalog
+
+    def run(self, reference: str) -> Run:
+        entries = self.entries(reference)
+        if entries is None:
+            return self._read_export(reference)
+        runs = load(entries)
+        return join_session(runs) if len(runs) > 1 else runs[0]
+
+    def entries(self, reference: str) -> list[Entry] | None:
+        """One run's entry, or a session's in time order. None for the path of an export."""
+        path = Path(reference)
+        is_path = os.path.exists(reference) and (not path.is_dir() or looks_like_bundle(path))
+        found = [] if is_path and "/" in reference else matches(self.catalog, reference)
+        if found and is_path:
+            raise AgentrrError(
+                f"{reference} is both a stored run and a file; "
+                f"write ./{reference} or {short_id(found[0].run_id)}"
+            )
+        if found:
+            for entry in found:
+                if fuller := self.catalog.overlap.fuller.get(entry.run_id):
+                    self._warn(f"{short_id(fuller)} is a fuller export of {reference}")
+            return _settle(reference, found, reference.startswith(_SESSION))
+        if is_path:
+            return _settle(reference, _opened(path).all()) if looks_like_bundle(path) else None
+        for at in (at for at, character in enumerate(reference) if character == ":"):
+            if at and self.store.matching(reference[:at]):
+                inner = reference[at + 1 :]
+                found = matches(_opened(self.store.find(reference[:at])), inner)
+                if found:
+                    return _settle(reference, found, inner.startswith(_SESSION))
+        if reference and self.store.matching(reference):
+            return _settle(reference, _opened(self.store.find(reference)).all())
+        raise AgentrrError(self._unknown(reference))
+
+    def introduce(self, report: Report) -> list[str]:
+        """References to an ingest's first runs. Warns of names and traces that were taken."""
+        catalog = self.catalog
+        references = [reference_to(catalog, run.id, run.name) for run in report.first_runs]
+        for run, reference in zip(report.first_runs, references, strict=True):
+            if run.name and len(matches(catalog, run.name)) > 1:
+                self._warn(
+                    f"the name {run.name} is taken by another run; call this one {reference}"
+                )
+        for entry in catalog.among("trace_id", catalog.overlap.conflicts):
+            if entry.bundle.name == Path(report.bundle).name:
+                self._warn(
+                    f"another export of trace {entry.trace_id} is stored, and neither contains the "
+                    "other, so both stay; if they are parts of one run, ingest them together"
+                )
+        return references
+
+    def _read_export(self, path: str) -> Run:
+        from agentrr.ingest.job import ingest
+        from agentrr.ingest.pipeline import Options
+
+        with tempfile.TemporaryDirectory(prefix="agentrr-") as folder:
+            report = ingest([path], self._readers(), Path(folder, "bundle"), Options())
+            if report.rejected:
+                self._warn(f"{report.rejected:,} unreadable, such as {report.first_rejected[0]}")
+            if report.runs > 1:
+                raise AgentrrError(f"{path} holds {report.runs:,} runs; ingest it and name one")
+            return load(_opened(Path(report.bundle)).all())[0]
+
+    def _unknown(self, reference: str) -> str:
+        if not self.catalog.bundles and not self.catalog.damaged:
+            return (
+                f"no run or file named {reference}, and the store {self.store.path} is empty; "
+                "start with `agentrr ingest FILE`"
+            )
+        names = self.catalog.entries["name"].drop_null().unique().to_pylist()[:5000]
+        close = difflib.get_close_matches(reference, names, 3)
+        hint = f"did you mean {' or '.join(close)}?" if close else "`agentrr ls` lists the runs"
+        where = "the intact bundles of " if self.catalog.damaged else ""
+        return f"no run named {reference} in {where}{self.store.path}; {hint}"
+
+
+def matches(catalog: Catalog, reference: str) -> list[Entry]:
+    """The distinct runs that a name, an id, an id's prefix or `session:ID` could mean."""
+    found = catalog.equal("name", reference) + catalog.equal("trace_id", reference)
+    found += catalog.equal("run_id", reference)
+    if not found and reference.startswith(_SESSION):
+        found = catalog.equal("session_id", reference.removeprefix(_SESSION))
+    if not found and len(reference) >= _SHORTEST_PREFIX:
+        prefix = reference.lower().removeprefix("0x")
+        found = [e for e in catalog.starting("run_id", prefix) if "-" not in e.run_id]
+        found += catalog.starting("trace_id", prefix) + catalog.starting("trace_id", reference)
+    replaced = set(catalog.replaced)
+    found = [entry for entry in found if entry.bundle.name not in replaced] or found
+    distinct = {entry.run_id: entry for entry in reversed(found)}
+    fuller = catalog.overlap.fuller
+    current = [entry for entry in distinct.values() if fuller.get(entry.run_id) not in distinct]
+    return sorted(current, key=lambda entry: (entry.start_ns or 0, entry.run_id))
+
+
+def reference_to(catalog: Catalog, run_id: str, name: str | None) -> str:
+    """The friendliest reference that means this run alone."""
+    if not name or name.startswith("-") or os.path.isfile(name):
+        return short_id(run_id)
+    is_alone = [entry.run_id for entry in matches(catalog, name)] == [run_id]
+    return name if is_alone else short_id(run_id)
+
+
+def _opened(bundle: Path) -> Catalog:
+    catalog = open_catalog(Store(bundle))
+    for problem in catalog.damaged.values():
+        raise AgentrrError(f"bundle {bundle} is damaged: {problem}")
+    return catalog
+
+
+def _settle(reference: str, found: list[Entry], is_session: bool = False) -> list[Entry]:
+    if len(found) == 1 or (found and is_session):
+        return found
+    lines = [f"{reference} could be any of {len(found):,} runs; name one by its id:"]
+    for entry in found[:_LISTED]:
+        when = "" if entry.start_ns is None else format_time(entry.start_ns)[:19]
+        about = filter(None, [entry.name, when, f"from {entry.source}", f"in {entry.bundle.name}"])
+        lines.append(f"  {short_id(entry.run_id)}  {'  '.join(about)}")
+    if len(found) > _LISTED:
+        lines.append("  ... `agentrr ls` lists them all")
+    raise AgentrrError("\n".join(lines))
