@@ -1,0 +1,1 @@
+"""Formats that hold spans. Each yields raw spans and leaves their meaning to the conventions."""

@@ -1,0 +1,139 @@
+"""OTLP JSON: traces and logs, as the file exporters and the Collector write them."""
+
+import re
+from collections.abc import Iterator
+from typing import TypedDict
+
+import msgspec
+
+from agentrr.ingest.reader import Chunk, Record, Reject
+from agentrr.jsontext import Json, dump_bytes, loads
+from agentrr_formats.containers.otlp_records import LOG, SPAN, Tolerant
+from agentrr_formats.containers.traces import SpanContainer
+from agentrr_formats.framing import Document, documents, is_line_framed, samples
+from agentrr_formats.raw import otel_id
+
+# The form, then the keys of its three levels. Tempo and older exporters have their own names.
+_SIGNALS = [
+    (SPAN, ("resourceSpans", "batches"), ("scopeSpans", "instrumentationLibrarySpans"), "spans"),
+    (LOG, ("resourceLogs",), ("scopeLogs", "instrumentationLibraryLogs"), "logRecords"),
+]
+_TOP = {"resourceSpans", "resourceLogs", "batches", "resource_spans", "resource_logs"}
+_WRAPPERS = ("data", "trace")
+
+
+class _ScopeSpans(TypedDict, total=False):
+    scope: msgspec.Raw
+    instrumentationLibrary: msgspec.Raw
+    spans: list[msgspec.Raw]
+
+
+class _Resource(TypedDict, total=False):
+    resource: msgspec.Raw
+
+
+class _ResourceSpans(_Resource):
+    scopeSpans: list[_ScopeSpans]
+
+
+class _Usual(msgspec.Struct, forbid_unknown_fields=True):
+    """The common case, in which spans are cut out without being parsed."""
+
+    resourceSpans: list[_ResourceSpans]
+
+
+class _Traced(msgspec.Struct, gc=False):
+    traceId: str | None = None
+
+
+_usual = msgspec.json.Decoder(_Usual).decode
+_traced = Tolerant(_Traced)
+
+
+class OtlpJson(SpanContainer):
+    name = "otlp-json"
+    version = 1
+
+    def score(self, head: bytes) -> float:
+        return float(any(_request(sample) is not None for sample in samples(head)))
+
+    def by_line(self, head: bytes) -> bool:
+        return is_line_framed(head)
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        for item in documents(chunk.data):
+            if isinstance(item, Reject):
+                yield item
+                continue
+            try:
+                yield from records_in(_parse(item), item.offset)
+            except ValueError as error:
+                yield Reject(item.offset, len(item.data), str(error))
+
+
+def _parse(document: Document) -> dict[str, Json]:
+    try:
+        return {"resourceSpans": _usual(document.data).resourceSpans}
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        value = loads(document.data)
+    request = _request(value)
+    if request is None:
+        is_metrics = isinstance(value, dict) and "resourceMetrics" in value
+        raise ValueError(
+            "metrics are not read" if is_metrics else "not an OTLP traces or logs record"
+        )
+    return _camel_case(request) if any("_" in key for key in _TOP & request.keys()) else request
+
+
+def _request(value: Json) -> dict[str, Json] | None:
+    if not isinstance(value, dict):
+        return None
+    if any(isinstance(value.get(key), list) for key in _TOP):
+        return value
+    return next(filter(None, (_request(value.get(key)) for key in _WRAPPERS)), None)
+
+
+def _camel_case(value: Json) -> Json:
+    """Protobuf's JSON printers can keep the field names of the .proto file."""
+    if isinstance(value, dict):
+        return {
+            re.sub("_([a-z])", lambda match: match[1].upper(), key): _camel_case(inner)
+            for key, inner in value.items()
+        }
+    return [_camel_case(item) for item in value] if isinstance(value, list) else value
+
+
+def records_in(request: dict[str, Json], offset: int) -> Iterator[Record | Reject]:
+    """The spans and log records of one export request."""
+    for form, top, middle, bottom in _SIGNALS:
+        for resource in _listed(request, *top):
+            for scope in _listed(resource, *middle):
+                items = _listed(scope, bottom)
+                library = scope.get("scope") or scope.get("instrumentationLibrary")
+                context = b"[%b,%b]" % (_bytes(resource.get("resource")), _bytes(library))
+                for item in items:
+                    yield _record(form, _bytes(item), context, offset)
+
+
+def _listed(holder: Json, *keys: str) -> list[Json]:
+    if not isinstance(holder, dict):
+        raise ValueError(f"not OTLP: the holder of {keys[0]} is not an object")
+    found: Json = next((holder[key] for key in keys if holder.get(key) is not None), [])
+    if not isinstance(found, list):
+        raise ValueError(f"not OTLP: {keys[0]} is not a list")
+    return found
+
+
+def _bytes(value: Json) -> bytes:
+    return bytes(value) if isinstance(value, msgspec.Raw) else dump_bytes(value)
+
+
+def _record(form: str, data: bytes, context: bytes, offset: int) -> Record | Reject:
+    what = "span" if form == SPAN else "log record"
+    try:
+        trace_id = otel_id(_traced(data).traceId)
+    except (ValueError, msgspec.DecodeError) as error:
+        return Reject(offset, len(data), f"unreadable {what}: {error}")
+    if trace_id is None:
+        return Reject(offset, len(data), f"a {what} with no trace id")
+    return Record(trace_id, True, form, data, offset, context)

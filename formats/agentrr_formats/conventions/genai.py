@@ -1,0 +1,157 @@
+"""The OpenTelemetry GenAI conventions, with content in attributes (v1.37 and later)."""
+
+import msgspec
+
+from agentrr import gaps
+from agentrr.jsontext import Json
+from agentrr.model import Kind, Message, Part, text_in
+from agentrr_formats.bodies import add_params, finish_reason, tool_definitions
+from agentrr_formats.conventions.reading import Convention, Reading
+from agentrr_formats.messages import read_messages, read_reply
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("chat", "generate_content", "text_completion", "call_llm"), "llm"),
+    **dict.fromkeys(("invoke_agent", "invoke_workflow"), "agent"),
+    "execute_tool": "tool",
+    "retrieval": "retrieval",
+}
+_MODEL_CALL = {
+    "gen_ai.request.model": "model",
+    "gen_ai.response.model": "response_model",
+    "gen_ai.provider.name": "provider",
+    "gen_ai.system": "provider",
+    "gen_ai.response.id": "response_id",
+    "gen_ai.response.finish_reasons": "finish_reason",
+    "gen_ai.usage.input_tokens": "input_tokens",
+    "gen_ai.usage.prompt_tokens": "input_tokens",
+    "gen_ai.usage.output_tokens": "output_tokens",
+    "gen_ai.usage.completion_tokens": "output_tokens",
+    "gen_ai.usage.cache_read.input_tokens": "cached_tokens",
+    "gen_ai.usage.cache_read_input_tokens": "cached_tokens",
+    "openai.response.system_fingerprint": "fingerprint",
+    "gen_ai.openai.response.system_fingerprint": "fingerprint",
+    "gen_ai.openai.system_fingerprint": "fingerprint",
+}
+_TOOL = {"gen_ai.tool.name": "tool", "gen_ai.tool.call.id": "call_id"}
+_REQUEST = ("gen_ai.request.", "gen_ai.openai.request.", "openai.request.")
+CACHE_WRITES = (
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+)
+_DETAILS = "gen_ai.client.inference.operation.details"
+
+
+def _read(reading: Reading) -> None:
+    span, attributes = reading.span, reading.attributes
+    if details := [event for event in span.events if event["name"] == _DETAILS]:
+        span.events = [event for event in span.events if event["name"] != _DETAILS]
+        for event in details:
+            for content in (event.get("attributes"), event.get("body")):
+                for key, value in content.items() if isinstance(content, dict) else ():
+                    attributes.setdefault(key, value)
+    reading.classify(_kind(reading))
+    if "gen_ai.agent.name" in attributes and span.agent is None:
+        span.agent = str(attributes["gen_ai.agent.name"])
+    if span.kind == "llm":
+        _read_model_call(reading)
+    elif span.kind == "tool":
+        reading.fill(_TOOL)
+        span.tool = span.tool or span.name.removeprefix("execute_tool ")
+        reading.input(
+            reading.take("gen_ai.tool.call.arguments", "gen_ai.tool.args", "tool_arguments")
+        )
+        reading.output(reading.take("gen_ai.tool.call.result", "gen_ai.output", "tool_response"))
+    elif span.kind == "retrieval":
+        reading.input(reading.take("gen_ai.retrieval.query.text"))
+        reading.output(reading.take("gen_ai.retrieval.documents"))
+    else:
+        if (asked := reading.take("gen_ai.input.messages")) is not None:
+            reading.input(last_said(reading.messages(asked, "user", gaps.CUT_INPUT), "user"))
+        if (answer := reading.take("gen_ai.output.messages")) is not None:
+            messages = reading.messages(answer, "assistant", gaps.CUT_OUTPUT)
+            reading.output(last_said(messages[-1:], "assistant"))
+
+
+def _kind(reading: Reading) -> Kind | None:
+    attributes = reading.attributes
+    if (operation := attributes.get("gen_ai.operation.name")) is not None:
+        return _KINDS.get(str(operation), "other")
+    if "gen_ai.tool.name" in attributes:
+        return "tool"
+    is_call = "gen_ai.request.model" in attributes or "gen_ai.input.messages" in attributes
+    return "llm" if is_call and "embed" not in reading.span.name.lower() else None
+
+
+def last_said(messages: list[Message], role: str) -> str | None:
+    parts = next((message.parts for message in reversed(messages) if message.role == role), ())
+    final = [part.content for part in parts if part.final]
+    if final or any(part.type == "tool_call" for part in parts):
+        return final[-1] if final else None
+    return text_in(parts) or None
+
+
+def _read_model_call(reading: Reading) -> None:
+    span, attributes = reading.span, reading.attributes
+    reading.fill(_MODEL_CALL)
+    keys = [key for key in attributes if key.startswith(_REQUEST)]
+    if keys:
+        add_params(span, {key.partition("request.")[2]: attributes.pop(key) for key in keys})
+    if (defined := reading.take("gen_ai.tool.definitions")) is not None and span.tools is None:
+        span.tools = tool_definitions(defined)
+        if span.tools is None:
+            attributes["gen_ai.tool.definitions"] = defined
+            reading.json(defined, gaps.CUT_INPUT)
+    system, asked = (
+        reading.take("gen_ai.system_instructions"),
+        reading.take("gen_ai.input.messages"),
+    )
+    if span.history is None and asked is not None:
+        _read_request(reading, system, asked)
+    elif system is not None:
+        attributes["gen_ai.system_instructions"] = system
+    if (answer := reading.take("gen_ai.output.messages", "gen_ai.output")) is not None:
+        reading.reply(_reply(reading, answer))
+
+
+def _read_request(reading: Reading, system: Json, asked: Json) -> None:
+    span, trace = reading.span, reading.trace
+    start = None
+    if system is not None:
+        content = reading.json(system, gaps.CUT_INPUT)
+        content = content if isinstance(content, list) else system
+        start = trace.history(read_messages({"role": "system", "content": content}))
+    if isinstance(asked, str):
+        if gaps.REDACTION_MARK in asked:
+            span.add_gap(gaps.REDACTED)
+        try:
+            span.history = trace.history_in(asked, start)
+            return
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            pass
+    span.history = trace.history(reading.messages(asked, "user", gaps.CUT_INPUT), start)
+
+
+def _reply(reading: Reading, answer: Json) -> tuple[Part, ...]:
+    choices = reading.json(answer, gaps.CUT_OUTPUT)
+    if choices is None:
+        return (Part("missing", answer),)
+    if not isinstance(choices, list) or not all(isinstance(choice, dict) for choice in choices):
+        return read_reply(answer)
+    if choices and reading.span.finish_reason is None:
+        reading.span.finish_reason = finish_reason(choices[-1].get("finish_reason"))
+    if (reading.span.params or {}).get("n", 1) != 1:
+        reading.attributes["other_choices"], choices = choices[1:], choices[:1]
+    return read_reply(choices)
+
+
+CONVENTION = Convention(
+    "genai",
+    frozenset(
+        {
+            *("gen_ai.operation.name", "gen_ai.request.model", "gen_ai.tool.name"),
+            *("gen_ai.input.messages", "gen_ai.output.messages", _DETAILS),
+        }
+    ),
+    _read,
+)

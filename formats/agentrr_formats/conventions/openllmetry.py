@@ -1,0 +1,96 @@
+"""OpenLLMetry (Traceloop): indexed prompts and completions, and its decorators' spans."""
+
+from agentrr import gaps
+from agentrr.jsontext import Json, parsed
+from agentrr.model import Kind, Message
+from agentrr_formats.bodies import add_params, finish_reason, tool_definitions
+from agentrr_formats.conventions.reading import Convention, Reading, objects
+from agentrr_formats.messages import missing_message, read_message, word
+
+_KINDS: dict[str, Kind] = {"tool": "tool", "agent": "agent", "workflow": "agent"}
+_REQUEST_KINDS: dict[str, Kind] = {"chat": "llm", "completion": "llm", "rerank": "retrieval"}
+_PARAMS = ("llm.frequency_penalty", "llm.presence_penalty", "llm.top_k", "llm.chat.stop_sequences")
+_BLOCK_TYPES = {"text", "tool_use", "tool_result", "image", "image_url", "thinking", "document"}
+
+
+def _read(reading: Reading) -> None:
+    span, attributes = reading.span, reading.attributes
+    reading.session("traceloop.association.properties.session_id")
+    if (request := attributes.get("llm.request.type")) is not None:
+        reading.classify(_REQUEST_KINDS.get(str(request), "other"))
+    elif (kind := attributes.get("traceloop.span.kind")) is not None:
+        reading.classify(_KINDS.get(str(kind)))
+    elif "gen_ai.operation.name" not in attributes and "gen_ai.prompt.0.content" in attributes:
+        reading.classify("llm")
+    if span.kind == "llm" or ("gen_ai.prompt.0.role" in attributes and not reading.kind_known):
+        _read_model_call(reading)
+        return
+    name = word(attributes.get("traceloop.entity.name"))
+    if span.kind == "tool":
+        span.tool = span.tool or word(attributes.get("gen_ai.tool.name")) or name
+    elif span.kind == "agent":
+        span.agent = span.agent or name
+    reading.input(_arguments(reading.take("traceloop.entity.input")))
+    reading.output(_result(reading.take("traceloop.entity.output")))
+
+
+def _arguments(recorded: Json) -> Json:
+    """The decorators record Python's args and kwargs, and the LangChain callbacks more besides."""
+    call = parsed(recorded)
+    if isinstance(call, dict) and call.keys() == {"args", "kwargs"} and not call["args"]:
+        return call["kwargs"]
+    if isinstance(call, dict) and "kwargs" in call and "metadata" in call:
+        return call.get("inputs") or call.get("input_str") or recorded
+    return recorded
+
+
+def _result(recorded: Json) -> Json:
+    result = parsed(recorded)
+    if isinstance(result, dict) and result.keys() in ({"output", "kwargs"}, {"outputs", "kwargs"}):
+        return result.get("output", result.get("outputs"))
+    return recorded
+
+
+def _read_model_call(reading: Reading) -> None:
+    span, attributes = reading.span, reading.attributes
+    if params := {k.rpartition(".")[2]: attributes.pop(k) for k in _PARAMS if k in attributes}:
+        add_params(span, params)
+    span.tools = span.tools or tool_definitions(reading.tree("llm.request.functions"))
+    if isinstance(prompts := reading.tree("gen_ai.prompt"), list):
+        reading.request([m for prompt in prompts for m in _message(reading, prompt, "user")])
+    completions = objects(reading.tree("gen_ai.completion"))
+    if completions:
+        span.finish_reason = span.finish_reason or finish_reason(
+            completions[-1].get("finish_reason")
+        )
+    if said := [item for item in completions if "content" in item or "tool_calls" in item]:
+        messages = [m for item in said for m in _message(reading, item, "assistant")]
+        reading.reply(tuple(part for message in messages for part in message.parts))
+
+
+def _message(reading: Reading, fields: Json, role: str) -> list[Message]:
+    if not isinstance(fields, dict):
+        return [missing_message()]
+    content = fields.get("content")
+    blocks = parsed(content)
+    if objects(blocks) and all(str(block.get("type")) in _BLOCK_TYPES for block in objects(blocks)):
+        content = blocks
+    elif content in ("null", "None") and "tool_calls" in fields:
+        content = None
+    elif content == gaps.REDACTION_MARK:
+        reading.span.add_gap(gaps.REDACTED)
+    if fields.get("role") == "thinking":
+        return read_message({"type": "thinking", "thinking": content})
+    return read_message({"role": role} | fields | {"content": content})
+
+
+CONVENTION = Convention(
+    "openllmetry",
+    frozenset(
+        {
+            *("llm.request.type", "traceloop.span.kind", "gen_ai.prompt.0.role"),
+            *("gen_ai.prompt.0.content", "gen_ai.completion.0.role"),
+        }
+    ),
+    _read,
+)

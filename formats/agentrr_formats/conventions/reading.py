@@ -1,0 +1,166 @@
+"""The tools that conventions read a span with. What they take leaves the span's attributes."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from agentrr import gaps
+from agentrr.jsontext import Json, is_cut, load_prefix, loads, text_of
+from agentrr.model import History, Kind, Message, Part, Span, extend
+from agentrr_formats.bodies import count, finish_reason
+from agentrr_formats.messages import missing_message, read_message, read_messages, word
+
+_COUNTS = {"input_tokens", "output_tokens", "cached_tokens"}
+_INDEX = re.compile(r"[0-9]{1,9}")
+_raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+@dataclass
+class Trace:
+    """What the spans of one trace share while they are read."""
+
+    session_id: str | None = None
+    _links: dict[tuple[History | None, Message | bytes], History | None] = field(
+        default_factory=dict
+    )
+
+    def history(self, messages: Iterable[Message], start: History | None = None) -> History | None:
+        for message in messages:
+            key = start, message
+            start = self._links.get(key) or self._links.setdefault(key, extend(start, [message]))
+        return start
+
+    def history_in(self, text: str, start: History | None) -> History | None:
+        """From a JSON list. Every request repeats the last, so a message is parsed only once."""
+        for item in _raw_items(text):
+            key = start, bytes(item)
+            known = self._links.get(key)
+            if known is None:
+                known = self._links[key] = extend(start, read_message(loads(key[1])))
+            start = known
+        return start
+
+
+class Reading:
+    def __init__(self, span: Span, trace: Trace) -> None:
+        self.span = span
+        self.trace = trace
+        self.attributes = span.attributes
+        self.kind_known = False
+
+    def classify(self, kind: Kind | None) -> None:
+        if kind is not None and not self.kind_known:
+            self.span.kind, self.kind_known = kind, True
+
+    def take(self, *keys: str) -> Json:
+        """The first of these attributes that is there."""
+        for key in keys:
+            if (value := self.attributes.pop(key, None)) is not None:
+                return value
+        return None
+
+    def fill(self, columns: dict[str, str]) -> None:
+        """Move attributes into the span's fields. Of two for one field, the first wins."""
+        for key, column in columns.items():
+            if key in self.attributes and getattr(self.span, column) is None:
+                convert = count if column in _COUNTS else word
+                if column == "finish_reason":
+                    convert = finish_reason
+                if (value := convert(self.attributes[key])) is not None:
+                    setattr(self.span, column, value)
+                    del self.attributes[key]
+
+    def session(self, *keys: str) -> None:
+        for key in keys:
+            self.trace.session_id = self.trace.session_id or word(self.attributes.get(key))
+
+    def tree(self, prefix: str) -> Json:
+        """Take attributes such as `prefix.0.role` as the nested value that they flatten."""
+        root: dict[str, Json] = {}
+        start = prefix + "."
+        for key in [key for key in self.attributes if key.startswith(start)]:
+            *path, leaf = key[len(start) :].split(".")
+            node = root
+            for part in path:
+                if not isinstance(node := node.setdefault(part, {}), dict):
+                    break
+            else:
+                node.setdefault(leaf, self.attributes.pop(key))
+        return _with_lists(root) if root else None
+
+    def json(self, value: Json, gap: str) -> Json:
+        """A JSON attribute's value. If it is cut short: None, and the gap is noted."""
+        if not isinstance(value, str):
+            return value
+        try:
+            return loads(value)
+        except ValueError:
+            if not is_cut(value):
+                return value
+        self.span.add_gap(gap)
+        return None
+
+    def input(self, value: Json) -> None:
+        if value is not None and self.span.input is None:
+            self.span.input = self._payload(value, gaps.CUT_INPUT)
+
+    def output(self, value: Json) -> None:
+        if value is not None and self.span.output is None:
+            self.span.output = self._payload(value, gaps.CUT_OUTPUT)
+
+    def _payload(self, value: Json, gap: str) -> str:
+        text = text_of(value)
+        if is_cut(text):
+            self.span.add_gap(gap)
+        return text
+
+    def messages(self, value: Json, role: str, gap: str) -> list[Message]:
+        """Of a list that is cut short: the whole messages, then the rest as a missing one."""
+        whole = self.json(value, gap)
+        if whole is not None or not isinstance(value, str):
+            return read_messages(whole, role)
+        start = load_prefix(value)
+        return [
+            *read_messages(start[:-1] if isinstance(start, list) else []),
+            missing_message(value),
+        ]
+
+    def request(self, messages: Iterable[Message] | None) -> None:
+        if messages is not None and self.span.history is None:
+            self.span.history = self.trace.history(messages)
+
+    def reply(self, parts: tuple[Part, ...] | None) -> None:
+        if self.span.reply is None:
+            self.span.reply = parts
+
+
+@dataclass(frozen=True)
+class Convention:
+    name: str
+    marks: frozenset[str]  # a span with any of these attributes or event names is read by it
+    read: Callable[[Reading], None]
+
+
+def _with_lists(node: Json) -> Json:
+    """Numbered keys become a list, with None where a run of numbers is skipped."""
+    if not isinstance(node, dict):
+        return node
+    if not node or not all(_INDEX.fullmatch(key) for key in node):
+        return {key: _with_lists(value) for key, value in node.items()}
+    items: list[Json] = []
+    expected = 0
+    for key in sorted(node, key=int):
+        items += [None] * (int(key) > expected) + [_with_lists(node[key])]
+        expected = int(key) + 1
+    return items
+
+
+def objects(value: Json) -> list[dict[str, Json]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def member(value: Json, key: str) -> dict[str, Json]:
+    inner = value.get(key) if isinstance(value, dict) else None
+    return inner if isinstance(inner, dict) else {}

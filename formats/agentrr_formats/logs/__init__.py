@@ -1,0 +1,1 @@
+"""Logs that applications write themselves, without a tracing library."""

@@ -1,0 +1,56 @@
+"""A span as any container holds it, before a convention gives it meaning."""
+
+import base64
+import binascii
+
+import msgspec
+
+from agentrr.jsontext import Json
+
+_HEX = frozenset("0123456789abcdefABCDEF")
+
+
+class Event(msgspec.Struct, omit_defaults=True):
+    """A span event, or a log record that belongs to a span."""
+
+    name: str
+    time_ns: int | None = None
+    attributes: dict[str, Json] = {}
+    body: Json = None
+
+
+class RawSpan(msgspec.Struct, kw_only=True):
+    span_id: str | None
+    parent_id: str | None = None
+    name: str
+    start_ns: int | None = None
+    end_ns: int | None = None
+    failed: bool = False
+    status_message: str | None = None
+    attributes: dict[str, Json] = {}
+    events: list[Event] = []
+    dropped: bool = False  # the exporter dropped attributes or events
+    resource: str | None = None  # its attributes, as JSON
+    scope: str | None = None  # the instrumentation's name and version
+
+
+class RawLog(msgspec.Struct, kw_only=True):
+    span_id: str | None
+    event: Event
+    resource: str | None = None
+    scope: str | None = None
+
+
+def otel_id(value: str | None) -> str | None:
+    """Lower-case hex, from hex or base64. Hex is valid base64 too, so the length decides."""
+    if not value:
+        return None
+    text = value.removeprefix("0x")
+    if _HEX.issuperset(text):
+        return text.lower() if text.strip("0") else None
+    if len(value) in (12, 24) and value.endswith("="):
+        try:
+            return otel_id(base64.b64decode(value, altchars=b"-_").hex())
+        except (binascii.Error, ValueError):
+            pass
+    return value
