@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentrr_cli import options, terminal
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
+
+
+def command(
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH...", help="Files, folders, a bundle, or - for stdin."),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="PATH", help="Write here, not into the store."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Name the bundle, and the run if there is just one.")
+    ] = None,
+    format_name: Annotated[
+        str | None, typer.Option("--format", metavar="NAME", help="Do not detect the format.")
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Write nothing if any record is unreadable.")
+    ] = False,
+    workers: WorkersOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Read traces and logs into one bundle."""
+    from agentrr.ingest.job import ingest
+    from agentrr.ingest.pipeline import Options
+    from agentrr.store.folder import Store
+    from agentrr_cli.render.ingested import print_report, warn_about
+
+    settings = Options(format=format_name, name=name, strict=strict, workers=workers)
+    with terminal.progress() as progress:
+        report = ingest(paths, options.readers(), output or Store(store), settings, progress)
+    warn_about(report)
+    references = options.finder(output or store).introduce(report)
+    if as_json:
+        terminal.emit_json(report)
+        return
+    print_report(report, references)
+    words = {1: ["show", *references], 2: ["diff", *references]}.get(report.runs, ["ls"])
+    terminal.suggest(options.command_line(output or store, *words))

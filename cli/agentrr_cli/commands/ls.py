@@ -1,0 +1,86 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentrr_cli import options, terminal
+from agentrr_cli.exits import finish
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
+
+if TYPE_CHECKING:
+    from agentrr.store.catalog import Catalog
+
+
+def command(
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="A condition over the `runs` view.")
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only the newest N.")
+    ] = None,
+    bundles: Annotated[bool, typer.Option("--bundles", help="List bundles, not runs.")] = False,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """List the stored runs, oldest first."""
+    if bundles and (where or limit):
+        raise typer.BadParameter("--where and --limit choose runs, not bundles")
+    catalog = options.finder(store).catalog
+    if bundles:
+        _list_bundles(catalog, as_json)
+    else:
+        _list_runs(catalog, where, limit, as_json)
+    if not catalog.bundles and not catalog.damaged:
+        terminal.note(f"The store {store} is empty. Start with `agentrr ingest FILE`.")
+    finish(incomplete=bool(catalog.damaged))
+
+
+def _list_runs(catalog: "Catalog", where: str | None, limit: int | None, as_json: bool) -> None:
+    from agentrr.model import short_id
+    from agentrr.query.database import open_database
+    from agentrr.query.runs import list_runs
+    from agentrr.times import format_time
+    from agentrr_cli.render.rows import print_table
+
+    with open_database(catalog) as database:
+        runs = list_runs(database, where, limit)
+    if as_json:
+        terminal.emit_json({"runs": runs})
+    elif runs:
+        room = max(len(run.name or "") for run in runs) + 48
+        rows = (
+            [
+                short_id(run.id),
+                run.name or "-",
+                "-" if run.start_ns is None else format_time(run.start_ns)[:16].replace("T", " "),
+                run.llm_calls,
+                run.tool_calls,
+                terminal.abridge(
+                    (run.origin != "exported") * f"[{run.origin}] " + (run.outcome or "-"),
+                    max(terminal.width() - room, 24),
+                ),
+            ]
+            for run in runs
+        )
+        print_table(["id", "name", "started (UTC)", "llm", "tools", "outcome"], rows, fit=False)
+    elif catalog.bundles:
+        terminal.note("No run matches.")
+
+
+def _list_bundles(catalog: "Catalog", as_json: bool) -> None:
+    from agentrr_cli.render.rows import print_table
+
+    listed = [
+        {
+            "name": name,
+            "path": str(catalog.folder / name),
+            "root": known.root,
+            "runs": known.counts.runs,
+            "spans": known.counts.spans,
+        }
+        for name, known in catalog.bundles.items()
+    ]
+    if as_json:
+        terminal.emit_json({"bundles": listed})
+    elif listed:
+        columns = ["name", "runs", "spans", "root"]
+        print_table(columns, ([bundle[key] for key in columns] for bundle in listed), fit=False)

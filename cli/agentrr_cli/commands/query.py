@@ -1,0 +1,56 @@
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from agentrr_cli import options, terminal
+from agentrr_cli.exits import finish
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from agentrr_cli.terminal import Styled
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+def command(
+    sql: Annotated[
+        str | None, typer.Argument(help="One SELECT, or - for stdin. Without it, list the views.")
+    ] = None,
+    form: Annotated[Format, typer.Option("--format", help="How to print the rows.")] = Format.TABLE,
+    as_csv: Annotated[bool, typer.Option("--csv", help="The same as --format csv.")] = False,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Run SQL over every stored run."""
+    from agentrr.query.database import open_database
+    from agentrr_cli.render.rows import print_csv, print_json, print_table
+
+    form = Format.JSON if as_json else Format.CSV if as_csv else form
+    catalog = options.finder(store).catalog
+    if sql is not None and not catalog.bundles and not catalog.damaged:
+        terminal.warn(f"the store {store} is empty")
+    with open_database(catalog) as database:
+        if sql is None:
+            views = database.views()
+            columns = ["view", "column", "type"]
+            rows = iter([(view, *column) for view, own in views.items() for column in own])
+        else:
+            result = database.select(sys.stdin.read() if sql == "-" else sql)
+            columns, rows = result.columns, result.rows
+        if form is Format.JSON:
+            print_json(columns, rows)
+        elif form is Format.CSV:
+            print_csv(columns, rows)
+        elif sql is not None:
+            print_table(columns, rows, fit=sys.stdout.isatty())
+        else:
+            for view, own in views.items():
+                terminal.say(Styled(view, "bold"))
+                terminal.wrap(", ".join(name for name, _ in own), lead="  ")
+            example = "SELECT name, count(*) FROM steps WHERE error IS NOT NULL GROUP BY name"
+            terminal.suggest(options.command_line(store, "query", example))
+    finish(incomplete=bool(catalog.damaged))

@@ -1,0 +1,37 @@
+from typing import Annotated
+
+import typer
+
+from agentrr_cli import options, terminal
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, RunArgument, StoreOption
+
+
+def command(
+    reference: RunArgument,
+    label: Annotated[
+        str | None,
+        typer.Option("--step", metavar="LABEL", help="One step, such as llm#2 or tool:search."),
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Abridge nothing in a step.")] = False,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a run's tree, or what the agent knew and did at one step."""
+    from agentrr.paths import find_step
+    from agentrr_cli.render.documents import run_document, step_document
+    from agentrr_cli.render.run import print_heading, print_tree
+    from agentrr_cli.render.step import print_step
+
+    run = options.finder(store).run(reference)
+    step = None if label is None else find_step(run, label)
+    if as_json:
+        terminal.emit_json(run_document(run) if step is None else step_document(run, step))
+    elif step is not None:
+        print_step(run, step, full)
+    else:
+        print_heading(run)
+        terminal.say()
+        print_tree(run)
+        if steps := run.steps:
+            step = next((step for step in steps if step.error is not None), steps[-1])
+            terminal.suggest(options.command_line(store, "show", reference, "--step", step.label))

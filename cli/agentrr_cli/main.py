@@ -1,0 +1,94 @@
+"""The entry point: the commands, and the one place where errors become exit codes."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentrr import __version__
+from agentrr.errors import AgentrrError
+from agentrr_cli import commands, terminal
+from agentrr_cli.exits import CANNOT, INTERRUPTED
+from agentrr_cli.options import CONFIG_VARIABLE, STORE_VARIABLE
+
+# The main job comes first in the help, in its own order.
+_FIRST = ("ingest", "ls", "show", "diff", "bisect_divergence", "replay", "verify", "query")
+
+app = typer.Typer(
+    name="agentrr",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 done, the same or intact; 1 a finding; 2 could not do the job.",
+)
+
+
+def _add_commands() -> None:
+    """Each module of `commands` is one: its `command` function, or its `app` of subcommands."""
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [*_FIRST, *sorted(set(names) - set(_FIRST))]:
+        module = importlib.import_module(f"{commands.__name__}.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name.replace("_", "-"))
+        else:
+            app.command(name.replace("_", "-"))(module.command)
+
+
+_add_commands()
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        terminal.say(f"agentrr {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _shared_options(
+    store: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder of bundles.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The settings file.")] = None,
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Find out why two runs of an AI agent decided differently, from their exported traces."""
+    for variable, value in ((STORE_VARIABLE, store), (CONFIG_VARIABLE, config)):
+        if value is not None:
+            os.environ[variable] = str(value)
+
+
+def main() -> None:
+    try:
+        terminal.prepare()
+        try:
+            app(prog_name="agentrr")
+        finally:
+            terminal.flush()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        # Even a bug exits 2: a script would take Python's own 1 for a finding.
+        if os.environ.get("AGENTRR_DEBUG") and not isinstance(error, AgentrrError):
+            sys.excepthook(type(error), error, error.__traceback__)
+        terminal.fail(_explain(error))
+        sys.exit(CANNOT)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, AgentrrError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return f"internal error, {type(error).__name__}: {error}\nAGENTRR_DEBUG=1 shows where."

@@ -1,0 +1,102 @@
+"""A run played back step by step, from the recording alone."""
+
+import typer
+
+from agentrr import gaps
+from agentrr.model import History, Message, Run, Span
+from agentrr_cli import terminal
+from agentrr_cli.render.run import duration, model_of, print_heading
+from agentrr_cli.render.step import TEXT_LIMIT, print_messages, print_parts, print_step, print_text
+from agentrr_cli.terminal import Styled
+
+_FORWARD = {"n", "j", "l", " ", "\r", "\n", "\x1b[C", "\x1b[B"}
+_BACK = {"p", "b", "k", "h", "\x7f", "\x1b[D", "\x1b[A"}
+_QUIT = {"q", "\x1b", ""}
+_KEYS = "→ or n next   ← or p back   g first   G last   c context   q quit"
+
+
+def play(run: Run) -> None:
+    """Every step in turn, for a pipe."""
+    print_heading(run)
+    steps, news = run.steps, _new_messages(run)
+    for step in steps:
+        terminal.say()
+        _print_frame(run, step, len(steps), news)
+    terminal.say()
+    _print_outcome(run)
+
+
+def browse(run: Run) -> None:
+    """One step a screen, moved through with keys. The last screen is the outcome."""
+    steps, news = run.steps, _new_messages(run)
+    at, with_context = 0, False
+    while True:
+        terminal.clear()
+        if at == len(steps):
+            _print_outcome(run)
+        elif with_context:
+            print_step(run, steps[at], full=False)
+        else:
+            _print_frame(run, steps[at], len(steps), news)
+        terminal.say()
+        terminal.say(Styled(_KEYS, "dim"))
+        terminal.flush()
+        try:
+            key = typer.getchar()
+        except EOFError:
+            return
+        if key in _QUIT:
+            return
+        with_context ^= key == "c"
+        moved = {"g": 0, "G": len(steps)}.get(key, at + (key in _FORWARD) - (key in _BACK))
+        at = max(0, min(moved, len(steps)))
+
+
+def _new_messages(run: Run) -> dict[Span, list[Message]]:
+    """What each request adds that no earlier frame has shown."""
+    seen: set[History] = set()
+    shown = {step.call_id for step in run.steps if step.kind == "tool"}
+    news, has_replied = {}, False
+    for step in run.steps:
+        link, new = step.history, []
+        while link is not None and link not in seen:
+            seen.add(link)
+            new.append(link.message)
+            link = link.previous
+        news[step] = [
+            message
+            for message in reversed(new)
+            if not (has_replied and link is not None and message.role == "assistant")
+            and not (has_replied and message.role == "tool" and message.parts[0].id in shown)
+        ]
+        has_replied |= step.reply is not None
+    return news
+
+
+def _print_frame(run: Run, step: Span, total: int, news: dict[Span, list[Message]]) -> None:
+    began = duration(run.start_ns, step.start_ns)
+    facts = [began and f"+{began}", model_of(step) if step.kind == "llm" else "", step.provenance]
+    terminal.wrap(
+        Styled(f"[{step.seq}/{total}] {step.label}  ", "bold"),
+        Styled("  ".join(filter(None, facts)), "dim"),
+        hang=2,
+    )
+    if step.kind == "llm":
+        print_messages(news[step], TEXT_LIMIT)
+        if step.reply is not None:
+            terminal.say("  ", Styled("model", "bold"))
+            print_parts(step.reply, 4, TEXT_LIMIT)
+    else:
+        for title, text in (("input", step.input), ("output", step.output)):
+            if text is not None:
+                terminal.say("  ", Styled(title, "bold"))
+                print_text(text, 4, TEXT_LIMIT)
+    if step.error is not None:
+        print_text(f"error: {step.error}", 2, TEXT_LIMIT, "red")
+    if step.gaps:
+        print_text(f"gap: {'; '.join(map(gaps.describe, step.gaps))}", 2, None, "yellow")
+
+
+def _print_outcome(run: Run) -> None:
+    terminal.say(Styled("Outcome", "bold"))
+    print_text(run.outcome, 2, TEXT_LIMIT)

@@ -1,0 +1,87 @@
+"""Rows as a table, CSV or JSON."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import chain, islice
+
+from agentrr.jsontext import Json, dumps_strict, text_of
+from agentrr_cli import terminal
+from agentrr_cli.terminal import Styled
+
+Row = Sequence[Json]
+
+_MEASURED = 1000  # rows that set the widths of a table
+_NARROWEST, _WIDEST = 12, 400
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Row], fit: bool = True) -> None:
+    """With `fit`, the widest text columns are abridged until the table fits the screen."""
+    rows = iter(rows)
+    first = list(islice(rows, _MEASURED))
+    by_column = [[row[at] for row in first] for at in range(len(columns))]
+    numeric = [any(map(_is_number, values)) for values in by_column]
+    widths = [
+        max(terminal.cells(terminal.abridge(_cell(value), _WIDEST)) for value in [name, *values])
+        for name, values in zip(columns, by_column, strict=True)
+    ]
+    texts = [at for at in range(len(columns)) if not numeric[at]]
+    while fit and texts and sum(widths) + 2 * len(widths) - 2 > terminal.width():
+        widest = max(texts, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST:
+            break
+        widths[widest] -= 1
+
+    def line(row: Row) -> str:
+        shown = []
+        for value, size, right in zip(row, widths, numeric, strict=True):
+            text = terminal.abridge(_cell(value), size if fit and not right else _WIDEST)
+            shown.append(text.rjust(size) if right else terminal.pad(text, size))
+        return "  ".join(shown).rstrip()
+
+    terminal.say(Styled(line(columns), "bold"))
+    for row in chain(first, rows):
+        if terminal.pipe_closed():
+            break
+        terminal.say(line(row))
+
+
+def _is_number(value: Json) -> bool:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+
+
+def _cell(value: Json) -> str:
+    return "NULL" if value is None else text_of(value)
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
+    for row in chain([columns], rows):
+        if terminal.pipe_closed():
+            break
+        line = io.StringIO()
+        csv.writer(line, lineterminator="\n").writerow(map(_csv_cell, row))
+        terminal.write(line.getvalue())
+
+
+def _csv_cell(value: Json) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else terminal.visible(text_of(value))
+    is_formula = value.lstrip(" ").startswith(_FORMULA)
+    return "'" * is_formula + terminal.visible(value, keep="\n\t")
+
+
+def print_json(columns: Sequence[str], rows: Iterable[Row]) -> None:
+    uses: Counter[str] = Counter()
+    keys = []
+    for column in columns:
+        uses[column] += 1
+        keys.append(column if uses[column] == 1 else f"{column}:{uses[column]}")
+    terminal.write("[")
+    for number, row in enumerate(rows):
+        if terminal.pipe_closed():
+            break
+        terminal.write(",\n" * bool(number) + dumps_strict(dict(zip(keys, row, strict=True))))
+    terminal.write("]\n")

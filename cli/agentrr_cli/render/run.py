@@ -1,0 +1,94 @@
+"""One run: its facts and its tree of spans."""
+
+from agentrr import gaps
+from agentrr.assembly.tree import Tree
+from agentrr.bundle.content import ContentHashes
+from agentrr.jsontext import text_of
+from agentrr.model import Run, Span
+from agentrr.times import format_time
+from agentrr_cli import terminal
+from agentrr_cli.terminal import Piece, Styled, abridge, field, plural
+
+_DEEPEST = 12  # levels of indentation
+_DIGITS = 8
+
+
+def duration(start_ns: int | None, end_ns: int | None) -> str:
+    if start_ns is None or end_ns is None:
+        return ""
+    milliseconds = (end_ns - start_ns) / 1e6
+    if abs(milliseconds) >= 1000:
+        return f"{milliseconds / 1000:.2f} s"
+    return f"{milliseconds:.1f} ms" if abs(milliseconds) < 10 else f"{milliseconds:.0f} ms"
+
+
+def model_of(span: Span) -> str:
+    """The version that answered, as far as it is known."""
+    model = span.response_model or span.model or "model not recorded"
+    return f"{model} ({span.fingerprint})" if span.fingerprint else model
+
+
+def tokens_of(span: Span) -> str:
+    if span.input_tokens is None and span.output_tokens is None:
+        return ""
+    read, written = (
+        "?" if n is None else f"{n:,}" for n in (span.input_tokens, span.output_tokens)
+    )
+    return f"{read} → {written} tokens"
+
+
+def print_heading(run: Run) -> None:
+    steps = run.steps
+    field("Run", Styled(run.title, "bold"), f"  id {run.run_id}")
+    field("Trace", run.trace_id, f"  session {run.session_id}" if run.session_id else "")
+    if run.origin != "exported":
+        parent = f" from run {run.parent_run[:12]}" if run.parent_run else ""
+        point = f" at {run.fork_point}" if run.fork_point else ""
+        field("Origin", Styled(f"{run.origin}{parent}{point}", "yellow"))
+    if run.start_ns is not None:
+        field("Started", f"{format_time(run.start_ns)}, took {duration(run.start_ns, run.end_ns)}")
+    calls = [sum(step.kind == kind for step in steps) for kind in ("llm", "tool")]
+    field("Steps", f"{plural(calls[0], 'model call')}, {plural(calls[1], 'tool call')}")
+    for label, text in (("Input", run.input), ("Outcome", run.outcome)):
+        field(label, Styled("not recorded", "dim") if text is None else abridge(text, 260))
+    if run.error is not None:
+        field("Error", Styled(abridge(run.error, 260), "red"))
+    if run.gaps:
+        field("Gaps", Styled("; ".join(map(gaps.describe, run.gaps)), "yellow"))
+    field("Hash", run.hash.hex())
+
+
+def print_tree(run: Run) -> None:
+    tree, hashes = Tree(run.spans), ContentHashes()
+    for span in tree.walk():
+        indent = "  " * min(tree.depth[span], _DEEPEST)
+        began = duration(run.start_ns, span.start_ns)
+        timing = f"{began and '+' + began:>10} {duration(span.start_ns, span.end_ns):>8}"
+        room = terminal.width() - len(timing) - len(indent) - 1
+        name = terminal.pad(abridge(span.label, room), room + 1)
+        terminal.say(indent, Styled(name, "bold" if span.step else "dim"), Styled(timing, "dim"))
+        for detail in _details(span, hashes):
+            terminal.wrap(detail, lead=indent + "    ")
+
+
+def _details(span: Span, hashes: ContentHashes) -> list[Piece]:
+    details: list[Piece] = []
+    if span.step and span.kind == "llm":
+        seed = (span.params or {}).get("seed")
+        facts = [model_of(span), "no seed recorded" if seed is None else f"seed {text_of(seed)}"]
+        details.append(", ".join(filter(None, [*facts, tokens_of(span)])))
+    if span.step:
+        digests = {
+            "hash": span.hash.hex(),
+            "input": hashes.input(span),
+            "output": hashes.output(span),
+        }
+        line = "  ".join(f"{name} {(digest or '-')[:_DIGITS]}" for name, digest in digests.items())
+        details.append(Styled(line + "  derived from the messages" * span.derived, "dim"))
+    if span.provenance:
+        details.append(Styled(span.provenance, "cyan"))
+    if span.error is not None:
+        details.append(Styled(f"error: {abridge(span.error, 200)}", "red"))
+    if span.gaps:
+        details.append(Styled(f"gap: {'; '.join(map(gaps.describe, span.gaps))}", "yellow"))
+    return details
