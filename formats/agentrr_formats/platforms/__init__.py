@@ -1,0 +1,1 @@
+"""The exports of tracing platforms, which have span models of their own."""
