@@ -1,0 +1,132 @@
+"""The part of a run that counts as its decision."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from agentrr import gaps
+from agentrr.compare.noise import volatile
+from agentrr.compare.parts import calls_in, said
+from agentrr.compare.values import Prose, opened, read_value
+from agentrr.jsontext import Json, is_cut
+from agentrr.model import Run, Span
+from agentrr.paths import Keys, Path, format_path, select
+
+_MOST_WORDS, _MOST_CHARACTERS = 4, 64
+_PROSE_KEY = re.compile(
+    r"(.*_)?(reason(s|ing)?|explanation|rationale|justification|summary|thoughts?|notes?|comments?)",
+    re.IGNORECASE,
+)
+_LABELLED = re.compile(
+    r"(?:^|[.!] )[\s*#>-]*((?:final )?(?:decision|verdict|answer|result|status|action))\**:\**[ \t]+"
+    r"([^\n]+?)\**(?:[.!;](?: |$)|[ \t]*$)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+class Decision(msgspec.Struct, frozen=True):
+    """`fields` maps paths to values. It is empty if the run is recorded and has no such field."""
+
+    fields: dict[str, Json]
+    steps: tuple[Span, ...] = ()  # those that the decision was read from
+
+
+def is_short(value: Json) -> bool:
+    if not isinstance(value, str):
+        return not isinstance(value, dict | list)
+    if len(value) > _MOST_CHARACTERS or len(value.split()) > _MOST_WORDS:
+        return False
+    return len(value.split()) < 3 or not value.rstrip().endswith((".", "!", "?"))  # a sentence
+
+
+def outcome_decision(outcome: str | None) -> dict[str, Json] | None:
+    """An outcome's short fields by path. None if it is not recorded; empty if it is all prose."""
+    if outcome is None or outcome == gaps.REDACTION_MARK or is_cut(outcome):
+        return None
+    value = _structured(outcome)
+    return {format_path(keys) or "outcome": leaf for keys, leaf in _short_fields(value, ())}
+
+
+def _structured(outcome: str) -> Json:
+    """An outcome as a value. Of prose: the last JSON in it, or its `Decision: ...` lines."""
+    value = read_value(outcome)
+    if isinstance(value, str):
+        inner = opened(value)
+        if isinstance(inner, Prose) and isinstance(inner.values[-1], dict):
+            return inner.values[-1]
+        if isinstance(inner, dict | list):
+            return inner
+        if labelled := _LABELLED.findall(value[-20_000:]):
+            return {key.lower().removeprefix("final "): read_value(text) for key, text in labelled}
+        return value.strip()
+    return value
+
+
+def _short_fields(value: Json, keys: Keys) -> Iterator[tuple[Keys, Json]]:
+    if isinstance(value, str) and isinstance(inner := opened(value), dict | list):
+        value = inner
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not _PROSE_KEY.fullmatch(key) and not volatile(("output", key), value, item):
+                yield from _short_fields(item, (*keys, key))
+    elif isinstance(value, list):
+        for at, item in enumerate(value):
+            yield from _short_fields(item, (*keys, at))
+    elif is_short(value):
+        yield keys, value
+
+
+def step_fields(step: Span) -> dict[str, Json]:
+    """A step as paths see it."""
+    fields: dict[str, Json] = {"error": step.error, "attributes": step.attributes}
+    if step.input is not None:
+        fields["input"] = read_value(step.input)
+    if step.output is not None:
+        fields["output"] = _structured(step.output)
+    if step.reply is not None:
+        fields["output"] = _structured(said(step.reply))
+        calls = reversed(calls_in(step.reply))
+        fields["calls"] = {str(call.name): read_value(call.content or "{}") for call in calls}
+    if step.kind == "llm":
+        fields |= {
+            "model": step.model,
+            "response_model": step.response_model,
+            "params": step.params,
+        }
+    return fields
+
+
+def decision_of(run: Run, path: Path | None) -> Decision | None:
+    """None if the place where the decision would be was not recorded."""
+    if path is None:
+        fields = outcome_decision(run.outcome)
+        return None if fields is None else Decision(fields)
+    if path.label is not None:
+        return _in_steps(run, path)
+    if path.keys[0] == "attributes" and (found := _found({"attributes": run.attributes}, path)):
+        return Decision(found)
+    if path.keys[0] == "attributes" or outcome_decision(run.outcome) is None:
+        return None
+    value = _structured(run.outcome or "")
+    found = _found(value, path) or _found({"outcome": value}, path)
+    if gaps.REDACTION_MARK in found.values():
+        return None
+    return Decision(found)
+
+
+def _found(value: Json, path: Path, label: str | None = None) -> dict[str, Json]:
+    return {format_path(keys, label): leaf for keys, leaf in select(value, path.keys)}
+
+
+def _in_steps(run: Run, path: Path) -> Decision | None:
+    steps = [step for step in run.steps if path.names(step.step)]
+    fields: dict[str, Json] = {}
+    for step in steps:
+        found = _found(step_fields(step), path, step.step)
+        if (not found and step.gaps) or gaps.REDACTION_MARK in found.values():
+            return None
+        fields |= found
+    if not steps and (gaps.NO_STEPS in run.gaps or gaps.NO_OUTPUT in run.gaps):
+        return None
+    return Decision(fields, tuple(steps))

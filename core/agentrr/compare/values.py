@@ -1,0 +1,151 @@
+"""Find the structure in a payload: JSON, JSON in a string, a Python repr, or either in prose."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import lru_cache
+
+import msgspec
+
+from agentrr.jsontext import Json, loads
+
+_LONGEST_REPR = 200_000
+_MOST_ATTEMPTS = 200  # brackets tried in one text
+_REPR_START = re.compile(r"[\[{(]|[A-Za-z_][\w.]*\(")
+_EMBEDDED_START = re.compile(r"""\{\s*["']|\[\s*(?:[\[{"']|\])""")
+_BRACKET = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|[\[\]{}]""", re.DOTALL)
+_FENCE = re.compile(r"```\w*\s*\n(.*)\n\s*```", re.DOTALL)
+_WORD = re.compile(r"\w+(?:[-.,:/@']\w+)*")
+_JSON_NAMES = {"true": True, "false": False, "null": None, "nan": float("nan"), "inf": float("inf")}
+
+
+class Prose(msgspec.Struct, frozen=True):
+    """Text with values in it. There is one more text than values, and they alternate."""
+
+    texts: tuple[str, ...]
+    values: tuple[Json, ...]
+
+
+def read_value(text: str) -> Json:
+    """A whole payload. Unlike a string inside one, it may also spell a number or null."""
+    if text[:1] in '"-0123456789tfnNI':
+        try:
+            return loads(text)
+        except ValueError:
+            pass
+    value = opened(text)
+    return text if isinstance(value, Prose) else value
+
+
+def opened(text: str) -> Json:
+    """The object or array that a string spells, or Prose if it holds some, or else the string."""
+    if "{" not in text and "[" not in text and "(" not in text:
+        return text
+    return _opened(text)
+
+
+@lru_cache(maxsize=2048)
+def _opened(text: str) -> Json:
+    body = text.strip()
+    if fenced := _FENCE.fullmatch(body):
+        body = fenced[1].strip()
+    whole = _structure(body)
+    if whole is not None:
+        return whole
+    texts, values, end, at = [], [], 0, 0
+    for _ in range(_MOST_ATTEMPTS):
+        if (start := _EMBEDDED_START.search(text, at)) is None:
+            break
+        if not (at := _closed_at(text, start.start())):  # all that follows is inside it
+            break
+        if (value := _structure(text[start.start() : at])) is not None:
+            texts.append(text[end : start.start()])
+            values.append(value)
+            end = at
+    return Prose((*texts, text[end:]), tuple(values)) if values else text
+
+
+def _closed_at(text: str, start: int) -> int:
+    depth = 0
+    for token in _BRACKET.finditer(text, start):
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        if depth == 0:
+            return token.end()
+    return 0
+
+
+def _structure(text: str) -> Json:
+    if text[-1:] not in ("}", "]", ")") or not _REPR_START.match(text):
+        return None
+    try:
+        return loads(text)
+    except ValueError:
+        if len(text) > _LONGEST_REPR:
+            return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            value = _literal(ast.parse(text, mode="eval").body)
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
+        return None
+    return value if isinstance(value, dict | list) else None
+
+
+def _literal(node: ast.expr) -> Json:
+    """The value that a repr spells. Nothing is evaluated."""
+    match node:
+        case ast.Constant(value=None | bool() | int() | float() | str() as value):
+            return value
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return -_literal(operand)
+        case ast.Name(id=name) if name in _JSON_NAMES:
+            return _JSON_NAMES[name]
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [_literal(item) for item in items]
+        case ast.Set(elts=items):
+            return sorted((_literal(item) for item in items), key=repr)
+        case ast.Dict(keys=keys, values=values):
+            pairs = zip(keys, values, strict=True)
+            return {str(_literal(key)): _literal(value) for key, value in pairs if key}
+        case ast.Call():
+            return _constructed(node)
+    raise ValueError("not a repr")
+
+
+def _constructed(call: ast.Call) -> Json:
+    name = ast.unparse(call.func).rpartition(".")[2]
+    arguments = [_literal(argument) for argument in call.args]
+    if name in ("UUID", "Decimal") and len(arguments) == 1:
+        return Decimal(arguments[0]) if name == "Decimal" else arguments[0]
+    if name == "date":
+        return "{:04d}-{:02d}-{:02d}".format(*arguments, 0, 0, 0)
+    zones = [ast.unparse(keyword.value) for keyword in call.keywords]
+    if name == "datetime" and all("utc" in zone.lower() for zone in zones):
+        return "{:04d}-{:02d}-{:02d}T{:02d}:{:02d}:{:02d}.{:06d}".format(*arguments, *[0] * 7)
+    if name == "datetime" or not call.keywords:
+        return ast.unparse(call)
+    fields = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
+    return {"__class__": name, **({"__args__": arguments} if arguments else {}), **fields}
+
+
+def words_in(value: Json) -> set[str]:
+    """The words and numbers in a value, by which its traces are found in later ones."""
+    return {word.lower() for leaf in _leaves(value) for word in _WORD.findall(leaf)}
+
+
+def _leaves(value: Json) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            item = opened(item)
+        if isinstance(item, dict):
+            pending += (*item, *item.values())
+        elif isinstance(item, list | tuple):
+            pending += item
+        elif isinstance(item, Prose):
+            yield from item.texts
+            pending += item.values
+        elif item is not None:
+            yield str(item)
