@@ -1,27 +1,76 @@
-"""A bundle's files. It may come from a stranger, so links and devices are never followed."""
+"""A bundle's files, in a folder or a zip. Links and devices are never followed."""
 
 import hashlib
 import os
 import stat
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
-from agentrr.bundle.schema import CHECKSUMS, MANIFEST, TABLES
+import pyarrow as pa
+import zstandard
+
+from agentrr.bundle.archive import add_entry, holds_bundles, open_archive
+from agentrr.bundle.findings import Damage, Finding
+from agentrr.bundle.schema import MANIFEST, MARKS, has_marks
+
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError
+
+
+@contextmanager
+def reading(name: str | None) -> Iterator[None]:
+    """Turn whatever goes wrong with one of a bundle's files into a finding."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise Damage(Finding("file_missing", "the file is missing", name)) from None
+    except (OSError, ValueError, pa.ArrowException, zstandard.ZstdError, *_ZIP_ERRORS) as error:
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise Damage(Finding("file_unreadable", f"cannot be read: {reason}", name)) from None
 
 
 def looks_like_bundle(path: Path) -> bool:
     """True for a damaged bundle too, so that it is reported instead of overlooked."""
-    marks = [os.path.lexists(path / name) for name in (MANIFEST, CHECKSUMS, *TABLES)]
-    return sum(marks) >= 3 or (marks[0] and marks[1])
+    if os.path.isfile(path):
+        return holds_bundles(path)
+    if os.path.isfile(path.parent):
+        return path in bundles_in(path.parent)
+    return has_marks([name for name in MARKS if os.path.lexists(path / name)])
+
+
+def bundles_in(path: Path) -> list[Path]:
+    """The bundle itself, or those in the folders of a zip, each as ZIP/FOLDER."""
+    if os.path.isfile(path):
+        with suppress(Damage), reading(None):
+            parts = open_archive(path).parts
+            if len(parts) > 1:
+                return [path / part for part in parts]
+    return [path]
 
 
 class Files:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.zip = next((place for place in (path, path.parent) if os.path.isfile(place)), None)
+
+    def entry(self, name: str) -> str:
+        """A file's name within the zip."""
+        parts = open_archive(self.zip).parts if self.zip == self.path else [self.path.name]
+        return f"{parts[0]}/{name}" if parts and parts[0] else name
 
     def names(self) -> list[str]:
         """Everything in the bundle that is not a folder."""
         found = []
+        if self.zip is not None:
+            archive, prefix = open_archive(self.zip), self.entry("")
+            for name in archive.entries:
+                if name.startswith(prefix):
+                    found.append(name.removeprefix(prefix))
+                elif "/" not in name or name.partition("/")[0] not in archive.parts:
+                    found.append(f"../{name}")  # in the zip, but in none of its bundles
         for folder, folders, files in os.walk(self.path):
             links = [name for name in folders if Path(folder, name).is_symlink()]
             found += [
@@ -31,6 +80,8 @@ class Files:
 
     def local_path(self, name: str) -> Path:
         """A path that other programs can read. Raises OSError unless it is a plain file."""
+        if self.zip is not None:
+            return open_archive(self.zip).unpacked(self.entry(name))
         path = self.path
         for part in name.split("/"):
             path /= part
@@ -41,8 +92,17 @@ class Files:
             raise OSError(0, "it is not a plain file")
         return path
 
-    def open(self, name: str) -> BinaryIO:
+    def open(self, name: str) -> IO[bytes]:
+        if self.zip is not None:
+            return open_archive(self.zip).open(self.entry(name))
         return self.local_path(name).open("rb")
+
+    def read(self, name: str, limit: int | None = None) -> bytes:
+        size = self.size(name)
+        if limit is not None and size > limit:
+            raise ValueError(f"its {size:,} bytes are beyond the limit")
+        with self.open(name) as file:
+            return file.read(size)
 
     def sha256(self, name: str) -> str:
         checksum = hashlib.sha256()
@@ -52,4 +112,20 @@ class Files:
         return checksum.hexdigest()
 
     def size(self, name: str) -> int:
-        return self.local_path(name).stat().st_size
+        if self.zip is None:
+            return self.local_path(name).stat().st_size
+        if (info := open_archive(self.zip).entries.get(self.entry(name))) is None:
+            raise FileNotFoundError(name)
+        return info.file_size
+
+
+def write_zip(path: Path, bundles: Mapping[str, Path]) -> None:
+    """One bundle goes at the top, and each of several into the folder that is its key."""
+    with zipfile.ZipFile(path, "w") as target:
+        for folder, bundle in bundles.items():
+            files, prefix = Files(bundle), f"{folder}/" if len(bundles) > 1 else ""
+            # With the manifest first, a zip that was cut short is still known for what it was.
+            for name in sorted(files.names(), key=lambda name: name != MANIFEST):
+                with files.open(name) as content:
+                    add_entry(target, prefix + name, files.size(name), content)
+    path.chmod(0o600)

@@ -21,6 +21,14 @@ Code: TypeAlias = Literal[
     "counts_mismatch",
     "root_mismatch",
     "root_unexpected",
+    "format_newer",
+    "runs_absent",
+    "seal_mismatch",
+    "signature_missing",
+    "signature_invalid",
+    "signer_unknown",
+    "timestamp_missing",
+    "timestamp_invalid",
 ]
 
 

@@ -1,12 +1,13 @@
 """manifest.json: the header, the sources and the root that covers them."""
 
+import json
 from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
 
 from agentrr.bundle import merkle
-from agentrr.bundle.schema import FORMAT
+from agentrr.bundle.schema import FORMAT, SHARD_NAME, SOURCE_PATH
 from agentrr.errors import AgentrrError
 
 Hex = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
@@ -26,7 +27,7 @@ class Counts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    format: int
+    format: Annotated[int, msgspec.Meta(ge=1)]
     readers: dict[str, int]
     options: dict[str, str]
     counts: Counts
@@ -52,7 +53,15 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     format: str
     size: Count
     blake3: Hex
-    path: Annotated[str, msgspec.Meta(pattern=r"^sources/[0-9]+-[A-Za-z0-9._-]*\.zst\Z")]
+    path: Annotated[str, msgspec.Meta(pattern=rf"^{SOURCE_PATH}\Z")]
+
+
+class Branch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Stands for the leaves from `start` up to `end`, which a subset leaves out."""
+
+    start: Count
+    end: Count
+    hash: Hex
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -61,10 +70,32 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     sources: list[Source]
     sources_hash: Hex
     rejects_hash: Hex
-    shards: list[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]]
+    shards: list[Annotated[str, msgspec.Meta(pattern=rf"^{SHARD_NAME}\Z")]]
+    proof: list[Branch] | None = None
 
-    def root_over(self, leaves: Iterable[bytes]) -> str:
-        return root_hash(self.header, leaves, self.sources_hash, self.rejects_hash)
+    @property
+    def is_subset(self) -> bool:
+        return self.proof is not None
+
+    @property
+    def absent(self) -> int:
+        return sum(max(branch.end - branch.start, 0) for branch in self.proof or ())
+
+    def tree(self, leaves: Iterable[bytes]) -> dict[merkle.Range, bytes]:
+        """What this bundle knows of the tree. Raises ValueError if the leaves do not fit."""
+        proof = [((b.start, b.end), bytes.fromhex(b.hash)) for b in self.proof or ()]
+        nodes = [merkle.leaf_node(leaf) for leaf in sorted(leaves)]
+        return merkle.lay_out(nodes, proof, self.header.counts.runs)
+
+    def root_over(self, leaves: Iterable[bytes]) -> str | None:
+        """None if the leaves do not fit the proof."""
+        if not self.proof:
+            return root_hash(self.header, leaves, self.sources_hash, self.rejects_hash)
+        try:
+            tree = merkle.branch_hash((0, self.header.counts.runs), self.tree(leaves))
+        except ValueError:
+            return None
+        return _root(self.header, tree, self.sources_hash, self.rejects_hash)
 
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
@@ -77,7 +108,10 @@ def sources_hash(sources: Iterable[Source]) -> str:
 
 def root_hash(header: Header, leaves: Iterable[bytes], sources: str, rejects: str) -> str:
     """Leaves are sorted, so the root does not depend on who wrote which shard."""
-    tree = merkle.tree_root(sorted(leaves))
+    return _root(header, merkle.tree_root(sorted(leaves)), sources, rejects)
+
+
+def _root(header: Header, tree: bytes, sources: str, rejects: str) -> str:
     hashes = header.hash(), tree, bytes.fromhex(sources), bytes.fromhex(rejects)
     return merkle.node("root", *hashes).hex()
 
@@ -90,15 +124,32 @@ class _Versioned(msgspec.Struct):
     header: _Version
 
 
+class NewerFormat(AgentrrError):
+    """Not damage: this agentrr cannot tell."""
+
+
 def parse_manifest(data: bytes, where: str) -> Manifest:
-    """Raises ValueError for a damaged manifest, and AgentrrError for a newer one."""
+    """Raises ValueError for a damaged manifest, and NewerFormat for a newer one."""
     try:
         version = msgspec.json.decode(data, type=_Versioned).header.format
         if version > FORMAT:
-            raise AgentrrError(
+            raise NewerFormat(
                 f"{where} has bundle format {version}, and this agentrr reads up to {FORMAT}; "
                 "upgrade agentrr"
             )
-        return msgspec.json.decode(data, type=Manifest)
+        manifest = msgspec.json.decode(data, type=Manifest)
+        json.loads(data, object_pairs_hook=_refuse_repeats)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
+    files = [*manifest.shards, *(source.path for source in manifest.sources)]
+    if len(set(files)) < len(files):
+        raise ValueError("a shard or a source is listed twice")
+    if manifest.is_subset and manifest.sources:
+        raise ValueError("a subset lists no sources")
+    return manifest
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    """A person would read the first, and a parser the last."""
+    if len({key for key, _ in pairs}) < len(pairs):
+        raise ValueError("a key occurs twice")

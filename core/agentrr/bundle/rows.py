@@ -24,6 +24,9 @@ def check_rows(shard: Shard, name: str) -> list[Finding]:
         return [Finding("row_unexpected", "runs are repeated or out of order", runs_file, odd)]
     spans, span_counts = _by_run(shard.spans, ids, spans_file, findings)
     messages, counts = _by_run(shard.messages, ids, shard_file("messages", name), findings)
+    if _points_ahead(messages["previous"], messages["pos"]):
+        message = "a message follows one that is not before it"
+        findings.append(Finding("row_unexpected", message, shard_file("messages", name)))
     of_messages = hashing.message_hashes(messages, counts)
     of_spans = hashing.span_hashes(spans, span_counts, of_messages)
     of_runs = hashing.run_hashes(shard.runs, of_spans, of_messages)
@@ -45,7 +48,14 @@ def check_rows(shard: Shard, name: str) -> list[Finding]:
             run_id[RUN_ID_DIGITS:]
         ):
             findings.append(Finding("row_unexpected", "the id is not the run's", runs_file, run_id))
+    sizes = [size for size, rows in zip(counts, span_counts, strict=True) for _ in range(rows)]
+    if not findings and _points_ahead(spans["history"], pa.array(sizes, pa.int64())):
+        findings.append(Finding("row_unexpected", "a span's history is not there", spans_file))
     return findings
+
+
+def _points_ahead(pointers: pa.ChunkedArray, limits: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.or_(pc.less(pointers, 0), pc.greater_equal(pointers, limits))).as_py())
 
 
 def _changed_span(row: pa.Table, shard: str, run_id: str) -> Finding:

@@ -1,5 +1,8 @@
 """The tables of format 1. Column order is hash order, so nothing here may change within it."""
 
+import re
+from collections.abc import Container
+
 import pyarrow as pa
 
 FORMAT = 1
@@ -49,7 +52,26 @@ PAYLOAD_COLUMNS = frozenset({"input", "output", "outcome", "parts"})
 MANIFEST = "manifest.json"
 CHECKSUMS = "SHA256SUMS"
 REJECTS_FILE = "rejects.parquet"
+SIGNATURES = "signatures"
+ORIGINAL = "original"  # in a subset, the signatures of the whole bundle
+SEAL = "seal.txt"
+
+SHARD_NAME = r"[A-Za-z0-9_-]{1,64}"
+SOURCE_PATH = r"sources/[0-9]+-[A-Za-z0-9._-]*\.zst"
+SIGNATURE_PATH = re.compile(
+    rf"({SIGNATURES}|{ORIGINAL})/(seal\.txt|[0-9a-f]{{16}}(\.sig|-[0-9a-f]{{16}}\.tsr))"
+)
+ANY_PATH = re.compile(
+    rf"{MANIFEST}|{CHECKSUMS}|{REJECTS_FILE}|({'|'.join(TABLES)})/{SHARD_NAME}\.parquet"
+    rf"|{SOURCE_PATH}|{SIGNATURE_PATH.pattern}"
+)
+MARKS = (MANIFEST, CHECKSUMS, *TABLES)
 
 
 def shard_file(table: str, shard: str) -> str:
     return f"{table}/{shard}.parquet"
+
+
+def has_marks(names: Container[str]) -> bool:
+    """Whether a folder with these names in it is a bundle, if perhaps a damaged one."""
+    return sum(mark in names for mark in MARKS) >= 3 or (MANIFEST in names and CHECKSUMS in names)

@@ -18,7 +18,8 @@ from agentrr.jsontext import dumps, loads
 from agentrr.model import History, Message, Run, Span, dump_parts, load_parts
 
 _JSON_COLUMNS = ("gaps", "attributes", "events")
-_TOTALS = ("spans", "llm_calls", "tool_calls", "input_tokens", "output_tokens")
+COUNTED = ("spans", "llm_calls", "tool_calls")
+_TOTALS = (*COUNTED, "input_tokens", "output_tokens")
 _INT_LIMIT = 2**63 - 1
 
 
@@ -29,8 +30,11 @@ class Shard:
     messages: pa.Table
 
     def counts(self) -> Counts:
-        totals = (sum(filter(None, self.runs[name].to_pylist())) for name in _TOTALS[:3])
-        return Counts(self.runs.num_rows, *totals)
+        return counts_of(self.runs)
+
+
+def counts_of(runs: pa.Table) -> Counts:
+    return Counts(runs.num_rows, *(sum(filter(None, runs[name].to_pylist())) for name in COUNTED))
 
 
 class _MessageRows:
@@ -190,4 +194,6 @@ def _run(row: dict[str, Any], spans: list[Span]) -> Run:
     row |= {"spans": [], "attributes": loads(row["attributes"]), "gaps": loads(row["gaps"])}
     run = msgspec.convert(row, Run)
     run.spans = spans
+    if any(span.caller is not None and not 0 <= span.caller < len(spans) for span in spans):
+        raise ValueError("a row makes no sense: a span's caller is not in its run")
     return run

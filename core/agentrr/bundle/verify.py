@@ -1,5 +1,6 @@
 """Recompute every hash of a bundle from its rows and source bytes."""
 
+import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,29 +10,44 @@ from pathlib import Path
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from blake3 import blake3
 
-from agentrr.bundle import hashing
-from agentrr.bundle.files import Files
+from agentrr.bundle import hashing, limits
+from agentrr.bundle.files import Files, reading
 from agentrr.bundle.findings import Damage, Finding
 from agentrr.bundle.manifest import Counts, Manifest, Source, sources_hash
-from agentrr.bundle.reader import Bundle, reading
+from agentrr.bundle.reader import Bundle
 from agentrr.bundle.rows import check_rows
-from agentrr.bundle.schema import CHECKSUMS, MANIFEST, REJECTS, REJECTS_FILE, TABLES, shard_file
+from agentrr.bundle.schema import (
+    CHECKSUMS,
+    MANIFEST,
+    ORIGINAL,
+    REJECTS,
+    REJECTS_FILE,
+    SIGNATURE_PATH,
+    TABLES,
+    shard_file,
+)
 from agentrr.bundle.shard import Shard
 from agentrr.bundle.statistics import false_claims
 from agentrr.workers import Progress, executor_for, no_progress, run_all
 
 _CHECKSUM_LINE = re.compile(rb"([0-9a-f]{64})  ([!-~]+)\n")
+_BAD_LINES = 100
 
 
 class Verdict(msgspec.Struct, kw_only=True):
+    """On integrity alone. `agentrr.evidence.audit` adds who signed, and when."""
+
     path: str
     ok: bool
     root: str | None  # as the manifest states it
-    counts: Counts | None
+    counts: Counts | None  # those of the whole bundle, also in a subset
+    subset: bool = False
     absent: int = 0
-    signatures: list[str] = []
+    derived_from: str | None = None
+    derivation: str | None = None
     findings: list[Finding]
 
 
@@ -41,6 +57,7 @@ class _Checked:
 
     findings: list[Finding] = field(default_factory=list)
     leaves: list[bytes] = field(default_factory=list)
+    run_ids: list[pa.Array] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
     whole: bool = True  # whether every file of the part could be read
 
@@ -61,6 +78,11 @@ def verify(
 ) -> Verdict:
     """Check the bundle at `path`, and that it has `root` if one is given."""
     files = Files(path)
+    try:
+        with reading(None):
+            names = set(files.names())
+    except Damage as damage:
+        return Verdict(path=str(path), ok=False, root=None, counts=None, findings=[damage.finding])
     top = _Checked()
     checksums: dict[str, str] = {}
     with top.noting_damage():
@@ -69,23 +91,27 @@ def verify(
         bundle = Bundle(path)
     except Damage as damage:
         findings = [damage.finding, *top.findings]
-        for name in sorted(checksums.keys() & set(files.names())):
+        for name in sorted(checksums.keys() & names):
             findings += _check_file(files, name, checksums[name]).findings
         return Verdict(path=str(path), ok=False, root=None, counts=None, findings=_once(findings))
     manifest = bundle.manifest
-    expected = _expected_files(manifest)
+    signed = {name for name in names | checksums.keys() if SIGNATURE_PATH.fullmatch(name)}
+    carried = {name for name in signed if name.startswith(ORIGINAL)}
+    expected = _expected_files(manifest) + (sorted(carried) if manifest.is_subset else [])
     if top.whole:
         top.findings += _check_listing(expected, checksums)
-    for name in sorted(set(files.names()) - {*expected, CHECKSUMS}):
+    for name in sorted(names - {*expected, CHECKSUMS} - (signed - carried)):
         top.findings.append(Finding("file_extra", "the file is not part of the bundle", name))
 
     tasks: list[Callable[[], _Checked]] = [
         *(partial(_check_source, bundle, source) for source in manifest.sources),
         *(partial(_check_shard, bundle, shard) for shard in manifest.shards),
-        partial(_check_rejects, bundle),
+        *([] if manifest.is_subset else [partial(_check_rejects, bundle)]),
         *(partial(_check_file, files, name, checksums.get(name)) for name in expected),
     ]
-    size = max(sum(source.size for source in manifest.sources), 1000 * manifest.header.counts.spans)
+    counts = manifest.header.counts
+    spans = counts.spans * (counts.runs - manifest.absent) // max(counts.runs, 1)
+    size = max(sum(source.size for source in manifest.sources), 1000 * spans)
     with executor_for(size // 4, workers) as executor:
         parts = run_all(executor, tasks, "Verifying", progress)
     findings = top.findings + [finding for part in parts for finding in part.findings]
@@ -97,7 +123,11 @@ def verify(
         path=str(path),
         ok=not findings,
         root=manifest.root,
-        counts=manifest.header.counts,
+        counts=counts,
+        subset=manifest.is_subset,
+        absent=manifest.absent,
+        derived_from=manifest.header.derived_from,
+        derivation=manifest.header.derivation,
         findings=_once(findings),
     )
 
@@ -108,13 +138,16 @@ def _once(findings: list[Finding]) -> list[Finding]:
 
 def _expected_files(manifest: Manifest) -> list[str]:
     shards = [shard_file(table, shard) for shard in manifest.shards for table in TABLES]
-    return [MANIFEST, REJECTS_FILE, *shards, *(source.path for source in manifest.sources)]
+    rejects = [] if manifest.is_subset else [REJECTS_FILE]
+    return [MANIFEST, *rejects, *shards, *(source.path for source in manifest.sources)]
 
 
 def _read_checksums(files: Files, findings: list[Finding]) -> dict[str, str]:
     checksums: dict[str, str] = {}
-    with reading(CHECKSUMS), files.open(CHECKSUMS) as file:
-        for number, line in enumerate(file, 1):
+    with reading(CHECKSUMS):
+        for number, line in enumerate(io.BytesIO(files.read(CHECKSUMS, limits.FREE)), 1):
+            if len(findings) == _BAD_LINES:
+                raise ValueError("too many of its lines are malformed")
             match = _CHECKSUM_LINE.fullmatch(line)
             if match is None or match[2].decode() in checksums:
                 message = f"line {number} is malformed or repeated"
@@ -153,9 +186,10 @@ def _check_source(bundle: Bundle, source: Source) -> _Checked:
 
 
 def _checked_table(bundle: Bundle, name: str, schema: pa.Schema, checked: _Checked) -> pa.Table:
-    table = bundle.table(name, schema)
-    with bundle.parquet(name, schema) as parquet:
-        claims = false_claims(parquet.metadata, table)
+    with reading(name):
+        file = bundle.table_file(name, schema)
+        table = file.read()
+        claims = false_claims(file, table)
         checked.findings += [Finding("statistics_mismatch", claim, name) for claim in claims]
     return table
 
@@ -170,6 +204,7 @@ def _check_shard(bundle: Bundle, name: str) -> _Checked:
         shard = Shard(*tables)
         checked.findings += check_rows(shard, name)
         checked.leaves, checked.counts = hashing.leaf_hashes(shard.runs), shard.counts()
+        checked.run_ids = shard.runs["run_id"].chunks
     return checked
 
 
@@ -185,13 +220,18 @@ def _check_rejects(bundle: Bundle) -> _Checked:
 
 
 def _check_root(manifest: Manifest, parts: list[_Checked]) -> Iterator[Finding]:
-    if sources_hash(manifest.sources) != manifest.sources_hash:
+    if not manifest.is_subset and sources_hash(manifest.sources) != manifest.sources_hash:
         yield Finding("source_mismatch", "the list of sources was changed", MANIFEST)
     if not all(part.whole for part in parts):
         return
-    counts, stated = sum((part.counts for part in parts), Counts()), manifest.header.counts
+    ids = pa.chunked_array([chunk for part in parts for chunk in part.run_ids], pa.string())
+    if pc.count_distinct(ids, mode="all").as_py() < len(ids):
+        yield Finding("row_unexpected", "a run's id occurs more than once", "runs/")
+    counts = sum((part.counts for part in parts), Counts(runs=manifest.absent))
+    stated = manifest.header.counts
     for name, count in msgspec.structs.asdict(counts).items():
-        if count != getattr(stated, name):
+        may_be_fewer = manifest.is_subset and name != "runs"
+        if count > getattr(stated, name) or (count < getattr(stated, name) and not may_be_fewer):
             message = f"the header counts {getattr(stated, name)} {name}, and the rows {count}"
             yield Finding("counts_mismatch", message, MANIFEST)
     if manifest.root_over(leaf for part in parts for leaf in part.leaves) != manifest.root:

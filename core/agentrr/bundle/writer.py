@@ -1,13 +1,9 @@
 """Write a bundle in a scratch folder, then make it appear all at once."""
 
-import fcntl
 import hashlib
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,16 +12,17 @@ import pyarrow.parquet as pq
 import zstandard
 from blake3 import blake3
 
-from agentrr.bundle import hashing
+from agentrr.bundle import hashing, limits
+from agentrr.bundle.footer import pruned
 from agentrr.bundle.manifest import Counts, Header, Manifest, Source, root_hash, sources_hash
 from agentrr.bundle.schema import CHECKSUMS, FORMAT, MANIFEST, REJECTS_FILE, TABLES, shard_file
 from agentrr.bundle.shard import Shard
-from agentrr.errors import AgentrrError
+from agentrr.bundle.tables import unpacked_size
 
-_SCRATCH_PREFIX = ".agentrr-partial-"
 _ROW_GROUP = 4096  # loading one run reads one or two groups
 _WITH_STATISTICS = ["run_id", "start_ns"]
 _NOT_REPEATING = {"hash", "span_id", "start_ns", "end_ns", "response_id", "output", "parts"}
+_PADDING = b"\x50\x2a\x4d\x18" + (4096).to_bytes(4, "little") + bytes(4096)  # a skippable frame
 
 
 @dataclass(frozen=True)
@@ -36,37 +33,6 @@ class WrittenShard:
     leaves: list[bytes]
     counts: Counts
     checksums: dict[str, str]
-
-
-@contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A private folder beside the destination. A lock tells live ones from a crash's leftovers."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with _locked(parent, fcntl.LOCK_EX):
-        for leftover in parent.glob(f"{_SCRATCH_PREFIX}*"):
-            try:
-                with _locked(leftover, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    shutil.rmtree(leftover, ignore_errors=True)
-            except OSError:
-                continue
-        folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=parent))
-        lock = os.open(folder, os.O_RDONLY)
-        fcntl.flock(lock, fcntl.LOCK_EX)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        os.close(lock)
-
-
-@contextmanager
-def _locked(folder: Path, mode: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, mode)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def write_file(folder: Path, name: str, blocks: Iterable[bytes]) -> str:
@@ -84,17 +50,26 @@ def write_file(folder: Path, name: str, blocks: Iterable[bytes]) -> str:
 
 
 def write_table(folder: Path, name: str, table: pa.Table) -> str:
+    data = _parquet(table, "zstd", [c for c in table.column_names if c not in _NOT_REPEATING])
+    if unpacked_size(table) > limits.allowance(len(data)):  # a reader would take it for a bomb
+        data = _parquet(table, "none", [])
+    return write_file(folder, name, [data])
+
+
+def _parquet(table: pa.Table, compression: str, repeating: list[str]) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(
         table,
         sink,
-        compression="zstd",
+        compression=compression,
         row_group_size=_ROW_GROUP,
-        use_dictionary=[column for column in table.column_names if column not in _NOT_REPEATING],
+        use_dictionary=repeating,
         write_statistics=[column for column in _WITH_STATISTICS if column in table.column_names],
+        write_page_index=False,
+        data_page_version="1.0",
         store_schema=False,
     )
-    return write_file(folder, name, [sink.getvalue()])
+    return pruned(sink.getvalue().to_pybytes())
 
 
 def write_shard(folder: Path, name: str, shard: Shard) -> WrittenShard:
@@ -114,11 +89,16 @@ def write_source(
     def compressed() -> Iterator[bytes]:
         nonlocal size
         compressor = zstandard.ZstdCompressor(level=3).compressobj()
+        stored = 0
         for block in blocks:
             digest.update(block)
             size += len(block)
-            yield compressor.compress(block)
+            yield (piece := compressor.compress(block))
+            stored += len(piece)
         yield compressor.flush()
+        while size > limits.allowance(stored):  # a reader would take it for a bomb
+            yield _PADDING
+            stored += len(_PADDING)
 
     checksum = write_file(folder, path, compressed())
     entry = Source(name=name, format=format_name, size=size, blake3=digest.hexdigest(), path=path)
@@ -168,25 +148,3 @@ def finish(
 def write_checksums(folder: Path, checksums: dict[str, str]) -> None:
     lines = (f"{checksum}  {name}\n".encode() for name, checksum in sorted(checksums.items()))
     write_file(folder, CHECKSUMS, lines)
-
-
-def publish(folder: Path, destination: Path) -> bool:
-    """Move a finished bundle into place. False if something is there already."""
-    for inner in [folder, *(path for path in folder.iterdir() if path.is_dir())]:
-        _sync(inner)
-    try:
-        folder.rename(destination)
-    except OSError as error:
-        if destination.exists():
-            return False
-        raise AgentrrError(f"cannot write {destination}: {error.strerror}") from None
-    _sync(destination.parent)
-    return True
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

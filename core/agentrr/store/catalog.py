@@ -12,15 +12,17 @@ import pyarrow.compute as pc
 from blake3 import blake3
 
 from agentrr.bundle.escape import escape
+from agentrr.bundle.files import Files
 from agentrr.bundle.findings import Damage
-from agentrr.bundle.manifest import Counts
+from agentrr.bundle.manifest import Counts, Manifest
 from agentrr.bundle.reader import Bundle
+from agentrr.bundle.scratch import scratch_folder
 from agentrr.errors import AgentrrError
 from agentrr.store.entries import ENTRIES, Entry, as_entries, entries_of
 from agentrr.store.folder import Store
 from agentrr.store.overlap import Overlap, find_overlap
 
-_CACHE_FILE = "catalog-1.arrow"
+_CACHE_FILE = "catalog-2.arrow"
 
 
 class Known(msgspec.Struct):
@@ -28,9 +30,12 @@ class Known(msgspec.Struct):
 
     stamp: str
     root: str
-    counts: Counts
+    counts: Counts  # of the runs that it holds
     shards: list[str]
     rereads: str | None
+    redacts: str | None = None
+    subset: bool = False
+    absent: int = 0
 
 
 class _Index(msgspec.Struct):
@@ -68,44 +73,72 @@ class Catalog:
 
 
 def open_catalog(store: Store) -> Catalog:
-    paths = [Path(os.path.abspath(p)) if p == store.path else p for p in store.bundles()]
-    folder = paths[0].parent if paths else store.path
-    cache = store.cache / _CACHE_FILE if folder == store.path else None
+    folder, cache = store.path, store.cache / _CACHE_FILE if not store.is_bundle else None
+    paths = store.bundles()
+    if store.is_bundle:
+        paths = [Path(os.path.abspath(path)) for path in paths]
+        folder = paths[0].parent
     entries, index = _read_cache(cache)
     bundles, damaged, added = {}, {}, []
     for path in paths:
-        stamp, known = _stamp(path), index.bundles.get(path.name)
+        name = os.fsencode(path.relative_to(folder)).decode("utf-8", "replace")
+        stamp, known = _stamp(path), index.bundles.get(name)
         if known is None or known.stamp != stamp:
             try:
+                if folder / name != path:
+                    raise AgentrrError("its name is not UTF-8; rename it")
                 bundle = Bundle(path)
-                added.append(entries_of(bundle))
+                rows, counts = entries_of(bundle, name)
             except (Damage, AgentrrError) as problem:
                 damaged[path] = str(problem)
                 continue
-            header = bundle.manifest.header
-            rereads = header.derived_from if header.derivation == "reread" else None
-            known = Known(
-                stamp, bundle.manifest.root, header.counts, bundle.manifest.shards, rereads
-            )
-        bundles[path.name] = known
+            added.append(rows)
+            known = _known(bundle.manifest, stamp, counts)
+        bundles[name] = known
     if bundles != index.bundles:
         kept = [name for name, known in bundles.items() if known == index.bundles.get(name)]
         entries = entries.filter(pc.is_in(entries["bundle"], pa.array(kept, pa.string())))
         entries = pa.concat_tables([entries, *added]).combine_chunks()
-        overlap = find_overlap(entries, folder, _replaced(bundles)) if len(paths) > 1 else Overlap()
-        index = _Index(bundles, overlap)
+        index = _Index(bundles, Overlap())
+        if len(bundles) > 1:
+            index.overlap = find_overlap(entries, folder, _replaced(bundles), _originals(bundles))
         _write_cache(cache, entries, index)
     return Catalog(folder, entries, bundles, index.overlap, damaged)
 
 
+def _known(manifest: Manifest, stamp: str, counts: Counts) -> Known:
+    derived = {manifest.header.derivation: manifest.header.derived_from}
+    return Known(
+        stamp,
+        manifest.root,
+        counts,
+        manifest.shards,
+        rereads=derived.get("reread"),
+        redacts=derived.get("redacted"),
+        subset=manifest.is_subset,
+        absent=manifest.absent,
+    )
+
+
 def _replaced(bundles: dict[str, Known]) -> list[str]:
-    """Bundles whose sources were read again into another."""
-    old = {known.rereads for known in bundles.values()}
-    return [name for name, known in bundles.items() if known.root in old]
+    """Bundles whose sources were read again into another, and redactions of one that is here."""
+    whole = [known for known in bundles.values() if not known.subset]
+    old = {known.rereads for known in whole if known.rereads}
+    here = old | {known.root for known in whole}
+    return [name for name, known in bundles.items() if known.root in old or known.redacts in here]
+
+
+def _originals(bundles: dict[str, Known]) -> dict[str, list[str]]:
+    return {
+        name: [other for other in bundles if bundles[other].root == known.redacts]
+        for name, known in bundles.items()
+        if known.redacts
+    }
 
 
 def _stamp(path: Path) -> str:
     """Changes whenever any file does: a change time, unlike a modification time, cannot be set."""
+    path = Files(path).zip or path
     marks, pending = [], [str(path)]
     with suppress(OSError):
         marks.append(("", path.stat().st_ctime_ns, path.stat().st_size))
@@ -134,13 +167,12 @@ def _write_cache(path: Path | None, entries: pa.Table, index: _Index) -> None:
     """A store that cannot be written to still works, only slower."""
     if path is None:
         return
-    partial = path.with_name(f"{path.name}.{os.getpid()}")
-    with suppress(OSError):
+    with suppress(OSError, AgentrrError):
         path.parent.mkdir(mode=0o700, exist_ok=True)
+        if path.parent.is_symlink():  # a store may come from a stranger too
+            return
         table = entries.replace_schema_metadata({"index": msgspec.json.encode(index)})
-        try:
-            with partial.open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-                writer.write_table(table)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with scratch_folder(path.parent) as scratch:
+            with (scratch / "new").open("wb") as file, pa.ipc.new_file(file, table.schema) as out:
+                out.write_table(table)
+            (scratch / "new").replace(path)

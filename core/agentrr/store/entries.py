@@ -1,15 +1,22 @@
 """One row for each run of a bundle: enough to find it by any of its names."""
 
+import hashlib
+import io
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 
-from agentrr.bundle import hashing
+from agentrr.bundle import hashing, limits
 from agentrr.bundle.escape import unescape
+from agentrr.bundle.files import reading
 from agentrr.bundle.findings import Damage, Finding
-from agentrr.bundle.reader import Bundle, reading, refusing_damage
+from agentrr.bundle.manifest import Counts
+from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import CHECKSUMS, MANIFEST, RUNS, TABLES, shard_file
+from agentrr.bundle.shard import COUNTED, counts_of
+from agentrr.bundle.statistics import forbidden_claims
+from agentrr.bundle.tables import TableFile, unpacked_size
 from agentrr.model import Run
 
 _COPIED = ["run_id", "name", "source", "trace_id", "session_id", "start_ns", "hash"]
@@ -29,36 +36,51 @@ class Entry(msgspec.Struct, frozen=True):
     hash: bytes
     bundle: Path
     shard: str
+    stored_as: str = ""  # the bundle's name in its catalog
 
 
-def entries_of(bundle: Bundle) -> pa.Table:
-    """Raises Damage unless the tables have their checksums and the runs are under the root."""
+def entries_of(bundle: Bundle, stored_as: str) -> tuple[pa.Table, Counts]:
+    """Raises Damage unless SQL may be let at the tables, and the runs are under the root."""
     manifest = bundle.manifest
-    with reading(CHECKSUMS), bundle.files.open(CHECKSUMS) as file:
-        lines = set(file)
-    tables = [ENTRIES.empty_table()]
+    with reading(CHECKSUMS):
+        lines = set(io.BytesIO(bundle.files.read(CHECKSUMS, limits.FREE)))
+    tables, counts, stored, unpacked = [ENTRIES.empty_table()], Counts(), 0, 0
     for shard in manifest.shards:
-        for name in (shard_file(table, shard) for table in TABLES):
-            with reading(name):
-                checksum = bundle.files.sha256(name)
-            if f"{checksum}  {name}\n".encode() not in lines:
-                raise Damage(Finding("checksum_mismatch", "it does not match its checksum", name))
-        runs = bundle.table(shard_file("runs", shard), RUNS, _COPIED)
-        for name, value in (("bundle", bundle.path.name), ("shard", shard)):
+        files = {table: _opened(bundle, table, shard, lines) for table in TABLES}
+        with reading(name := shard_file("runs", shard)):
+            runs = files["runs"].read([*_COPIED, *COUNTED])
+            stored, unpacked = stored + bundle.files.size(name), unpacked + unpacked_size(runs)
+            limits.check_expansion(unpacked, stored)  # these stay in memory together
+        counts += counts_of(runs)
+        runs = runs.select(_COPIED)
+        for name, value in (("bundle", stored_as), ("shard", shard)):
             runs = runs.append_column(name, pa.repeat(pa.scalar(value), runs.num_rows))
         tables.append(runs)
     entries = pa.concat_tables(tables).combine_chunks()
     if manifest.root_over(hashing.leaf_hashes(entries)) != manifest.root:
         raise Damage(Finding("root_mismatch", "the root does not follow from the runs", MANIFEST))
-    return entries
+    if any(entries[name].null_count for name in ("run_id", "trace_id", "hash")):
+        raise Damage(Finding("row_unexpected", "a run has no id", "runs/"))
+    return entries, counts + Counts(rejected=manifest.header.counts.rejected)
+
+
+def _opened(bundle: Bundle, table: str, shard: str, checksums: set[bytes]) -> TableFile:
+    with reading(name := shard_file(table, shard)):
+        data = bundle.files.read(name)
+        if f"{hashlib.sha256(data).hexdigest()}  {name}\n".encode() not in checksums:
+            raise Damage(Finding("checksum_mismatch", "it does not match its checksum", name))
+        file = TableFile(name, data, TABLES[table])
+    for claim in forbidden_claims(file.footer):
+        raise Damage(Finding("statistics_mismatch", claim, name))
+    return file
 
 
 def as_entries(rows: pa.Table, folder: Path) -> list[Entry]:
     entries = []
     for row in rows.select(ENTRIES.names).to_pylist():
-        bundle = folder / row.pop("bundle")
+        name = row.pop("bundle")
         texts = {key: unescape(value) for key, value in row.items() if isinstance(value, str)}
-        entries.append(Entry(**(row | texts), bundle=bundle))
+        entries.append(Entry(**(row | texts), bundle=folder / name, stored_as=name))
     return entries
 
 

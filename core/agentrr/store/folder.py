@@ -3,16 +3,19 @@
 import os
 import re
 import shutil
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentrr.bundle.files import looks_like_bundle
+from agentrr.bundle.archive import SUFFIX
+from agentrr.bundle.files import Files, bundles_in, looks_like_bundle, reading, write_zip
 from agentrr.bundle.findings import Damage
 from agentrr.bundle.reader import Bundle
+from agentrr.bundle.schema import ANY_PATH, TABLES
+from agentrr.bundle.scratch import publish, scratch_folder, taken
 from agentrr.bundle.verify import verify
-from agentrr.bundle.writer import publish, scratch_folder
 from agentrr.errors import AgentrrError
 
 _ROOT_DIGITS = 12
@@ -27,28 +30,45 @@ class Store:
     def cache(self) -> Path:
         return self.path / ".cache"
 
-    def bundles(self) -> list[Path]:
+    @property
+    def is_bundle(self) -> bool:
         """A bundle given as the store is a store of one."""
-        if looks_like_bundle(self.path):
+        return looks_like_bundle(self.path)
+
+    def bundles(self) -> list[Path]:
+        return [bundle for item in self._items() for bundle in bundles_in(item)]
+
+    def _items(self) -> list[Path]:
+        """Folders and zips."""
+        if self.is_bundle:
             return [self.path]
         try:
             names = sorted(name for name in os.listdir(self.path) if not name.startswith("."))
         except FileNotFoundError:
             return []
+        except NotADirectoryError:
+            raise AgentrrError(f"{self.path} is neither a folder nor a bundle") from None
         paths = [self.path / name for name in names]
         # By its name, a bundle is known even when most of its files are gone.
-        return [p for p in paths if _STORED_NAME.fullmatch(p.name) or looks_like_bundle(p)]
+        return [
+            path
+            for path in paths
+            if _STORED_NAME.fullmatch(path.name) or looks_like_bundle(path) or _is_broken_zip(path)
+        ]
 
     def matching(self, reference: str) -> list[Path]:
-        """The bundles that a path, a folder name, a name or the start of a root stands for."""
+        """The bundles that a path, a name or the start of a root stands for. A zip counts once."""
         path = Path(reference)
-        if looks_like_bundle(path):
+        if looks_like_bundle(path) or _is_broken_zip(path):
             return [path]
-        bundles = self.bundles()
-        named = [bundle for bundle in bundles if reference in (bundle.name, _name_of(bundle))]
-        if named or not re.fullmatch(r"[0-9a-f]{6,64}", reference):
+        named = [item for item in self._items() if reference in (item.name, name_of(item))]
+        if named:
             return named
-        return [bundle for bundle in bundles if (_root_of(bundle) or "").startswith(reference)]
+        if "/" in reference:
+            return [bundle for bundle in self.bundles() if bundle == self.path / reference]
+        if not re.fullmatch(r"[0-9a-f]{6,64}", reference):
+            return []
+        return [b for b in self.bundles() if (_root_of(b) or "").startswith(reference)]
 
     def find(self, reference: str) -> Path:
         found = self.matching(reference)
@@ -63,17 +83,19 @@ class Store:
         return found[0]
 
     def create(self) -> None:
-        if looks_like_bundle(self.path):
+        if self.is_bundle:
             raise AgentrrError(f"{self.path} is a bundle, so it cannot take another; use --store")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.mkdir(mode=0o700, exist_ok=True)
-        if not any(self.path.iterdir()):
+        # Harmless to do twice, and done again after a crash: another ingest may be at it too.
+        ignore = self.path / ".gitignore"
+        if set(os.listdir(self.path)) <= {ignore.name}:
             self.path.chmod(0o700)
-            (self.path / ".gitignore").write_text("*\n")
+            if not os.path.lexists(ignore) or not ignore.lstat().st_size:
+                ignore.write_text("*\n")
 
     def place_for(self, root: str, name: str | None) -> Path:
-        stem = re.sub(r"[^A-Za-z0-9._-]+", "_", name or "").strip("._-")[:60] or "bundle"
-        return self.path / f"{stem}-{root[:_ROOT_DIGITS]}"
+        return self.path / stored_name(root, name)
 
     def forget(self) -> None:
         """Drop the cache, which repeats names and ids from the bundles."""
@@ -81,14 +103,56 @@ class Store:
 
     def remove(self, bundle: Path) -> None:
         """The bundle vanishes at once, even if the deleting is interrupted."""
-        with scratch_folder(bundle.absolute().parent) as scratch:
+        self.check_removable(bundle)
+        bundle = bundle.resolve()
+        self.forget()
+        with scratch_folder(bundle.parent) as scratch:
             bundle.rename(scratch / "removed")
         self.forget()
 
+    def check_removable(self, bundle: Path) -> None:
+        """A name or a few familiar files do not make a folder a bundle."""
+        files = Files(bundle)
+        if bundle.is_symlink():
+            raise AgentrrError(f"{bundle} is a link; name the bundle itself, {bundle.resolve()}")
+        if files.zip not in (None, bundle):
+            raise AgentrrError(f"{bundle} is part of {files.zip}, which is deleted only as a whole")
+        is_stored = bundle.absolute().parent == self.path.absolute()
+        root = _root_of(bundle)
+        if is_stored and root and bundle.name.endswith(root[:_ROOT_DIGITS]):
+            return
+        try:
+            with reading(None):
+                names = [name for part in bundles_in(bundle) for name in Files(part).names()]
+        except Damage:
+            if looks_like_bundle(bundle):
+                return
+            names = [bundle.name]
+        for name in names:
+            if not ANY_PATH.fullmatch(name):
+                raise AgentrrError(
+                    f"{bundle} may not be a bundle, since no bundle has a file {name}; "
+                    "nothing was deleted, so look at it and delete it yourself"
+                )
+        if root is None and not is_stored and files.zip is None and len(names) < len(TABLES):
+            raise AgentrrError(
+                f"{bundle} has too little of a bundle to be sure; nothing was deleted"
+            )
 
-def _name_of(bundle: Path) -> str:
-    stored = _STORED_NAME.fullmatch(bundle.name)
-    return stored[1] if stored else bundle.name
+
+def stored_name(root: str, name: str | None) -> str:
+    stem = re.sub(r"[^A-Za-z0-9._-]+", "_", name or "").strip("._-")[:60] or "bundle"
+    return f"{stem}-{root[:_ROOT_DIGITS]}"
+
+
+def name_of(bundle: Path) -> str:
+    name = bundle.name.removesuffix(SUFFIX)
+    stored = _STORED_NAME.fullmatch(name)
+    return stored[1] if stored else name
+
+
+def _is_broken_zip(path: Path) -> bool:
+    return path.suffix == SUFFIX and os.path.isfile(path) and not zipfile.is_zipfile(path)
 
 
 def _root_of(bundle: Path) -> str | None:
@@ -113,12 +177,18 @@ class Stage:
         """The bundle's path, and whether it is new."""
         target = self.destination
         path = target.place_for(root, name) if isinstance(target, Store) else target
-        if publish(self.folder, path):
+        finished = self.folder
+        if path.suffix.lower() == SUFFIX:
+            write_zip(finished := self.scratch / "bundle.zip", {"": self.folder})
+        if publish(finished, path):
             return path, True
         if _root_of(path) != root and not isinstance(target, Store):
-            raise AgentrrError(f"{path} exists, and is never overwritten; choose another path")
-        if not verify(path, root).ok:
+            raise taken(path)
+        verdict = verify(path, root)
+        if not verdict.ok:
             raise AgentrrError(f"{path} exists and is damaged; see `agentrr verify`, then `rm` it")
+        if verdict.subset:
+            raise taken(path)
         return path, False
 
 

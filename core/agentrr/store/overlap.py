@@ -1,7 +1,7 @@
 """One run may be in several bundles. Decide which copy answers queries."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import permutations
 from pathlib import Path
 
@@ -23,16 +23,28 @@ class Overlap(msgspec.Struct):
     conflicts: list[str] = []  # trace ids with exports that disagree
 
 
-def find_overlap(entries: pa.Table, folder: Path, replaced: Collection[str]) -> Overlap:
+def find_overlap(
+    entries: pa.Table,
+    folder: Path,
+    replaced: Collection[str],
+    originals: Mapping[str, Collection[str]],
+) -> Overlap:
+    """`originals` has, for each redacted bundle, the bundles with the root that it came from."""
     overlap = Overlap()
     live = entries.filter(pc.invert(pc.is_in(entries["bundle"], pa.array(replaced, pa.string()))))
     counts = live.group_by("trace_id").aggregate([("bundle", "count_distinct")])
     shared = counts.filter(pc.greater(counts["bundle_count_distinct"], 1))["trace_id"]
     rows = live.filter(pc.is_in(live["trace_id"], shared.combine_chunks()))
     distinct: dict[str, Entry] = {}
-    for entry in sorted(as_entries(rows, folder), key=lambda e: (e.name is None, e.bundle)):
-        if distinct.setdefault(entry.run_id, entry) is not entry:
-            overlap.hidden.setdefault(entry.bundle.name, []).append(entry.run_id)
+    found = sorted(as_entries(rows, folder), key=lambda e: (e.name is None, e.bundle))
+    places = {(e.stored_as, e.trace_id, e.start_ns): e.run_id for e in found}
+    for entry in found:
+        for bundle in originals.get(entry.stored_as, ()):
+            original = places.get((bundle, entry.trace_id, entry.start_ns))
+            if original not in (None, entry.run_id):
+                overlap.fuller[entry.run_id] = str(original)
+        if entry.run_id in overlap.fuller or distinct.setdefault(entry.run_id, entry) is not entry:
+            overlap.hidden.setdefault(entry.stored_as, []).append(entry.run_id)
     exports = Counter(entry.trace_id for entry in distinct.values())
     rivals = [e for e in distinct.values() if exports[e.trace_id] > 1 and is_global_id(e.trace_id)]
     try:
@@ -48,7 +60,7 @@ def find_overlap(entries: pa.Table, folder: Path, replaced: Collection[str]) -> 
             free = part.run_id not in overlap.fuller and whole.run_id not in overlap.fuller
             if free and _contains(whole, part):
                 overlap.fuller[part.run_id] = whole.run_id
-                overlap.hidden.setdefault(distinct[part.run_id].bundle.name, []).append(part.run_id)
+                overlap.hidden.setdefault(distinct[part.run_id].stored_as, []).append(part.run_id)
         if sum(run.run_id not in overlap.fuller for run in versions) > 1:
             overlap.conflicts.append(trace_id)
     return overlap

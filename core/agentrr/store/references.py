@@ -48,7 +48,8 @@ class Finder:
     def entries(self, reference: str) -> list[Entry] | None:
         """One run's entry, or a session's in time order. None for the path of an export."""
         path = Path(reference)
-        is_path = os.path.exists(reference) and (not path.is_dir() or looks_like_bundle(path))
+        is_path = bool(reference) and looks_like_bundle(path)
+        is_path |= os.path.exists(reference) and not path.is_dir()
         found = [] if is_path and "/" in reference else matches(self.catalog, reference)
         if found and is_path:
             raise AgentrrError(
@@ -125,7 +126,8 @@ def matches(catalog: Catalog, reference: str) -> list[Entry]:
         found = [e for e in catalog.starting("run_id", prefix) if "-" not in e.run_id]
         found += catalog.starting("trace_id", prefix) + catalog.starting("trace_id", reference)
     replaced = set(catalog.replaced)
-    found = [entry for entry in found if entry.bundle.name not in replaced] or found
+    found = [entry for entry in found if entry.stored_as not in replaced] or found
+    found.sort(key=lambda entry: catalog.bundles[entry.stored_as].subset)  # a whole one has more
     distinct = {entry.run_id: entry for entry in reversed(found)}
     fuller = catalog.overlap.fuller
     current = [entry for entry in distinct.values() if fuller.get(entry.run_id) not in distinct]
@@ -150,10 +152,12 @@ def _opened(bundle: Path) -> Catalog:
 def _settle(reference: str, found: list[Entry], is_session: bool = False) -> list[Entry]:
     if len(found) == 1 or (found and is_session):
         return found
+    if not found:
+        raise AgentrrError(f"{reference} holds no run")
     lines = [f"{reference} could be any of {len(found):,} runs; name one by its id:"]
     for entry in found[:_LISTED]:
         when = "" if entry.start_ns is None else format_time(entry.start_ns)[:19]
-        about = filter(None, [entry.name, when, f"from {entry.source}", f"in {entry.bundle.name}"])
+        about = filter(None, [entry.name, when, f"from {entry.source}", f"in {entry.stored_as}"])
         lines.append(f"  {short_id(entry.run_id)}  {'  '.join(about)}")
     if len(found) > _LISTED:
         lines.append("  ... `agentrr ls` lists them all")

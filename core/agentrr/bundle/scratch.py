@@ -1,0 +1,118 @@
+"""Work out of sight, then appear all at once. What a crash leaves is cleared by the next writer."""
+
+import errno
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from agentrr.errors import AgentrrError
+
+_PREFIX = ".agentrr-partial-"
+_LOCK = ".lock"  # a file, since a lock on a folder does not reach other machines over NFS
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A private folder beside the destination. A lock tells live ones from a crash's leftovers."""
+    parent.mkdir(parents=True, exist_ok=True)
+    clear_leftovers(parent)
+    lock = None
+    while lock is None:  # another process may take it for a leftover before it is locked
+        try:
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        except OSError as error:
+            raise AgentrrError(f"cannot write in {parent}: {error.strerror}") from None
+        with suppress(FileNotFoundError):
+            lock = _lock(folder / _LOCK, os.O_CREAT, fcntl.LOCK_EX)
+    try:
+        yield folder
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise AgentrrError(
+            f"cannot write in {parent}: {error.strerror}; no partial file was left behind"
+        ) from None
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(lock)
+
+
+def clear_leftovers(parent: Path) -> None:
+    for leftover in parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            if leftover.is_symlink():
+                continue
+            lock = _lock(leftover / _LOCK, os.O_CREAT, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if lock is not None:
+                shutil.rmtree(leftover, ignore_errors=True)
+                os.close(lock)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold a file that is changed by replacing it."""
+    lock = None
+    while lock is None:
+        lock = _lock(path, 0, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        os.close(lock)
+
+
+def _lock(path: Path, flags: int, mode: int) -> int | None:
+    """A locked descriptor, or None if the file was replaced in the meantime."""
+    descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | flags, 0o600)
+    try:
+        fcntl.flock(descriptor, mode)
+        if os.path.samestat(os.fstat(descriptor), path.lstat()):
+            return descriptor
+    except BaseException:
+        os.close(descriptor)
+        raise
+    os.close(descriptor)
+    return None
+
+
+def publish(finished: Path, destination: Path) -> bool:
+    """Move a finished folder or file into place. False if something is there already."""
+    for inner, _, _ in os.walk(finished):
+        sync(Path(inner))
+    try:
+        if finished.is_dir():
+            finished.rename(destination)
+        else:
+            sync(finished)
+            _link(finished, destination)
+    except OSError as error:
+        if os.path.lexists(destination):
+            return False
+        raise AgentrrError(f"cannot write {destination}: {error.strerror}") from None
+    sync(destination.parent)
+    return True
+
+
+def taken(path: Path) -> AgentrrError:
+    return AgentrrError(f"{path} exists, and is never overwritten; choose another path")
+
+
+def _link(file: Path, destination: Path) -> None:
+    """Unlike a rename, a link never overwrites. Some file systems have none."""
+    try:
+        os.link(file, destination)
+    except OSError:
+        if os.path.lexists(destination):
+            raise
+        file.rename(destination)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
