@@ -10,7 +10,7 @@ from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersO
 def command(
     paths: Annotated[
         list[str],
-        typer.Argument(metavar="PATH...", help="Files, folders, a bundle, or - for stdin."),
+        typer.Argument(metavar="PATH...", help="Files, folders, zips, a bundle, or - for stdin."),
     ],
     output: Annotated[
         Path | None,
@@ -22,20 +22,44 @@ def command(
     format_name: Annotated[
         str | None, typer.Option("--format", metavar="NAME", help="Do not detect the format.")
     ] = None,
+    map_file: Annotated[
+        Path | None,
+        typer.Option("--map", metavar="FILE", help="Say which keys of a log mean what, in TOML."),
+    ] = None,
+    run_by: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="Join traces by an attribute, `session` or `file`."),
+    ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Write nothing if any record is unreadable.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be read from where; keep nothing.")
     ] = False,
     workers: WorkersOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
     """Read traces and logs into one bundle."""
-    from agentrr.ingest.job import ingest
-    from agentrr.ingest.pipeline import Options
-    from agentrr.store.folder import Store
-    from agentrr_cli.render.ingested import print_report, warn_about
+    from msgspec.structs import asdict
 
-    settings = Options(format=format_name, name=name, strict=strict, workers=workers)
+    from agentrr.ingest.job import ingest, rehearse
+    from agentrr.ingest.pipeline import Options
+    from agentrr.ingest.plain import read_text
+    from agentrr.store.folder import Store
+    from agentrr_cli.render.ingested import print_rehearsal, print_report, warn_about
+
+    mapping = read_text(map_file) if map_file else None
+    settings = Options(format_name, name, strict, workers, mapping=mapping, run_by=run_by)
+    if dry_run:
+        with terminal.progress() as progress:
+            report = rehearse(paths, options.readers(), settings, progress)
+        warn_about(report)
+        if as_json:
+            terminal.emit_json(asdict(report) | {"bundle": None})
+        else:
+            print_rehearsal(report)
+        return
     with terminal.progress() as progress:
         report = ingest(paths, options.readers(), output or Store(store), settings, progress)
     warn_about(report)

@@ -4,10 +4,11 @@ from collections import Counter
 
 from agentrr import gaps
 from agentrr.ingest.report import Report
+from agentrr.model import short_id
 from agentrr_cli import terminal
 from agentrr_cli.terminal import Styled, field, plural
 
-_SHOWN = 5
+_SHOWN, _FILES = 5, 20
 
 
 def warn_about(report: Report) -> None:
@@ -18,6 +19,8 @@ def warn_about(report: Report) -> None:
             f"{plural(report.rejected, 'record')} could not be read; "
             "the bundle keeps the bytes, and rejects.parquet lists each place"
         )
+    if report.ungrouped:
+        terminal.warn(f"--run-by: {plural(report.ungrouped, 'trace')} without it stayed apart")
     for found in report.credentials:
         terminal.warn(
             f"{found.path}:{found.line}: {found.kind} ({plural(found.count, 'time')}); "
@@ -26,6 +29,31 @@ def warn_about(report: Report) -> None:
 
 
 def print_report(report: Report, references: list[str]) -> None:
+    _print_summary(report, references)
+    field("Bundle", report.bundle, "" if report.created else " (there already; nothing changed)")
+    field("Root", report.root)
+
+
+def print_rehearsal(report: Report) -> None:
+    explained = [source for source in report.sources if source.columns is not None]
+    for at, source in enumerate(explained):
+        field("File", f"{source.path}: ", Styled(source.format, "bold"))
+        if at and source.columns == explained[at - 1].columns:
+            terminal.say(Styled("  as above", "dim"))
+            continue
+        names = [f"{filled.kind}.{filled.column}" for filled in source.columns or ()]
+        column = max(map(len, names), default=0) + 3
+        for name, filled in zip(names, source.columns or (), strict=True):
+            origin = ", ".join(filled.fields) or Styled("(computed, or not traced)", "dim")
+            terminal.wrap(origin, lead=terminal.pad(f"  {name}", column) + "← ")
+    if more := len(report.sources) - len(explained):
+        field("", f"and {more:,} more; --json lists all")
+    terminal.say()
+    _print_summary(report, [run.name or short_id(run.id) for run in report.first_runs])
+    field("Bundle", "none; this was a dry run")
+
+
+def _print_summary(report: Report, references: list[str]) -> None:
     formats = Counter(source.format for source in report.sources)
     files = ", ".join(plural(count, f"{name} file") for name, count in formats.items())
     counts = [
@@ -37,16 +65,17 @@ def print_report(report: Report, references: list[str]) -> None:
     field("Read", f"{files}: {', '.join(counts)}")
     more = report.runs - len(references[:_SHOWN])
     field("Runs", ", ".join(references[:_SHOWN]), f" and {more:,} more" if more else "")
+    notes = list(dict.fromkeys(note for source in report.sources for note in source.notes))
+    for at, note in enumerate(notes[:_FILES]):
+        field("" if at else "Assumed", note)
     if report.rejected:
         field("Unreadable", Styled(plural(report.rejected, "record"), "yellow"))
-    for at, skipped in enumerate(report.skipped[:20]):
+    for at, skipped in enumerate(report.skipped[:_FILES]):
         field("" if at else "Skipped", f"{skipped.path}: {skipped.reason}")
-    if len(report.skipped) > 20:
-        field("", f"and {len(report.skipped) - 20:,} more; --json lists all")
+    if len(report.skipped) > _FILES:
+        field("", f"and {len(report.skipped) - _FILES:,} more; --json lists all")
     lacking = [f"{gaps.describe(gap)} ({plural(runs, 'run')})" for gap, runs in report.gaps.items()]
     field("Gaps", Styled("; ".join(lacking), "yellow") if lacking else "none found")
     if report.credentials:
         kinds = sorted({found.kind for found in report.credentials})
         field("Credentials", Styled(", ".join(kinds), "red"))
-    field("Bundle", report.bundle, "" if report.created else " (there already; nothing changed)")
-    field("Root", report.root)

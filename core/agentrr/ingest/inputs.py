@@ -6,15 +6,21 @@ import shutil
 import stat
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentrr.bundle.files import looks_like_bundle
 from agentrr.errors import AgentrrError
+from agentrr.ingest.archives import is_archive, unpack
 
 STDIN = "-"
 _SUFFIXES = re.compile(
     r"(?<=.)(\.(gz|zstd?|jsonl?|ndjson|otlp|logs?|txt|pb|binpb|console|csv|tsv|parquet|har|ya?ml))+$",
+    re.IGNORECASE,
+)
+# Documentation and programs quote traces, and would be taken for them.
+_NOT_TRACES = re.compile(
+    r"\.(md|rst|html?|pdf|png|jpe?g|gif|svg|pyc?|ipynb|[cm]?[jt]sx?|go|rs|java|rb|sh|sql|toml)$",
     re.IGNORECASE,
 )
 
@@ -27,6 +33,7 @@ class Input:
     size: int  # fixed here, since a live log goes on growing
     named: bool  # given by name, not found in a folder
     run_name: str | None  # for its run, if it holds just one
+    fault: str | None = None  # why it is not even opened
 
     def blocks(self, size: int = 2**20) -> Iterator[bytes]:
         with self.path.open("rb") as file:
@@ -58,7 +65,39 @@ def gather(paths: Sequence[str], scratch: Path) -> list[Input]:
                 found.setdefault(os.path.realpath(item.path), item)
         except OSError as error:
             raise AgentrrError(f"{error.filename or given}: {error.strerror}") from None
-    return sorted(found.values(), key=lambda item: (item.name, item.size, item.path))
+    items = [
+        inner
+        for number, item in enumerate(found.values())
+        for inner in _opened(item, scratch / f"archive-{number}")
+    ]
+    return sorted(items, key=lambda item: (item.name, item.size, item.path))
+
+
+def _opened(item: Input, folder: Path) -> list[Input]:
+    """An archive's members, or the file itself."""
+    try:
+        if item.fault or not is_archive(item.path, item.name):
+            return [item]
+        members = unpack(item.path, item.name, folder)
+    except AgentrrError as error:
+        return [replace(item, fault=str(error))]
+    except OSError as error:
+        return [replace(item, fault=error.strerror or "cannot be read")]
+    found = []
+    for member in members:
+        inner = _found(member.path, f"{item.name}/{member.name}", f"{item.shown}/{member.name}")
+        is_nested = not member.fault and is_archive(member.path, member.name)
+        fault = "an archive inside an archive is not opened" if is_nested else member.fault
+        found.append(replace(inner, fault=fault or inner.fault))
+    return found or [replace(item, fault="the archive holds no files")]
+
+
+def _found(path: Path, name: str, shown: str) -> Input:
+    """A file that the user did not name, and that need not be a trace."""
+    item = file_input(path, name, shown, named=False)
+    if looks_like_bundle(path):
+        return replace(item, fault="a bundle, which is read again only on its own")
+    return replace(item, fault="not a trace, by its name") if _NOT_TRACES.search(name) else item
 
 
 def _expand(given: str, spool: Path) -> Iterator[Input]:
@@ -73,7 +112,7 @@ def _expand(given: str, spool: Path) -> Iterator[Input]:
             raise AgentrrError(f"{given}: the folder holds no files")
         for file in files:
             name = (path.resolve().name / file.relative_to(path)).as_posix()
-            yield file_input(file, name, str(file), named=False)
+            yield _found(file, name, str(file))
     elif stat.S_ISREG(path.stat().st_mode):
         yield file_input(path, path.name, given)
     else:  # a pipe, as from <(command), can be read only once

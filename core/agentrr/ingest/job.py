@@ -1,7 +1,7 @@
 """One call of `ingest`, from the user's paths to a published bundle."""
 
+import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from agentrr.bundle.files import looks_like_bundle
@@ -24,14 +24,33 @@ def ingest(
     progress: Progress = no_progress,
 ) -> Report:
     with staging(destination) as stage:
-        if any(looks_like_bundle(Path(path)) for path in paths):
-            inputs, options = _stored_sources(paths, stage.scratch, options)
-        else:
-            inputs = gather(paths, stage.scratch)
+        inputs, options = _inputs(paths, stage.scratch, options)
         report = write_bundle(inputs, readers, options, stage.folder, stage.scratch, progress)
         path, report.created = stage.publish(report.root, options.name or inputs[0].run_name)
     report.bundle = str(path)
     return report
+
+
+def rehearse(
+    paths: Sequence[str],
+    readers: Sequence[Reader],
+    options: Options,
+    progress: Progress = no_progress,
+) -> Report:
+    """All of an ingest but keeping its bundle, and with the source field of each column."""
+    with tempfile.TemporaryDirectory(prefix="agentrr-") as name:
+        scratch, folder = Path(name), Path(name, "bundle")
+        folder.mkdir()
+        inputs, options = _inputs(paths, scratch, options)
+        report = write_bundle(inputs, readers, options, folder, scratch, progress, explain=True)
+    report.created = False
+    return report
+
+
+def _inputs(paths: Sequence[str], scratch: Path, options: Options) -> tuple[list[Input], Options]:
+    if any(looks_like_bundle(Path(path)) for path in paths):
+        return _stored_sources(paths, scratch, options)
+    return gather(paths, scratch), options
 
 
 def _stored_sources(
@@ -54,10 +73,4 @@ def _stored_sources(
             with copy.open("wb") as file:
                 file.writelines(bundle.source_blocks(source))
             inputs.append(file_input(copy, source.name, source.name, named=False))
-    before = bundle.manifest.header.options
-    return inputs, replace(
-        options,
-        format=options.format or before.get("format"),
-        name=options.name or before.get("name"),
-        reread_of=bundle.manifest.root,
-    )
+    return inputs, options.after(bundle.manifest.header.options, bundle.manifest.root)

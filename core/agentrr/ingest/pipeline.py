@@ -1,9 +1,8 @@
 """Run an ingest. Memory is bounded by the size of a bucket, whatever the size of the input."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,31 +15,22 @@ from agentrr.bundle.manifest import Source
 from agentrr.bundle.writer import finish, write_source
 from agentrr.errors import AgentrrError
 from agentrr.ingest import report
-from agentrr.ingest.build import LISTED, Built, Plan, build
+from agentrr.ingest.build import LISTED, Built, Plan, Regrouped, build, regroup
 from agentrr.ingest.inputs import Input
+from agentrr.ingest.lineage import trace_fields
+from agentrr.ingest.options import Options
 from agentrr.ingest.places import lines_at, rejects_table
 from agentrr.ingest.plain import is_compressed
 from agentrr.ingest.reader import Reader
+from agentrr.ingest.regroup import SESSION, Grouping
+from agentrr.ingest.sources import survey_all
 from agentrr.ingest.split import Piece, RunKey, Segment, Split, split
-from agentrr.ingest.survey import Surveyed, Unread, ranges, survey
+from agentrr.ingest.survey import Surveyed, ranges
 from agentrr.workers import Progress, executor_for, no_progress, run_all
 
-BUCKET_SIZE = 32 * 2**20
+__all__ = ["Options", "write_bundle"]
+
 _USUAL_COMPRESSION = 10
-
-
-@dataclass(frozen=True)
-class Options:
-    format: str | None = None
-    name: str | None = None
-    strict: bool = False
-    workers: int | None = None
-    bucket_size: int = BUCKET_SIZE
-    reread_of: str | None = None  # the root of the bundle that the inputs came from
-
-    def shaping(self) -> dict[str, str]:
-        """The options that shape the result, which the header keeps."""
-        return {key: value for key in ("format", "name") if (value := getattr(self, key))}
 
 
 def write_bundle(
@@ -50,28 +40,28 @@ def write_bundle(
     folder: Path,
     scratch: Path,
     progress: Progress = no_progress,
+    explain: bool = False,
 ) -> report.Report:
     """Read `inputs` into a bundle at `folder`, for the caller to publish."""
     size = sum(item.size * (_USUAL_COMPRESSION if _compressed(item) else 1) for item in inputs)
     with executor_for(size, options.workers) as executor:
-        sources, skipped = _survey_all(executor, inputs, readers, options, scratch, progress)
+        sources, skipped = survey_all(executor, inputs, readers, options, scratch, progress)
         kept, splits = _split_all(executor, sources, options, folder, scratch, progress)
         plan = Plan(
             folder,
             [source.reader for source in sources],
             [source.input.name for source in sources],
             _run_names(sources, splits, options.name),
+            Grouping.of(options.run_by, [s.input for s in sources]) if options.run_by else None,
         )
-        buckets: dict[int, list[Segment]] = defaultdict(list)
-        for result in splits:
-            for bucket, segments in result.segments.items():
-                buckets[bucket] += segments
+        moved = _regroup_all(executor, plan, splits, scratch, progress)
         tasks: list[Callable[[], Built]] = [
-            partial(build, plan, *b) for b in sorted(buckets.items())
+            partial(build, plan, *bucket) for bucket in _by_bucket(moved or splits)
         ]
         built = run_all(executor, tasks, "Building", progress)
 
     placed = [reject for part in splits for reject in part.rejects]
+    placed += [reject for part in moved for reject in part.rejects]
     placed += [reject for part in built for reject in part.rejects]
     placed += [(n, s.plain.size, 0, s.plain.fault) for n, s in enumerate(sources) if s.plain.fault]
     rejects = rejects_table(placed, sources)
@@ -92,13 +82,25 @@ def write_bundle(
     return report.Report(
         root=manifest.root,
         **msgspec.structs.asdict(manifest.header.counts),
-        sources=[report.SourceRead(s.input.shown, s.reader.name, s.input.size) for s in sources],
-        skipped=[report.Skipped(item.input.shown, item.reason) for item in skipped],
+        sources=list(_sources_read(sources, explain)),
+        skipped=[report.Skipped(item.input.shown, item.summary) for item in skipped],
         first_rejected=_described(rejects.slice(0, LISTED), sources),
         first_runs=[report.NewRun(r.run_id, r.name, r.trace_id) for r in listed[:LISTED]],
         gaps=dict(sorted(sum((part.gaps for part in built), Counter[str]()).items())),
         credentials=list(_credentials(sources, splits)),
+        ungrouped=sum(part.loose for part in moved),
     )
+
+
+def _sources_read(sources: Sequence[Surveyed], explain: bool) -> Iterator[report.SourceRead]:
+    formats = set()
+    for number, source in enumerate(sources):
+        name = source.reader.name
+        read = report.SourceRead(source.input.shown, name, source.input.size, source.fit.notes)
+        if explain and (number < LISTED or name not in formats):
+            formats.add(name)
+            read.columns = trace_fields(source)
+        yield read
 
 
 def _compressed(item: Input) -> bool:
@@ -108,30 +110,30 @@ def _compressed(item: Input) -> bool:
         return False  # the survey names the cause
 
 
-def _survey_all(
-    executor: Executor,
-    inputs: Sequence[Input],
-    readers: Sequence[Reader],
-    options: Options,
-    scratch: Path,
-    progress: Progress,
-) -> tuple[list[Surveyed], list[Unread]]:
-    forced = next((reader for reader in readers if reader.name == options.format), None)
-    if options.format and forced is None:
-        names = ", ".join(reader.name for reader in readers)
-        raise AgentrrError(f"--format {options.format} is not known; the formats are {names}")
-    tasks: list[Callable[[], Surveyed | Unread]] = [
-        partial(survey, item, scratch / f"plain-{number}", readers, forced)
-        for number, item in enumerate(inputs)
+def _by_bucket(parts: Iterable[Split | Regrouped]) -> list[tuple[int, list[Segment]]]:
+    buckets: dict[int, list[Segment]] = defaultdict(list)
+    for part in parts:
+        for bucket, segments in part.segments.items():
+            buckets[bucket] += segments
+    return sorted(buckets.items())
+
+
+def _regroup_all(
+    executor: Executor, plan: Plan, splits: Sequence[Split], scratch: Path, progress: Progress
+) -> list[Regrouped]:
+    if plan.grouping is None:
+        return []
+    buckets = _by_bucket(splits)
+    tasks: list[Callable[[], Regrouped]] = [
+        partial(regroup, plan, segments, len(buckets), scratch / f"regrouped-{number}")
+        for number, segments in buckets
     ]
-    results = run_all(executor, tasks, "Opening", progress)
-    sources = [result for result in results if isinstance(result, Surveyed)]
-    unread = [result for result in results if isinstance(result, Unread)]
-    if fatal := [item for item in unread if item.input.named or not sources]:
-        raise AgentrrError(
-            "\n".join(f"{item.input.shown}: {item.reason}" for item in fatal[:LISTED])
-        )
-    return sources, unread
+    moved = run_all(executor, tasks, "Grouping", progress)
+    if 0 < sum(part.runs for part in moved) == sum(part.loose for part in moved):
+        by = plan.grouping.by
+        what = "a session id" if by == SESSION else f"the attribute {by}"
+        raise AgentrrError(f"--run-by {by}: no trace has {what}; --run-by file needs none")
+    return moved
 
 
 def _keep(folder: Path, number: int, source: Surveyed) -> tuple[Source, str]:
@@ -181,7 +183,7 @@ def _run_names(
     if given and len(every) == 1:
         return {every.pop(): given}
     names: dict[RunKey, str] = {}
-    for number, source in enumerate(sources):
+    for number, source in sorted(enumerate(sources), key=lambda item: item[1].fit.is_annex):
         if len(keys[number]) == 1 and source.input.run_name:
             names.setdefault(keys[number].pop(), source.input.run_name)
     return names

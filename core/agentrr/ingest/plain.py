@@ -11,6 +11,8 @@ from typing import Any
 
 import zstandard
 
+from agentrr.errors import AgentrrError
+from agentrr.ingest.archives import expansion_limit
 from agentrr.ingest.inputs import Input
 
 _DECOMPRESSORS: dict[bytes, tuple[str, Callable[[], Any]]] = {
@@ -40,13 +42,13 @@ def is_compressed(item: Input) -> bool:
 def plain_form(item: Input, copy: Path) -> Plain:
     """The input itself where it is plain already, and otherwise a copy at `copy`."""
     # Small blocks bound what one of them can expand to.
-    blocks: Iterable[bytes] = item.blocks(2**14)
+    blocks: Iterable[bytes] = item.blocks(2**12)
     first = next(item.blocks(64), b"")
     compression = next((v for magic, v in _DECOMPRESSORS.items() if first.startswith(magic)), None)
     if compression is None and _wide_encoding(first) is None:
         return Plain(item.path, item.size)
     if compression is not None:
-        blocks = _decompressed(blocks, *compression)
+        blocks = _decompressed(blocks, *compression, expansion_limit(item.size))
     with copy.open("wb") as file:
         try:
             file.writelines(_narrowed(iter(blocks)))
@@ -55,7 +57,9 @@ def plain_form(item: Input, copy: Path) -> Plain:
         return Plain(copy, file.tell())
 
 
-def _decompressed(blocks: Iterable[bytes], name: str, start: Callable[[], Any]) -> Iterator[bytes]:
+def _decompressed(
+    blocks: Iterable[bytes], name: str, start: Callable[[], Any], left: int
+) -> Iterator[bytes]:
     stream = start()
     try:
         for block in blocks:
@@ -65,6 +69,11 @@ def _decompressed(blocks: Iterable[bytes], name: str, start: Callable[[], Any]) 
                         break
                     stream = start()
                 if data := stream.decompress(block):
+                    if (left := left - len(data)) < 0:
+                        raise AgentrrError(
+                            f"the {name} stream grows beyond all proportion; "
+                            "if you trust it, decompress it yourself"
+                        )
                     yield data
                 block = stream.unused_data if stream.eof else b""
     except (zlib.error, zstandard.ZstdError) as error:
@@ -97,3 +106,12 @@ def _narrowed(blocks: Iterator[bytes]) -> Iterator[bytes]:
         yield decoder.decode(b"", final=True).encode("utf-8", "surrogatepass")
     except UnicodeError:
         raise _Broken(f"the {encoding.upper()} text is damaged or ends early") from None
+
+
+def read_text(path: Path) -> str:
+    """A small file that someone typed, in whichever encoding the editor chose."""
+    try:
+        text = b"".join(_narrowed(iter([path.read_bytes()]))).decode("utf-8-sig")
+    except (_Broken, UnicodeError):
+        raise AgentrrError(f"{path} is not UTF-8 or UTF-16 text") from None
+    return text.replace("\r\n", "\n")

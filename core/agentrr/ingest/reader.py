@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from mmap import mmap
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import msgspec
 
@@ -68,3 +68,28 @@ class Reader(Protocol):
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         """Turn one trace's records, in file order, into drafts. Refuse those that make no sense."""
+
+
+class Fit(msgspec.Struct, frozen=True):
+    """How one file will be read."""
+
+    reader: Reader
+    notes: tuple[str, ...] = ()  # what was assumed, for the user to check
+    ties: frozenset[str] = frozenset()  # files that share one of these ids are built as one trace
+    is_annex: bool = False  # it only adds to another file's run, which should name the run
+
+
+@runtime_checkable
+class Fitting(Protocol):
+    """A reader that looks at a file before it is split."""
+
+    def fit(self, head: bytes) -> Fit:
+        """Raises AgentrrError to decline the file. Lines after the first give advice."""
+
+
+@runtime_checkable
+class Mappable(Protocol):
+    """A reader that `--map` can instruct."""
+
+    def with_mapping(self, text: str) -> Reader:
+        """Raises AgentrrError for a mapping that makes no sense."""

@@ -3,10 +3,18 @@
 import msgspec
 
 
+class Filled(msgspec.Struct):
+    kind: str  # of span, or "run"
+    column: str
+    fields: list[str]  # none if the value is computed, or its field could not be established
+
+
 class SourceRead(msgspec.Struct):
     path: str
     format: str
     size: int
+    notes: tuple[str, ...] = ()  # what its reader assumed
+    columns: list[Filled] | None = None  # in a dry run, for the first files, and one of each format
 
 
 class Skipped(msgspec.Struct):
@@ -51,3 +59,4 @@ class Report(msgspec.Struct, kw_only=True):
     first_runs: list[NewRun]
     gaps: dict[str, int]
     credentials: list[Credential]
+    ungrouped: int = 0  # runs that `--run-by` left as they were

@@ -23,6 +23,7 @@ RunKey: TypeAlias = tuple[str, str, int | None]
 PlacedReject: TypeAlias = tuple[int, int, int, str]  # source, offset, size, reason
 
 _FLUSH_AT = 48 * 2**20
+_ROW_SIZE = 200  # what a record costs besides its data
 _TOO_LARGE = f"the record is larger than {MAX_RECORD // 2**20} MiB"
 
 
@@ -54,26 +55,40 @@ def run_key(family: str, record: Record) -> RunKey:
     return family, record.trace_id, None if record.is_global else record.source
 
 
-def split(pieces: Sequence[Piece], buckets: int, spill: Path) -> Split:
-    result = Split()
-    held: dict[int, list[tuple[object, ...]]] = defaultdict(list)
-    size = 0
-    with spill.open("wb") as file:
+class Spill:
+    """Records on their way to buckets. Little is held in memory."""
 
-        def flush() -> None:
-            for bucket, rows in held.items():
-                result.segments[bucket].append(Segment(spill, file.tell()))
+    def __init__(self, path: Path, buckets: int) -> None:
+        self._path, self._buckets = path, buckets
+        self._held: dict[int, list[tuple[object, ...]]] = defaultdict(list)
+        self._size = 0
+        self._segments: dict[int, list[Segment]] = defaultdict(list)
+
+    def add(self, key: str, record: Record) -> None:
+        self._held[zlib.crc32(to_bytes(key)) % self._buckets].append(astuple(record))
+        self._size += len(record.data) + _ROW_SIZE
+        if self._size > _FLUSH_AT:
+            self.flush()
+
+    def flush(self) -> dict[int, list[Segment]]:
+        """Returns where each bucket's records are."""
+        with self._path.open("ab") as file:
+            for bucket, rows in self._held.items():
+                self._segments[bucket].append(Segment(self._path, file.tell()))
                 pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
-            held.clear()
+        self._held.clear()
+        self._size = 0
+        return self._segments
 
-        for piece in pieces:
-            for record in _records(piece, result):
-                held[zlib.crc32(to_bytes(record.trace_id)) % buckets].append(astuple(record))
-                size += len(record.data)
-                if size > _FLUSH_AT:
-                    flush()
-                    size = 0
-        flush()
+
+def split(pieces: Sequence[Piece], buckets: int, path: Path) -> Split:
+    result, spill = Split(), Spill(path, buckets)
+    for piece in pieces:
+        for record in piece_records(piece, result):
+            # Many files may call their run by one name, and must not all land in one bucket.
+            key = record.trace_id if record.is_global else f"{record.source} {record.trace_id}"
+            spill.add(key, record)
+    result.segments = spill.flush()
     return result
 
 
@@ -84,8 +99,8 @@ def read_segment(segment: Segment) -> list[Record]:
         return [Record(*row) for row in pickle.load(file)]
 
 
-def _records(piece: Piece, result: Split) -> Iterator[Record]:
-    number, reader = piece.number, piece.source.reader
+def piece_records(piece: Piece, result: Split) -> Iterator[Record]:
+    number, reader, group = piece.number, piece.source.reader, piece.source.group
     keys = result.keys.setdefault(number, set())
     with _chunk(piece) as chunk:
         for kind, offset in find_credentials(chunk.data):
@@ -100,6 +115,8 @@ def _records(piece: Piece, result: Split) -> Iterator[Record]:
                     result.rejects.append((number, item.offset, len(item.data), _TOO_LARGE))
                 else:
                     item.source = number
+                    if group is not None:
+                        item.trace_id, item.is_global = group, True
                     if len(keys) < 2:
                         keys.add(run_key(reader.family, item))
                     yield item

@@ -1,12 +1,15 @@
 """Find out what each input is, and where it can be cut."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agentrr.errors import AgentrrError
 from agentrr.ingest.inputs import Input
 from agentrr.ingest.plain import Plain, plain_form
-from agentrr.ingest.reader import MAX_RECORD, Reader
+from agentrr.ingest.reader import MAX_RECORD, Fit, Fitting, Reader
 
 _HEAD = 2**20
 _LONGEST_FIRST_LINE = 64 * 2**20
@@ -16,34 +19,81 @@ _LONGEST_FIRST_LINE = 64 * 2**20
 class Surveyed:
     input: Input
     plain: Plain
-    reader: Reader
+    fit: Fit
     by_line: bool
+    group: str | None = None  # the trace that all its records join, with those of tied files
+
+    @property
+    def reader(self) -> Reader:
+        return self.fit.reader
 
 
 @dataclass(frozen=True)
 class Unread:
     input: Input
-    reason: str
+    reason: str  # lines after the first say what to do
+
+    @property
+    def summary(self) -> str:
+        return self.reason.partition("\n")[0]
 
 
 def survey(
     item: Input, copy: Path, readers: Sequence[Reader], forced: Reader | None
 ) -> Surveyed | Unread:
+    if item.fault:
+        return Unread(item, item.fault)
     try:
         plain = plain_form(item, copy)
         head = _head(plain)
+        if plain.size <= len(head) and not head.removeprefix(b"\xef\xbb\xbf").strip():
+            return Unread(item, plain.fault or "the file is empty")
+        reader = forced or _surest(readers, head)
+        if reader is None:
+            return Unread(item, plain.fault or _unknown(head, readers))
+        fit = reader.fit(head) if isinstance(reader, Fitting) else Fit(reader)
+        return Surveyed(item, plain, fit, fit.reader.by_line(head))
     except (PermissionError, FileNotFoundError) as error:
         return Unread(item, error.strerror or "cannot be read")
-    if plain.size <= len(head) and not head.removeprefix(b"\xef\xbb\xbf").strip():
-        return Unread(item, plain.fault or "the file is empty")
-    reader = forced
-    if reader is None:
-        score, best = max((reader.score(head), -at) for at, reader in enumerate(readers))
-        if score == 0:
-            names = ", ".join(reader.name for reader in readers)
-            return Unread(item, plain.fault or f"no known format (tried {names})")
-        reader = readers[-best]
-    return Surveyed(item, plain, reader, reader.by_line(head))
+    except AgentrrError as error:
+        return Unread(item, str(error))
+
+
+def _surest(readers: Sequence[Reader], head: bytes) -> Reader | None:
+    best, found = 0.0, None
+    for reader in readers:
+        with suppress(Exception):  # one reader's bug must not keep the others from a file
+            if (score := reader.score(head)) > best:
+                best, found = score, reader
+        if best >= 1:
+            break
+    return found
+
+
+def _unknown(head: bytes, readers: Sequence[Reader]) -> str:
+    if head.startswith(b"PK\x03\x04"):
+        return "a zip file under another name\nSave a workbook as CSV; name an archive *.zip."
+    names = ", ".join(dict.fromkeys(reader.name for reader in readers))
+    return "no known format\n" + textwrap.fill(f"Tried {names}.", 78, break_on_hyphens=False)
+
+
+def tie(sources: Sequence[Surveyed]) -> list[Surveyed]:
+    """Give files of one family that share an id, even by way of a third, one group."""
+    leader: dict[tuple[str, str], tuple[str, str]] = {}
+
+    def top(key: tuple[str, str]) -> tuple[str, str]:
+        while (above := leader.setdefault(key, key)) != key:
+            leader[key], key = leader[above], above
+        return key
+
+    ids = [[(source.reader.family, each) for each in source.fit.ties] for source in sources]
+    for own in ids:
+        tops = sorted({top(key) for key in own})
+        leader.update((key, tops[0]) for key in tops)
+    return [
+        replace(source, group=top(own[0])[1]) if own else source
+        for source, own in zip(sources, ids, strict=True)
+    ]
 
 
 def _head(plain: Plain) -> bytes:

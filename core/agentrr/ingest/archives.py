@@ -1,0 +1,112 @@
+"""Unpack a zip or tar file. Members are written under numbers, so their names cannot escape."""
+
+import lzma
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from agentrr.errors import AgentrrError
+
+MOST_MEMBERS = 200_000
+_ALWAYS_ALLOWED, _RATIO = 2**30, 250
+_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_DAMAGE = (
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
+    *(EOFError, RuntimeError, ValueError, OSError),
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    path: Path
+    fault: str | None = None
+
+
+def expansion_limit(size: int) -> int:
+    """The most that `size` compressed bytes may grow to."""
+    return max(_ALWAYS_ALLOWED, _RATIO * size)
+
+
+def is_archive(path: Path, name: str) -> bool:
+    """Many formats are zips inside. Those have suffixes of their own, and are left to readers."""
+    if name.lower().endswith(_TAR_SUFFIXES):
+        return True
+    if Path(name).suffix.lower() not in ("", ".zip"):
+        return False
+    with path.open("rb") as file:
+        return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def unpack(path: Path, name: str, folder: Path) -> list[Member]:
+    """Raises AgentrrError, without the archive's name, if it is unreadable or too large."""
+    folder.mkdir()
+    left = expansion_limit(path.stat().st_size)
+    entries = _tar_entries if name.lower().endswith(_TAR_SUFFIXES) else _zip_entries
+    members: list[Member] = []
+    try:
+        for number, (inner, size, opener) in enumerate(entries(path)):
+            left -= size  # neither library yields more than a member declares
+            if left < 0 or number == MOST_MEMBERS:
+                raise AgentrrError(
+                    f"it unpacks to over {_RATIO} times its size or {MOST_MEMBERS:,} files; "
+                    "if you trust it, unpack it yourself and ingest the folder"
+                )
+            parts = [p for p in inner.replace("\\", "/").split("/") if p not in ("", ".", "..")]
+            if opener and not any(part.startswith((".", "__MACOSX")) for part in parts):
+                copy = folder / str(number)
+                members.append(Member("/".join(parts), copy, _copied(opener, copy)))
+    except _DAMAGE as error:
+        raise AgentrrError(f"the archive is damaged or cut short ({error})") from None
+    return members
+
+
+_Entry = tuple[str, int, Callable[[], IO[bytes] | None] | None]  # no opener for a folder or link
+
+
+def _zip_entries(path: Path) -> Iterator[_Entry]:
+    with zipfile.ZipFile(path) as archive:
+        for info in archive.infolist():
+            is_file = not info.filename.endswith("/") and not stat.S_ISLNK(info.external_attr >> 16)
+            yield info.filename, info.file_size, partial(_open, archive, info) if is_file else None
+
+
+def _open(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> IO[bytes]:
+    if info.flag_bits & 1:
+        raise ValueError("it is encrypted")
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        # zipfile expands the other methods in memory without a limit.
+        raise ValueError("only deflate is supported")
+    return archive.open(info)
+
+
+def _tar_entries(path: Path) -> Iterator[_Entry]:
+    with tarfile.open(path) as archive:
+        for info in archive:
+            yield info.name, info.size, partial(archive.extractfile, info) if info.isreg() else None
+
+
+def _copied(opener: Callable[[], IO[bytes] | None], copy: Path) -> str | None:
+    """Why the member could not be copied, if it could not."""
+    with copy.open("wb") as file:
+        blocks = _blocks(opener)
+        while True:
+            try:
+                block = next(blocks)
+            except StopIteration:
+                return None
+            except _DAMAGE as error:
+                return f"cannot be unpacked: {error}"
+            file.write(block)
+
+
+def _blocks(opener: Callable[[], IO[bytes] | None]) -> Iterator[bytes]:
+    if (member := opener()) is not None:
+        with member:
+            yield from iter(partial(member.read, 2**20), b"")
