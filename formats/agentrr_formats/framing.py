@@ -7,7 +7,7 @@ from itertools import islice
 
 import msgspec
 
-from agentrr.ingest.reader import Buffer, Reject
+from agentrr.ingest.reader import Buffer, Chunk, Record, Reject
 from agentrr.jsontext import MAX_DEPTH, Json, is_json, load_prefix, loads
 
 _SPACE = re.compile(rb"(?:[ \t\r\n\x1e]|\xef\xbb\xbf)*+")
@@ -30,6 +30,7 @@ _whole = msgspec.json.Decoder(msgspec.Raw).decode
 class Document(msgspec.Struct, gc=False):
     offset: int
     data: bytes  # valid JSON
+    array: int | None = None  # the offset of the array that it is an element of
 
 
 def documents(data: Buffer, open_arrays: bool = True) -> Iterator[Document | Reject]:
@@ -40,13 +41,19 @@ def documents(data: Buffer, open_arrays: bool = True) -> Iterator[Document | Rej
             end = _after(_NULS, data, at)
             yield Reject(at, end - at, f"{end - at:,} NUL byte(s); what was written here is lost")
         elif open_arrays and _ARRAY.match(data, at):
-            end = yield from _array(data, at, first)
+            end = yield from elements(data, at, first)
         elif (document := _document(data, at, first)) is not None:
             end = at + len(document)
             yield Document(at, document)
         else:
             end = yield from _broken(data, at)
         at, first = end, False
+
+
+def whole_file(chunk: Chunk) -> Iterator[Record | Reject]:
+    """Each document as a record of one trace, for logs whose lines make sense only together."""
+    for item in documents(chunk.data):
+        yield item if isinstance(item, Reject) else Record("", False, "", item.data, item.offset)
 
 
 def _after(pattern: re.Pattern[bytes], data: Buffer, at: int) -> int:
@@ -88,9 +95,10 @@ def _closing(data: Buffer, at: int) -> int:
     return at
 
 
-def _array(data: Buffer, at: int, first: bool) -> Generator[Document | Reject, None, int]:
+def elements(data: Buffer, at: int, alone: bool = False) -> Generator[Document | Reject, None, int]:
+    """The items of the array at `at`, which may be `alone` in the file. Returns where it ends."""
     try:
-        known = iter(_elements(memoryview(data)[at:]) if first else ())
+        known = iter(_elements(memoryview(data)[at:]) if alone else ())
     except (msgspec.DecodeError, RecursionError):
         known = iter(())
     here = at + 1
@@ -101,7 +109,7 @@ def _array(data: Buffer, at: int, first: bool) -> Generator[Document | Reject, N
             document = bytes(element)
         elif not is_json(document := data[here : _closing(data, here)]):
             return (yield from _broken(data, here))
-        yield Document(here, document)
+        yield Document(here, document, at)
         here += len(document)
     yield Reject(len(data) - 1, 0, "the array is never closed; the file may be cut short")
     return here

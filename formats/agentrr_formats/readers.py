@@ -1,10 +1,27 @@
 """Every format that `ingest` reads. Of two that are equally sure of a file, the first wins."""
 
 from agentrr.ingest.reader import Reader
-from agentrr_formats.containers.otlp_json import OtlpJson
+from agentrr_formats.containers.readers import CONTAINER_READERS
+from agentrr_formats.logs.app_log import CsvLog, JsonLog, KeyValueLog
 from agentrr_formats.logs.step_log import StepLog
+from agentrr_formats.platforms.readers import PLATFORM_READERS
+from agentrr_formats.transcripts.claude_code import ClaudeCode
+from agentrr_formats.transcripts.codex import Codex
+from agentrr_formats.transcripts.message_lists import MessageLists
+from agentrr_formats.transcripts.tau import Tau2Bench, TauBench
+from agentrr_formats.wire.readers import WIRE_READERS
 
 READERS: list[Reader] = [
-    OtlpJson(),
+    *CONTAINER_READERS,
+    *PLATFORM_READERS,
+    *WIRE_READERS,
+    ClaudeCode(),
+    Codex(),
+    TauBench(),
+    Tau2Bench(),
+    MessageLists(),
     StepLog(),
+    KeyValueLog(),
+    JsonLog(),
+    CsvLog(),
 ]

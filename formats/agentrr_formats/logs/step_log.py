@@ -7,7 +7,6 @@ from agentrr import gaps
 from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
 from agentrr.jsontext import Json, dumps, loads, payload, text_of
 from agentrr.model import Draft, Kind, Span, is_global_id
-from agentrr.times import parse_time
 from agentrr_formats.bodies import (
     add_params,
     finish_reason,
@@ -18,7 +17,9 @@ from agentrr_formats.bodies import (
     tool_definitions,
 )
 from agentrr_formats.conventions.reading import Trace
+from agentrr_formats.dates import read_time
 from agentrr_formats.framing import documents, is_line_framed, samples
+from agentrr_formats.logs.usual import usual_kind
 from agentrr_formats.messages import read_messages, read_reply, word
 
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
@@ -30,6 +31,8 @@ _WORDS = {
     "input_hash": "input_digest",
     "output_hash": "output_digest",
 }
+_CONTENT = {"input", "output", "input_hash", "output_hash"}
+_OTHER_CONTENT = {"args", "arguments", "result", "prompt", "messages", "response", "completion"}
 _MODEL_WORDS = ("model", "response_model", "provider", "fingerprint", "region", "response_id")
 
 
@@ -39,7 +42,10 @@ class StepLog:
     family = "step-log"
 
     def score(self, head: bytes) -> float:
-        return 0.9 * any(_run_id(step) and "kind" in step for step in samples(head))
+        steps = [step for step in samples(head) if _run_id(step) and "kind" in step]
+        # An application's own log may have these two keys by chance, and its content under others.
+        is_ours = 2 * sum(_is_spelled_our_way(step) for step in steps) > len(steps)
+        return bool(steps) * (0.9 if is_ours else 0.3)
 
     def by_line(self, head: bytes) -> bool:
         return is_line_framed(head)
@@ -81,6 +87,13 @@ def _run_id(step: Json) -> str | None:
     return word(run_id) if isinstance(run_id, str | int) else None
 
 
+def _is_spelled_our_way(step: dict[str, Json]) -> bool:
+    kind = str(step["kind"]).lower()
+    if kind not in _KINDS:
+        return usual_kind(kind) in (None, "input")
+    return not _CONTENT.isdisjoint(step) or _OTHER_CONTENT.isdisjoint(step)
+
+
 def draft_of(run_id: str, spans: list[Span], trace: Trace) -> Draft:
     """A run's attributes are those on which all its lines that have them agree."""
     values: dict[str, dict[str, Json]] = {}
@@ -102,7 +115,7 @@ def read_step(step: dict[str, Json], trace: Trace) -> Span:
     step.pop("run_id", None)
     kind = step.pop("kind")
     start, end = (
-        None if (t := step.pop(k, None)) is None else parse_time(t) for k in ("time", "end")
+        None if (t := step.pop(k, None)) is None else read_time(t) for k in ("time", "end")
     )
     span = Span(
         name=word(step.pop("name", None)) or kind,

@@ -1,0 +1,204 @@
+"""Logs in an application's own words: JSON, `key=value` lines or CSV. One meaning, three forms."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import ClassVar, Self
+
+import msgspec
+from blake3 import blake3
+
+from agentrr.ingest.reader import Buffer, Chunk, Fit, Record, Refuse, Reject
+from agentrr.jsontext import Json, dump_bytes, dumps, loads, payload
+from agentrr.model import Draft, is_global_id
+from agentrr.paths import format_path, select
+from agentrr_formats.conventions.reading import Trace, objects
+from agentrr_formats.dates import read_time
+from agentrr_formats.framing import documents, is_line_framed, samples
+from agentrr_formats.logs.entries import Entry, Step
+from agentrr_formats.logs.halves import join_halves
+from agentrr_formats.logs.layout import Layout
+from agentrr_formats.logs.mapping import Mapping, parse_mapping
+from agentrr_formats.logs.pairs import read_pairs, typed
+from agentrr_formats.logs.step_log import draft_of, read_step
+from agentrr_formats.messages import word
+from agentrr_formats.tables import columns_in, rows
+
+_SAMPLE_BYTES, _SAMPLE_RECORDS = 2**20, 2000
+_LINE = re.compile(rb"[^\r\n\0]++|\0++")
+_NO_RUN = ""
+
+
+class _Parsed(msgspec.Struct):
+    offset: int
+    value: dict[str, Json]
+    data: bytes | None = None  # its JSON, if that is at hand
+
+
+@dataclass(frozen=True)
+class _AppLog:
+    mapping: Mapping = field(default_factory=Mapping)
+    family: str = "app-log"
+
+    name: ClassVar[str]
+    what: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
+        raise NotImplementedError
+
+    def by_line(self, head: bytes) -> bool:
+        return False
+
+    def _sample(self, head: bytes) -> list[dict[str, Json]]:
+        """The first records, or none if the file is not mostly in this form."""
+        items = list(islice(self._parse(head[:_SAMPLE_BYTES]), _SAMPLE_RECORDS))
+        found = [item.value for item in items if isinstance(item, _Parsed) and len(item.value) > 1]
+        return found if 10 * len(found) > len(items) else []
+
+    def _layout(self, head: bytes) -> Layout | None:
+        found = (inner for record in self._sample(head) for inner in self._unnested(record))
+        records = list(islice(found, _SAMPLE_RECORDS))
+        return Layout(records, self.mapping) if records else None
+
+    def with_mapping(self, text: str) -> Self:
+        return replace(self, mapping=parse_mapping(text), family="mapped-log")
+
+    def score(self, head: bytes) -> float:
+        """Just above zero for a file that it cannot read but can say something about."""
+        layout, is_mapped = self._layout(head), bool(self.mapping.paths or self.mapping.by_kind)
+        if layout is None or not layout.is_understood:
+            return 0.01 * (layout is not None)
+        return 0.95 if is_mapped else 0.5
+
+    def fit(self, head: bytes) -> Fit:
+        layout = self._layout(head) or Layout([], self.mapping)
+        mapping, notes = layout.settle(self.what)
+        return Fit(replace(self, mapping=mapping), tuple(notes))
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        paths = self.mapping.paths.get("run_id", ())
+        for item in self._parse(chunk.data):
+            if isinstance(item, Reject):
+                yield item
+                continue
+            for value in self._unnested(item.value):
+                data = item.data if item.data and value is item.value else dump_bytes(value)
+                ids = (v for path in paths for _, v in select(value, path) if type(v) in (str, int))
+                run_id = next(filter(None, map(word, ids)), _NO_RUN)
+                if paths and run_id == _NO_RUN:
+                    yield Reject(item.offset, len(data), f"no run id in {format_path(paths[0])}")
+                else:
+                    yield Record(run_id, is_global_id(run_id), self.name, data, item.offset)
+
+    def _unnested(self, record: dict[str, Json]) -> list[dict[str, Json]]:
+        """A record may list its steps. They get its ids, and it comes last, with its outcome."""
+        if "records" not in self.mapping.paths and list not in map(type, record.values()):
+            return [record]
+        entry = Entry(record, self.mapping)
+        inner = objects(entry.take("records"))
+        if not inner:
+            return [record]
+        own = [keys[0] for f in ("run_id", "session_id") for keys, _ in entry.found.get(f, ())]
+        ids = {str(key): record[str(key)] for key in own}
+        return [*(ids | each for each in inner), entry.rest()]
+
+    def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        entries, steps, seen = [], [], set()
+        content = blake3()
+        for record in records:
+            try:
+                entry = Entry(loads(record.data), self.mapping)
+                text = dumps(entry.record)
+                if not (entry.has("id") and text in seen):  # without an id, it happened twice
+                    steps += self._steps(entry)
+                    entries.append(entry)
+                    content.update(text.encode())
+                if "id" in entry.found:
+                    seen.add(text)
+            except ValueError as error:
+                refuse(record, str(error))
+        trace, run_id = Trace(), records[0].trace_id
+        spans = [read_step(step, trace) for step in join_halves(steps)]
+        state = None
+        for span in (span for span in spans if span.kind == "state"):
+            span.input, state = state if span.input is None else span.input, span.output
+        draft = draft_of(run_id or content.hexdigest(8), spans, trace)
+        draft.name = draft.name if run_id else None
+        draft.input = next((payload(e.run_input) for e in entries if e.run_input is not None), None)
+        acts = [span.kind for span in spans if span.kind not in ("other", "agent", "guardrail")]
+        if "outcome" not in acts and acts[-1:] == ["state"]:
+            draft.outcome = state
+        return [draft]
+
+    def _steps(self, entry: Entry) -> list[Step]:
+        steps = entry.steps()
+        for step in steps:
+            for key in ("time", "end"):
+                if step.get(key) is not None:
+                    step[key] = read_time(step[key], self.mapping.time_format)
+        entry.take("run_id")
+        entry.take("session_id")
+        if entry.kind and entry.event:
+            entry.take("kind")
+        rest = entry.rest()
+        return [step | {"attributes": rest} for step in steps]
+
+
+class JsonLog(_AppLog):
+    name, what = "json-log", "JSON"
+
+    def by_line(self, head: bytes) -> bool:
+        return is_line_framed(head)
+
+    def _sample(self, head: bytes) -> list[dict[str, Json]]:
+        is_whole = len(head) <= _SAMPLE_BYTES or is_line_framed(head)
+        return (super()._sample(head) if is_whole else []) or objects(samples(head))
+
+    def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
+        for item in documents(data):
+            if isinstance(item, Reject):
+                yield item
+                continue
+            try:
+                if not isinstance(value := loads(item.data), dict):
+                    raise ValueError("a record must be a JSON object")
+                yield _Parsed(item.offset, value, item.data)
+            except ValueError as error:
+                yield Reject(item.offset, len(item.data), str(error))
+
+
+class KeyValueLog(_AppLog):
+    name, what = "key-value", "key=value lines"
+
+    def by_line(self, head: bytes) -> bool:
+        return True
+
+    def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
+        for line in _LINE.finditer(data):
+            text = line[0].decode("utf-8", "surrogateescape").strip("\ufeff \t")
+            try:
+                if text[:1] == "\0":
+                    raise ValueError(f"{len(text):,} NUL byte(s); what was written here is lost")
+                pairs = {} if text.startswith(('{"', '[{"', '"')) else read_pairs(text)
+                if pairs:
+                    yield _Parsed(line.start(), pairs)
+                elif text:
+                    raise ValueError("no key=value pair")
+            except ValueError as error:
+                yield Reject(line.start(), len(line[0]), str(error))
+
+
+class CsvLog(_AppLog):
+    name, what = "csv-log", "a table"
+
+    def _sample(self, head: bytes) -> list[dict[str, Json]]:
+        return super()._sample(head) if columns_in(head) else []
+
+    def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
+        for row in rows(data):
+            if isinstance(row, Reject):
+                yield row
+            else:
+                yield _Parsed(row.offset, {key: typed(cell) for key, cell in row.cells.items()})
