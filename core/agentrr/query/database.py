@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 import duckdb
+import pyarrow as pa
 
 from agentrr.bundle.escape import unescape
 from agentrr.errors import AgentrrError
@@ -54,6 +55,21 @@ class Database:
             first = list(islice(rows, 1))  # runs the statement, so that any error is raised here
         is_json = [str(kind) == "JSON" for kind in types]
         return Result(columns, (tuple(map(_restored, row, is_json)) for row in chain(first, rows)))
+
+    def keep(self, name: str, sql: str) -> None:
+        """Keep the rows of one SELECT as the table `work.NAME`, until the database is closed."""
+        with _explained():
+            self._check(sql)
+            self._connection.execute(f"CREATE OR REPLACE TABLE work.{name} AS {sql}")
+
+    def keep_table(self, name: str, table: pa.Table) -> None:
+        """The same for rows made in Python. Their text must be escaped as a bundle's is."""
+        self._connection.register("given", table)
+        self.keep(name, "FROM given")
+        self._connection.unregister("given")
+
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Json, ...]]:
+        return list(self.select(sql, parameters).rows)
 
     def views(self) -> dict[str, list[tuple[str, str]]]:
         """Each public view's columns and their types."""
@@ -113,6 +129,8 @@ def _explained() -> Iterator[None]:
 
 
 def _restored(value: Json, is_json: bool = False) -> Json:
+    if value is None or type(value) is int:
+        return value
     if isinstance(value, str):
         return loads(unescape(value)) if is_json else unescape(value)
     if isinstance(value, list | tuple):

@@ -33,19 +33,26 @@ def condition(where: str | None) -> str:
 
 def task_expression(database: Database, by: str | None) -> str:
     """SQL over `runs` for `--by`: a column, a field of one, an attribute's name or any SQL."""
-    by = (by or "input").strip()
-    if not _NAME.fullmatch(by) or by in database.select("FROM runs LIMIT 0").columns:
-        return f"({by}\n)::VARCHAR"
-    column, *keys = parse_path(by).keys
+    by = by or "input"
+    return named_field(database, by, "--by") or f"({by}\n)::VARCHAR"
+
+
+def named_field(database: Database, text: str, option: str) -> str | None:
+    """SQL for the text of the attribute or field that `text` names. None if it is SQL already."""
+    name = text.strip()
+    is_sql = not _NAME.fullmatch(name) or name.lower() in ("true", "false")
+    if is_sql or name in database.select("FROM runs LIMIT 0").columns:
+        return None
+    column, *keys = parse_path(name).keys
     readings = [field_text("attributes", [column, *keys])]
     if column in _JSON_COLUMNS and keys:
         readings.insert(0, field_text(str(column), keys))
     for reading in readings:
-        if list(database.select(f"SELECT 1 FROM runs WHERE {reading} IS NOT NULL LIMIT 1").rows):
+        if database.rows(f"SELECT 1 FROM runs WHERE {reading} IS NOT NULL LIMIT 1"):
             return reading
     raise AgentrrError(
-        f"--by {by}: no run has such a column, field or attribute; give an attribute's name, "
-        "a field such as input.order_id, or SQL over the runs view"
+        f"{option} {name}: no run has such a column, field or attribute; give an attribute's "
+        "name, a field such as input.order_id, or SQL over the runs view"
     )
 
 

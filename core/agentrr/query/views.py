@@ -60,6 +60,7 @@ def literal(text: str) -> str:
 
 def definitions(catalog: Catalog) -> Iterator[str]:
     yield "CREATE SCHEMA stored"
+    yield "CREATE SCHEMA work"
     for table in TABLES:
         yield f"CREATE VIEW stored.{table} AS {_stored(catalog, table)}"
     yield from MACROS

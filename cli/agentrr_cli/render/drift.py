@@ -1,0 +1,160 @@
+"""Drift for a terminal."""
+
+from pathlib import Path
+
+from agentrr.analysis.drift.agreement import Agreement, Success, Task, dissent
+from agentrr.analysis.drift.summary import Drift, Gate
+from agentrr.analysis.drift.trials import Question
+from agentrr.model import short_id
+from agentrr_cli import options, terminal
+from agentrr_cli.render.figures import interval, outcomes_text, percent
+from agentrr_cli.render.path_tree import print_node
+from agentrr_cli.render.variants import print_comparison
+from agentrr_cli.terminal import Piece, Styled, plural
+
+
+def print_drift(
+    found: Drift,
+    question: Question,
+    gate: Gate | None,
+    store: Path,
+    settings: Path | None,
+    limit: int,
+) -> None:
+    terminal.wrap(Styled(headline(found, question), "bold"))
+    for note in notes(found, question, settings):
+        terminal.wrap(note)
+    terminal.say()
+    if found.comparison:
+        print_comparison(found.comparison)
+    else:
+        terminal.field("Decision", agreement_text(found.decision, "decision"))
+        if found.decision_fields:
+            terminal.field("", outcomes_text(found.decisions, found.runs))
+        terminal.field("Tool path", agreement_text(found.path, "path"))
+        if found.success:
+            _print_success(found.success)
+    listed = task_lists(found)
+    for heading, tasks in listed.items():
+        _print_tasks(heading, tasks, limit)
+    if found.tree and (found.tree.steps or found.tree.children):
+        terminal.say()
+        terminal.say(Styled("Paths taken", "bold"), " (a + b: side by side)")
+        print_node(found.tree, found)
+    if gate:
+        terminal.say()
+        terminal.field("Gate", *_gate_text(gate, found))
+    pairs = (task.examples for tasks in listed.values() for task in tasks if task.examples[1:])
+    if pair := next(pairs, None):
+        chosen = ["--decision", question.decision.text] if question.decision else []
+        words = ["bisect-divergence", *map(short_id, pair), *chosen]
+        terminal.suggest(options.command_line(store, *words))
+
+
+def headline(found: Drift, question: Question) -> str:
+    tasks = plural(found.tasks, "task")
+    return f"{plural(found.runs, 'run')} of {tasks}, by {question.by or 'input'}."
+
+
+def notes(found: Drift, question: Question, settings: Path | None) -> list[str]:
+    """What was taken as the decision, and which runs do not count."""
+    said = []
+    if question.decision:
+        source = f", as {settings} says" if settings else ""
+        said.append(f"The decision is {question.decision.text}{source}.")
+    elif found.decision_fields:
+        fields = terminal.abridge(", ".join(found.decision_fields), 120)
+        said.append(f"The decision is the outcome's short fields: {fields}.")
+    prose = "" if question.decision else " (unrecorded or all prose; see --decision)"
+    for count, noun, why in (
+        (found.forks_left_out, "forked run", "left out; --include-forks counts them"),
+        (found.runs_without_task, "run", f"without {question.by or 'input'}, and so in no task"),
+        (found.runs_without_decision, "run", f"without a decision{prose}"),
+        (found.runs_without_path, "run", "without a recorded tool path"),
+    ):
+        if count:
+            said.append(f"{plural(count, noun)} {why}.")
+    return said
+
+
+def agreement_text(agreed: Agreement | None, noun: str) -> str:
+    if agreed is None:
+        return f"not known: no task has two runs with a {noun}"
+    return (
+        f"{percent(agreed.runs.rate)} of {plural(agreed.runs.total, 'run')} agree with their "
+        f"task's most common {noun} ({interval(agreed.runs)}); all runs agree in "
+        f"{agreed.unanimous_tasks:,} of {plural(agreed.tasks, 'task')}"
+    )
+
+
+def _print_success(success: Success) -> None:
+    rate = success.runs
+    unknown = f"; not known for {success.unknown:,} more" * bool(success.unknown)
+    passed = f"{percent(rate.rate)} of {plural(rate.total, 'run')} passed ({interval(rate)})"
+    terminal.field("Success", passed, unknown)
+    if success.pass_k:
+        every = success.pass_k[0].tasks
+        values = (
+            f"pass^{own.k}={own.value:.3f}"
+            + f" ({plural(own.tasks, 'task')})" * (own.tasks < every)
+            for own in success.pass_k
+        )
+        terminal.field("", "  ".join(values))
+        terminal.field(
+            "",
+            f"tasks: {success.always_pass:,} always pass, {success.sometimes_fail:,} sometimes "
+            f"fail, {success.always_fail:,} always fail",
+        )
+
+
+def task_lists(found: Drift) -> dict[str, list[Task]]:
+    tasks = found.unsteady_tasks
+    lists = {
+        "Always fail": [task for task in tasks if task.failed and not task.passed],
+        "Sometimes fail": [task for task in tasks if task.failed and task.passed],
+        "Decided differently": [task for task in tasks if not task.failed and dissent(task)],
+    }
+    lists = {heading: own for heading, own in lists.items() if own}
+    return lists or ({"Took different paths": tasks} if tasks else {})
+
+
+def task_text(task: Task) -> str:
+    parts = []
+    if task.failed:
+        parts.append(f"{task.failed:,} of {task.failed + (task.passed or 0):,} failed")
+    if dissent(task):
+        parts.append(outcomes_text(task.decisions, task.runs, 2))
+    if task.paths > 1:
+        parts.append(plural(task.paths, "path"))
+    return "; ".join(parts)
+
+
+def _print_tasks(heading: str, tasks: list[Task], limit: int) -> None:
+    terminal.say()
+    more = f", the first {limit}; see --limit" * (len(tasks) > limit)
+    terminal.say(Styled(heading, "bold"), f" ({plural(len(tasks), 'task')}{more})")
+    titles = [" ".join(task.task.split()) or '""' for task in tasks[:limit]]
+    column = max(map(terminal.cells, titles))
+    for task, title in zip(tasks, titles, strict=False):
+        runs = Styled("  " + " ".join(map(short_id, task.examples)), "dim")
+        if column <= 16:
+            terminal.wrap(task_text(task), runs, lead=f"  {terminal.pad(title, column)}  ")
+        else:
+            terminal.say("  ", terminal.abridge(title, terminal.width() - 2))
+            terminal.wrap(task_text(task), runs, lead=" " * 6)
+
+
+def _gate_text(gate: Gate, found: Drift) -> list[Piece]:
+    if gate.divergence is None:
+        return [Styled("too few runs", "yellow"), f": none has a {gate.measure} to compare"]
+    measured = f"{gate.measure} divergence {percent(gate.divergence)}, limit {percent(gate.limit)}"
+    if gate.verdict == "too_few_runs":
+        needs = f"{gate.runs:,} of the {gate.runs_needed:,} needed"
+        side = " on each side" * bool(found.comparison)
+        return [Styled("too few runs", "yellow"), f": {needs}{side} (--min-runs); {measured}"]
+    is_close = not gate.beyond_chance and (gate.verdict == "failed" or not found.comparison)
+    doubt = "; more runs could change the verdict" * is_close
+    return [
+        Styled(gate.verdict, "red" if gate.verdict == "failed" else "green"),
+        f": {measured}{doubt}",
+    ]

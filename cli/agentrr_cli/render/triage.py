@@ -1,0 +1,160 @@
+"""Triage's groups, for a terminal and as JSON."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from agentrr.analysis.scope import Scope
+from agentrr.analysis.triage.groups import Group, Hit, Triage
+from agentrr.jsontext import Json
+from agentrr.model import short_id
+from agentrr.settings import DEFAULT_FILE
+from agentrr_cli import options, terminal
+from agentrr_cli.render.figures import moment, percent, period
+from agentrr_cli.render.rows import print_table
+from agentrr_cli.terminal import Styled, plural
+
+_INDENT = " " * 4
+_LONGEST_NAME = 24
+
+
+def title(group: Group) -> str:
+    """What happened, in a sentence."""
+    subject, detail = group.subject, group.detail
+    match group.pattern:
+        case "empty_result" | "malformed_result":
+            return f"{subject} {detail}, and the agent answered anyway"
+        case "tool_error" | "model_error" | "run_error":
+            # With one case there is nothing to generalise from.
+            said = group.message if group.occurrences == 1 else detail
+            what = subject or ("the run" if group.pattern == "run_error" else "a model call")
+            return f"{what} failed: {said or 'no message'}"
+        case "invalid_output" | "cut_off_output" | "guardrail":
+            said = f"rejected: {group.message}" if group.message and group.occurrences == 1 else ""
+            return f"{subject or 'the model'} {said or detail}"
+        case "temperature" | "no_seed" | "unpinned_model":
+            return f"{subject}: {detail}" if subject else detail
+    return " ".join(filter(None, (subject, detail))) or group.pattern
+
+
+def remarks(group: Group) -> list[str]:
+    said = []
+    if group.occurrences > group.runs and group.pattern != "model_changed":
+        said.append(plural(group.occurrences, "time"))
+    if group.recovered is not None:
+        some = {0: "none", group.runs: "all"}.get(group.recovered, f"{group.recovered:,}")
+        one = "worked later" if group.recovered else "did not work later"
+        said.append(f"the tool {one}" if group.runs == 1 else f"the tool worked later in {some}")
+    return said
+
+
+def example(hit: Hit) -> str:
+    named = hit.name and len(hit.name) <= _LONGEST_NAME
+    return short_id(hit.id) + (f" ({hit.name})" if named else "")
+
+
+@dataclass(frozen=True)
+class TriageView:
+    found: Triage
+    scope: Scope
+    store: Path
+    settings: Path | None  # the file that added patterns
+
+    def command(self, selector: str) -> str:
+        words = ["--list", selector]
+        if self.scope.where:
+            words += ["--where", self.scope.where]
+        if self.scope.include_forks:
+            words.append("--include-forks")
+        if self.settings not in (None, DEFAULT_FILE):
+            words += ["--config", str(self.settings)]
+        return options.command_line(self.store, "triage", *words)
+
+    def document(self) -> dict[str, Json]:
+        document: dict[str, Json] = msgspec.structs.asdict(self.found)
+        for key in ("failures", "reproducibility"):
+            document[key] = [
+                msgspec.structs.asdict(group)
+                | {"title": title(group), "command": self.command(group.id)}
+                for group in document[key]
+            ]
+        return document | {"settings": self.settings and str(self.settings)}
+
+    def print(self, limit: int) -> None:
+        found = self.found
+        if found.failures:
+            share = percent(found.failed_runs / found.runs)
+            lead = f"{found.failed_runs:,} of {plural(found.runs, 'run')} ({share}) show a failure"
+        else:
+            lead = f"No failure pattern in {plural(found.runs, 'run')}"
+        when = period(found.first_ns, found.last_ns)
+        terminal.wrap(Styled(lead, "bold"), f", {when}." if when else ".")
+        if found.forks_left_out:
+            forks = plural(found.forks_left_out, "forked run")
+            terminal.wrap(f"{forks} left out; --include-forks counts them.")
+        if self.settings:
+            terminal.wrap(f"With the patterns in {self.settings}.")
+        for rank, group in enumerate(found.failures[:limit], 1):
+            self._print_group(rank, group)
+        _print_rest(found.failures[limit:])
+        self._print_reproducibility(limit)
+        if found.failures:
+            hit = found.failures[0].examples[0]
+            step = ["--step", hit.step] if hit.step else []
+            terminal.suggest(options.command_line(self.store, "show", short_id(hit.id), *step))
+
+    def _print_group(self, rank: int, group: Group) -> None:
+        terminal.say()
+        terminal.wrap(Styled(title(group), "bold"), lead=f"{rank}. ".ljust(len(_INDENT)))
+        counts = ", ".join(
+            [f"{plural(group.runs, 'run')} ({percent(group.share)})", *remarks(group)]
+        )
+        terminal.wrap(Styled(group.pattern, "red"), "  ", counts, lead=_INDENT)
+        lines = {
+            "Such as": group.message if (group.message or "") not in title(group) else None,
+            "Seen": period(group.first_ns, group.last_ns),
+            "Examples": ", ".join(map(example, group.examples)),
+        }
+        for label, text in lines.items():
+            if text:
+                terminal.wrap(text, lead=Styled(f"{_INDENT}{label:10}", "dim"))
+        terminal.say(Styled(f"{_INDENT}{'List':10}", "dim"), Styled(self.command(group.id), "cyan"))
+
+    def _print_reproducibility(self, limit: int) -> None:
+        groups = self.found.reproducibility
+        if not groups:
+            return
+        terminal.say()
+        terminal.say(Styled("What keeps runs from being reproducible", "bold"), " (not failures)")
+        size = len(f"{groups[0].runs:,}")
+        for group in groups[:limit]:
+            lead = f"{_INDENT}{group.pattern:15}{group.runs:{size},} {percent(group.share):>6}  "
+            terminal.wrap(title(group), lead=lead)
+        _print_rest(groups[limit:])
+        terminal.say(_INDENT, Styled(self.command(groups[0].pattern), "cyan"))
+
+
+def _print_rest(groups: list[Group]) -> None:
+    if groups:
+        most = plural(groups[0].runs, "run")
+        terminal.say()
+        terminal.wrap(f"{plural(len(groups), 'more group')} of at most {most}; see --limit.")
+
+
+def print_hits(hits: list[Hit], as_json: bool) -> None:
+    if as_json:
+        terminal.emit_json({"runs": hits})
+    elif hits:
+        rows = (
+            [
+                short_id(hit.id),
+                hit.name or "-",
+                "-" if hit.start_ns is None else moment(hit.start_ns),
+                hit.step or "-",
+            ]
+            for hit in hits
+        )
+        print_table(["id", "name", "started (UTC)", "step"], rows, fit=False)
+    else:
+        terminal.note("No run shows that.")

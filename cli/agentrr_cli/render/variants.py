@@ -1,0 +1,90 @@
+"""A baseline beside a candidate."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agentrr.analysis.drift.variants import Comparison, Shift, Variant
+from agentrr.analysis.statistics import LEVEL, Test
+from agentrr_cli import terminal
+from agentrr_cli.render.figures import p_value, percent
+from agentrr_cli.terminal import Styled, plural
+
+_MOST_DECISIONS = 6
+_MEASURES = {
+    "Latency, median": ("latency_p50_ms", " ms"),
+    "Latency, 95th percentile": ("latency_p95_ms", " ms"),
+    "Input tokens a run": ("mean_input_tokens", ""),
+    "Output tokens a run": ("mean_output_tokens", ""),
+}
+
+
+class Line(NamedTuple):
+    label: str
+    baseline: str
+    candidate: str
+    remark: str = ""
+
+
+def _share(count: int, total: int) -> str:
+    return f"{count:,} ({percent(count / total)})"
+
+
+def _tested(test: Test | None) -> str:
+    return p_value(test) if test else ""
+
+
+def comparison_lines(compared: Comparison) -> Iterator[Line]:
+    a, b = compared.baseline, compared.candidate
+    yield Line("Runs", f"{a.runs:,}", f"{b.runs:,}")
+    if shift := compared.decision:
+        for share in shift.values[:_MOST_DECISIONS]:
+            yield Line(
+                f"  {share.value}",
+                _share(share.baseline, shift.baseline_runs),
+                _share(share.candidate, shift.candidate_runs),
+            )
+    if a.success and b.success:
+        passed = (_share(side.runs.count, side.runs.total) for side in (a.success, b.success))
+        yield Line("Passed", *passed, _tested(compared.success_test))
+        for x, y in zip(a.success.pass_k[1:4], b.success.pass_k[1:4], strict=False):
+            yield Line(f"  pass^{x.k}", f"{x.value:.3f}", f"{y.value:.3f}")
+    errors = (_share(side.runs_with_errors, side.runs) for side in (a, b))
+    yield Line("Runs with an error", *errors, _tested(compared.errors_test))
+    if a.decision or b.decision:
+        yield Line("Agree within a task", _agreed(a), _agreed(b))
+    for label, (name, unit) in _MEASURES.items():
+        before, after = getattr(a, name), getattr(b, name)
+        if before is not None or after is not None:
+            texts = ("-" if value is None else f"{value:,.0f}{unit}" for value in (before, after))
+            change = f"{after / before - 1:+.1%}" if before and after is not None else ""
+            yield Line(label, *texts, change)
+
+
+def _agreed(variant: Variant) -> str:
+    return percent(variant.decision.runs.rate) if variant.decision else "-"
+
+
+def shift_text(shift: Shift | None, noun: str) -> str:
+    if shift is None:
+        return f"not known: one variant has no run with a {noun}"
+    verdict = "differs" if shift.test.p_value < LEVEL else "shows no difference beyond chance"
+    basis = "over all runs, as the variants share too few tasks"
+    if shift.shared_tasks:
+        basis = f"on the {plural(shift.shared_tasks, 'task')} that both ran"
+    return (
+        f"the mix {verdict} ({p_value(shift.test)}); divergence {percent(shift.divergence)} {basis}"
+    )
+
+
+def print_comparison(compared: Comparison) -> None:
+    terminal.field("Decision", shift_text(compared.decision, "decision"))
+    terminal.field("Tool path", shift_text(compared.path, "tool path"))
+    terminal.say()
+    lines = [Line("", "baseline", "candidate"), *comparison_lines(compared)]
+    size = max(len(text) for line in lines for text in line[1:3]) + 2
+    room = max(terminal.width() - 2 * size - max(len(line.remark) for line in lines) - 2, 16)
+    room = min(room, max(terminal.cells(line.label) for line in lines))
+    for line in lines:
+        label = terminal.pad(terminal.abridge(line.label, room), room)
+        text = f"{label}{line.baseline:>{size}}{line.candidate:>{size}}  {line.remark}"
+        terminal.say(Styled(text, "plain" if line.label else "bold"))

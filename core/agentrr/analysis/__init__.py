@@ -1,0 +1,1 @@
+"""Questions about many runs at once, answered in SQL over the store."""

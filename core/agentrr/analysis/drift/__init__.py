@@ -1,0 +1,1 @@
+"""How far runs of the same task, or of two variants, agree."""

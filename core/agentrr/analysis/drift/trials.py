@@ -1,0 +1,160 @@
+"""Reduce the chosen runs to counts by task, variant, decision, tool path and success."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from agentrr import gaps
+from agentrr.analysis.drift.decisions import keep_decisions
+from agentrr.analysis.scope import Scope, blamed_on
+from agentrr.errors import AgentrrError
+from agentrr.paths import Path
+from agentrr.query.database import Database
+from agentrr.query.runs import condition, named_field, task_expression
+
+FAILED = " (failed)"
+ToolPath = tuple[str, ...]
+
+_TASK_CHARACTERS = 200
+
+# A stage is the calls that one reply asked for, or failing that, calls that overlapped in time.
+# Their order within it is chance, so they are sorted.
+_PATHS = f"""
+    WITH calls AS MATERIALIZED (
+        SELECT run_id, seq, caller, start_ns, end_ns, coalesce(tool, name)
+            || CASE WHEN error IS NULL THEN '' ELSE '{FAILED}' END AS tool
+        FROM stored.spans SEMI JOIN work.chosen USING (run_id)
+        WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL
+    ), unasked AS (
+        SELECT *, coalesce(start_ns >= max(end_ns) OVER (PARTITION BY run_id ORDER BY seq
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), true) AS opens
+        FROM calls WHERE caller IS NULL
+    ), stages AS (
+        SELECT run_id, min(seq) AS seq, CASE WHEN count(*) = 1 THEN min(tool)
+            ELSE array_to_string(list_sort(list(tool)), ' + ') END AS stage
+        FROM (
+            SELECT run_id, seq, tool, caller AS batch FROM calls WHERE caller IS NOT NULL
+            UNION ALL
+            SELECT run_id, seq, tool,
+                -sum(opens::INT) OVER (PARTITION BY run_id ORDER BY seq)::BIGINT
+            FROM unasked)
+        GROUP BY run_id, batch
+    )
+    SELECT run_id, list(stage ORDER BY seq) AS path FROM stages GROUP BY run_id"""
+
+# Without the replies, a run that shows no tool call may still have made some.
+_PATH_UNKNOWN = f"""regexp_matches(gaps, '"({gaps.NO_STEPS}|{gaps.NO_OUTPUT})"')"""
+
+
+@dataclass(frozen=True)
+class Question:
+    scope: Scope = field(default_factory=Scope)
+    by: str | None = None
+    decision: Path | None = None
+    success: str | None = None
+    variants: tuple[str, str] | None = None  # conditions for the baseline and the candidate
+
+
+class Cell(NamedTuple):
+    """Runs that are alike in all of these. None is "not recorded"."""
+
+    task: int | None
+    candidate: bool
+    decision: str | None
+    path: ToolPath | None
+    passed: bool | None
+    runs: int
+    example: str
+
+
+@dataclass(frozen=True)
+class Trials:
+    cells: list[Cell]
+    tasks: list[str]  # each one's text, abridged
+    decision_fields: list[str]
+    forks_left_out: int
+
+
+def count_trials(database: Database, question: Question) -> Trials:
+    """Also leaves `work.chosen`, with a row a run."""
+    _, forks = question.scope.count(database, *question.variants or ())
+    _keep_chosen(database, question)
+    decisions = keep_decisions(database, question.decision)
+    database.keep(
+        "trials",
+        f"""SELECT run_id, task, candidate, decision, passed,
+            CASE WHEN path IS NOT NULL OR NOT {_PATH_UNKNOWN} THEN coalesce(path, []) END AS path
+        FROM work.chosen LEFT JOIN work.decisions USING (run_id)
+            LEFT JOIN ({_PATHS}) USING (run_id)""",
+    )
+    paths = {
+        key: tuple(path)
+        for key, path in database.rows(
+            "SELECT DISTINCT hash(path), path FROM work.trials WHERE path IS NOT NULL"
+        )
+    }
+    tasks = database.rows(
+        "SELECT task, any_value(title) FROM work.chosen WHERE task IS NOT NULL "
+        "GROUP BY task ORDER BY 2, 1"
+    )
+    numbers = {key: number for number, (key, _) in enumerate(tasks)}
+    cells = [
+        Cell(
+            numbers.get(task),
+            candidate,
+            None if decision is None else decisions.labels[decision],
+            paths.get(path),
+            *rest,
+        )
+        for task, candidate, decision, path, *rest in database.rows(
+            "SELECT task, candidate, decision, CASE WHEN path IS NOT NULL THEN hash(path) END, "
+            "passed, count(*), min(run_id) FROM work.trials GROUP BY ALL ORDER BY 7"
+        )
+    ]
+    return Trials(cells, [title for _, title in tasks], decisions.fields, forks)
+
+
+def _keep_chosen(database: Database, question: Question) -> None:
+    scope, variants = question.scope, question.variants or ()
+    task, passed = task_expression(database, question.by), _passed(database, question.success)
+    for option, sql in (("--by", task), ("--success", passed)):
+        with blamed_on(option):
+            database.rows(f"SELECT count({sql}) FROM runs WHERE {condition(scope.where)}")
+    chosen = f"{scope.admits(*variants)} AND {condition(scope.where)}"
+    candidate = "false"
+    if variants:
+        baseline, candidate = (f"coalesce({condition(side)}, false)" for side in variants)
+        _check_variants(database, chosen, baseline, candidate)
+        chosen += f" AND ({baseline} OR {candidate})"
+    database.keep(
+        "chosen",
+        f"""SELECT * REPLACE (md5_number_lower(task) AS task),
+            left(task, {_TASK_CHARACTERS}) AS title
+        FROM (
+            SELECT run_id, {task} AS task, {candidate} AS candidate, {passed} AS passed, gaps,
+                error, duration_ms, input_tokens, output_tokens
+            FROM runs WHERE {chosen})""",
+    )
+
+
+def _passed(database: Database, success: str | None) -> str:
+    if success is None:
+        return "NULL::BOOLEAN"
+    if (text := named_field(database, success, "--success")) is None:
+        return f"{condition(success)}::BOOLEAN"
+    return f"""CASE WHEN try_cast({text} AS DOUBLE) IS NULL THEN {text}::BOOLEAN
+        ELSE {text}::DOUBLE >= 1 END"""
+
+
+def _check_variants(database: Database, chosen: str, baseline: str, candidate: str) -> None:
+    for option, side in (("--baseline", baseline), ("--candidate", candidate)):
+        with blamed_on(option):
+            if not database.rows(f"SELECT 1 FROM runs WHERE {chosen} AND {side} LIMIT 1"):
+                raise AgentrrError("no run matches, which is too few to compare")
+    [(both,)] = database.rows(
+        f"SELECT count(*) FROM runs WHERE {chosen} AND {baseline} AND {candidate}"
+    )
+    if both:
+        raise AgentrrError(
+            f"--baseline and --candidate both match {both:,} of the runs; a run can be on one "
+            "side only"
+        )

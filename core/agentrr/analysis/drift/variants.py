@@ -1,0 +1,109 @@
+"""A baseline against a candidate."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from agentrr.analysis.drift.agreement import Agreement, Success, Value, agreement, success, tallies
+from agentrr.analysis.drift.trials import Cell
+from agentrr.analysis.statistics import Test, independence
+from agentrr.query.database import Database
+
+_MOST_VALUES = 20
+
+
+class Variant(msgspec.Struct):
+    runs: int
+    runs_with_errors: int
+    latency_p50_ms: float | None
+    latency_p95_ms: float | None
+    mean_input_tokens: float | None
+    mean_output_tokens: float | None
+    decision: Agreement | None
+    path: Agreement | None
+    success: Success | None
+
+
+class Share(msgspec.Struct):
+    value: Value
+    baseline: int
+    candidate: int
+
+
+class Shift(msgspec.Struct):
+    """How the decisions, or the paths, differ between the variants."""
+
+    values: list[Share]  # the most common
+    baseline_runs: int  # those that recorded a value
+    candidate_runs: int
+    test: Test
+    divergence: float  # the share of candidate runs that would have to change to match
+    shared_tasks: int  # 0 if the divergence is over all runs, and not task by task
+    compared_runs: int  # on the smaller side
+
+
+class Comparison(msgspec.Struct):
+    baseline: Variant
+    candidate: Variant
+    decision: Shift | None
+    path: Shift | None
+    success_test: Test | None
+    errors_test: Test | None
+
+
+def compare_variants(database: Database, cells: Sequence[Cell]) -> Comparison:
+    sides = [[cell for cell in cells if cell.candidate is side] for side in (False, True)]
+    measured = database.rows("""
+        SELECT count(*), count(*) FILTER (error IS NOT NULL OR run_id IN (
+                SELECT run_id FROM stored.spans WHERE step IS NOT NULL AND error IS NOT NULL)),
+            median(duration_ms), quantile_cont(duration_ms, 0.95),
+            avg(input_tokens), avg(output_tokens)
+        FROM work.chosen GROUP BY candidate ORDER BY candidate""")
+    a, b = (
+        Variant(*(*row, agreement(side, "decision"), agreement(side, "path"), success(side)))
+        for row, side in zip(measured, sides, strict=True)
+    )
+    passes = [(v.success.runs.count, v.success.runs.total) if v.success else (0, 0) for v in (a, b)]
+    return Comparison(
+        baseline=a,
+        candidate=b,
+        decision=_shift(sides, "decision"),
+        path=_shift(sides, "path"),
+        success_test=_two_rates(*passes),
+        errors_test=_two_rates((a.runs_with_errors, a.runs), (b.runs_with_errors, b.runs)),
+    )
+
+
+def _two_rates(a: tuple[int, int], b: tuple[int, int]) -> Test | None:
+    return independence([(a[0], b[0]), (a[1] - a[0], b[1] - b[0])])
+
+
+def _shift(sides: Sequence[Sequence[Cell]], measure: str) -> Shift | None:
+    before, after = (tallies(side, measure) for side in sides)
+    totals: list[Counter[Value]] = [Counter(), Counter()]
+    for total, side in zip(totals, (before, after), strict=True):
+        for own in side.values():
+            total.update(own)
+    a, b = totals
+    size_a, size_b = a.total(), b.total()
+    values = sorted(a | b, key=lambda value: (-a[value] * size_b - b[value] * size_a, str(value)))
+    if (test := independence([(a[value], b[value]) for value in values])) is None:
+        return None
+    shared = [task for task in after if task is not None and task in before]
+    matched = [sum(sum(side[task].values()) for task in shared) for side in (before, after)]
+    # Live traffic seldom repeats a task, and the few that it does are no fair sample.
+    if 2 * matched[1] >= size_b:
+        moved = sum(_distance(before[t], after[t]) * sum(after[t].values()) for t in shared)
+        divergence, tasks, compared = moved / matched[1], len(shared), min(matched)
+    else:
+        divergence, tasks, compared = _distance(a, b), 0, min(size_a, size_b)
+    shares = [Share(value, a[value], b[value]) for value in values[:_MOST_VALUES]]
+    return Shift(shares, size_a, size_b, test, divergence, tasks, compared)
+
+
+def _distance(a: Mapping[Value, int], b: Mapping[Value, int]) -> float:
+    """Total variation: the share of one sample that must move for it to look like the other."""
+    size_a, size_b = sum(a.values()), sum(b.values())
+    excess = sum(max(count * size_a - a.get(value, 0) * size_b, 0) for value, count in b.items())
+    return excess / (size_a * size_b)

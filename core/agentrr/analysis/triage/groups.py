@@ -1,0 +1,172 @@
+"""Find every pattern's hits, and group and rank them."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from agentrr.analysis.scope import Scope, blamed_on
+from agentrr.analysis.triage.calls import keep_calls
+from agentrr.analysis.triage.patterns import ANY, FAILURES, FINDERS, REPRODUCIBILITY, OwnPattern
+from agentrr.errors import AgentrrError
+from agentrr.query.database import Database
+from agentrr.query.runs import condition
+from agentrr.query.views import literal
+
+_EXAMPLES = 3
+_ID_DIGITS = 8
+_GROUP_ID = re.compile(rf"(.+):[0-9a-f]{{{_ID_DIGITS}}}")
+_NO_HITS = """
+    SELECT NULL::VARCHAR AS run_id, NULL::BIGINT AS seq, NULL::VARCHAR AS step,
+        NULL::VARCHAR AS pattern, NULL::VARCHAR AS subject, NULL::VARCHAR AS detail,
+        NULL::VARCHAR AS example, NULL::BOOLEAN AS recovered, NULL::BIGINT AS calls
+    WHERE false"""
+_IS_FAILURE = f"pattern NOT IN {REPRODUCIBILITY}"
+_ID = f"pattern || ':' || md5(concat(subject, chr(0), detail))[:{_ID_DIGITS}]"
+
+
+class Hit(msgspec.Struct):
+    """A run that shows a pattern, and the first step at which it does."""
+
+    id: str
+    name: str | None
+    trace_id: str
+    session_id: str | None
+    start_ns: int | None
+    step: str | None
+
+
+class Group(msgspec.Struct):
+    id: str  # the same in any store
+    pattern: str
+    subject: str | None  # the tool, model, guardrail or state key
+    detail: str
+    message: str | None  # one of the errors, with its variable parts
+    runs: int
+    share: float
+    occurrences: int
+    recovered: int | None  # runs in which the tool worked later
+    first_ns: int | None
+    last_ns: int | None
+    examples: list[Hit]  # the newest
+
+
+class Triage(msgspec.Struct):
+    runs: int
+    failed_runs: int
+    forks_left_out: int
+    first_ns: int | None
+    last_ns: int | None
+    failures: list[Group]
+    reproducibility: list[Group]
+
+    def matching(self, selector: str) -> list[Group]:
+        """The groups of a pattern, the one with this id, or for `any` every failure."""
+        if selector == ANY:
+            return self.failures
+        return [g for g in self.failures + self.reproducibility if selector in (g.id, g.pattern)]
+
+
+def checked_selector(text: str, own: Sequence[OwnPattern]) -> str:
+    """A misspelt pattern must not pass a gate."""
+    known = [ANY, *FAILURES, *REPRODUCIBILITY, *(pattern.name for pattern in own)]
+    for selector in (text, text.replace("-", "_")):
+        if (match[1] if (match := _GROUP_ID.fullmatch(selector)) else selector) in known:
+            return selector
+    raise AgentrrError(f"{text} is not a pattern or a group's id; choose from {', '.join(known)}")
+
+
+def triage(database: Database, scope: Scope, own: Sequence[OwnPattern] = ()) -> Triage:
+    runs, forks = scope.count(database)
+    _keep_hits(database, scope, own)
+    order = [*(pattern.name for pattern in own), *FAILURES, *REPRODUCIBILITY]
+    groups = sorted(
+        _groups(database, runs),
+        key=lambda group: (-group.runs, order.index(group.pattern), group.subject or "", group.id),
+    )
+    [(failed, first, last)] = database.rows(
+        f"SELECT (SELECT count(DISTINCT run_id) FROM work.hits WHERE {_IS_FAILURE}), "
+        "min(start_ns), max(start_ns) FROM work.chosen"
+    )
+    failures = [group for group in groups if group.pattern not in REPRODUCIBILITY]
+    others = [group for group in groups if group.pattern in REPRODUCIBILITY]
+    return Triage(runs, failed, forks, first, last, failures, others)
+
+
+def hits_of(database: Database, selector: str) -> list[Hit]:
+    """Every run of a pattern or group, oldest first. `triage` must have run on this database."""
+    test = _IS_FAILURE if selector == ANY else f"{literal(selector)} IN (pattern, {_ID})"
+    rows = database.rows(f"""
+        SELECT run_id, name, trace_id, session_id, start_ns, step
+        FROM (SELECT run_id, arg_min(step, coalesce(seq, 0)) AS step FROM work.hits WHERE {test}
+            GROUP BY run_id)
+        JOIN work.chosen USING (run_id) ORDER BY start_ns, name, run_id""")
+    return [Hit(*row) for row in rows]
+
+
+def failures_over_time(database: Database, start_ns: int, width_ns: int) -> list[tuple[int, ...]]:
+    """For each interval that has runs: its number, its runs and those that failed. As `hits_of`."""
+    return database.rows(f"""
+        SELECT ((start_ns::HUGEINT - {start_ns}) // {width_ns})::BIGINT, count(*),
+            count(*) FILTER (run_id IN (SELECT run_id FROM work.hits WHERE {_IS_FAILURE}))
+        FROM work.chosen WHERE start_ns IS NOT NULL GROUP BY 1 ORDER BY 1""")
+
+
+def _keep_hits(database: Database, scope: Scope, own: Sequence[OwnPattern]) -> None:
+    database.keep("known", f"SELECT run_id, session_id, start_ns FROM runs WHERE {scope.admits()}")
+    database.keep(
+        "chosen",
+        f"""SELECT run_id, name, trace_id, session_id, start_ns, error, gaps,
+            outcome IS NOT NULL AND error IS NULL AS answered
+        FROM runs WHERE {scope.admits()} AND {condition(scope.where)}""",
+    )
+    selects = [_own_hits(database, pattern, number) for number, pattern in enumerate(own)]
+    keep_calls(database)
+    selects += [finder if isinstance(finder, str) else finder(database) for finder in FINDERS]
+    every = " UNION ALL BY NAME ".join(f"({select})" for select in (_NO_HITS, *selects))
+    # One row a run and group.
+    database.keep(
+        "hits",
+        f"""SELECT run_id, pattern, subject, detail, min(seq) AS seq,
+            arg_min(step, coalesce(seq, 0)) AS step, min(example) AS example,
+            bool_and(recovered) AS recovered, sum(coalesce(calls, 1)) AS occurrences
+        FROM ({every}) SEMI JOIN work.chosen USING (run_id) GROUP BY ALL""",
+    )
+
+
+def _own_hits(database: Database, pattern: OwnPattern, number: int) -> str:
+    with blamed_on(pattern.source):
+        database.keep(f"own{number}", pattern.sql)
+        columns = database.select(f"FROM work.own{number} LIMIT 0").columns
+        if "run_id" not in columns:
+            raise AgentrrError("its SELECT must have a run_id column")
+    step, detail = (f"{c}::VARCHAR" if c in columns else "NULL" for c in ("step", "detail"))
+    return f"""
+        SELECT run_id::VARCHAR AS run_id, {step} AS step, {literal(pattern.name)} AS pattern,
+            concat_ws(': ', nullif({literal(pattern.description)}, ''), {detail}) AS detail
+        FROM work.own{number}"""
+
+
+def _groups(database: Database, runs: int) -> list[Group]:
+    rows = database.rows(f"""
+        SELECT {_ID}, pattern, subject, detail, min(example), count(*), count(*) / {runs},
+            sum(occurrences)::BIGINT, sum(recovered::INT)::BIGINT, min(start_ns), max(start_ns),
+            max({{'at': coalesce(start_ns, 0), 'id': run_id, 'step': step}}, {_EXAMPLES})
+        FROM work.hits JOIN work.chosen USING (run_id) GROUP BY pattern, subject, detail""")
+    ids = sorted({example["id"] for row in rows for example in row[-1]})
+    about = {
+        row[0]: row
+        for row in database.rows(
+            "SELECT run_id, name, trace_id, session_id, start_ns FROM work.chosen "
+            "WHERE run_id IN (SELECT unnest(?::VARCHAR[]))",
+            [ids],
+        )
+    }
+    return [
+        msgspec.convert(
+            dict(zip(Group.__struct_fields__, row, strict=True))
+            | {"examples": [Hit(*(*about[e["id"]], e["step"])) for e in row[-1]]},
+            Group,
+        )
+        for row in rows
+    ]

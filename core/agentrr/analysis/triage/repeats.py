@@ -1,0 +1,105 @@
+"""The same call made again, and calls that go round in circles."""
+
+import pyarrow as pa
+
+from agentrr.analysis.triage import names
+from agentrr.bundle.shard import text_array
+from agentrr.query.database import Database
+
+_ROUNDS = 3
+_LONGEST_CYCLE = 6
+_RUNAWAY_CALLS, _RUNAWAY_TIMES, _RUNAWAY_PEERS = 10, 5, 5
+
+# Whether two results are the same, less fresh ids and times. It errs towards "the same".
+_FRESH = (
+    r"""(?i)["']?\b(\w*(request|trace|span|correlation)_?id|timestamp|latency\w*|took\w*"""
+    r"""|elapsed\w*|duration_?ms|as_of)["']?\s*[:=]\s*("[^"]*"|[^\s,}]+)"""
+).replace("'", "''")
+
+# Few runs make any call twice, and only their results are read again.
+_AGAIN = f"""
+    WITH runs_with_twins AS (
+        SELECT DISTINCT run_id FROM (
+            SELECT run_id FROM work.calls SEMI JOIN work.chosen USING (run_id)
+            WHERE arguments IS NOT NULL
+            GROUP BY run_id, tool, arguments
+            HAVING count(*) FILTER (failure IS NULL) > 1 OR count(*) >= {_ROUNDS})
+    ), results AS (
+        SELECT run_id, seq,
+            hash(coalesce(regexp_replace(output, '{_FRESH}', '', 'g'), output_digest)) AS result
+        FROM stored.spans SEMI JOIN runs_with_twins USING (run_id)
+        WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL
+    )
+    SELECT run_id, seq, step, tool, agent, caller, failure IS NOT NULL AS failed, result,
+        CASE WHEN arguments IS NULL THEN hash(seq) ELSE hash(tool, arguments) END AS call,
+        polls, acts, runs_commands
+    FROM work.calls JOIN results USING (run_id, seq) JOIN work.tools USING (tool)"""
+
+# After other calls, the world may have changed: a read that gives a new result was worth making.
+_REPEATS = """
+    SELECT run_id, seq, step, 'repeated_call' AS pattern, tool AS subject,
+        'called again with the same arguments' AS detail
+    FROM (
+        SELECT *, place - lag(place) OVER twins > 1 AS apart,
+            result <> lag(result) OVER twins AS changed
+        FROM (
+            SELECT *, row_number() OVER (PARTITION BY run_id, agent ORDER BY seq) AS place
+            FROM work.again)
+        WHERE NOT failed
+        WINDOW twins AS (PARTITION BY run_id, agent, call ORDER BY seq)
+    )
+    WHERE CASE WHEN polls THEN false WHEN runs_commands THEN NOT apart AND NOT changed
+        WHEN acts THEN apart IS NOT NULL ELSE NOT (apart AND changed) END"""
+
+# Retries that end well, the application's own retries and polling that gets news are no loop.
+_LOOPS = f"""
+    WITH counted AS (
+        SELECT * FROM work.again
+        WINDOW twins AS (PARTITION BY run_id, agent, call)
+        QUALIFY NOT (failed AND seq < coalesce(max(seq) FILTER (NOT failed) OVER twins, 0))
+            AND NOT (failed AND caller IS NOT NULL
+                AND seq > min(seq) OVER (PARTITION BY run_id, call, caller))
+            AND NOT (polls AND min(result) OVER twins <> max(result) OVER twins)
+    ), lagged AS (
+        SELECT run_id, agent, seq, step, period,
+            (mark = lag(mark, period::INT) OVER own)::INT AS echo,
+            list(tool) OVER (own ROWS period - 1 PRECEDING) AS tools
+        FROM (SELECT *, CASE WHEN runs_commands THEN hash(call, result) ELSE call END AS mark
+            FROM counted), range(1, {_LONGEST_CYCLE + 1}) AS periods(period)
+        WINDOW own AS (PARTITION BY run_id, agent, period ORDER BY seq)
+    )
+    SELECT run_id, min(seq) AS seq, arg_min(step, seq) AS step, 'loop' AS pattern, subject,
+        'went round {_ROUNDS} times or more with the same arguments' AS detail
+    FROM (
+        SELECT *, array_to_string(list_sort(list_distinct(tools)), ', ') AS subject FROM lagged
+        QUALIFY sum(echo) OVER (PARTITION BY run_id, agent, period ORDER BY seq
+            ROWS {_ROUNDS - 1} * period - 1 PRECEDING) = {_ROUNDS - 1} * period)
+    GROUP BY run_id, subject"""
+
+_RUNAWAYS = f"""
+    WITH counts AS (
+        SELECT run_id, tool, count(*) AS calls, max(seq) AS seq FROM work.calls GROUP BY ALL
+    ), usual AS (
+        SELECT tool, quantile_disc(calls, 0.75) AS most FROM counts
+        GROUP BY tool HAVING count(*) >= {_RUNAWAY_PEERS}
+    )
+    SELECT run_id, seq, step, 'loop' AS pattern, tool AS subject,
+        'called at least {_RUNAWAY_TIMES} times as often as in most runs' AS detail
+    FROM counts JOIN usual USING (tool) JOIN work.tools USING (tool)
+        JOIN (SELECT run_id, seq, step FROM work.calls) USING (run_id, seq)
+    WHERE calls >= greatest({_RUNAWAY_CALLS}, {_RUNAWAY_TIMES} * most)
+        AND NOT (polls OR runs_commands)"""
+
+
+def repeats(database: Database) -> str:
+    tools = [tool for (tool,) in database.rows("SELECT DISTINCT tool FROM work.calls")]
+    traits = {
+        trait.__name__: pa.array(map(trait, tools), pa.bool_())
+        for trait in (names.polls, names.acts, names.runs_commands)
+    }
+    database.keep_table("tools", pa.table({"tool": text_array(tools), **traits}))
+    database.keep("again", _AGAIN)
+    return f"""
+        WITH cycles AS ({_LOOPS})
+        FROM cycles UNION ALL BY NAME ({_REPEATS})
+        UNION ALL BY NAME (FROM ({_RUNAWAYS}) ANTI JOIN cycles USING (run_id, subject))"""

@@ -1,0 +1,49 @@
+"""What keeps a run from being reproduced. None of it is a failure."""
+
+from agentrr import gaps
+from agentrr.query.views import literal
+
+# A date, a numbered revision such as -0613 or -002, a versioned id such as -v1:0, or a digest.
+_PINNED = r"20\d\d-?\d\d-?\d\d|[-@](\d{4}|00\d)($|[-:])|-\d\d-(20)?\d\d$|v\d+:\d+$|[0-9a-f]{12}"
+_LOST = {
+    "lost_spans": (gaps.MISSING_PARENT, gaps.MISSING_SPAN, gaps.UNANSWERED_CALL, gaps.NO_STEPS),
+    "lost_content": (
+        *(gaps.NO_INPUT, gaps.NO_OUTPUT, gaps.CUT_INPUT, gaps.CUT_OUTPUT),
+        *(gaps.REDACTED, gaps.DROPPED, gaps.NO_OUTCOME),
+    ),
+}
+
+
+def is_pinned(model: str) -> str:
+    """SQL for whether a model's name stands for one version."""
+    return f"(regexp_matches({model}, '{_PINNED}') AND NOT contains({model}, 'latest'))"
+
+
+SETTINGS = f"""
+    WITH settings AS (
+        SELECT *, try_cast(params->>'temperature' AS DOUBLE) AS temperature
+        FROM (SELECT DISTINCT model, params FROM work.models)
+    ), faults AS (
+        SELECT model, params, unnest([
+            CASE WHEN temperature > 0 THEN ['temperature', 'temperature ' || round(temperature, 3)]
+                WHEN temperature IS NULL THEN ['temperature', 'no temperature recorded'] END,
+            CASE WHEN (params->>'seed') IS NULL THEN ['no_seed', 'no seed recorded'] END,
+            CASE WHEN NOT {is_pinned("model")}
+                THEN ['unpinned_model', 'requested by a name with no date or revision'] END
+        ]) AS fault FROM settings
+    )
+    SELECT run_id, seq, step, calls, fault[1] AS pattern,
+        coalesce(m.model, response_model) AS subject, fault[2] AS detail
+    FROM work.models m JOIN faults f
+        ON m.model IS NOT DISTINCT FROM f.model AND m.params IS NOT DISTINCT FROM f.params
+    WHERE fault IS NOT NULL"""
+
+_CODES = ", ".join(
+    f"('{pattern}', '\"{code}\"', {literal(gaps.describe(code))})"
+    for pattern, codes in _LOST.items()
+    for code in codes
+)
+GAPS = f"""
+    SELECT run_id, pattern, detail
+    FROM (FROM work.chosen WHERE gaps <> '[]')
+    JOIN (VALUES {_CODES}) AS codes(pattern, code, detail) ON contains(gaps, code)"""
