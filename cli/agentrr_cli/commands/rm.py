@@ -17,6 +17,7 @@ def command(
     from agentrr.store.folder import Store
 
     path = Store(store).find(bundle)
+    Store(store).check_removable(path)
     if not yes:
         if not terminal.is_interactive():
             raise AgentrrError(f"this would delete {path} for good; add --yes to do so")

@@ -5,7 +5,7 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -94,6 +94,16 @@ def publish(finished: Path, destination: Path) -> bool:
         raise AgentrrError(f"cannot write {destination}: {error.strerror}") from None
     sync(destination.parent)
     return True
+
+
+def write_new(destination: Path, blocks: Iterable[bytes]) -> None:
+    """Write a private file that appears whole or not at all."""
+    with scratch_folder(destination.absolute().parent) as scratch:
+        with (scratch / "new").open("wb") as file:
+            file.writelines(blocks)
+        (scratch / "new").chmod(0o600)
+        if not publish(scratch / "new", destination):
+            raise taken(destination)
 
 
 def taken(path: Path) -> AgentrrError:

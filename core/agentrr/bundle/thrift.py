@@ -31,7 +31,8 @@ class Decoder:
             raise ValueError(f"the {name} is cut short") from None
 
     def _struct(self, shape: Shape, name: str, depth: int) -> Fields:
-        data, fields, number = self._data, {}, 0
+        fields: Fields = {}
+        data, number = self._data, 0
         while True:
             head = data[self.at]
             self.at += 1

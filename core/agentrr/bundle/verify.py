@@ -48,6 +48,7 @@ class Verdict(msgspec.Struct, kw_only=True):
     absent: int = 0
     derived_from: str | None = None
     derivation: str | None = None
+    original_runs: int | None = None  # how many a redacted bundle says that its original has
     findings: list[Finding]
 
 
@@ -119,6 +120,7 @@ def verify(
     if root is not None and root != manifest.root:
         message = f"the root is {manifest.root}, not the expected {root}"
         findings.append(Finding("root_unexpected", message, MANIFEST))
+    stated = manifest.header.options.get("original_runs", "")
     return Verdict(
         path=str(path),
         ok=not findings,
@@ -128,6 +130,7 @@ def verify(
         absent=manifest.absent,
         derived_from=manifest.header.derived_from,
         derivation=manifest.header.derivation,
+        original_runs=int(stated) if re.fullmatch(r"[0-9]{1,18}", stated) else None,
         findings=_once(findings),
     )
 

@@ -158,7 +158,7 @@ def _read_cache(path: Path | None) -> tuple[pa.Table, _Index]:
             table = pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
             index = msgspec.json.decode(table.schema.metadata[b"index"], type=_Index)
             table.validate(full=True)
-            if table.schema.equals(ENTRIES):
+            if table.schema.equals(ENTRIES) and index.bundles:
                 return table.replace_schema_metadata(), index
     return ENTRIES.empty_table(), _Index({}, Overlap())
 

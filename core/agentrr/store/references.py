@@ -62,7 +62,7 @@ class Finder:
                     self._warn(f"{short_id(fuller)} is a fuller export of {reference}")
             return _settle(reference, found, reference.startswith(_SESSION))
         if is_path:
-            return _settle(reference, _opened(path).all()) if looks_like_bundle(path) else None
+            return _settle(reference, entries_in(path)) if looks_like_bundle(path) else None
         for at in (at for at, character in enumerate(reference) if character == ":"):
             if at and self.store.matching(reference[:at]):
                 inner = reference[at + 1 :]
@@ -70,7 +70,7 @@ class Finder:
                 if found:
                     return _settle(reference, found, inner.startswith(_SESSION))
         if reference and self.store.matching(reference):
-            return _settle(reference, _opened(self.store.find(reference)).all())
+            return _settle(reference, entries_in(self.store.find(reference)))
         raise AgentrrError(self._unknown(reference))
 
     def introduce(self, report: Report) -> list[str]:
@@ -100,7 +100,7 @@ class Finder:
                 self._warn(f"{report.rejected:,} unreadable, such as {report.first_rejected[0]}")
             if report.runs > 1:
                 raise AgentrrError(f"{path} holds {report.runs:,} runs; ingest it and name one")
-            return load(_opened(Path(report.bundle)).all())[0]
+            return load(entries_in(Path(report.bundle)))[0]
 
     def _unknown(self, reference: str) -> str:
         if not self.catalog.bundles and not self.catalog.damaged:
@@ -140,6 +140,10 @@ def reference_to(catalog: Catalog, run_id: str, name: str | None) -> str:
         return short_id(run_id)
     is_alone = [entry.run_id for entry in matches(catalog, name)] == [run_id]
     return name if is_alone else short_id(run_id)
+
+
+def entries_in(bundle: Path) -> list[Entry]:
+    return _opened(bundle).all()
 
 
 def _opened(bundle: Path) -> Catalog:

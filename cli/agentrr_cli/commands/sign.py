@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentrr.errors import AgentrrError
+from agentrr_cli import options, terminal
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
+
+KeyOption = Annotated[
+    Path | None,
+    typer.Option("--key", metavar="FILE", help="An SSH key; or its .pub, if an agent has the key."),
+]
+TsaOption = Annotated[
+    str | None, typer.Option("--tsa", metavar="URL", help="Get an RFC 3161 timestamp from here.")
+]
+
+
+def command(
+    bundle: Annotated[str, typer.Argument(help="Its name, its path, or the start of its root.")],
+    key: KeyOption = None,
+    tsa: TsaOption = None,
+    tsa_query: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a timestamp query to take to an authority."),
+    ] = None,
+    tsa_reply: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Attach the authority's answer to it.")
+    ] = None,
+    workers: WorkersOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Seal a bundle with an SSH signature, and timestamp that."""
+    from agentrr.evidence.signing import Signing, sign, write_query
+    from agentrr.store.folder import Store
+
+    if not (key or tsa or tsa_query or tsa_reply):
+        raise AgentrrError("give --key FILE, such as ~/.ssh/id_ed25519")
+    if sum(map(bool, (tsa, tsa_query, tsa_reply))) > 1 or (key and tsa_reply):
+        raise AgentrrError(
+            "give one of --tsa, --tsa-query and --tsa-reply; the last takes no --key"
+        )
+    path = Store(store).find(bundle)
+    signed = sign(path, Signing(key, tsa, tsa_reply), workers) if key or not tsa_query else []
+    if tsa_query:
+        write_query(path, tsa_query, signed)
+    if as_json:
+        terminal.emit_json({"signatures": signed, "query": tsa_query and str(tsa_query)})
+        return
+    for item in signed:
+        terminal.field("Bundle", item.path)
+        terminal.field("Root", item.root)
+        terminal.field("Key", item.key or "")
+        terminal.field("Signature", item.signature)
+        terminal.field("Timestamp", item.time or "none added")
+    if tsa_query:
+        terminal.field("Query", f"{tsa_query}; send it as application/timestamp-query")
+        terminal.suggest(options.command_line(store, "sign", bundle, "--tsa-reply", "REPLY.tsr"))

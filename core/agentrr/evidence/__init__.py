@@ -1,0 +1,1 @@
+"""Bundles as evidence for others: seals, signatures, timestamps, subsets and redaction."""
