@@ -15,7 +15,8 @@ from agentrr.paths import Keys, Path, format_path, select
 
 _MOST_WORDS, _MOST_CHARACTERS = 4, 64
 _PROSE_KEY = re.compile(
-    r"(.*_)?(reason(s|ing)?|explanation|rationale|justification|summary|thoughts?|notes?|comments?)",
+    r"(.*_)?(reasoning|explanation|rationale|justification|summary"
+    r"|(reason|thought|note|comment)s?)",
     re.IGNORECASE,
 )
 _LABELLED = re.compile(
@@ -30,6 +31,10 @@ class Decision(msgspec.Struct, frozen=True):
 
     fields: dict[str, Json]
     steps: tuple[Span, ...] = ()  # those that the decision was read from
+
+
+def is_prose_key(key: str) -> bool:
+    return _PROSE_KEY.fullmatch(key) is not None
 
 
 def is_short(value: Json) -> bool:
@@ -68,7 +73,7 @@ def _short_fields(value: Json, keys: Keys) -> Iterator[tuple[Keys, Json]]:
         value = inner
     if isinstance(value, dict):
         for key, item in value.items():
-            if not _PROSE_KEY.fullmatch(key) and not volatile(("output", key), value, item):
+            if not is_prose_key(key) and not volatile(("output", key), value, item):
                 yield from _short_fields(item, (*keys, key))
     elif isinstance(value, list):
         for at, item in enumerate(value):

@@ -33,6 +33,11 @@ class Change(msgspec.Struct, frozen=True):
     op: Op = "changed"
 
 
+def one_sided(path: Keys, value: Json, side: int) -> Change:
+    """For a value that only run a (side 0) or only run b (side 1) has."""
+    return Change(path, None, value, "added") if side else Change(path, value, None, "dropped")
+
+
 def common_subsequence(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[tuple[int, int]]:
     """The index pairs of a longest common subsequence."""
     if a == b:

@@ -4,6 +4,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
 
@@ -119,10 +120,10 @@ def _constructed(call: ast.Call) -> Json:
     if name in ("UUID", "Decimal") and len(arguments) == 1:
         return Decimal(arguments[0]) if name == "Decimal" else arguments[0]
     if name == "date":
-        return "{:04d}-{:02d}-{:02d}".format(*arguments, 0, 0, 0)
+        return date(*arguments).isoformat()
     zones = [ast.unparse(keyword.value) for keyword in call.keywords]
     if name == "datetime" and all("utc" in zone.lower() for zone in zones):
-        return "{:04d}-{:02d}-{:02d}T{:02d}:{:02d}:{:02d}.{:06d}".format(*arguments, *[0] * 7)
+        return datetime(*arguments).isoformat()
     if name == "datetime" or not call.keywords:
         return ast.unparse(call)
     fields = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}

@@ -1,0 +1,133 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentrr.errors import AgentrrError
+from agentrr_cli import options, terminal
+from agentrr_cli.compare_options import (
+    Chosen,
+    DecisionOption,
+    FailOnGapsOption,
+    IgnoreOption,
+    LevelOption,
+    NoiseFromOption,
+    choose,
+)
+from agentrr_cli.exits import finish
+from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+
+if TYPE_CHECKING:
+    from agentrr.compare.runs import Comparison
+    from agentrr.store.references import Finder
+
+_GROUP = "A condition over the `runs` view, or run references; may be repeated."
+
+
+def command(
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[GOOD] [BAD]", help="Two runs, or one to find a counterpart for."),
+    ] = None,
+    good: Annotated[list[str] | None, typer.Option(metavar="WHERE", help=_GROUP)] = None,
+    bad: Annotated[list[str] | None, typer.Option(metavar="WHERE", help=_GROUP)] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="EXPR", help="Compare only runs that agree on this.")
+    ] = None,
+    level: LevelOption = None,
+    decision: DecisionOption = None,
+    ignore: IgnoreOption = None,
+    noise_from: NoiseFromOption = None,
+    fail_on_gaps: FailOnGapsOption = False,
+    config: ConfigOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the step where runs parted, and why."""
+    from agentrr.compare.runs import compare
+
+    runs = runs or []
+    by_groups = bool(good and bad and not runs)
+    if not by_groups and (good or bad or by or len(runs) not in (1, 2)):
+        raise AgentrrError("give two runs, or one run, or --good and --bad with an optional --by")
+    finder = options.finder(store)
+    chosen = choose(finder.run, config, level, decision, ignore, noise_from, fail_on_gaps)
+    if good and bad:
+        _separate(finder, good, bad, by, chosen, as_json)
+    elif len(runs) == 2:
+        comparison = compare(finder.run(runs[0]), finder.run(runs[1]), chosen.options)
+        _report(comparison, runs, chosen, store, as_json)
+    else:
+        comparison, other = _with_nearest(finder, runs[0], chosen, as_json)
+        _report(comparison, [other, runs[0]], chosen, store, as_json, bool(finder.catalog.damaged))
+
+
+def _report(
+    comparison: "Comparison",
+    references: list[str],
+    chosen: Chosen,
+    store: Path,
+    as_json: bool,
+    incomplete: bool = False,
+) -> None:
+    from agentrr_cli.render.comparison import print_bisection
+    from agentrr_cli.render.comparison_json import bisection_document
+
+    if as_json:
+        terminal.emit_json(bisection_document(comparison, chosen.from_file))
+    else:
+        print_bisection(comparison, chosen.file_note)
+        if (lead := comparison.decisive or comparison.first) is not None:
+            words = ["diff", *references, *chosen.flags]
+            if lead.row is not None:
+                in_b = any(step.step == lead.step for step in lead.row.attempts_b)
+                failed = [s.step for s in lead.row.attempts_a if s.error is not None]
+                in_b &= not (
+                    lead.cause == "tool_error" and lead.changes[0].b is None and bool(failed)
+                )
+                words = ["show", references[in_b], "--step", lead.step]
+            terminal.suggest(options.command_line(store, *words))
+    has_gaps = chosen.fail_on_gaps and bool(comparison.gaps)
+    finish(finding=comparison.differs or has_gaps, incomplete=incomplete)
+
+
+def _with_nearest(
+    finder: "Finder", reference: str, chosen: Chosen, as_json: bool
+) -> "tuple[Comparison, str]":
+    from agentrr.compare.nearest import nearest
+    from agentrr.query.database import open_database
+    from agentrr.store.references import reference_to
+
+    run = finder.run(reference)
+    with open_database(finder.catalog) as database:
+        comparison, count = nearest(run, finder.catalog, database, chosen.options)
+    other = reference_to(finder.catalog, comparison.a.run_id, comparison.a.name)
+    if not as_json:
+        which = "the only stored run" if count == 1 else f"the closest of {count:,} stored runs"
+        terminal.wrap(f"Compared with {other}, {which} with the same input and another decision.")
+        terminal.say()
+    return comparison, other
+
+
+def _separate(
+    finder: "Finder", good: list[str], bad: list[str], by: str | None, chosen: Chosen, as_json: bool
+) -> None:
+    from agentrr.compare.cohorts.gather import gather
+    from agentrr.compare.cohorts.separate import separate
+    from agentrr.model import short_id
+    from agentrr.query.database import open_database
+    from agentrr_cli.render.separation import print_separation, separation_document
+
+    with open_database(finder.catalog) as database, terminal.progress() as progress:
+        members = gather(finder.catalog, database, good, bad, by, chosen.options, progress)
+    found = separate(members)
+    if as_json:
+        terminal.emit_json(separation_document(found, chosen.from_file))
+    else:
+        print_separation(found, by, chosen.file_note)
+        if found.origins:
+            pair = short_id(found.origins[0].example_good), short_id(found.origins[0].example_bad)
+            words = ["bisect-divergence", *pair, *chosen.flags]
+            terminal.suggest(options.command_line(finder.store.path, *words))
+    has_gaps = chosen.fail_on_gaps and bool(found.lacking_content)
+    finish(finding=bool(found.origins) or has_gaps, incomplete=bool(finder.catalog.damaged))

@@ -1,0 +1,47 @@
+from typing import Annotated
+
+import typer
+
+from agentrr_cli import options, terminal
+from agentrr_cli.compare_options import (
+    DecisionOption,
+    FailOnGapsOption,
+    IgnoreOption,
+    LevelOption,
+    NoiseFromOption,
+    choose,
+)
+from agentrr_cli.exits import finish
+from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+
+
+def command(
+    a: Annotated[str, typer.Argument(metavar="A", help="A run: a name, an id or a file.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The run to compare it with.")],
+    level: LevelOption = None,
+    decision: DecisionOption = None,
+    ignore: IgnoreOption = None,
+    noise_from: NoiseFromOption = None,
+    fail_on_gaps: FailOnGapsOption = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Show every step and field that differs.")
+    ] = False,
+    config: ConfigOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare two runs step by step."""
+    from agentrr.compare.runs import compare
+    from agentrr_cli.render.comparison import print_diff
+    from agentrr_cli.render.comparison_json import diff_document
+
+    find = options.finder(store).run
+    chosen = choose(find, config, level, decision, ignore, noise_from, fail_on_gaps)
+    comparison = compare(find(a), find(b), chosen.options)
+    if as_json:
+        terminal.emit_json(diff_document(comparison, chosen.from_file))
+    else:
+        print_diff(comparison, chosen.file_note, full)
+        if comparison.differs:
+            terminal.suggest(options.command_line(store, "bisect-divergence", a, b, *chosen.flags))
+    finish(finding=comparison.differs or (chosen.fail_on_gaps and bool(comparison.gaps)))

@@ -1,0 +1,126 @@
+"""One changed field: its path, and its old and new values centred on what changed."""
+
+import re
+from collections.abc import Sequence
+
+from agentrr.compare.fields import Change, common_subsequence
+from agentrr.jsontext import Json, dumps, is_json
+from agentrr.paths import format_path
+from agentrr_cli import terminal
+from agentrr_cli.terminal import Piece, Styled, abridge
+
+_TOKEN = re.compile(r"\s+|\w+(?:[.,'-]\w+)*|.", re.DOTALL)
+_SHORT = 44  # values up to this long are shown whole
+_LONGEST_VALUE = 150
+_CONTEXT, _MOST_EDITS, _MOST_TOKENS = 36, 4, 20_000
+
+
+def path_of(change: Change) -> str:
+    """Without a leading `output`, which nearly every path has."""
+    keys = change.path[1:] if len(change.path) > 1 and change.path[0] == "output" else change.path
+    return format_path(keys)
+
+
+def spelled(value: Json) -> str:
+    """A string is quoted only where it could be taken for something else."""
+    if isinstance(value, str) and value and value == value.strip() and not is_json(value[:100]):
+        return value
+    return dumps(value)
+
+
+def change_pieces(change: Change) -> list[Piece]:
+    a, b = spelled(change.a), spelled(change.b)
+    if change.path == ("error",) and None in (change.a, change.b):
+        return [Styled(abridge(a if change.b is None else b, _LONGEST_VALUE), "red")]
+    if change.op == "added":
+        return [Styled("added ", "green"), abridge(b, _LONGEST_VALUE)]
+    if change.op == "dropped":
+        return [Styled("dropped ", "red"), abridge(a, _LONGEST_VALUE)]
+    if change.op == "cut":
+        lead = f"cut from {len(change.a):,} to {len(change.b):,} characters, ending "
+        return [Styled(lead, "red"), f"…{change.b[-_SHORT:]}"]
+    if isinstance(change.a, list) and isinstance(change.b, list) and not (change.a and change.b):
+        a, b = (
+            terminal.plural(len(side), "item") if side else "[]" for side in (change.a, change.b)
+        )
+    lead_in: list[Piece] = ["reordered "] if change.op == "reordered" else []
+    is_text = isinstance(change.a, str) and isinstance(change.b, str)
+    if is_text and max(len(a), len(b)) > _SHORT and (edits := _word_edits(change.a, change.b)):
+        return edits
+    a, b = _from_first_difference(a, b)
+    return [*lead_in, Styled(a, "red"), " → ", Styled(b, "green")]
+
+
+def _from_first_difference(a: str, b: str) -> tuple[str, str]:
+    """Abridged, but never so that the two look the same."""
+    at = next(
+        (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
+    )
+    start = at - 20 if at > _LONGEST_VALUE - 30 else 0
+    first, second = (abridge("…" * bool(start) + text[start:], _LONGEST_VALUE) for text in (a, b))
+    return first, second
+
+
+def _word_edits(a: str, b: str) -> list[Piece]:
+    """`[-old-]{+new+}` amid a little context. Empty if the texts have too little in common."""
+    first, second = _TOKEN.findall(a), _TOKEN.findall(b)
+    if max(len(first), len(second)) > 50 * _MOST_TOKENS:
+        return []
+    words = [[(at, t) for at, t in enumerate(own) if not t.isspace()] for own in (first, second)]
+    common = common_subsequence(*([token for _, token in own] for own in words))
+    if len(common) < 0.6 * max(len(words[0]), len(words[1])):
+        return []
+    anchors = [(words[0][i][0], words[1][j][0]) for i, j in common]
+    pieces: list[Piece] = []
+    same, i, j, edits = "", 0, 0, 0
+    for stop_a, stop_b in [*anchors, (len(first), len(second))]:
+        old, new = "".join(first[i:stop_a]), "".join(second[j:stop_b])
+        if old != new:
+            edits += 1
+            if edits <= _MOST_EDITS:
+                pieces += _edit(same, old, new, is_first=not pieces)
+                same = " " * (old[-1:] == new[-1:] == " " and bool(old.strip() or new.strip()))
+            elif edits == _MOST_EDITS + 1:
+                pieces.append(abridge(same, _CONTEXT))
+        else:
+            same += old
+        same += "".join(first[stop_a : stop_a + 1])
+        i, j = stop_a + 1, stop_b + 1
+    if edits > _MOST_EDITS:
+        return [
+            *pieces,
+            Styled(f" and {terminal.plural(edits - _MOST_EDITS, 'more change')}", "dim"),
+        ]
+    return [*pieces, abridge(same, _CONTEXT)]
+
+
+def _edit(before: str, old: str, new: str, is_first: bool) -> list[Piece]:
+    if old.strip() or new.strip():
+        before += " " * (old[:1] == " " or new[:1] == " ")
+        old, new = old.strip(" "), new.strip(" ")
+    if len(before) > _CONTEXT * (1 if is_first else 2):
+        tail = before[-_CONTEXT:]
+        before = ("" if is_first else before[:_CONTEXT]) + "…" + tail[tail.find(" ") + 1 :]
+    if len(old) > _LONGEST_VALUE and len(new) > _LONGEST_VALUE:
+        old, new = _from_first_difference(old, new)
+    pieces: list[Piece] = [before]
+    pieces += [Styled(f"[-{abridge(old, _LONGEST_VALUE)}-]", "red")] if old else []
+    return pieces + ([Styled(f"{{+{abridge(new, _LONGEST_VALUE)}+}}", "green")] if new else [])
+
+
+def print_changes(changes: Sequence[Change], indent: int, limit: int | None = None) -> None:
+    shown = changes[:limit]
+    for change in shown:
+        path = Styled(f"{abridge(path_of(change), 100)}  ", "cyan")
+        pieces = change_pieces(change)
+        size = sum(
+            len(piece if isinstance(piece, str) else piece.text) for piece in (path, *pieces)
+        )
+        if len(pieces) == 3 and pieces[1] == " → " and indent + size > terminal.width():
+            terminal.wrap(path, lead=" " * indent)
+            terminal.wrap(pieces[0], lead=" " * indent + "  - ")
+            terminal.wrap(pieces[2], lead=" " * indent + "  + ")
+        else:
+            terminal.wrap(path, *pieces, lead=" " * indent, hang=indent + 2)
+    if more := len(changes) - len(shown):
+        terminal.say(" " * indent, Styled(f"and {terminal.plural(more, 'more field')}", "dim"))

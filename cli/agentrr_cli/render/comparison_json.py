@@ -1,0 +1,85 @@
+"""A comparison as `--json` gives it. Keys are only ever added."""
+
+from collections import defaultdict
+
+from agentrr.compare.circumstances import margin
+from agentrr.compare.differences import Difference
+from agentrr.compare.fields import Change
+from agentrr.compare.rows import Row
+from agentrr.compare.runs import Comparison
+from agentrr.jsontext import Json
+from agentrr.paths import format_path
+
+
+def _change(change: Change) -> dict[str, Json]:
+    return {"path": format_path(change.path), "a": change.a, "b": change.b, "op": change.op}
+
+
+def _origin(origin: Difference | None) -> dict[str, Json] | None:
+    if origin is None:
+        return None
+    changes = [_change(change) for change in origin.changes]
+    lead = changes[0] if changes else {}
+    return {
+        "step": origin.step,
+        "cause": origin.cause,
+        **{key: lead.get(key) for key in ("path", "a", "b")},
+        "note": origin.note,
+        "changes": changes,
+        "odds": margin(origin),
+    }
+
+
+def _summary(comparison: Comparison, settings: list[str]) -> dict[str, Json]:
+    decision, options = comparison.decision, comparison.options
+    runs = {"a": comparison.a, "b": comparison.b}
+    return {
+        "differs": comparison.differs,
+        "decision_changed": decision.changed,
+        **{
+            side: {"id": r.run_id, "name": r.name, "hash": r.hash.hex()} for side, r in runs.items()
+        },
+        "level": options.level.value,
+        "decision": {
+            "path": options.decision.text if options.decision else None,
+            "a": decision.a.fields if decision.a else None,
+            "b": decision.b.fields if decision.b else None,
+        },
+        "masked": comparison.masked,
+        "gaps": comparison.gaps,
+        "environment": comparison.environment,
+        "settings": settings,
+    }
+
+
+def diff_document(comparison: Comparison, settings: list[str]) -> dict[str, Json]:
+    by_row: dict[Row | str, list[Difference]] = defaultdict(list)
+    for difference in comparison.differences:
+        by_row[difference.row or difference.step].append(difference)
+    entries: list[Row | str] = ["input", *comparison.rows, "outcome"]
+    steps = [_step(row, by_row[row]) for row in entries if isinstance(row, Row) or row in by_row]
+    return _summary(comparison, settings) | {"steps": steps}
+
+
+def _step(row: Row | str, differences: list[Difference]) -> dict[str, Json]:
+    a, b = row.labels if isinstance(row, Row) else (row, row)
+    status = "only_a" if b is None else "only_b" if a is None else "changed"
+    return {
+        "step": differences[0].step if differences else b or a,
+        "a": a,
+        "b": b,
+        "status": status if differences or status != "changed" else "same",
+        "cause": next((d.cause for d in differences if d.cause), None),
+        "changes": [_change(c) | {"cause": d.cause} for d in differences for c in d.changes],
+    }
+
+
+def bisection_document(comparison: Comparison, settings: list[str]) -> dict[str, Json]:
+    return _summary(comparison, settings) | {
+        "first": _origin(comparison.first),
+        "decisive": _origin(comparison.decisive),
+        "suspects": [_origin(origin) for origin in comparison.suspects],
+        "origins": [_origin(origin) for origin in comparison.origins],
+        "reached": [row.step.label for row in comparison.reached],
+        "rejoined": comparison.rejoined.step.label if comparison.rejoined else None,
+    }

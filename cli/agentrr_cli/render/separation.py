@@ -1,0 +1,71 @@
+"""The output of `bisect-divergence --good --bad`."""
+
+from agentrr.compare.cohorts.separate import ALPHA, Separation, Separator
+from agentrr.jsontext import Json, text_of
+from agentrr_cli import terminal
+from agentrr_cli.terminal import Styled, abridge, plural
+
+_MOST_SHOWN = 8
+_FEW = 12  # with fewer runs than this on a side, even a real cause is hard to tell from chance
+
+
+def separation_document(found: Separation, settings: list[str]) -> dict[str, Json]:
+    lacking = f"{plural(found.lacking_content, 'run')} lack some content"
+    gap = {"code": "content_missing", "message": lacking, "runs": [], "steps": []}
+    return {
+        "differs": bool(found.origins),
+        "decision_changed": None,
+        "first": None,
+        "decisive": found.origins[0] if found.origins else None,
+        "suspects": found.origins[1:],
+        "gaps": [gap] if found.lacking_content else [],
+        **{name: getattr(found, name) for name in Separation.__struct_fields__},
+        "settings": settings,
+    }
+
+
+def print_separation(found: Separation, by: str | None, file_note: str | None) -> None:
+    groups = f"{plural(found.bad, 'bad run')} from {plural(found.good, 'good run')}"
+    if found.origins:
+        verb = "separates" if len(found.origins) == 1 else "separate"
+        terminal.wrap(Styled(f"{plural(len(found.origins), 'origin')} {verb} {groups}.", "bold"))
+    else:
+        terminal.wrap(Styled(f"Nothing separates {groups}, beyond chance.", "bold"))
+    for rank, origin in enumerate(found.origins[:_MOST_SHOWN], 1):
+        terminal.say()
+        _print_separator(found, f"{rank}. ", origin)
+    terminal.say()
+    if len(found.origins) > _MOST_SHOWN:
+        terminal.field("More", f"{len(found.origins) - _MOST_SHOWN:,} origins; --json lists all")
+    for at, symptom in enumerate(found.symptoms[:_MOST_SHOWN]):
+        counts = f"{symptom.bad:,} bad, {symptom.good:,} good"
+        text = f"{symptom.step} {symptom.path or 'call'} ({counts}) follows {symptom.symptom_of}"
+        terminal.field("" if at else "Symptoms", text)
+    if found.origins and found.unexplained:
+        text = "show none of these; what made them bad may be sampling, or was not recorded"
+        terminal.field("Unexplained", f"{plural(found.unexplained, 'bad run')} {text}")
+    within = f" within {plural(found.tasks, 'task')} by {by}" if by else ""
+    test = f"{plural(found.candidates, 'candidate')}{within}; p is corrected for that many"
+    terminal.field("Tested", f"{test}, and must be below {ALPHA}")
+    if found.unmatched_good or found.unmatched_bad:
+        text = f"{found.unmatched_good:,} good and {found.unmatched_bad:,} bad runs"
+        terminal.field("Left out", f"{text}, whose task has no run of the other group")
+    if found.lacking_content:
+        text = f"{plural(found.lacking_content, 'run')} lack some content, which may hide a cause"
+        terminal.field("Gaps", Styled(text, "yellow"))
+    if not found.origins and min(found.good, found.bad) < _FEW:
+        text = "so few runs cannot show a pattern; compare one good run with one bad run"
+        terminal.field("Caution", Styled(text, "yellow"))
+    if file_note:
+        terminal.field("Settings", file_note)
+
+
+def _print_separator(found: Separation, lead: str, origin: Separator) -> None:
+    terminal.wrap(Styled(origin.step, "bold"), Styled(f"  {origin.cause}", "yellow"), lead=lead)
+    indent = " " * len(lead)
+    terminal.wrap(Styled(origin.path or "the step", "cyan"), f" {origin.rule}", lead=indent)
+    a, b = (abridge(text_of(value), 70) for value in (origin.a, origin.b))
+    terminal.wrap("such as ", Styled(a, "red"), " → ", Styled(b, "green"), lead=indent)
+    p = "p < 1e-300" if origin.p < 1e-300 else f"p ≤ {origin.p:.1g}"
+    counts = f"{origin.bad:,} of {found.bad:,} bad, {origin.good:,} of {found.good:,} good"
+    terminal.wrap(f"{counts}; {p}", lead=indent)

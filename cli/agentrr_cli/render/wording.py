@@ -1,0 +1,113 @@
+"""A comparison in words, for the terminal and for reports alike."""
+
+from collections.abc import Sequence
+
+from agentrr.compare.blind_spots import Gap
+from agentrr.compare.circumstances import margin
+from agentrr.compare.differences import Difference
+from agentrr.compare.fields import Change
+from agentrr.compare.options import Level
+from agentrr.compare.runs import Comparison
+from agentrr.jsontext import text_of
+from agentrr_cli.render.changes import spelled
+from agentrr_cli.terminal import abridge, plural
+
+
+def some(names: Sequence[str], limit: int = 6) -> str:
+    if len(names) <= limit:
+        return ", ".join(names)
+    return f"{', '.join(names[: limit - 1])} and {len(names) - limit + 1:,} more"
+
+
+def titles(comparison: Comparison) -> tuple[str, str]:
+    return comparison.titles
+
+
+def headline(comparison: Comparison) -> str:
+    a, b = titles(comparison)
+    decision, level = comparison.decision, comparison.options.level
+    if decision.changed:
+        if len(decision.changes) == 1 and decision.changes[0].op == "changed":
+            first, second = (
+                abridge(spelled(v), 60) for v in (decision.changes[0].a, decision.changes[0].b)
+            )
+            field = str(decision.changes[0].path[0])
+            if field in ("decision", "outcome"):
+                return f"{a} decided {first}, {b} decided {second}."
+            return f"{field} is {first} in {a} and {second} in {b}."
+        return f"{a} and {b} decided differently."
+    if comparison.differs:
+        if decision.changed is None:
+            return f"{a} and {b} differ; whether the decision did is not known."
+        return f"{a} and {b} differ, but the decision held."
+    scope = {Level.ACTIONS: " in their actions", Level.DECISION: " in their decision"}.get(
+        level, ""
+    )
+    if comparison.gaps:
+        return f"{a} and {b} do not differ{scope}, as far as they were recorded."
+    return f"{a} and {b} do not differ{scope}."
+
+
+def decision_line(comparison: Comparison) -> str:
+    """What was taken as the decision, and what became of it."""
+    decision, path = comparison.decision, comparison.options.decision
+    if decision.changed is None:
+        return f"not known: {decision.why_unknown}"
+    basis = "as chosen" if path else "the outcome's short fields"
+    if decision.changed:
+        return f"{some([_old_and_new(change) for change in decision.changes], 4)} ({basis})"
+    fields = decision.b.fields if decision.b else {}
+    if not fields:
+        return "the outcome is the same prose in both"
+    listed = [f"{key}: {abridge(spelled(value), 40)}" for key, value in fields.items()]
+    return f"{some(listed, 4)} in both ({basis})"
+
+
+def _old_and_new(change: Change) -> str:
+    old = "absent" if change.op == "added" else abridge(spelled(change.a), 40)
+    new = "absent" if change.op == "dropped" else abridge(spelled(change.b), 40)
+    return f"{change.path[0]}: {old} → {new}"
+
+
+def gap_line(comparison: Comparison, gap: Gap) -> str:
+    names = dict(zip("ab", titles(comparison), strict=True))
+    where = [f"in {names[gap.runs[0]]}"] if len(gap.runs) == 1 else []
+    where += [f"at {some(gap.steps, 4)}"] if gap.steps and gap.code != "no_tool_spans" else []
+    return f"{gap.message} ({', '.join(where)})" if where else gap.message
+
+
+def masked_line(comparison: Comparison) -> str | None:
+    masked = comparison.masked
+    if not masked:
+        return None
+    return f"{plural(sum(masked.values()), 'value')} ({some(list(masked), 7)}); see --level exact"
+
+
+def environment_line(comparison: Comparison) -> str | None:
+    listed = [
+        f"{item.key} {abridge(text_of(item.a), 70)} → {abridge(text_of(item.b), 70)}"
+        for item in comparison.environment
+    ]
+    return "; ".join(listed[:8]) if listed and comparison.differs else None
+
+
+def odds_line(comparison: Comparison, origin: Difference) -> str | None:
+    odds = margin(origin)
+    if odds is None:
+        return None
+    title = titles(comparison)["ab".index(odds.run)]
+    lead = f"in {title} the model gave {odds.chosen!r} {odds.chosen_probability:.1%}"
+    if odds.other_probability is None:
+        return f"{lead}; {odds.other!r} was not among the recorded alternatives"
+    return f"{lead} and {odds.other!r} {odds.other_probability:.1%}"
+
+
+def caution(comparison: Comparison) -> str | None:
+    """How far the likely cause can be trusted."""
+    if comparison.decisive is None:
+        return None
+    if any(gap.code != "no_tool_spans" for gap in comparison.gaps):
+        return "The real cause may be hidden by what was not recorded; see the gaps."
+    if comparison.suspects:
+        return "Recordings alone cannot rule out the other suspects; only re-running can."
+    return None

@@ -1,0 +1,162 @@
+"""Rank what separates bad runs from good ones, each origin ahead of its symptoms."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from agentrr.compare.cohorts.candidates import Candidate, Task, candidates
+from agentrr.compare.cohorts.features import NO_ERROR, PRESENT, Feature, Profile
+from agentrr.compare.differences import Cause
+from agentrr.jsontext import Json
+from agentrr.paths import format_path
+
+ALPHA = 0.01
+
+
+@dataclass(frozen=True)
+class Member:
+    profile: Profile
+    task: object
+    is_bad: bool
+
+
+class Separator(msgspec.Struct, kw_only=True):
+    step: str
+    cause: Cause
+    path: str
+    a: Json  # a good run's value
+    b: Json  # a bad run's, of the same task
+    rule: str
+    bad: int
+    good: int
+    first_in: int  # bad runs in which nothing that separates comes before it
+    p: float  # corrected for the number of candidates
+    symptom_of: str | None = None
+    example_good: str
+    example_bad: str
+
+
+class Separation(msgspec.Struct, kw_only=True):
+    good: int  # runs compared
+    bad: int
+    tasks: int
+    unmatched_good: int  # runs whose task has no run of the other group
+    unmatched_bad: int
+    lacking_content: int
+    candidates: int
+    origins: list[Separator]
+    symptoms: list[Separator]
+    unexplained: int  # bad runs that none of these marks
+
+
+def separate(members: Sequence[Member]) -> Separation:
+    groups: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for number, member in enumerate(members):
+        groups[member.task][member.is_bad].append(number)
+    tasks = [group for group in groups.values() if group[0] and group[1]]
+    tested, best = 0, {}
+    for feature, observed in _observations(members, tasks).items():
+        found = list(candidates(observed))
+        tested += len(found)
+        if found:
+            best[feature] = min(found, key=lambda c: (c.p, c.good, c.rule.startswith("differs")))
+    significant = {f: c for f, c in best.items() if c.p * tested < ALPHA}
+    origins, symptoms = _ranked(members, groups, significant, tested)
+    good, bad = (sum(len(group[at]) for group in tasks) for at in (0, 1))
+    all_bad = sum(member.is_bad for member in members)
+    return Separation(
+        good=good,
+        bad=bad,
+        tasks=len(tasks),
+        unmatched_good=len(members) - all_bad - good,
+        unmatched_bad=all_bad - bad,
+        lacking_content=sum(member.profile.lacks_content for member in members),
+        candidates=tested,
+        origins=origins,
+        symptoms=symptoms,
+        unexplained=bad - len({run for c in significant.values() for run in c.bad}),
+    )
+
+
+def _observations(
+    members: Sequence[Member], tasks: Sequence[tuple[list[int], list[int]]]
+) -> dict[Feature, list[Task]]:
+    """A run that lacks a field is left out for that field. A step that it lacks is a value."""
+    observed: dict[Feature, list[Task]] = defaultdict(list)
+    for task in tasks:
+        own: dict[Feature, Task] = defaultdict(lambda: ([], []))
+        for at, runs in enumerate(task):
+            for run in runs:
+                for feature, value in members[run].profile.values.items():
+                    own[feature][at].append((run, value))
+        for feature, (good, bad) in own.items():
+            is_llm_error = feature[0].startswith("llm#") and feature[2] == ("error",)
+            if feature[2] == PRESENT or is_llm_error:
+                default = NO_ERROR if is_llm_error else "not called"
+                for runs, seen in zip(task, (good, bad), strict=True):
+                    seen += [(run, default) for run in sorted(set(runs) - {run for run, _ in seen})]
+            if good and bad:
+                observed[feature].append((good, bad))
+    return {
+        feature: tasks_
+        for feature, tasks_ in observed.items()
+        if any(value != good[0][1] for good, bad in tasks_ for _, value in good + bad)
+    }
+
+
+def _ranked(
+    members: Sequence[Member],
+    groups: dict[object, tuple[list[int], list[int]]],
+    significant: dict[Feature, Candidate],
+    tested: int,
+) -> tuple[list[Separator], list[Separator]]:
+    significant = _one_of_each(significant)
+    marks: dict[int, list[Feature]] = defaultdict(list)
+    for feature, candidate in significant.items():
+        for run in candidate.bad:
+            marks[run].append(feature)
+    earliest = {}
+    for run, features in marks.items():
+        # A step that the run skipped has its place from a good run of the task.
+        peer = members[groups[members[run].task][0][0]].profile
+        order = {f: at for own in (peer, members[run].profile) for at, f in enumerate(own.values)}
+        earliest[run] = min(features, key=lambda f: (order.get(f, len(order)), f[0]))
+    firsts = Counter(earliest.values())
+    origins, symptoms = [], []
+    for feature, candidate in significant.items():
+        run = next((r for r in candidate.bad if earliest[r] == feature), candidate.bad[0])
+        separator = Separator(
+            step=feature[0],
+            cause=feature[1],
+            path=format_path(feature[2]),
+            a=candidate.example[0],
+            b=candidate.example[1],
+            rule=candidate.rule,
+            bad=len(candidate.bad),
+            good=candidate.good,
+            first_in=firsts[feature],
+            p=min(1.0, candidate.p * tested),
+            example_good=members[groups[members[run].task][0][0]].profile.run_id,
+            example_bad=members[run].profile.run_id,
+        )
+        if 2 * firsts[feature] >= len(candidate.bad) - candidate.good and firsts[feature]:
+            origins.append(separator)
+        else:
+            before = Counter(earliest[r] for r in candidate.bad if earliest[r] != feature)
+            label, _, keys = before.most_common(1)[0][0]
+            separator.symptom_of = format_path(keys, label if label != "input" else None)
+            symptoms.append(separator)
+    origins.sort(key=lambda origin: (-origin.first_in, origin.p))
+    return origins, sorted(symptoms, key=lambda symptom: (-symptom.bad, symptom.p))
+
+
+def _one_of_each(significant: dict[Feature, Candidate]) -> dict[Feature, Candidate]:
+    """The run's input is also the first request's, and is shown once, where the model got it."""
+    in_requests = {
+        tuple(c.bad) for f, c in significant.items() if f[1] == "input" and f[0] != "input"
+    }
+    return {
+        f: c for f, c in significant.items() if f[0] != "input" or tuple(c.bad) not in in_requests
+    }

@@ -1,0 +1,73 @@
+"""Learn noise from two runs that are known to be equivalent."""
+
+import re
+from collections.abc import Iterator
+
+from rapidfuzz.distance import Indel
+
+from agentrr.compare.fields import Change
+from agentrr.compare.ignores import Ignore
+from agentrr.compare.options import Options
+from agentrr.compare.runs import compare
+from agentrr.errors import AgentrrError
+from agentrr.model import Run
+from agentrr.paths import Path, Wildcard, format_path
+
+_MOST_WORDS = 4
+
+
+def learn_noise(a: Run, b: Run, options: Options) -> list[Ignore]:
+    comparison = compare(a, b, Options(decision=options.decision, ignores=options.ignores))
+    if comparison.decision.changed:
+        raise AgentrrError(
+            f"--noise-from needs equivalent runs, and {a.title} and {b.title} decided differently"
+        )
+    rules: dict[Ignore, None] = {}
+    for difference in comparison.differences:
+        row = difference.row
+        if row is not None and (not row.is_pair or difference.cause in ("tool_error", "order")):
+            continue
+        for change in difference.changes:
+            label = row.step.step if row else None
+            # What one call of a tool mints, all do; and a prompt is repeated in every request.
+            if label and (
+                not label.startswith("llm#") or change.path[0] not in ("output", "calls")
+            ):
+                label = re.sub(r"(#\d+)?$", "#*", label, count=1)
+            rules |= dict.fromkeys(_rules(label, change))
+    return list(rules)
+
+
+def _rules(label: str | None, change: Change) -> Iterator[Ignore]:
+    patterns = _changing_words(change)
+    is_message = change.path[0] == "input" and isinstance(change.path[-1], int)
+    keys = tuple(
+        Wildcard.ANY if isinstance(key, int) and (patterns or not is_message) else key
+        for key in change.path
+    )
+    path = Path(format_path(keys, label), label, keys)
+    if patterns:
+        yield from (Ignore(path, pattern, learned=True) for pattern in patterns)
+    else:
+        yield Ignore(path, learned=True)
+
+
+def _changing_words(change: Change) -> list[re.Pattern[str]]:
+    """In a longer text only the words that changed are noise, known by the words round them."""
+    if not isinstance(change.a, str) or not isinstance(change.b, str):
+        return []
+    first, second = change.a.split(), change.b.split()
+    blocks = Indel.opcodes(first, second).as_matching_blocks()
+    if sum(block.size for block in blocks) < max(2, 0.6 * max(len(first), len(second))):
+        return []
+    patterns, i, j = [], 0, 0
+    for block in blocks:
+        count = max(block.a - i, block.b - j)
+        if count > _MOST_WORDS:
+            return []
+        if count:
+            before = rf"(?<={re.escape(first[i - 1])})" if i else r"\A"
+            after = rf"(?={re.escape(first[block.a])})" if block.size else r"\Z"
+            patterns.append(re.compile(rf"{before}\s*+(?:\S+\s*+){{0,{count}}}?{after}"))
+        i, j = block.a + block.size, block.b + block.size
+    return patterns

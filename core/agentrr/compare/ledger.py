@@ -1,0 +1,130 @@
+"""The differences found so far, and the words by which one can be traced into another."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentrr.compare.differences import Cause, Difference, Weight
+from agentrr.compare.fields import Change
+from agentrr.compare.rows import Row
+from agentrr.compare.values import words_in
+from agentrr.jsontext import dumps
+
+Words = tuple[set[str], set[str]]
+
+_MOSTLY = 0.6
+
+
+def changed_words(changes: Iterable[Change]) -> Words:
+    """The words that only run a has, and those that only run b has."""
+    only_a: set[str] = set()
+    only_b: set[str] = set()
+    for change in changes:
+        first, second = words_in(change.a), words_in(change.b)
+        only_a |= first - second
+        only_b |= second - first
+    return only_a, only_b
+
+
+class Trail:
+    """For each run, the origins that each word came in with."""
+
+    def __init__(self) -> None:
+        self._origins: Sequence[dict[str, int]] = defaultdict(int), defaultdict(int)
+
+    def add(self, words: Words, origins: int) -> None:
+        for table, own in zip(self._origins, words, strict=True):
+            for word in own:
+                table[word] |= origins
+
+    def _hits(self, words: Words) -> Iterator[tuple[str, int]]:
+        for table, own in zip(self._origins, words, strict=True):
+            yield from ((word, table[word]) for word in own if word in table)
+
+    def explaining(self, words: Words) -> int:
+        """The origins that most of these words came from; none if most are new."""
+        hits = [origins for _, origins in self._hits(words)]
+        return _union(hits) if len(hits) >= _MOSTLY * (len(words[0]) + len(words[1])) else 0
+
+    def quoted(self, words: Words) -> int:
+        """The origins of any number or long word among these."""
+        return _union(
+            found for word, found in self._hits(words) if len(word) > 7 or not word.isalpha()
+        )
+
+
+def _last_name(change: Change) -> str | None:
+    """A message's place in the history shifts from request to request, so indexes are left out."""
+    return next((key for key in reversed(change.path) if isinstance(key, str)), None)
+
+
+def _union(masks: Iterable[int]) -> int:
+    union = 0
+    for mask in masks:
+        union |= mask
+    return union
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.differences: list[Difference] = []
+        self.origins: list[Difference] = []
+        self.seen = Trail()  # in any difference
+        self.written = Trail()  # in what a step was told to do, which a later result may reflect
+        self.quoted = 0  # origins whose values turn up in what the model said later
+        self.before_write = 0  # origins that led to another write
+        self._at_least = dict.fromkeys(Weight, 0)
+        self._by_row: dict[Row | None, list[Difference]] = defaultdict(list)
+        self._known: dict[str, int] = {}
+
+    def at_least(self, weight: Weight) -> int:
+        return self._at_least[weight]
+
+    def at(self, row: Row | None) -> list[Difference]:
+        return self._by_row.get(row, [])
+
+    def among(self, origins: int) -> list[Difference]:
+        return [origin for origin in self.origins if origin.origins & origins]
+
+    def enter(
+        self, difference: Difference, cause: Cause, explained_by: int, once: bool = False
+    ) -> int:
+        """Enter it as an effect of `explained_by`, or else as an origin. Returns its origins.
+
+        With `once`, a change that every request repeats is entered only the first time.
+        """
+        if once:
+            marks = [dumps((_last_name(c), c.a, c.b)) for c in difference.changes]
+            known = _union(self._known.get(mark, 0) for mark in marks)
+            fresh = [
+                c
+                for c, mark in zip(difference.changes, marks, strict=True)
+                if mark not in self._known
+            ]
+            if not fresh:
+                return known
+            difference.changes = fresh
+            origins = self.enter(difference, cause, explained_by)
+            self._known |= {mark: origins for mark in marks if mark not in self._known}
+            return known | origins
+        difference.origins = explained_by or 1 << len(self.origins)
+        if not explained_by:
+            difference.cause = cause
+            self.origins.append(difference)
+            self._raise_to(difference.weight, difference.origins)
+        self.differences.append(difference)
+        self._by_row[difference.row].append(difference)
+        self.seen.add(changed_words(difference.changes), difference.origins)
+        return difference.origins
+
+    def pass_on(self, origins: int, weight: Weight = Weight.MINOR) -> None:
+        """Wording stops being harmless once it reaches a tool or another agent."""
+        if origins and not origins & self._at_least[weight]:
+            latest = self.origins[origins.bit_length() - 1]
+            latest.weight = weight
+            latest.note = latest.note.replace("wording only", "other wording, which was passed on")
+            self._raise_to(weight, latest.origins)
+
+    def _raise_to(self, weight: Weight, origins: int) -> None:
+        for lesser in Weight:
+            if lesser <= weight:
+                self._at_least[lesser] |= origins

@@ -1,0 +1,239 @@
+"""Differences at model calls: in the request, in the reply, and turns that only one run has."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from rapidfuzz import fuzz
+
+from agentrr import gaps
+from agentrr.compare.differences import Cause, Difference, Weight
+from agentrr.compare.fields import Change, one_sided
+from agentrr.compare.histories import Histories, summary
+from agentrr.compare.ignores import Place
+from agentrr.compare.ledger import changed_words
+from agentrr.compare.options import Level
+from agentrr.compare.parts import calls_in, compare_parts, said
+from agentrr.compare.races import Races
+from agentrr.compare.replies import Weighed, weigh_reply
+from agentrr.compare.requests import compare_settings, one_library
+from agentrr.compare.rows import Row
+from agentrr.compare.side import Side
+from agentrr.compare.values import read_value
+from agentrr.compare.walk import Walk
+from agentrr.model import History, Span
+
+_NOTES: dict[Cause, str] = {
+    "input": "another user message",
+    "prompt": "another system prompt",
+    "tools": "other tool definitions",
+    "params": "other parameters",
+    "model_version": "another model",
+    "context": "the application changed the history",
+}
+
+
+class ModelSteps:
+    def __init__(self, walk: Walk, races: Races) -> None:
+        self._walk, self._races = walk, races
+        self._histories = Histories(walk.a, walk.b, walk.row_of, walk.differ)
+        self._behind: dict[tuple[History, History], int] = {}
+        self._next = {
+            b: call for side in (walk.b, walk.a) for call, b in reversed(side.previous.items())
+        }
+
+    def visit(self, row: Row) -> None:
+        walk, a, b = self._walk, row.a, row.b
+        given = 0
+        for side, step in walk.sides(row):
+            if step in side.previous:
+                given |= walk.given[walk.row_of[side.previous[step]]]
+        if a is None or b is None:
+            self._extra_turn(row, given)
+            return
+        given |= self._request(row, a, b)
+        if failure := walk.failure(row):
+            origins = walk.ledger.enter(failure, "tool_error", 0)
+            walk.gave[row] |= origins if failure.weight is Weight.MAJOR else 0
+        walk.given[row] = given
+        changes = self._reply_changes(a, b)
+        if changes:
+            weighed = weigh_reply(changes, a, b, self._moved(row), row is walk.deciding)
+            self._reply(row, changes, weighed)
+        elif a.reply is not None and b.reply is not None:
+            walk.same_outputs.add(row)
+        else:  # an answer that nobody recorded may carry any difference in its request onward
+            walk.gave[row] |= given
+
+    def _request(self, row: Row, a: Span, b: Span) -> int:
+        """Enter the differences between two requests, and return all the origins behind them."""
+        walk, ledger = self._walk, self._walk.ledger
+        found = list(compare_settings(walk.differ, a, b))
+        given = 0
+        if a.history is not None and b.history is not None:
+            diff = self._histories.compare(a, b, walk.same_outputs, one_library(a, b))
+            given = self._behind.get(diff.base, 0) if diff.base else 0
+            for echoed in diff.echoed:
+                given |= walk.gave[echoed]
+            given |= self._enter(row, diff.found, given, one_library(a, b))
+            self._behind[a.history, b.history] = given
+            if _is_blind(a) or _is_blind(b):
+                given |= ledger.at_least(Weight.WORDING)
+        elif changes := walk.payloads(a, b, "input"):
+            earlier = ledger.at_least(Weight.WORDING)
+            cause: Cause = "input" if a.seq == 1 else "context"
+            note = "another request; only its hash was recorded"
+            given = ledger.enter(
+                Difference(row, row.step.label, changes, note, Weight.MAJOR, False), cause, earlier
+            )
+        elif a.input_digest is None or b.input_digest is None:
+            given = ledger.at_least(Weight.WORDING)  # the request is unknown, so it may hold any
+        return given | self._enter(row, found, 0, one_library(a, b))
+
+    def _enter(
+        self, row: Row, found: Iterable[tuple[Cause, Change]], echoed: int, one_library: bool
+    ) -> int:
+        walk, ledger = self._walk, self._walk.ledger
+        grouped: dict[tuple[Cause, int], list[Change]] = {}
+        for cause, change in found:
+            earlier = 0
+            if cause in ("input", "prompt", "context") and change.op != "cut":
+                earlier = ledger.seen.explaining(changed_words([change]))
+                earlier = earlier or self._races.explaining(row, [change])
+                earlier = earlier or (walk.handed_down(row) if cause == "input" else 0)
+                if not earlier & echoed:  # it comes from outside this conversation
+                    ledger.pass_on(earlier)
+            grouped.setdefault((cause, earlier), []).append(change)
+        origins = 0
+        for (cause, earlier), changes in grouped.items():
+            weight = Weight.MAJOR
+            if cause in ("tools", "params") and not one_library:
+                weight = Weight.MINOR  # two frameworks put the same intent differently
+            elif walk.level in (Level.ACTIONS, Level.DECISION) and _is_paraphrase(cause, changes):
+                weight = Weight.WORDING
+            difference = Difference(row, row.step.label, changes, _NOTES[cause], weight, False)
+            origins |= ledger.enter(difference, cause, earlier, once=True)
+        return origins
+
+    def _reply_changes(self, a: Span, b: Span) -> list[Change]:
+        differ, place = self._walk.differ, Place((a.step, b.step))
+        if a.reply is None or b.reply is None:
+            return self._walk.payloads(a, b, "output")
+        if any(part.type == "missing" for part in a.reply + b.reply):
+            return []
+        first, second = a.reply, b.reply
+        if not one_library(a, b):
+            first, second = (
+                tuple(p for p in own if p.type != "reasoning") for own in (first, second)
+            )
+        cut = gaps.CUT_OUTPUT in a.gaps, gaps.CUT_OUTPUT in b.gaps
+        changes = compare_parts(differ, first, second, place / "output", cut)
+        if "length" in (a.finish_reason, b.finish_reason) and a.finish_reason and b.finish_reason:
+            changes += differ.values(a.finish_reason, b.finish_reason, place / "finish_reason")
+        changes += differ.minted("response id", a.response_id, b.response_id, place / "response_id")
+        for name in ("input_tokens", "output_tokens"):
+            if differ.exact or not changes:
+                changes += differ.minted(
+                    "token count", getattr(a, name), getattr(b, name), place / name
+                )
+        return changes
+
+    def _moved(self, row: Row) -> set[str]:
+        """Tools all of whose calls at this turn have an equal call in the other run."""
+        walk = self._walk
+        matched: dict[str, bool] = {}
+        for side, step in walk.sides(row):
+            for tool in side.asked.get(step, ()):
+                other = walk.row_of[tool]
+                x, y = other.a, other.b
+                is_equal = x and y and walk.a.key(x, "input") == walk.b.key(y, "input")
+                is_retry = tool not in (*other.attempts_a[:1], *other.attempts_b[:1])
+                matched[tool.title] = (
+                    matched.get(tool.title, True) and bool(is_equal) and not is_retry
+                )
+            for call in step.calls:
+                if all(tool.title != call.name for tool in side.asked.get(step, ())):
+                    matched[str(call.name)] = False
+        return {name for name, is_matched in matched.items() if is_matched}
+
+    def _reply(self, row: Row, changes: list[Change], weighed: Weighed) -> None:
+        walk, ledger = self._walk, self._walk.ledger
+        given, words = walk.given[row], changed_words(changes)
+        ledger.quoted |= ledger.seen.quoted(words) & given
+        earlier = given & ledger.at_least(weighed.needs)
+        if weighed.is_write and not earlier and row.is_pair:
+            written = changed_words(change for change in changes if change.path[0] == "calls")
+            earlier = given & ledger.at_least(Weight.MINOR) & ledger.seen.explaining(written)
+        note = weighed.note
+        if not earlier and row.is_pair and weighed.weight > Weight.WORDING:
+            note = f"{'much the same' if given else 'same'} request, {note}"
+        difference = Difference(
+            row, row.step.label, changes, note, weighed.weight, weighed.is_action
+        )
+        walk.gave[row] |= ledger.enter(difference, weighed.cause, earlier)
+        if weighed.is_write:
+            ledger.before_write |= walk.gave[row]
+
+    def _extra_turn(self, row: Row, given: int) -> None:
+        walk, ledger = self._walk, self._walk.ledger
+        [(side, step)] = walk.sides(row)
+        at, before = int(side is walk.b), side.previous.get(step)
+        changes = _one_sided_reply(step, at)
+        only = f"only in {side.title}"
+        if before is None:
+            earlier = walk.handed_down(row) or walk.just_before() or ledger.at_least(Weight.MAJOR)
+            difference = Difference(row, step.label, changes, only, Weight.MAJOR, bool(step.calls))
+            walk.given[row] = walk.gave[row] = ledger.enter(difference, "control_flow", earlier)
+            return
+        earlier_row = walk.row_of[before]
+        for source in (before, *side.asked.get(before, ())):
+            given |= walk.gave[walk.row_of[source]]
+        other = earlier_row.a if at else earlier_row.b
+        if other is not None and other in self._next:
+            # The other run made a call at this point too, so the requests can be compared.
+            rival = self._next[other]
+            given |= self._request(row, *((rival, step) if at else (step, rival)))
+        elif other is not None and not given:
+            given = self._went_on(row, side, step, at)
+        walk.given[row] = given
+        weighed = weigh_reply(changes, row.a, row.b, self._moved(row), row is walk.deciding)
+        self._reply(row, changes, replace(weighed, note=f"{only}: {weighed.note}"))
+
+    def _went_on(self, row: Row, side: Side, step: Span, at: int) -> int:
+        """One conversation ended where this one goes on, and nothing before explains that."""
+        last = step.history
+        if last is not None and last.message.role == "user":
+            text = summary(last.message)
+            change = one_sided(("input", last.length - 1), text, at)
+            return self._enter(row, [("input", change)], 0, True)
+        note = f"only {side.title} goes on"
+        difference = Difference(row, step.label, [], note, Weight.MAJOR, False)
+        return self._walk.ledger.enter(difference, "control_flow", 0)
+
+
+def _one_sided_reply(step: Span, at: int) -> list[Change]:
+    calls = calls_in(step.reply or ())
+    changes = [one_sided(("calls", str(c.name)), read_value(c.content or "{}"), at) for c in calls]
+    text = said(step.reply or ())
+    return changes or [one_sided(("output",), read_value(text) if text else step.error, at)]
+
+
+def _is_blind(call: Span) -> bool:
+    return not {gaps.CUT_INPUT, gaps.DROPPED, gaps.REDACTED}.isdisjoint(call.gaps)
+
+
+def _is_paraphrase(cause: Cause, changes: Sequence[Change]) -> bool:
+    """A user who says it another way, and not the same sentence with another figure or word."""
+    for change in changes:
+        texts = [side for side in (change.a, change.b) if side is not None]
+        if cause == "context" and all(str(text).startswith("user: ") for text in texts):
+            continue
+        if cause != "input" or not all(isinstance(text, str) for text in texts):
+            return False
+        if len(texts) == 2 and fuzz.ratio(*texts) > 85:
+            only_a, only_b = changed_words([change])
+            if all(
+                any(not word.isalpha() and "'" not in word for word in own)
+                for own in (only_a, only_b)
+            ):
+                return False
+    return True

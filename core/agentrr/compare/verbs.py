@@ -1,0 +1,34 @@
+"""Whether a tool reads or writes, by its name. A guess: it ranks suspects, and hides no change."""
+
+import re
+from functools import lru_cache
+
+_READS = re.compile(
+    "get|list|search|find|look|lookup|read|fetch|query|check|view|show|describe|retrieve|browse"
+    "|calculate|compute|count|think|grep|glob|ls|cat|inspect|status|details|info"
+)
+_WRITES = re.compile(
+    "set|put|post|write|update|create|add|append|insert|delete|remove|cancel|book|reserve|send"
+    "|issue|refund|pay|charge|transfer|withdraw|deposit|debit|modify|edit|patch|save|store"
+    "|submit|approve|reject|exchange|return|apply|commit|move|rename|close|enable|disable|toggle"
+    "|reset|grant|revoke|deploy|upsert|increment"
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+
+
+@lru_cache(maxsize=1024)
+def _verb(name: str) -> str | None:
+    for word in map(str.lower, _WORD.findall(name)):
+        if _READS.fullmatch(word):
+            return "read"
+        if _WRITES.fullmatch(word):
+            return "write"
+    return None
+
+
+def reads(name: str) -> bool:
+    return _verb(name) == "read"
+
+
+def writes(name: str) -> bool:
+    return _verb(name) == "write"
