@@ -203,6 +203,14 @@ def test_a_small_canary_gets_the_exact_test_and_no_pass(agentrr):
     assert "from 0 to 1" in agentrr("drift", "--max-divergence", "5", code=2).err
 
 
+def test_runs_that_never_decide_do_not_earn_a_pass(agentrr):
+    crashed = many(20, "crashed", outcome=None, v="new")
+    ingest(agentrr, variant("old", 40, 0), variant("new", 40, 0), crashed)
+    result = agentrr("drift", *VARIANTS, "--max-divergence", "0.1", code=2)
+    assert "33.3% more of the candidate's runs recorded no decision" in result.err
+    assert "20% of the runs recorded no" in agentrr("drift", "--max-divergence", "0.1", code=2).err
+
+
 def test_prometheus(agentrr):
     ingest(agentrr, variant("old", 9, 1), variant("new", 1, 9, 2))
 

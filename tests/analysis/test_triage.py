@@ -4,7 +4,9 @@ import shlex
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+from agentrr_formats.logs import step_log
 from analysis.traffic import START, ingest, many, run, tool
 
 OWN = """
@@ -105,3 +107,19 @@ def test_text_from_a_trace_stays_text(agentrr):
     for command in ("triage", "drift"):
         out = agentrr(command).out
         assert "\x1b" not in out and "DROP\\x1b[2J[/b]\\ud83d" in out
+
+
+def test_forks_are_left_out_unless_asked_for(day, monkeypatch):
+    read = step_log.draft_of
+    monkeypatch.setattr(
+        step_log, "draft_of", lambda *given: replace(read(*given), origin="forked", parent_run="p")
+    )
+    ingest(day, run("what-if", tool("lend", error="on purpose")), file="what-if.jsonl")
+    for command in ("triage", "drift"):
+        report = day.json(command, "--where", "name <> 'origin'")
+        assert (report["runs"], report["forks_left_out"]) == (10, 1)
+        assert day.json(command, "--include-forks")["runs"] == 11
+    assert day.json("triage", "--where", "origin = 'forked'")["failed_runs"] == 1
+    assert "--include-forks" in day("triage", "--where", "name = 'what-if'", code=2).err
+    sides = "--baseline", "origin <> 'forked'", "--candidate", "origin = 'forked'"
+    assert day.json("drift", *sides)["comparison"]["candidate"]["runs"] == 1

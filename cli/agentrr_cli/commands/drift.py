@@ -79,12 +79,13 @@ def command(
     import msgspec
 
     from agentrr.analysis.drift.decisions import decision_path
-    from agentrr.analysis.drift.summary import drift, gate
+    from agentrr.analysis.drift.gate import gate
+    from agentrr.analysis.drift.summary import drift
     from agentrr.analysis.drift.trials import Question
     from agentrr.analysis.scope import Scope
     from agentrr.query.database import open_database
     from agentrr.settings import load_settings
-    from agentrr_cli.render.drift import print_drift
+    from agentrr_cli.render.drift import print_drift, shortfall
     from agentrr_cli.render.prometheus import drift_metrics
 
     path, settings = decision_path(decision, load_settings(config))
@@ -95,8 +96,7 @@ def command(
         found = drift(database, question, limit)
     verdict = None
     if max_divergence is not None:
-        measure = "path" if gate_on is GateOn.PATH else "decision"
-        verdict = gate(found, measure, max_divergence, min_runs)
+        verdict = gate(found, gate_on.value, max_divergence, min_runs)
     if as_json or form is Format.JSON:
         extra = {"gate": verdict, "settings": settings and str(settings)}
         terminal.emit_json(msgspec.structs.asdict(found) | extra)
@@ -107,7 +107,7 @@ def command(
     if not found.has_answer:
         terminal.fail("too few runs: no task has two to compare; --by EXPR says what a task is")
     elif verdict and verdict.verdict == "too_few_runs":
-        terminal.fail(f"too few runs for the gate: {verdict.runs:,} of {verdict.runs_needed:,}")
+        terminal.fail(f"too few runs for the gate: {shortfall(verdict, found)}")
     undecided = not found.has_answer or bool(verdict and verdict.verdict == "too_few_runs")
     failed = bool(verdict and verdict.verdict == "failed")
     finish(finding=failed, incomplete=undecided or bool(catalog.damaged))

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from agentrr.analysis.drift.agreement import Agreement, Success, Task, dissent
-from agentrr.analysis.drift.summary import Drift, Gate
+from agentrr.analysis.drift.gate import Gate
+from agentrr.analysis.drift.summary import Drift
 from agentrr.analysis.drift.trials import Question
 from agentrr.model import short_id
 from agentrr_cli import options, terminal
@@ -82,8 +83,9 @@ def agreement_text(agreed: Agreement | None, noun: str) -> str:
         return f"not known: no task has two runs with a {noun}"
     return (
         f"{percent(agreed.runs.rate)} of {plural(agreed.runs.total, 'run')} agree with their "
-        f"task's most common {noun} ({interval(agreed.runs)}); all runs agree in "
-        f"{agreed.unanimous_tasks:,} of {plural(agreed.tasks, 'task')}"
+        f"task's most common {noun} ({interval(agreed.runs)}). Pairs that agree: "
+        f"{agreed.agreeing_pairs:,} of {agreed.pairs:,}. Tasks where all do: "
+        f"{agreed.unanimous_tasks:,} of {agreed.tasks:,}."
     )
 
 
@@ -144,17 +146,23 @@ def _print_tasks(heading: str, tasks: list[Task], limit: int) -> None:
             terminal.wrap(task_text(task), runs, lead=" " * 6)
 
 
-def _gate_text(gate: Gate, found: Drift) -> list[Piece]:
+def shortfall(gate: Gate, found: Drift) -> str:
+    """Why the runs are too few for a verdict."""
     if gate.divergence is None:
-        return [Styled("too few runs", "yellow"), f": none has a {gate.measure} to compare"]
-    measured = f"{gate.measure} divergence {percent(gate.divergence)}, limit {percent(gate.limit)}"
+        return f"none has a {gate.measure} to compare"
+    if gate.runs >= gate.runs_needed:
+        whose = "more of the candidate's" if found.comparison else "of the"
+        return f"{percent(gate.unknown)} {whose} runs recorded no {gate.measure}"
+    side = " on each side" * bool(found.comparison)
+    return f"{gate.runs:,} of the {gate.runs_needed:,} needed{side} (--min-runs)"
+
+
+def _gate_text(gate: Gate, found: Drift) -> list[Piece]:
+    share = "not known" if gate.divergence is None else percent(gate.divergence)
+    measured = f"{gate.measure} divergence {share}, limit {percent(gate.limit)}"
     if gate.verdict == "too_few_runs":
-        needs = f"{gate.runs:,} of the {gate.runs_needed:,} needed"
-        side = " on each side" * bool(found.comparison)
-        return [Styled("too few runs", "yellow"), f": {needs}{side} (--min-runs); {measured}"]
-    is_close = not gate.beyond_chance and (gate.verdict == "failed" or not found.comparison)
+        return [Styled("too few runs", "yellow"), f": {shortfall(gate, found)}; {measured}"]
+    failed = gate.verdict == "failed"
+    is_close = not gate.beyond_chance and (failed or not found.comparison)
     doubt = "; more runs could change the verdict" * is_close
-    return [
-        Styled(gate.verdict, "red" if gate.verdict == "failed" else "green"),
-        f": {measured}{doubt}",
-    ]
+    return [Styled(gate.verdict, "red" if failed else "green"), f": {measured}{doubt}"]

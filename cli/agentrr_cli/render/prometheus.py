@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from agentrr.analysis.drift.summary import Drift, Gate
+from agentrr.analysis.drift.gate import Gate
+from agentrr.analysis.drift.summary import Drift
 from agentrr.analysis.drift.variants import Comparison, Variant
 
 _PREFIX = "agentrr_drift_"

@@ -17,6 +17,7 @@ from agentrr_cli.terminal import Styled, plural
 
 _INDENT = " " * 4
 _LONGEST_NAME = 24
+_NAMED = 3
 
 
 def title(group: Group) -> str:
@@ -47,6 +48,25 @@ def remarks(group: Group) -> list[str]:
         one = "worked later" if group.recovered else "did not work later"
         said.append(f"the tool {one}" if group.runs == 1 else f"the tool worked later in {some}")
     return said
+
+
+def obstacles(found: Triage) -> dict[str, str]:
+    """For each pattern that keeps runs from being reproducible, its groups in a few words."""
+    models: dict[str, dict[str, list[str]]] = {}
+    for group in found.reproducibility:
+        own = models.setdefault(group.pattern, {}).setdefault(group.detail, [])
+        own += [group.subject] if group.subject else []
+    return {
+        pattern: _few(
+            [f"{text} ({_few(own)})" if own else text for text, own in details.items()], "; "
+        )
+        for pattern, details in models.items()
+    }
+
+
+def _few(texts: list[str], separator: str = ", ") -> str:
+    more = [f"{len(texts) - _NAMED:,} more"] * (len(texts) > _NAMED)
+    return separator.join(texts[:_NAMED] + more)
 
 
 def example(hit: Hit) -> str:
@@ -90,6 +110,8 @@ class TriageView:
             lead = f"No failure pattern in {plural(found.runs, 'run')}"
         when = period(found.first_ns, found.last_ns)
         terminal.wrap(Styled(lead, "bold"), f", {when}." if when else ".")
+        if not found.failures and (found.patterns["lost_content"] or found.patterns["lost_spans"]):
+            terminal.wrap("Some spans or content were lost, and a failure there cannot be seen.")
         if found.forks_left_out:
             forks = plural(found.forks_left_out, "forked run")
             terminal.wrap(f"{forks} left out; --include-forks counts them.")
@@ -97,8 +119,11 @@ class TriageView:
             terminal.wrap(f"With the patterns in {self.settings}.")
         for rank, group in enumerate(found.failures[:limit], 1):
             self._print_group(rank, group)
-        _print_rest(found.failures[limit:])
-        self._print_reproducibility(limit)
+        if rest := found.failures[limit:]:
+            most = plural(rest[0].runs, "run")
+            terminal.say()
+            terminal.wrap(f"{plural(len(rest), 'more group')} of at most {most}; see --limit.")
+        self._print_reproducibility()
         if found.failures:
             hit = found.failures[0].examples[0]
             step = ["--step", hit.step] if hit.step else []
@@ -121,25 +146,18 @@ class TriageView:
                 terminal.wrap(text, lead=Styled(f"{_INDENT}{label:10}", "dim"))
         terminal.say(Styled(f"{_INDENT}{'List':10}", "dim"), Styled(self.command(group.id), "cyan"))
 
-    def _print_reproducibility(self, limit: int) -> None:
-        groups = self.found.reproducibility
-        if not groups:
+    def _print_reproducibility(self) -> None:
+        found = self.found
+        if not found.reproducibility:
             return
         terminal.say()
         terminal.say(Styled("What keeps runs from being reproducible", "bold"), " (not failures)")
-        size = len(f"{groups[0].runs:,}")
-        for group in groups[:limit]:
-            lead = f"{_INDENT}{group.pattern:15}{group.runs:{size},} {percent(group.share):>6}  "
-            terminal.wrap(title(group), lead=lead)
-        _print_rest(groups[limit:])
-        terminal.say(_INDENT, Styled(self.command(groups[0].pattern), "cyan"))
-
-
-def _print_rest(groups: list[Group]) -> None:
-    if groups:
-        most = plural(groups[0].runs, "run")
-        terminal.say()
-        terminal.wrap(f"{plural(len(groups), 'more group')} of at most {most}; see --limit.")
+        size = len(f"{found.runs:,}")
+        for pattern, text in obstacles(found).items():
+            runs = found.patterns[pattern]
+            lead = f"{_INDENT}{pattern:15}{runs:{size},} {percent(runs / found.runs):>6}  "
+            terminal.wrap(text, lead=lead)
+        terminal.say(_INDENT, Styled(self.command(found.reproducibility[0].pattern), "cyan"))
 
 
 def print_hits(hits: list[Hit], as_json: bool) -> None:

@@ -44,20 +44,22 @@ def comparison_lines(compared: Comparison) -> Iterator[Line]:
                 _share(share.candidate, shift.candidate_runs),
             )
     if a.success and b.success:
-        passed = (_share(side.runs.count, side.runs.total) for side in (a.success, b.success))
-        yield Line("Passed", *passed, _tested(compared.success_test))
+        old, new = (_share(side.runs.count, side.runs.total) for side in (a.success, b.success))
+        yield Line("Passed", old, new, _tested(compared.success_test))
         for x, y in zip(a.success.pass_k[1:4], b.success.pass_k[1:4], strict=False):
             yield Line(f"  pass^{x.k}", f"{x.value:.3f}", f"{y.value:.3f}")
-    errors = (_share(side.runs_with_errors, side.runs) for side in (a, b))
-    yield Line("Runs with an error", *errors, _tested(compared.errors_test))
+    old, new = (_share(side.runs_with_errors, side.runs) for side in (a, b))
+    yield Line("Runs with an error", old, new, _tested(compared.errors_test))
     if a.decision or b.decision:
         yield Line("Agree within a task", _agreed(a), _agreed(b))
     for label, (name, unit) in _MEASURES.items():
         before, after = getattr(a, name), getattr(b, name)
         if before is not None or after is not None:
-            texts = ("-" if value is None else f"{value:,.0f}{unit}" for value in (before, after))
+            old, new = (
+                "-" if value is None else f"{value:,.0f}{unit}" for value in (before, after)
+            )
             change = f"{after / before - 1:+.1%}" if before and after is not None else ""
-            yield Line(label, *texts, change)
+            yield Line(label, old, new, change)
 
 
 def _agreed(variant: Variant) -> str:

@@ -119,7 +119,7 @@ def _exact(table: Sequence[Column]) -> float:
     side = sizes.index(drawn := min(sizes))
     ways: dict[int, list[float]] = {0: [0.0]}  # log weights, by how many the columns so far drew
     for total in map(sum, table[1:]):
-        grown = defaultdict(list)
+        grown: dict[int, list[float]] = defaultdict(list)
         for used, weights in ways.items():
             for more in range(min(total, drawn - used) + 1):
                 weight = _log_comb(total, more)

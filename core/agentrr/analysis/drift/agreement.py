@@ -3,14 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 
 from agentrr.analysis.drift.trials import Cell, ToolPath, Trials
 from agentrr.analysis.statistics import Rate, all_pass, rate_of
 
-Measure: TypeAlias = Literal["decision", "path"]
 Value: TypeAlias = str | ToolPath | bool
 Tallies: TypeAlias = dict[int | None, dict[Value, int]]
 
@@ -25,6 +24,7 @@ class Agreement(msgspec.Struct):
     unanimous_tasks: int
     pairs: int
     agreeing_pairs: int
+    unknown: int  # runs of any task that recorded no value
 
 
 class PassK(msgspec.Struct):
@@ -55,7 +55,7 @@ class Task(msgspec.Struct):
     paths: int
     passed: int | None
     failed: int | None
-    examples: list[str]  # two runs that differ, the one that passed or is usual first
+    examples: list[str]  # two runs that differ, the better or more usual first; or one that failed
 
 
 def tallies(cells: Iterable[Cell], measure: str) -> Tallies:
@@ -68,7 +68,7 @@ def tallies(cells: Iterable[Cell], measure: str) -> Tallies:
     return dict(found)
 
 
-def agreement(cells: Iterable[Cell], measure: Measure) -> Agreement | None:
+def agreement(cells: Sequence[Cell], measure: str) -> Agreement | None:
     counts = [
         list(own.values())
         for task, own in tallies(cells, measure).items()
@@ -82,6 +82,7 @@ def agreement(cells: Iterable[Cell], measure: Measure) -> Agreement | None:
         unanimous_tasks=sum(len(own) == 1 for own in counts),
         pairs=sum(math.comb(sum(own), 2) for own in counts),
         agreeing_pairs=sum(math.comb(count, 2) for own in counts for count in own),
+        unknown=sum(c.runs for c in cells if c.task is not None and getattr(c, measure) is None),
     )
 
 
@@ -158,5 +159,5 @@ def _task(title: str, cells: list[Cell]) -> Task | None:
         paths=len(by_path),
         passed=sum(cell.runs for cell in passing) if judged else None,
         failed=sum(cell.runs for cell in failing) if judged else None,
-        examples=examples or [failing[0].example],
+        examples=[failing[0].example] if failing and not passing else examples,
     )

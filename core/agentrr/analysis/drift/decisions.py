@@ -91,7 +91,9 @@ def _canonical(value: Json) -> Json:
         return {key: _canonical(value[key]) for key in sorted(value)}
     if isinstance(value, list):
         return [_canonical(item) for item in value]
-    is_whole = isinstance(value, float | Decimal) and abs(value) < 1e18 and value == int(value)
+    is_whole = (
+        isinstance(value, float | Decimal) and abs(float(value)) < 1e18 and value == int(value)
+    )
     return int(value) if is_whole else value
 
 

@@ -1,12 +1,10 @@
-"""All that `drift` says about the chosen runs, and the gate on it."""
+"""All that `drift` says about the chosen runs."""
 
-from typing import Literal
 
 import msgspec
 
 from agentrr.analysis.drift.agreement import (
     Agreement,
-    Measure,
     Outcome,
     Success,
     Task,
@@ -18,13 +16,11 @@ from agentrr.analysis.drift.agreement import (
 from agentrr.analysis.drift.tree import Node, path_tree
 from agentrr.analysis.drift.trials import Question, count_trials
 from agentrr.analysis.drift.variants import Comparison, compare_variants
-from agentrr.analysis.statistics import LEVEL, runs_to_bound
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
 
 _MOST_DECISIONS = 20
 _BRANCHES = 3
-_RUNS_FOR_ZERO = 30  # no number of runs proves a rate of 0
 
 
 class Drift(msgspec.Struct):
@@ -46,16 +42,6 @@ class Drift(msgspec.Struct):
     @property
     def has_answer(self) -> bool:
         return bool(self.comparison or self.decision or self.path or self.success)
-
-
-class Gate(msgspec.Struct):
-    verdict: Literal["passed", "failed", "too_few_runs"]
-    measure: Measure
-    divergence: float | None
-    limit: float
-    runs: int
-    runs_needed: int
-    beyond_chance: bool  # the 95% interval is all on one side of the limit; or p < 0.05
 
 
 def drift(database: Database, question: Question, limit: int) -> Drift:
@@ -81,22 +67,3 @@ def drift(database: Database, question: Question, limit: int) -> Drift:
         tree=path_tree(cells, _BRANCHES * limit),
         comparison=compare_variants(database, cells) if question.variants else None,
     )
-
-
-def gate(found: Drift, measure: Measure, limit: float, min_runs: int | None) -> Gate:
-    """Too few runs never pass. They do fail, where chance cannot explain what they show."""
-    needed = min_runs or (runs_to_bound(limit) if limit else _RUNS_FOR_ZERO)
-    if found.comparison:
-        shift = found.comparison.decision if measure == "decision" else found.comparison.path
-        if shift is None:
-            return Gate("too_few_runs", measure, None, limit, 0, needed, False)
-        divergence, runs, sure = shift.divergence, shift.compared_runs, shift.test.p_value < LEVEL
-    else:
-        if (agreed := found.decision if measure == "decision" else found.path) is None:
-            return Gate("too_few_runs", measure, None, limit, 0, needed, False)
-        rate, runs = agreed.runs, agreed.runs.total
-        divergence, sure = (runs - rate.count) / runs, not 1 - rate.high <= limit < 1 - rate.low
-    over = divergence > limit + 1e-12
-    if runs < needed and not (over and sure):
-        return Gate("too_few_runs", measure, divergence, limit, runs, needed, sure)
-    return Gate("failed" if over else "passed", measure, divergence, limit, runs, needed, sure)

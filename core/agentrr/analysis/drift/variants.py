@@ -8,6 +8,7 @@ import msgspec
 from agentrr.analysis.drift.agreement import Agreement, Success, Value, agreement, success, tallies
 from agentrr.analysis.drift.trials import Cell
 from agentrr.analysis.statistics import Test, independence
+from agentrr.jsontext import Json
 from agentrr.query.database import Database
 
 _MOST_VALUES = 20
@@ -60,10 +61,7 @@ def compare_variants(database: Database, cells: Sequence[Cell]) -> Comparison:
             median(duration_ms), quantile_cont(duration_ms, 0.95),
             avg(input_tokens), avg(output_tokens)
         FROM work.chosen GROUP BY candidate ORDER BY candidate""")
-    a, b = (
-        Variant(*(*row, agreement(side, "decision"), agreement(side, "path"), success(side)))
-        for row, side in zip(measured, sides, strict=True)
-    )
+    a, b = map(_variant, measured, sides)
     passes = [(v.success.runs.count, v.success.runs.total) if v.success else (0, 0) for v in (a, b)]
     return Comparison(
         baseline=a,
@@ -73,6 +71,11 @@ def compare_variants(database: Database, cells: Sequence[Cell]) -> Comparison:
         success_test=_two_rates(*passes),
         errors_test=_two_rates((a.runs_with_errors, a.runs), (b.runs_with_errors, b.runs)),
     )
+
+
+def _variant(measured: tuple[Json, ...], cells: Sequence[Cell]) -> Variant:
+    values: Json = *measured, agreement(cells, "decision"), agreement(cells, "path"), success(cells)
+    return Variant(*values)
 
 
 def _two_rates(a: tuple[int, int], b: tuple[int, int]) -> Test | None:

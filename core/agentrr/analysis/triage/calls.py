@@ -34,7 +34,7 @@ _SHAPE = rf"""CASE
     WHEN strlen(output) < 200 AND regexp_full_match(output, '\s*[\[{{]\s*[\]}}]\s*') THEN 'hollow'
     WHEN strlen(output) < 200 AND regexp_full_match(output, '{_NOTHING_FOUND}') THEN 'nothing'
     ELSE coalesce(
-        CASE WHEN regexp_matches(output[:40], '^\s*[\[{{]') THEN
+        CASE WHEN regexp_matches(output, '^\s*[\[{{]') THEN
             coalesce(try(json_structure({_HOLLOWED})), try(json_structure({_PYTHON_AS_JSON})))
         END::VARCHAR,
         CASE WHEN {broken_json("output")} THEN 'broken'
@@ -44,6 +44,8 @@ _SHAPE = rf"""CASE
 _REPORTED = """CASE WHEN contains(output, '"error"') THEN
     list_filter([output->>'error'], lambda said: said NOT IN ('', 'false', '{}', '[]')
         AND try_cast(said AS DOUBLE) IS NULL)[1] END"""
+# A bare "exit code 1" leaves the reason to the output.
+_WITH_OUTPUT = "CASE WHEN strlen(error) < 20 THEN concat(chr(10), left(output, 2000)) ELSE '' END"
 
 # Every stored run is read: what is usual for a tool does not depend on the runs asked about.
 _CALLS = rf"""
@@ -60,7 +62,7 @@ _CALLS = rf"""
             coalesce(NOT {INPUT_LOST} AND {broken_json("input")}, false) AS broken_arguments,
             {_SHAPE} AS shape
         FROM (
-            SELECT *, coalesce(error, {_REPORTED}) AS failure FROM stored.spans
+            SELECT *, coalesce(error || {_WITH_OUTPUT}, {_REPORTED}) AS failure FROM stored.spans
             WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL
         ) SEMI JOIN work.known USING (run_id)
     )"""

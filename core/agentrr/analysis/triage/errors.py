@@ -2,7 +2,9 @@
 
 from agentrr.query.views import literal
 
-_LONGEST = 300
+_LONGEST, _SEARCHED = 300, 4000
+_SAYS_LITTLE = r"(?i)^(error|(error: )?exit (code|status):? \d+)\W*$|^(\w+ )?warn(ing)?\b"
+_COMPLAINS = r"(?i)error|exception|fail|fatal|cannot|denied|not found|no such"
 # An HTTP status is the one number that tells one failure from another.
 _STATUS = (
     r"((?i:^\W*|\b(?:http[/\d.]*|status|status_code|code|error|returned|got)\W{1,4}))([45]\d\d)\b"
@@ -20,17 +22,18 @@ _QUOTED = r"""(^|[\s(=:\[])('[^']*'|"[^"]*"|`[^`]*`)"""
 
 def headline(error: str) -> str:
     """SQL for the line of an error that says what happened."""
-    return rf"""left(trim(CASE
+    lines = rf"regexp_extract_all(left({error}, {_SEARCHED}), '\S[^\r\n]*')"
+    telling = f"[line FOR line IN {lines} IF NOT regexp_matches(line, '{_SAYS_LITTLE}')]"
+    line = rf"""CASE
         WHEN starts_with({error}, 'Traceback (most recent call last)')
-            THEN regexp_extract(rtrim({error}, E' \n'), '[^\n]*$')
+            THEN regexp_extract(rtrim({error}, E' \r\n'), '[^\n]*$')
         WHEN regexp_matches({error}, '^\s*\{{') THEN coalesce(
             {error}->>'$.message', {error}->>'$.error.message',
             regexp_replace({error}, '\s+', ' ', 'g'))
-        -- A bare exit code says little, so the line after it is kept too.
-        ELSE regexp_replace(
-            regexp_extract({error}, '^\s*((?i:(error: )?exit code:? \d+)\s+)?[^\n]*'),
-            '\s+', ' ', 'g')
-        END), {_LONGEST})"""
+        WHEN regexp_matches({lines}[1], '{_SAYS_LITTLE}') THEN coalesce(
+            [line FOR line IN {telling} IF regexp_matches(line, '{_COMPLAINS}')][1], {lines}[1])
+        ELSE coalesce({lines}[1], '') END"""
+    return rf"left(trim(regexp_replace({line}, '</?\w*error>', '', 'g')), {_LONGEST})"
 
 
 def template(message: str, arguments: str | None = None) -> str:

@@ -6,8 +6,13 @@ from collections.abc import Sequence
 import msgspec
 
 from agentrr.analysis.scope import Scope, blamed_on
-from agentrr.analysis.triage.calls import keep_calls
-from agentrr.analysis.triage.patterns import ANY, FAILURES, FINDERS, REPRODUCIBILITY, OwnPattern
+from agentrr.analysis.triage.patterns import (
+    ANY,
+    FAILURES,
+    REPRODUCIBILITY,
+    OwnPattern,
+    built_in_hits,
+)
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
 from agentrr.query.runs import condition
@@ -57,6 +62,7 @@ class Triage(msgspec.Struct):
     forks_left_out: int
     first_ns: int | None
     last_ns: int | None
+    patterns: dict[str, int]  # the runs that show each pattern
     failures: list[Group]
     reproducibility: list[Group]
 
@@ -88,9 +94,11 @@ def triage(database: Database, scope: Scope, own: Sequence[OwnPattern] = ()) -> 
         f"SELECT (SELECT count(DISTINCT run_id) FROM work.hits WHERE {_IS_FAILURE}), "
         "min(start_ns), max(start_ns) FROM work.chosen"
     )
+    counts = database.rows("SELECT pattern, count(DISTINCT run_id) FROM work.hits GROUP BY pattern")
+    patterns = dict.fromkeys(order, 0) | dict(counts)
     failures = [group for group in groups if group.pattern not in REPRODUCIBILITY]
     others = [group for group in groups if group.pattern in REPRODUCIBILITY]
-    return Triage(runs, failed, forks, first, last, failures, others)
+    return Triage(runs, failed, forks, first, last, patterns, failures, others)
 
 
 def hits_of(database: Database, selector: str) -> list[Hit]:
@@ -121,8 +129,7 @@ def _keep_hits(database: Database, scope: Scope, own: Sequence[OwnPattern]) -> N
         FROM runs WHERE {scope.admits()} AND {condition(scope.where)}""",
     )
     selects = [_own_hits(database, pattern, number) for number, pattern in enumerate(own)]
-    keep_calls(database)
-    selects += [finder if isinstance(finder, str) else finder(database) for finder in FINDERS]
+    selects += built_in_hits(database)
     every = " UNION ALL BY NAME ".join(f"({select})" for select in (_NO_HITS, *selects))
     # One row a run and group.
     database.keep(

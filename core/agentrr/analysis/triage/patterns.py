@@ -1,11 +1,12 @@
 """The patterns: built in, and a team's own from agentrr.toml. Their names are a contract."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from agentrr.analysis.triage import errors, replies, reproducibility, state
+from agentrr.analysis.triage import errors, replies, reproducibility
+from agentrr.analysis.triage.calls import keep_calls
 from agentrr.analysis.triage.repeats import repeats
 from agentrr.analysis.triage.results import bad_results
+from agentrr.analysis.triage.state import state_faults
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
 from agentrr.query.runs import condition
@@ -21,20 +22,18 @@ FAILURES = (
 )
 REPRODUCIBILITY = ("temperature", "no_seed", "unpinned_model", "lost_spans", "lost_content")
 
-# Each gives a SELECT of hits: run_id, pattern, detail, and any other column of `work.hits`.
-FINDERS: Sequence[str | Callable[[Database], str]] = (
-    bad_results,
-    errors.TOOL_ERRORS,
-    errors.MODEL_ERRORS,
-    errors.RUN_ERRORS,
-    repeats,
-    replies.REPLIES,
-    replies.VERSIONS,
-    state.GUARDRAILS,
-    state.OVERLAPS,
-    reproducibility.SETTINGS,
-    reproducibility.GAPS,
-)
+
+def built_in_hits(database: Database) -> list[str]:
+    """SELECTs of hits. Each has run_id, pattern and detail, and any other column of a hit."""
+    keep_calls(database)
+    return [
+        *bad_results(database),
+        *(errors.TOOL_ERRORS, errors.MODEL_ERRORS, errors.RUN_ERRORS),
+        *repeats(database),
+        *(replies.REPLIES, replies.VERSIONS),
+        *state_faults(database),
+        *(reproducibility.SETTINGS, reproducibility.GAPS),
+    ]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from agentrr.query.database import Database
 
 _ROUNDS = 3
 _LONGEST_CYCLE = 6
-_RUNAWAY_CALLS, _RUNAWAY_TIMES, _RUNAWAY_PEERS = 10, 5, 5
+_RECENT = 10  # calls; a longer run may fairly read something again
+_RUNAWAY_TIMES, _RUNAWAY_PEERS = 10, 5
 
 # Whether two results are the same, less fresh ids and times. It errs towards "the same".
 _FRESH = (
@@ -36,11 +37,11 @@ _AGAIN = f"""
     FROM work.calls JOIN results USING (run_id, seq) JOIN work.tools USING (tool)"""
 
 # After other calls, the world may have changed: a read that gives a new result was worth making.
-_REPEATS = """
+_REPEATS = f"""
     SELECT run_id, seq, step, 'repeated_call' AS pattern, tool AS subject,
         'called again with the same arguments' AS detail
     FROM (
-        SELECT *, place - lag(place) OVER twins > 1 AS apart,
+        SELECT *, place - lag(place) OVER twins AS distance,
             result <> lag(result) OVER twins AS changed
         FROM (
             SELECT *, row_number() OVER (PARTITION BY run_id, agent ORDER BY seq) AS place
@@ -48,8 +49,9 @@ _REPEATS = """
         WHERE NOT failed
         WINDOW twins AS (PARTITION BY run_id, agent, call ORDER BY seq)
     )
-    WHERE CASE WHEN polls THEN false WHEN runs_commands THEN NOT apart AND NOT changed
-        WHEN acts THEN apart IS NOT NULL ELSE NOT (apart AND changed) END"""
+    WHERE CASE WHEN polls THEN false WHEN runs_commands THEN distance = 1 AND NOT changed
+        WHEN acts THEN distance IS NOT NULL
+        ELSE distance = 1 OR (distance <= {_RECENT} AND NOT changed) END"""
 
 # Retries that end well, the application's own retries and polling that gets news are no loop.
 _LOOPS = f"""
@@ -87,11 +89,10 @@ _RUNAWAYS = f"""
         'called at least {_RUNAWAY_TIMES} times as often as in most runs' AS detail
     FROM counts JOIN usual USING (tool) JOIN work.tools USING (tool)
         JOIN (SELECT run_id, seq, step FROM work.calls) USING (run_id, seq)
-    WHERE calls >= greatest({_RUNAWAY_CALLS}, {_RUNAWAY_TIMES} * most)
-        AND NOT (polls OR runs_commands)"""
+    WHERE calls >= {_RUNAWAY_TIMES} * most AND NOT (polls OR runs_commands)"""
 
 
-def repeats(database: Database) -> str:
+def repeats(database: Database) -> list[str]:
     tools = [tool for (tool,) in database.rows("SELECT DISTINCT tool FROM work.calls")]
     traits = {
         trait.__name__: pa.array(map(trait, tools), pa.bool_())
@@ -99,7 +100,6 @@ def repeats(database: Database) -> str:
     }
     database.keep_table("tools", pa.table({"tool": text_array(tools), **traits}))
     database.keep("again", _AGAIN)
-    return f"""
-        WITH cycles AS ({_LOOPS})
-        FROM cycles UNION ALL BY NAME ({_REPEATS})
-        UNION ALL BY NAME (FROM ({_RUNAWAYS}) ANTI JOIN cycles USING (run_id, subject))"""
+    database.keep("cycles", _LOOPS)
+    runaways = f"FROM ({_RUNAWAYS}) ANTI JOIN work.cycles USING (run_id, subject)"
+    return [_REPEATS, "FROM work.cycles", runaways]

@@ -24,7 +24,7 @@ _HITS = """
         AND run_id IN (SELECT run_id FROM work.chosen WHERE answered)"""
 
 
-def bad_results(database: Database) -> str:
+def bad_results(database: Database) -> list[str]:
     shapes: dict[str, dict[str, int]] = defaultdict(dict)
     keys, retrievals = {}, set()
     for tool, shape, key, count, is_retrieval in database.rows(
@@ -45,4 +45,4 @@ def bad_results(database: Database) -> str:
         "detail": text_array([fault.detail for fault in faults.values()]),
     }
     database.keep_table("faults", pa.table(columns))
-    return _HITS
+    return [_HITS]

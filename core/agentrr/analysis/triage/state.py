@@ -1,6 +1,7 @@
 """Guardrails that said no, and writes to one piece of state that overlapped in time."""
 
 from agentrr.analysis.triage.errors import headline, template
+from agentrr.query.database import Database
 
 _NO = r"(?:fail(?:ed|ure)?|reject(?:ed)?|block(?:ed)?|den(?:y|ied)|violation|unsafe|invalid)"
 _REJECTION = (
@@ -9,9 +10,10 @@ _REJECTION = (
     r"|\b(?:(?:tripwire_)?triggered|blocked|flagged|rejected|violated)\W{1,4}true\b"
     rf"|\b(?:verdict|action|result|status|decision|outcome)\W{{1,5}}{_NO}\b"
 )
-_REASON = "coalesce(error, output->>'rule', output->>'reason', output->>'message', '')"
+_REASON = """coalesce(
+    nullif(error, 'rejected'), output->>'rule', output->>'reason', output->>'message', '')"""
 
-GUARDRAILS = f"""
+_GUARDRAILS = f"""
     SELECT run_id, seq, step, 'guardrail' AS pattern, subject, nullif(example, '') AS example,
         concat_ws(': ', 'rejected', nullif({template("example")}, '')) AS detail
     FROM (
@@ -23,7 +25,7 @@ GUARDRAILS = f"""
 
 # A step writes the key that it names; or the fields of its output that differ from its input's;
 # or else the key that it is named after. The runs of one session share their state.
-OVERLAPS = """
+_OVERLAPS = """
     WITH steps AS (
         SELECT run_id, seq, step, name, input, output, attributes, span_id, parent_id, start_ns,
             coalesce(end_ns, start_ns) AS end_ns, coalesce(session_id, run_id) AS owner
@@ -48,3 +50,10 @@ OVERLAPS = """
     WINDOW by_time AS (PARTITION BY owner, key ORDER BY start_ns, end_ns, run_id, seq)
     QUALIFY start_ns < max(end_ns) OVER (by_time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
         OR end_ns > lead(start_ns) OVER by_time"""
+
+
+def state_faults(database: Database) -> list[str]:
+    """Most stores have neither kind of step, and then no payload need be read."""
+    selects = {"guardrail": _GUARDRAILS, "state": _OVERLAPS}
+    kinds = database.rows(f"SELECT DISTINCT kind FROM stored.spans WHERE kind IN {tuple(selects)}")
+    return [selects[kind] for (kind,) in kinds]

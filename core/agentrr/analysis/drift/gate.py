@@ -1,0 +1,53 @@
+"""Pass or fail on the divergence, or say that the runs are too few to tell."""
+
+from typing import Literal
+
+import msgspec
+
+from agentrr.analysis.drift.summary import Drift
+from agentrr.analysis.statistics import LEVEL, runs_to_bound
+
+_RUNS_FOR_ZERO = 30  # no number of runs proves a rate of 0
+_ROUNDING = 1e-12
+
+
+class Gate(msgspec.Struct, kw_only=True):
+    verdict: Literal["passed", "failed", "too_few_runs"] = "too_few_runs"
+    measure: str  # decision or path
+    divergence: float | None = None
+    limit: float
+    runs: int = 0
+    runs_needed: int
+    beyond_chance: bool = False  # the 95% interval is all on one side of the limit; or p < 0.05
+    unknown: float = 0  # the share of runs with no value; with variants, the candidate's excess
+
+    @property
+    def has_blind_spot(self) -> bool:
+        """Runs that crash record no decision, and leaving them out must not earn a pass."""
+        return self.unknown > self.limit + _ROUNDING
+
+
+def gate(found: Drift, measure: str, limit: float, min_runs: int | None) -> Gate:
+    """Too few runs never pass. They do fail, where chance cannot explain what they show."""
+    needed = min_runs or (runs_to_bound(limit) if limit else _RUNS_FOR_ZERO)
+    result = Gate(measure=measure, limit=limit, runs_needed=needed)
+    if compared := found.comparison:
+        if shift := compared.decision if measure == "decision" else compared.path:
+            result.divergence, result.runs = shift.divergence, shift.compared_runs
+            result.beyond_chance = shift.test.p_value < LEVEL
+            known = shift.baseline_runs / compared.baseline.runs
+            result.unknown = max(known - shift.candidate_runs / compared.candidate.runs, 0)
+    elif agreed := found.decision if measure == "decision" else found.path:
+        rate = agreed.runs
+        result.divergence, result.runs = (rate.total - rate.count) / rate.total, rate.total
+        result.beyond_chance = not 1 - rate.high <= limit < 1 - rate.low
+        result.unknown = agreed.unknown / (rate.total + agreed.unknown)
+    if result.divergence is None:
+        return result
+    enough = result.runs >= needed
+    if result.divergence > limit + _ROUNDING:
+        if enough or result.beyond_chance:
+            result.verdict = "failed"
+    elif enough and not result.has_blind_spot:
+        result.verdict = "passed"
+    return result
