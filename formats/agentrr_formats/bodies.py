@@ -1,28 +1,67 @@
 """Request and response bodies of the model APIs, wherever they turn up, into a span's fields."""
 
+import re
 from functools import lru_cache
 
-from agentrr.jsontext import Json, dumps, parsed
+from agentrr.jsontext import Json, dumps, loads, parsed
 from agentrr.model import Message, Part, Span
 from agentrr_formats.messages import first, read_messages, read_reply, unwrapped, word
 
 _PARAM_NAMES = {
     **dict.fromkeys(("max_completion_tokens", "max_output_tokens"), "max_tokens"),
-    "stop_sequences": "stop",
-    "choice.count": "n",
+    **dict.fromkeys(("maxTokens", "maxOutputTokens"), "max_tokens"),
+    **dict.fromkeys(("stop_sequences", "stopSequences"), "stop"),
+    **dict.fromkeys(("choice.count", "candidate_count", "candidateCount"), "n"),
+    "topP": "top_p",
+    "topK": "top_k",
+    "frequencyPenalty": "frequency_penalty",
+    "presencePenalty": "presence_penalty",
+    "toolChoice": "tool_choice",
 }
+# Containers that have only strings spell these as JSON.
+_TYPED_PARAMS = {
+    *("temperature", "top_p", "top_k", "seed", "n", "max_tokens", "frequency_penalty"),
+    *("presence_penalty", "parallel_tool_calls", "response_format", "reasoning", "text", "stop"),
+}
+_UNSET = re.compile(r"(NOT_GIVEN|Infinity|\[\]|)\Z|<[\w.]+\.(NotGiven|Omit) object")
+# Gemini and Bedrock group their parameters, and so does whoever traces a call's keywords.
+_GROUPS = (
+    *("kwargs", "extra_body", "config", "generation_config", "generationConfig"),
+    *("inferenceConfig", "additionalModelRequestFields", "toolConfig"),
+)
+_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
+_SCHEMAS = (
+    *("parameters", "input_schema", "inputSchema"),
+    *("parameters_json_schema", "parametersJsonSchema"),
+)
+_SAID = ("messages", "contents", "input", "prompt")
 # Kept elsewhere, or about transport and not about the answer.
 _NOT_PARAMS = {
-    *("model", "model_name", "messages", "input", "prompt", "system", "instructions", "tools"),
+    *(*_SYSTEM, *_SAID, "model", "model_name", "modelId", "tools", "self", "args"),
     *("functions", "_type", "stream", "stream_options", "streaming", "timeout", "max_retries"),
     *("api_key", "headers", "extra_headers", "extra_query", "base_url", "api_base"),
+    *("maxRetries", "http_options", "httpOptions", "labels", "finishReason"),
+    # A Responses API reply echoes the parameters, and some exporters record all of it as them.
+    *("id", "object", "created_at", "completed_at", "status", "usage", "billing", "tool_usage"),
 }
 _FINISH_REASONS = {
     **dict.fromkeys(("tool_call", "tool-calls", "tool_use", "function_call"), "tool_calls"),
     **dict.fromkeys(("end_turn", "stop_sequence", "completed"), "stop"),
     **dict.fromkeys(("max_tokens", "max_output_tokens"), "length"),
-    **dict.fromkeys(("content-filter", "refusal"), "content_filter"),
+    **dict.fromkeys(("content-filter", "refusal", "content_filtered", "safety"), "content_filter"),
 }
+_INPUT_TOKENS = (
+    *("input_tokens", "prompt_tokens", "input", "promptTokens", "inputTokens"),
+    *("prompt_token_count", "promptTokenCount"),
+)
+_OUTPUT_TOKENS = (
+    *("output_tokens", "completion_tokens", "output", "completionTokens", "outputTokens"),
+    *("candidates_token_count", "candidatesTokenCount"),
+)
+_CACHED_TOKENS = (
+    *("cached_tokens", "cache_read"),
+    *("cached_content_token_count", "cachedContentTokenCount"),
+)
 
 
 def count(value: Json) -> int | None:
@@ -38,19 +77,40 @@ def count(value: Json) -> int | None:
 def finish_reason(value: Json) -> str | None:
     value = parsed(value)
     reason = word(value[0] if isinstance(value, list) and value else value or None)
-    return reason and _FINISH_REASONS.get(reason.lower(), reason.lower())
+    reason = reason and reason.removeprefix("FinishReason.").lower()
+    return reason and _FINISH_REASONS.get(reason, reason)
 
 
 def add_params(span: Span, values: dict[str, Json]) -> None:
-    extra = values.get("extra_body")
-    if isinstance(extra, dict):
-        values = {key: value for key, value in values.items() if key != "extra_body"} | extra
-    params = {
-        _PARAM_NAMES.get(key, key): value
-        for key, value in values.items()
-        if value is not None and key not in _NOT_PARAMS
-    }
+    params = {}
+    for key, value in _ungrouped(values).items():
+        if value is None or value == [] or key in _NOT_PARAMS:
+            continue
+        name = _PARAM_NAMES.get(key, key)
+        if isinstance(value, str):
+            if _UNSET.match(value):
+                continue
+            value = _typed(name, value)
+        params[name] = value
     span.params = params | (span.params or {})
+
+
+def _ungrouped(values: dict[str, Json]) -> dict[str, Json]:
+    if values.keys().isdisjoint(_GROUPS):
+        return values
+    for group in _GROUPS:
+        if isinstance(inner := values.get(group), dict):
+            values = {key: value for key, value in values.items() if key != group} | inner
+    return values
+
+
+def _typed(name: str, text: str) -> Json:
+    if name not in _TYPED_PARAMS or (name == "stop" and not text.startswith("[")):
+        return text
+    try:
+        return loads(text)
+    except ValueError:
+        return text
 
 
 def tool_definitions(value: Json) -> str | None:
@@ -66,64 +126,103 @@ def _definitions_in(text: str) -> str | None:
 def _definitions(value: Json) -> str | None:
     if not isinstance(value, list):
         return None
-    tools = []
+    tools: list[Json] = []
     for item in map(parsed, value):
-        if isinstance(item, dict) and isinstance(item.get("function"), dict):
-            item = item["function"]
-        if isinstance(item, dict) and "name" in item:
-            schema = parsed(first(item, "parameters", "input_schema", "inputSchema"))
-            item = {
-                "name": item["name"],
-                "description": item.get("description"),
-                "parameters": schema,
-            }
-            item = {key: field for key, field in item.items() if field is not None}
-        tools.append(item)
+        held = first(_recorded(item), "function_declarations", "functionDeclarations")
+        tools += map(_definition, held if isinstance(held, list) else [item])
     return dumps(tools)
+
+
+def _definition(item: Json) -> Json:
+    if isinstance(inner := first(_recorded(item), "function", "toolSpec"), dict):
+        item = inner
+    if not isinstance(item, dict) or "name" not in item:
+        return item
+    schema = parsed(first(item, *_SCHEMAS))
+    if isinstance(schema, dict) and schema.keys() == {"json"}:
+        schema = schema["json"]
+    return _recorded(
+        {"name": item["name"], "description": item.get("description"), "parameters": schema}
+    )
 
 
 def read_request(span: Span, body: dict[str, Json]) -> list[Message] | None:
     """Take the model, parameters and tools of a request, and return its messages."""
-    span.model = span.model or word(first(body, "model", "model_name"))
+    body = _ungrouped(body)
+    if "created_at" not in body:  # else it is the response's echo, with the model that answered
+        span.model = span.model or word(first(body, "model", "model_name", "modelId"))
     span.tools = span.tools or tool_definitions(first(body, "tools", "functions"))
     add_params(span, body)
-    system, said = first(body, "system", "instructions"), first(body, "messages", "input", "prompt")
-    if said is None:
-        return None
-    preface = read_messages({"role": "system", "content": system}) if system else []
-    return preface + read_messages(said)
+    said = first(body, *_SAID)
+    return None if said is None else system_messages(first(body, *_SYSTEM)) + read_messages(said)
+
+
+def is_request(body: Json) -> bool:
+    return isinstance(body, dict) and first(_ungrouped(body), *_SAID) is not None
+
+
+def system_messages(system: Json) -> list[Message]:
+    if not system or (isinstance(system, str) and _UNSET.match(system)):
+        return []
+    content = system.get("parts", system) if isinstance(system, dict) else system
+    return read_messages({"role": "system", "content": content})
 
 
 def read_response(span: Span, body: Json) -> tuple[Part, ...] | None:
     """Take all that a response says about itself, and return its reply. None if it is not one."""
-    if not isinstance(body, dict):
+    if not isinstance(body, dict) or (found := _reply_in(body)) is None:
         return None
+    reply, about = found
+    span.response_id = span.response_id or word(first(about, "id", "response_id", "responseId"))
+    model = first(about, "model", "model_name", "model_version", "modelVersion")
+    span.response_model = span.response_model or word(model)
+    span.fingerprint = span.fingerprint or word(about.get("system_fingerprint"))
+    stop = first(about, "finish_reason", "stop_reason", "finishReason", "stopReason")
+    span.finish_reason = span.finish_reason or finish_reason(stop)
+    span.logprobs = span.logprobs or log_probabilities(about.get("logprobs"))
+    read_usage(span, first(about, "usage", "token_usage", "usage_metadata", "usageMetadata"))
+    return None if reply is None else read_reply(reply)
+
+
+def is_response(body: Json) -> bool:
+    return isinstance(body, dict) and _reply_in(body) is not None
+
+
+def _reply_in(body: dict[str, Json]) -> tuple[Json, dict[str, Json]] | None:
+    """The reply, and the fields that describe it."""
     if (choice := _head(body.get("choices"))) is not None:
-        reply = first(choice, "message", "text")
-        about = choice | body
-    elif (generation := _head(body.get("generations"))) is not None:
+        return first(choice, "message", "text"), choice | body
+    if (candidate := _head(body.get("candidates"))) is not None:
+        return candidate.get("content"), candidate | body
+    if (generation := _head(body.get("generations"))) is not None:
         message = first(generation, "message", "text")
         reply = unwrapped(message) if isinstance(message, dict) else message
-        inner = reply if isinstance(reply, dict) else {}
-        about = {"usage": inner.get("usage_metadata")}
-        for extra in (generation.get("generation_info"), body.get("llm_output")):
-            about |= _recorded(extra)
-        about |= _recorded(inner.get("response_metadata"))
-    elif isinstance(body.get("output"), list) and ("model" in body or "object" in body):
-        reply = body["output"]
-        about = body | {"stop_reason": _recorded(body.get("incomplete_details")).get("reason")}
-    elif "content" in body and not body.keys().isdisjoint(("stop_reason", "usage", "model")):
-        reply, about = {"role": "assistant", "content": body["content"]}, body
-    else:
-        return None
-    span.response_id = span.response_id or word(about.get("id"))
-    span.response_model = span.response_model or word(first(about, "model", "model_name"))
-    span.fingerprint = span.fingerprint or word(about.get("system_fingerprint"))
-    stop = finish_reason(first(about, "finish_reason", "stop_reason"))
-    span.finish_reason = span.finish_reason or stop
-    span.logprobs = span.logprobs or log_probabilities(about.get("logprobs"))
-    read_usage(span, first(about, "usage", "token_usage"))
-    return None if reply is None else read_reply(reply)
+        about = _recorded(first(generation, "generation_info", "generationInfo"))
+        return reply, _described(reply, about | _recorded(body.get("llm_output")))
+    output = body.get("output")
+    if isinstance(output, list) and ("model" in body or "object" in body):
+        stop = _recorded(body.get("incomplete_details")).get("reason")
+        return output, body | {"stop_reason": stop}
+    if isinstance(output, dict) and "message" in output and "stopReason" in body:
+        return output["message"], body
+    if "response_metadata" in (message := unwrapped(body)):
+        return message, _described(message, {})
+    content = body.get("content")
+    if isinstance(content, dict) and "parts" in content:
+        return content, body
+    if "content" in body and not body.keys().isdisjoint(("stop_reason", "usage", "model")):
+        calls = body.get("tool_calls")
+        return {"role": "assistant", "content": content, "tool_calls": calls}, body
+    if isinstance(body.get("message"), dict) and "role" in body["message"]:
+        return body["message"], body
+    return None
+
+
+def _described(message: Json, about: dict[str, Json]) -> dict[str, Json]:
+    """What LangChain keeps of the response inside its message."""
+    fields = _recorded(message)
+    about = about | _recorded(fields.get("response_metadata"))
+    return about | _recorded({"usage": fields.get("usage_metadata")})
 
 
 def _head(value: Json) -> dict[str, Json] | None:
@@ -151,16 +250,21 @@ def log_probabilities(value: Json) -> str | None:
 
 
 def read_usage(span: Span, usage: Json) -> None:
-    """The input total always includes cached tokens, which Anthropic counts apart."""
+    """The input total always includes cached tokens, which Anthropic and Bedrock count apart."""
     if not isinstance(usage, dict) or span.input_tokens is not None:
         return
-    total = count(first(usage, "input_tokens", "prompt_tokens", "input", "promptTokens"))
-    apart = [count(usage.get(f"cache_{how}_input_tokens")) for how in ("read", "creation")]
+    total = count(first(usage, *_INPUT_TOKENS))
+    read = count(first(usage, "cache_read_input_tokens", "cacheReadInputTokens"))
+    stored = count(first(usage, "cache_creation_input_tokens", "cacheWriteInputTokens"))
     details = first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
-    within = first(_recorded(details) | usage, "cached_tokens", "cache_read")
-    if total is not None and "input_tokens" in usage:
-        total += sum(filter(None, apart))
+    within = first(_recorded(details) | usage, *_CACHED_TOKENS)
+    written = count(first(usage, *_OUTPUT_TOKENS))
+    is_apart = "input_tokens" in usage or "inputTokens" in usage
+    # Whoever has added them in already also states a total that shows it.
+    if total is not None and is_apart and total + (written or 0) != usage.get("total_tokens"):
+        total += (read or 0) + (stored or 0)
     span.input_tokens = total
-    span.cached_tokens = count(within) if apart[0] is None else apart[0]
-    written = first(usage, "output_tokens", "completion_tokens", "output", "completionTokens")
-    span.output_tokens = count(written)
+    span.cached_tokens = count(within) if read is None else read
+    thoughts = count(first(usage, "thoughts_token_count", "thoughtsTokenCount"))
+    if written is not None:
+        span.output_tokens = written + (thoughts or 0)

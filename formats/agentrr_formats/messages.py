@@ -1,37 +1,23 @@
-"""Chat messages in every common spelling (OpenAI, Anthropic, GenAI, LangChain) to agentrr's own."""
+"""Chat messages in every common spelling (OpenAI, Anthropic, Gemini, Bedrock, LangChain)."""
 
-import re
-
-from agentrr.jsontext import Json, dumps, parsed, text_of
-from agentrr.model import Message, Part
+from agentrr.jsontext import Json, parsed, text_of
+from agentrr.model import Message, Part, text_in
+from agentrr_formats.parts import CALLS, RESULTS, THOUGHTS, read_parts, result_text
+from agentrr_formats.parts import first as first
+from agentrr_formats.parts import tool_call as tool_call
+from agentrr_formats.parts import word as word
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "ai", "model", "chatbot"), "assistant"),
     **dict.fromkeys(("tool", "function"), "tool"),
+    # smolagents retells calls and their results as text, and sends them under these roles.
+    "tool-call": "assistant",
+    "tool-response": "user",
 }
-_TEXTS = {"text", "input_text", "output_text"}
-_CALLS = {"tool_call", "tool_use", "tool-call", "function", "function_call", "custom_tool_call"}
-_RESULTS = {
-    *("tool_call_response", "tool_result", "tool-result"),
-    *("function_call_output", "custom_tool_call_output"),
-}
-_THOUGHTS = {"reasoning", "thinking"}
-_ITEMS = (_CALLS | _RESULTS | _THOUGHTS) - {"function"}  # blocks that stand among messages
-_FINAL_TOOL = re.compile(r"final_(result(_\w+)?|answer|output)")
-
-
-def first(mapping: dict[str, Json], *keys: str) -> Json:
-    for key in keys:
-        if (value := mapping.get(key)) is not None:
-            return value
-    return None
-
-
-def word(value: Json) -> str | None:
-    """A name or an id, whatever type it came as."""
-    return None if value is None or value == "" else text_of(value)
+_ITEMS = (CALLS | RESULTS | THOUGHTS) - {"function"}  # blocks that stand among messages
+_MESSAGE_KEYS = ("role", "content", "parts", "tool_calls", "function_call")
 
 
 def text_message(role: str, text: str) -> Message:
@@ -75,15 +61,16 @@ def read_message(item: Json, role: str = "user") -> list[Message]:
     if _is_item(item):
         item = {"role": "assistant", "content": [item]}
     spoken = first(item, "role", "type")
-    if item.keys().isdisjoint(("role", "content", "parts", "tool_calls", "function_call")):
-        return [Message(role, tuple(_parts(item)))]
+    if item.keys().isdisjoint(_MESSAGE_KEYS):
+        is_call = "toolName" in item or "tool.name" in item
+        return [Message(role, tuple(read_parts([item] if is_call else item)))]
     role = _role(spoken) or (word(item.get("role")) or role)
-    content = first(item, "parts", "content")
-    parts = _parts(content)
+    content = first(item, "parts", "content", "blocks")
+    parts = read_parts(content)
     if role == "tool" and not any(part.type == "tool_result" for part in parts):
         call_id = first(item, "tool_call_id", "toolCallId", "id")
         failed = item.get("status") == "error" or item.get("error") is True
-        result = _result_text(content)
+        result = result_text(content)
         parts = [Part("tool_result", result, word(call_id), word(item.get("name")), error=failed)]
     elif len(item) > 2 or content is None:
         parts = _with_extras(item, parts)
@@ -92,6 +79,24 @@ def read_message(item: Json, role: str = "user") -> list[Message]:
     messages = [Message("tool", (part,)) for part in parts if part.type == "tool_result"]
     others = tuple(part for part in parts if part.type != "tool_result")
     return [*messages, Message(role, others)] if others or not messages else messages
+
+
+def last_said(messages: list[Message], role: str) -> str | None:
+    """The text of the role's last message. None if that asks for a tool instead."""
+    parts = next((message.parts for message in reversed(messages) if message.role == role), ())
+    final = [part.content for part in parts if part.final]
+    if final or any(part.type == "tool_call" for part in parts):
+        return final[-1] if final else None
+    return text_in(parts) or None
+
+
+def is_message(item: Json) -> bool:
+    """Whether a value of unknown meaning is a chat message, and not a program's own data."""
+    if not isinstance(item, dict):
+        return False
+    item = unwrapped(item)
+    has_content = not item.keys().isdisjoint(_MESSAGE_KEYS[1:])
+    return _is_item(item) or (has_content and _role(first(item, "role", "type")) is not None)
 
 
 def unwrapped(item: dict[str, Json]) -> dict[str, Json]:
@@ -115,7 +120,10 @@ def _is_batch(item: Json) -> bool:
 
 
 def _is_item(item: Json) -> bool:
-    return isinstance(item, dict) and "role" not in item and str(item.get("type")) in _ITEMS
+    if not isinstance(item, dict) or "role" in item:
+        return False
+    kind = str(item.get("type"))
+    return kind in _ITEMS or kind.endswith("_call")  # such as a search that the provider ran
 
 
 def _with_extras(item: dict[str, Json], parts: list[Part]) -> list[Part]:
@@ -124,71 +132,12 @@ def _with_extras(item: dict[str, Json], parts: list[Part]) -> list[Part]:
         parts = [Part("reasoning", thought), *parts]
     if isinstance(refusal := item.get("refusal"), str):
         parts = [*parts, Part("text", refusal)]
-    calls = parsed(item.get("tool_calls")) or [item.get("function_call")]
+    calls = parsed(item.get("tool_calls"))
+    if not calls and isinstance(extras := item.get("additional_kwargs"), dict):
+        calls = extras.get("tool_calls") or [extras.get("function_call")]
+    calls = calls or [item.get("function_call")]
     present = {part.id for part in parts if part.type == "tool_call"}
     for call in calls if isinstance(calls, list) else ():
         if isinstance(call, dict) and (part := tool_call(call)).id not in present:
             parts = [*parts, part]
     return parts
-
-
-def _parts(content: Json) -> list[Part]:
-    if content is None or content == "":
-        return []
-    if isinstance(content, dict) and "type" not in content:
-        return [Part("text", dumps(content))]
-    parts = map(_part, content if isinstance(content, list) else [content])
-    return [part for part in parts if part.content != "" or part.type != "text"]
-
-
-def _part(block: Json) -> Part:
-    if not isinstance(block, dict):
-        return Part("text", text_of(block))
-    kind = str(block.get("type", "text" if "text" in block else None))
-    if kind in _TEXTS:
-        text = first(block, "content", "text")
-        return Part("missing") if text is None else Part("text", text_of(text))
-    if kind in _CALLS:
-        return tool_call(block)
-    if kind in _RESULTS:
-        return Part(
-            "tool_result",
-            _result_text(first(block, "response", "result", "content", "output")),
-            word(first(block, "call_id", "tool_use_id", "toolCallId", "id")),
-            word(first(block, "name", "toolName")),
-            error=block.get("is_error") is True,
-        )
-    if kind in _THOUGHTS:
-        thought = _result_text(first(block, "thinking", "text", "content") or block.get("summary"))
-        signature = word(first(block, "signature", "encrypted_content"))
-        return Part("reasoning", thought or "", word(block.get("id")), signature=signature)
-    return Part("other", dumps(block))
-
-
-def tool_call(block: dict[str, Json]) -> Part:
-    inner = block.get("function")
-    call = inner if isinstance(inner, dict) else block
-    name = word(first(call, "name", "toolName"))
-    arguments = first(call, "arguments", "input", "args")
-    return Part(
-        "tool_call",
-        None if arguments is None else text_of(arguments),
-        word(first(block, "call_id", "toolCallId", "id")),
-        name,
-        final=name is not None and _FINAL_TOOL.fullmatch(name) is not None,
-    )
-
-
-def _result_text(content: Json) -> str | None:
-    """A result is text, a value, or a list of text blocks."""
-    if isinstance(content, list) and content and all(map(_is_text_block, content)):
-        return "\n".join(first(block, "text", "content") for block in content)
-    return None if content is None else text_of(content)
-
-
-def _is_text_block(block: Json) -> bool:
-    return (
-        isinstance(block, dict)
-        and str(block.get("type")) in (*_TEXTS, "summary_text", "reasoning_text")
-        and isinstance(first(block, "text", "content"), str)
-    )

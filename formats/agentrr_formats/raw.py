@@ -6,6 +6,7 @@ import binascii
 import msgspec
 
 from agentrr.jsontext import Json
+from agentrr.model import Kind
 
 _HEX = frozenset("0123456789abcdefABCDEF")
 
@@ -17,6 +18,22 @@ class Event(msgspec.Struct, omit_defaults=True):
     time_ns: int | None = None
     attributes: dict[str, Json] = {}
     body: Json = None
+
+
+class Observed(msgspec.Struct, kw_only=True):
+    """A call as tracing platforms record it: a type, and whatever went in and came out."""
+
+    kind: Kind | None = None
+    input: Json = None
+    output: Json = None
+    model: Json = None
+    response_model: Json = None
+    provider: Json = None
+    params: Json = None
+    tools: Json = None
+    usage: Json = None
+    call_id: Json = None
+    response_id: Json = None
 
 
 class RawSpan(msgspec.Struct, kw_only=True):
@@ -32,6 +49,8 @@ class RawSpan(msgspec.Struct, kw_only=True):
     dropped: bool = False  # the exporter dropped attributes or events
     resource: str | None = None  # its attributes, as JSON
     scope: str | None = None  # the instrumentation's name and version
+    shared: bool = False  # the server's half of a call, under the id of the client's
+    observed: Observed | None = None
 
 
 class RawLog(msgspec.Struct, kw_only=True):
@@ -39,6 +58,14 @@ class RawLog(msgspec.Struct, kw_only=True):
     event: Event
     resource: str | None = None
     scope: str | None = None
+
+
+def link_event(trace_id: str | None, span_id: str | None, attributes: dict[str, Json]) -> Event:
+    return Event("link", None, attributes, {"trace_id": trace_id, "span_id": span_id})
+
+
+def scope_name(name: Json, version: Json) -> str | None:
+    return " ".join(str(part) for part in (name, version) if part) or None
 
 
 def otel_id(value: str | None) -> str | None:
