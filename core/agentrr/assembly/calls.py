@@ -83,6 +83,27 @@ def _attach_spans(calls: list[Call], steps: Sequence[Span]) -> None:
                 call.spans.append(span)
 
 
+def adopt_spans(calls: list[Call], spans: Sequence[Span]) -> list[Span]:
+    """A plain span is a tool's if it has the name and the arguments of a call that lacks one."""
+    waiting: dict[str | None, list[Call]] = defaultdict(list)
+    for call in reversed(calls):
+        if not call.spans and not call.part.final:
+            waiting[call.part.name].append(call)
+    adopted = []
+    for span in spans if waiting else ():
+        if span.kind != "other" or span.name not in waiting:
+            continue
+        for call in reversed(waiting[span.name][-_LOOK_BACK:]):
+            is_later = (call.asker.start_ns or 0) <= (span.start_ns or 0)
+            if is_later and _same_arguments(span.input, call.part.content):
+                span.kind, span.tool = "tool", span.name
+                call.spans.append(span)
+                waiting[span.name].remove(call)
+                adopted.append(span)
+                break
+    return adopted
+
+
 def _best(span: Span, candidates: list[Call], moment: dict[Span, int]) -> Call | None:
     latest = candidates[-1]
     if len(candidates) == 1 and not latest.spans:
@@ -111,14 +132,18 @@ def _same_arguments(recorded: str | None, asked: str | None) -> bool:
 
 
 def _is_bare(recorded: str, asked: str) -> bool:
-    """Some frameworks record the only argument of a tool without its name."""
-    arguments = parsed(asked)
-    return isinstance(arguments, dict) and [text_of(v) for v in arguments.values()] == [recorded]
+    """Some frameworks record a tool's arguments without their names."""
+    if not isinstance(arguments := parsed(asked), dict):
+        return False
+    values = list(arguments.values())
+    return [text_of(value) for value in values] == [recorded] or values == parsed(recorded)
 
 
 def complete(span: Span, call: Call) -> None:
     """Fill in what a tool's span lacks and the messages have."""
     span.call_id = span.call_id or call.part.id
+    if gaps.MISSING_SPAN in span.gaps:
+        span.tool = call.part.name
     asked = call.part.content
     if asked is not None and span.input != asked:
         if span.input is None or _is_bare(span.input, asked):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agentrr import gaps
-from agentrr.assembly.calls import Call, complete, derive, link_calls
+from agentrr.assembly.calls import Call, adopt_spans, complete, derive, link_calls
 from agentrr.assembly.copies import distinct_steps
 from agentrr.assembly.ends import input_of, outcome_of
 from agentrr.assembly.tree import Tree
@@ -26,6 +26,7 @@ def assemble(draft: Draft) -> Run:
         span.add_gap(fault)
     steps = distinct_steps(spans, tree)
     calls = link_calls(steps)
+    steps += adopt_spans(calls, spans)
     steps += _settle_calls(calls)
     spans = _final_order(spans, calls, tree, draft.listed_in_order)
     for pos, span in enumerate(spans):

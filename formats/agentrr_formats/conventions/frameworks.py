@@ -1,19 +1,29 @@
-"""What agent frameworks add to, or wrap round, the content that a convention records."""
+"""What agent frameworks add to the conventions that they follow."""
 
 from msgspec.structs import replace
 
 from agentrr import gaps
-from agentrr.jsontext import Json, dumps, parsed
-from agentrr.model import Span
-from agentrr_formats.conventions.genai import last_said
-from agentrr_formats.conventions.reading import Convention, Reading, objects
-from agentrr_formats.messages import read_message, read_messages, unwrapped
+from agentrr.jsontext import Json, parsed
+from agentrr_formats.conventions.reading import Convention, Reading, member, objects
+from agentrr_formats.messages import word
+from agentrr_formats.parts import blocks_in
+
+# CloudWatch names a record of content after the library that made the span.
+_CLOUDWATCH = frozenset(
+    {
+        *("strands.telemetry.tracer", "opentelemetry.instrumentation.langchain"),
+        "openinference.instrumentation.langchain",
+    }
+)
 
 
 def _read_pydantic_ai(reading: Reading) -> None:
     span = reading.span
+    if "agent_name" in reading.attributes:
+        reading.classify("agent")
+        span.agent = span.agent or word(reading.attributes["agent_name"])
     reading.output(reading.take("final_result"))
-    reading.take("pydantic_ai.all_messages")  # repeats the model calls
+    reading.take("pydantic_ai.all_messages", "all_messages_events")  # repeats the model calls
     settings = parsed(reading.attributes.get("model_request_parameters"))
     if span.reply and isinstance(settings, dict):
         names = [tool.get("name") for tool in objects(settings.get("output_tools"))]
@@ -23,42 +33,63 @@ def _read_pydantic_ai(reading: Reading) -> None:
         )
 
 
+def _read_cloudwatch(reading: Reading) -> None:
+    """Turn a record back into the GenAI events that it was made of."""
+    span = reading.span
+    for event in [event for event in span.events if event["name"] in _CLOUDWATCH]:
+        asked, said = (_events(member(event.get("body"), side)) for side in ("input", "output"))
+        if not asked and not said:
+            continue
+        span.events.remove(event)
+        choice = said.pop() if said and "message" in said[-1] else None
+        _classify(reading, asked, choice or {})
+        if span.kind == "llm":
+            # The record sorts messages by who spoke, and leaves out some of the earlier ones.
+            span.add_gap(gaps.DROPPED)
+            asked = _interleaved(asked, said)
+        span.events += [{"name": f"gen_ai.{m['role']}.message", "body": m} for m in asked]
+        span.events += [{"name": "gen_ai.choice", "body": choice}] if choice else []
+        reading.marks.update(event["name"] for event in span.events)
+
+
+def _events(side: dict[str, Json]) -> list[dict[str, Json]]:
+    return [
+        {"role": message.get("role")} | (member(message, "content") or message)
+        for message in objects(side.get("messages"))
+    ]
+
+
+def _classify(reading: Reading, asked: list[dict[str, Json]], choice: dict[str, Json]) -> None:
+    """Where the span itself is in another log group, only the content tells what it was."""
+    if "id" in choice and len(asked) == 1:
+        reading.classify("tool")
+        reading.span.call_id = reading.span.call_id or word(choice["id"])
+    elif "finish_reason" in choice:
+        reading.classify("llm" if isinstance(blocks_in(choice["message"]), list) else "agent")
+    reading.classify("other")
+
+
+def _interleaved(asked: list[Json], said: list[Json]) -> list[Json]:
+    """Each turn but the first follows one of the assistant's, counting from the end."""
+    turns: list[Json] = []
+    for message in reversed(asked):
+        if message["role"] == "system":
+            turns += reversed(said)
+            said = []
+        turns.append(message)
+        if said:
+            turns.append(said.pop())
+    return said + turns[::-1]
+
+
 PYDANTIC_AI = Convention(
     "pydantic-ai",
-    frozenset({"pydantic_ai.all_messages", "final_result", "model_request_parameters"}),
+    frozenset(
+        {
+            *("pydantic_ai.all_messages", "all_messages_events"),
+            *("final_result", "model_request_parameters"),
+        }
+    ),
     _read_pydantic_ai,
 )
-
-
-def unwrap_langchain(span: Span) -> None:
-    """LangChain records a tool's result as a message, and a graph's ends as its whole state."""
-    if span.kind == "tool":
-        if span.output is not None and "tool_call_id" in span.output:
-            _unwrap_tool_message(span)
-    elif span.parent_id is None or span.kind == "agent":
-        if span.input is not None and '"messages"' in span.input:
-            span.input = _from_state(span.input, "user") or span.input
-        if span.output is not None and '"messages"' in span.output:
-            span.output = _from_state(span.output, "assistant")
-
-
-def _unwrap_tool_message(span: Span) -> None:
-    message = parsed(span.output)
-    if isinstance(message, dict) and unwrapped(message).get("type") == "tool":
-        [result, *_] = read_message(message)[0].parts
-        span.output, span.call_id = result.content, span.call_id or result.id
-        if result.error:
-            span.error = result.content
-
-
-def _from_state(text: str, role: str) -> str | None:
-    """The last thing said, with the state's other fields if it has any."""
-    state: Json = parsed(text)
-    if not isinstance(state, dict) or not isinstance(state.get("messages"), list):
-        return text
-    messages = read_messages(state.pop("messages"))
-    said = last_said(messages if role == "user" else messages[-1:], role)
-    if not state or said == gaps.REDACTION_MARK:
-        return said
-    fields = parsed(said)
-    return dumps(state | (fields if isinstance(fields, dict) else {"message": said}))
+CLOUDWATCH = Convention("cloudwatch", _CLOUDWATCH, _read_cloudwatch)

@@ -4,13 +4,15 @@ import msgspec
 
 from agentrr import gaps
 from agentrr.jsontext import Json
-from agentrr.model import Kind, Message, Part, text_in
+from agentrr.model import Kind, Part
 from agentrr_formats.bodies import add_params, finish_reason, tool_definitions
-from agentrr_formats.conventions.reading import Convention, Reading
-from agentrr_formats.messages import read_messages, read_reply
+from agentrr_formats.conventions.reading import Convention, Reading, objects
+from agentrr_formats.messages import last_said, read_messages, read_reply, word
+from agentrr_formats.parts import blocks_in, result_text
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "call_llm"), "llm"),
+    **dict.fromkeys(("completion", "chat.completions", "chat.streaming_completions"), "llm"),
     **dict.fromkeys(("invoke_agent", "invoke_workflow"), "agent"),
     "execute_tool": "tool",
     "retrieval": "retrieval",
@@ -22,6 +24,7 @@ _MODEL_CALL = {
     "gen_ai.system": "provider",
     "gen_ai.response.id": "response_id",
     "gen_ai.response.finish_reasons": "finish_reason",
+    "gen_ai.response.finish_reason": "finish_reason",
     "gen_ai.usage.input_tokens": "input_tokens",
     "gen_ai.usage.prompt_tokens": "input_tokens",
     "gen_ai.usage.output_tokens": "output_tokens",
@@ -49,19 +52,16 @@ def _read(reading: Reading) -> None:
         for event in details:
             for content in (event.get("attributes"), event.get("body")):
                 for key, value in content.items() if isinstance(content, dict) else ():
-                    attributes.setdefault(key, value)
+                    # ADK's span has the tools too, but without their parameters.
+                    if key not in attributes or key == "gen_ai.tool.definitions":
+                        attributes[key] = value
     reading.classify(_kind(reading))
     if "gen_ai.agent.name" in attributes and span.agent is None:
         span.agent = str(attributes["gen_ai.agent.name"])
     if span.kind == "llm":
         _read_model_call(reading)
     elif span.kind == "tool":
-        reading.fill(_TOOL)
-        span.tool = span.tool or span.name.removeprefix("execute_tool ")
-        reading.input(
-            reading.take("gen_ai.tool.call.arguments", "gen_ai.tool.args", "tool_arguments")
-        )
-        reading.output(reading.take("gen_ai.tool.call.result", "gen_ai.output", "tool_response"))
+        _read_tool(reading)
     elif span.kind == "retrieval":
         reading.input(reading.take("gen_ai.retrieval.query.text"))
         reading.output(reading.take("gen_ai.retrieval.documents"))
@@ -71,6 +71,30 @@ def _read(reading: Reading) -> None:
         if (answer := reading.take("gen_ai.output.messages")) is not None:
             messages = reading.messages(answer, "assistant", gaps.CUT_OUTPUT)
             reading.output(last_said(messages[-1:], "assistant"))
+        reading.output(reading.take("gen_ai.output"))
+
+
+def _read_tool(reading: Reading) -> None:
+    span = reading.span
+    reading.fill(_TOOL)
+    span.tool = span.tool or span.name.removeprefix("execute_tool ")
+    reading.input(reading.take("gen_ai.tool.call.arguments", "gen_ai.tool.args", "tool_arguments"))
+    result = reading.take("gen_ai.tool.call.result", "gen_ai.output", "tool_response")
+    if isinstance(result, str) and result.startswith(('[{"text":', '[{"json":')):
+        result = result_text(blocks_in(result))
+    reading.output(result)
+    # Strands records the call and its result as messages.
+    if (asked := reading.take("gen_ai.input.messages")) is not None:
+        reading.input(_last_part(reading, asked, gaps.CUT_INPUT))
+    if (answer := reading.take("gen_ai.output.messages")) is not None:
+        reading.output(_last_part(reading, answer, gaps.CUT_OUTPUT))
+
+
+def _last_part(reading: Reading, recorded: Json, gap: str) -> str | None:
+    messages = reading.json(recorded, gap)
+    # Under the role `tool`, a call would be taken for a result.
+    parts = read_reply([message | {"role": "assistant"} for message in objects(messages)])
+    return parts[-1].content if parts else None
 
 
 def _kind(reading: Reading) -> Kind | None:
@@ -79,16 +103,11 @@ def _kind(reading: Reading) -> Kind | None:
         return _KINDS.get(str(operation), "other")
     if "gen_ai.tool.name" in attributes:
         return "tool"
-    is_call = "gen_ai.request.model" in attributes or "gen_ai.input.messages" in attributes
-    return "llm" if is_call and "embed" not in reading.span.name.lower() else None
-
-
-def last_said(messages: list[Message], role: str) -> str | None:
-    parts = next((message.parts for message in reversed(messages) if message.role == role), ())
-    final = [part.content for part in parts if part.final]
-    if final or any(part.type == "tool_call" for part in parts):
-        return final[-1] if final else None
-    return text_in(parts) or None
+    if "event_loop.cycle_id" in attributes:  # Strands repeats the conversation on each turn
+        return "other"
+    model = word(attributes.get("gen_ai.request.model"))
+    is_call = model is not None or "gen_ai.input.messages" in attributes
+    return "llm" if is_call and "embed" not in f"{reading.span.name} {model}".lower() else None
 
 
 def _read_model_call(reading: Reading) -> None:
@@ -151,6 +170,7 @@ CONVENTION = Convention(
         {
             *("gen_ai.operation.name", "gen_ai.request.model", "gen_ai.tool.name"),
             *("gen_ai.input.messages", "gen_ai.output.messages", _DETAILS),
+            "event_loop.cycle_id",
         }
     ),
     _read,

@@ -4,9 +4,10 @@ from agentrr import gaps
 from agentrr.jsontext import Json, parsed
 from agentrr.model import Message
 from agentrr_formats.bodies import finish_reason, log_probabilities
-from agentrr_formats.conventions.genai import last_said
-from agentrr_formats.conventions.reading import Convention, Reading
-from agentrr_formats.messages import read_message
+from agentrr_formats.conventions.observed import with_blocks
+from agentrr_formats.conventions.reading import Convention, Reading, objects
+from agentrr_formats.messages import last_said, read_message
+from agentrr_formats.parts import blocks_in, result_text
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE = "gen_ai.choice"
@@ -18,15 +19,21 @@ _CONTENT = ("content", "tool_calls", "parts")
 
 def _read(reading: Reading) -> None:
     span = reading.span
+    if "events" in reading.attributes and not _unpack_events(reading):
+        return
     asked: list[Message] = []
     answers: list[list[Message]] = []
     for event in span.events:
         name, fields = event["name"], _fields(event)
         if name in _ROLES and any(key in fields for key in _CONTENT):
-            asked += read_message({"role": _ROLES[name]} | fields)
+            said = read_message(with_blocks({"role": _ROLES[name]} | fields))
+            # Bedrock's results come twice: as the tool's messages, then inside the user's.
+            is_repeat = said[0].parts and said[0].parts[0].id and asked[-len(said) :] == said
+            asked += [] if is_repeat and said[0].role == "tool" else said
         elif name == _CHOICE:
             message = parsed(fields.get("message"))
-            message = message if isinstance(message, dict) else {"content": message}
+            if not isinstance(message, dict) or message.keys().isdisjoint(("role", *_CONTENT)):
+                message = {"content": _content(reading, fields.get("message"))}
             message = {key: fields[key] for key in _CONTENT if key in fields} | message
             if any(message.get(key) is not None for key in _CONTENT):
                 answers.append(read_message({"role": "assistant"} | message))
@@ -55,6 +62,22 @@ def _read(reading: Reading) -> None:
         reading.output(last_said(answers[-1], "assistant") if answers else None)
 
 
+def _content(reading: Reading, message: Json) -> Json:
+    if message == {}:
+        return None
+    blocks = blocks_in(message)
+    return result_text(blocks) if reading.span.kind == "tool" else blocks
+
+
+def _unpack_events(reading: Reading) -> bool:
+    """Logfire keeps the events in one attribute. Returns whether the span has any of them."""
+    listed = objects(parsed(reading.attributes["events"]))
+    if listed and all(str(item.get("event.name")) in _NAMES for item in listed):
+        del reading.attributes["events"]
+        reading.span.events += [{"name": item["event.name"], "body": item} for item in listed]
+    return any(event["name"] in _NAMES for event in reading.span.events)
+
+
 def _fields(event: dict[str, Json]) -> dict[str, Json]:
     """A log record has them in its body, and a span event in its attributes."""
     attributes = event.get("attributes", {})
@@ -64,4 +87,4 @@ def _fields(event: dict[str, Json]) -> dict[str, Json]:
     return body if isinstance(body, dict) else {"content": body}
 
 
-CONVENTION = Convention("genai-events", _NAMES, _read)
+CONVENTION = Convention("genai-events", _NAMES | {"events"}, _read)

@@ -1,24 +1,48 @@
 """Give a raw span its meaning, by every convention that it uses."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from agentrr import gaps
 from agentrr.jsontext import Json, text_of
 from agentrr.model import Span
-from agentrr_formats.conventions import genai, genai_events, openinference, openllmetry
-from agentrr_formats.conventions.frameworks import PYDANTIC_AI, unwrap_langchain
+from agentrr_formats.conventions import (
+    adk,
+    genai,
+    genai_events,
+    openinference,
+    openllmetry,
+    platforms,
+    vercel,
+)
+from agentrr_formats.conventions.ends import unwrap_ends
+from agentrr_formats.conventions.frameworks import CLOUDWATCH, PYDANTIC_AI
+from agentrr_formats.conventions.observed import read_observed
 from agentrr_formats.conventions.reading import Reading, Trace
+from agentrr_formats.conventions.tools import unwrap_tool
 from agentrr_formats.messages import word
 from agentrr_formats.raw import RawSpan
 
 # The more specific come first: many libraries add a few GenAI attributes to their own.
 CONVENTIONS = [
+    vercel.CONVENTION,
+    adk.CONVENTION,
     openinference.CONVENTION,
     openllmetry.CONVENTION,
     genai.CONVENTION,
+    CLOUDWATCH,
     genai_events.CONVENTION,
+    *platforms.CONVENTIONS,
     PYDANTIC_AI,
 ]
+_FAILED_TOOL = ("gen_ai.tool.status", "tool.status")
+
+
+def interpret_all(raws: Iterable[RawSpan], trace: Trace) -> list[Span]:
+    spans = [interpret(raw, trace) for raw in raws]
+    unwrap_ends(spans)
+    return spans
 
 
 def interpret(raw: RawSpan, trace: Trace) -> Span:
@@ -32,24 +56,27 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
         resource=raw.resource,
         scope=raw.scope,
     )
-    present = set(raw.attributes)
+    reading = Reading(span, trace)
     if raw.events:
         span.events = [_stored(event) for event in raw.events]
-        present.update(event.name for event in raw.events)
+        reading.marks.update(event.name for event in raw.events)
     if raw.dropped:
         span.add_gap(gaps.DROPPED)
     if gaps.REDACTION_MARK in raw.attributes.values():
         span.add_gap(gaps.REDACTED)
-    reading = Reading(span, trace)
     if trace.session_id is None:
         reading.session("session.id", "gen_ai.conversation.id")
     for convention in CONVENTIONS:
-        if not present.isdisjoint(convention.marks):
+        if not reading.marks.isdisjoint(convention.marks):
             convention.read(reading)
+    if raw.observed is not None:
+        read_observed(reading, raw.observed)
     if span.kind == "llm":
         _settle_model_call(span)
-    elif span.input is not None or span.output is not None:
-        unwrap_langchain(span)
+    elif span.kind == "tool":
+        unwrap_tool(span)
+        if "error" in map(span.attributes.get, _FAILED_TOOL):
+            span.error = span.error or span.output or "error"
     if raw.failed or "error.type" in raw.attributes:
         _read_error(raw, span)
     return span
@@ -73,5 +100,11 @@ def _settle_model_call(span: Span) -> None:
 def _read_error(raw: RawSpan, span: Span) -> None:
     raised = next((e.attributes for e in reversed(raw.events) if e.name == "exception"), {})
     span.error_type = word(raised.get("exception.type") or raw.attributes.get("error.type"))
-    message = raised.get("exception.message") or raw.status_message or span.error_type or "error"
-    span.error = text_of(message).partition("Traceback (most recent call last)")[0] or "error"
+    message = raised.get("exception.message") or raw.status_message or span.error
+    span.error = _without_traceback(text_of(message or span.error_type or "")) or "error"
+
+
+def _without_traceback(message: str) -> str:
+    """A traceback's paths and line numbers change with each release, though the error does not."""
+    before, _, traceback = message.partition("Traceback (most recent call last)")
+    return (before.rstrip() if traceback else before) or traceback.strip().rpartition("\n")[2]

@@ -4,8 +4,9 @@ from agentrr import gaps
 from agentrr.jsontext import Json, is_cut
 from agentrr.model import Kind, Message, Part
 from agentrr_formats.bodies import read_request, read_response, tool_definitions
+from agentrr_formats.conventions.observed import with_echo
 from agentrr_formats.conventions.reading import Convention, Reading, member, objects
-from agentrr_formats.messages import missing_message, read_message, read_reply, word
+from agentrr_formats.messages import missing_message, read_message, read_messages, read_reply, word
 
 _KINDS: dict[str, Kind] = {
     "LLM": "llm",
@@ -30,7 +31,9 @@ _TOOL = {"tool.name": "tool", "tool.id": "call_id", "tool_call.id": "call_id"}
 def _read(reading: Reading) -> None:
     span, attributes = reading.span, reading.attributes
     kind = attributes.get("openinference.span.kind")
-    if kind is not None:
+    if "._prepare_" in span.name:  # LlamaIndex types every method of a model as a call to it
+        reading.classify("other")
+    elif kind is not None:
         reading.classify(_KINDS.get(str(kind).upper(), "other"))
     elif "llm.model_name" in attributes:
         reading.classify("llm")
@@ -71,23 +74,31 @@ def _read_model_call(reading: Reading) -> None:
     asked = reading.take("input.value")
     body = reading.json(asked, gaps.CUT_INPUT)
     flattened = _messages(reading.tree("llm.input_messages"))
-    if isinstance(body, dict) and "model" in body:
+    answer = reading.attributes.get("output.value")
+    response = reading.json(answer, gaps.CUT_OUTPUT)
+    if isinstance(body, dict) and "model" in body and not _holds_reprs(body):
         reading.request(read_request(span, body))
+    elif objects(body) and isinstance(response, dict) and response.get("object") == "response":
+        reading.request(with_echo(reading, read_messages(body), response))
     reading.request(flattened)
     if span.history is None and (asked := reading.take("llm.prompts") or asked) is not None:
         said = body.get("messages", asked) if isinstance(body, dict) else asked
         reading.request(reading.messages(said, "user", gaps.CUT_INPUT))
 
-    answer = reading.attributes.get("output.value")
-    body = reading.json(answer, gaps.CUT_OUTPUT)
-    whole = read_response(span, body)
+    whole = read_response(span, response)
     replies = _messages(reading.tree("llm.output_messages"))
-    if whole is not None and (replies is None or "generations" not in body):
+    if whole is not None and (replies is None or "generations" not in response):
         reading.reply(whole)
     elif replies is not None:
         reading.reply(tuple(part for message in replies for part in message.parts))
     elif answer is not None:
-        reading.reply((Part("missing", answer),) if body is None else read_reply(answer))
+        reading.reply((Part("missing", answer),) if response is None else read_reply(answer))
+
+
+def _holds_reprs(body: dict[str, Json]) -> bool:
+    """Messages that were objects may have been recorded as the strings that they print as."""
+    said = body.get("messages") or body.get("contents")
+    return isinstance(said, list) and any(isinstance(message, str) for message in said)
 
 
 def _messages(flattened: Json) -> list[Message] | None:

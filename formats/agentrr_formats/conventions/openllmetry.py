@@ -6,11 +6,11 @@ from agentrr.model import Kind, Message
 from agentrr_formats.bodies import add_params, finish_reason, tool_definitions
 from agentrr_formats.conventions.reading import Convention, Reading, objects
 from agentrr_formats.messages import missing_message, read_message, word
+from agentrr_formats.parts import blocks_in
 
 _KINDS: dict[str, Kind] = {"tool": "tool", "agent": "agent", "workflow": "agent"}
 _REQUEST_KINDS: dict[str, Kind] = {"chat": "llm", "completion": "llm", "rerank": "retrieval"}
 _PARAMS = ("llm.frequency_penalty", "llm.presence_penalty", "llm.top_k", "llm.chat.stop_sequences")
-_BLOCK_TYPES = {"text", "tool_use", "tool_result", "image", "image_url", "thinking", "document"}
 
 
 def _read(reading: Reading) -> None:
@@ -35,10 +35,8 @@ def _read(reading: Reading) -> None:
 
 
 def _arguments(recorded: Json) -> Json:
-    """The decorators record Python's args and kwargs, and the LangChain callbacks more besides."""
+    """The LangChain callbacks record the call's tags and metadata with its input."""
     call = parsed(recorded)
-    if isinstance(call, dict) and call.keys() == {"args", "kwargs"} and not call["args"]:
-        return call["kwargs"]
     if isinstance(call, dict) and "kwargs" in call and "metadata" in call:
         return call.get("inputs") or call.get("input_str") or recorded
     return recorded
@@ -72,10 +70,9 @@ def _message(reading: Reading, fields: Json, role: str) -> list[Message]:
     if not isinstance(fields, dict):
         return [missing_message()]
     content = fields.get("content")
-    blocks = parsed(content)
-    if objects(blocks) and all(str(block.get("type")) in _BLOCK_TYPES for block in objects(blocks)):
+    if isinstance(blocks := blocks_in(content), list):
         content = blocks
-    elif content in ("null", "None") and "tool_calls" in fields:
+    elif content in ("null", "None", '""') and "tool_calls" in fields:
         content = None
     elif content == gaps.REDACTION_MARK:
         reading.span.add_gap(gaps.REDACTED)

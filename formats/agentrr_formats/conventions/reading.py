@@ -14,6 +14,7 @@ from agentrr_formats.messages import missing_message, read_message, read_message
 
 _COUNTS = {"input_tokens", "output_tokens", "cached_tokens"}
 _INDEX = re.compile(r"[0-9]{1,9}")
+_DEEPEST_KEY = 64
 _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -49,6 +50,7 @@ class Reading:
         self.trace = trace
         self.attributes = span.attributes
         self.kind_known = False
+        self.marks = set(span.attributes)  # and the names of its events
 
     def classify(self, kind: Kind | None) -> None:
         if kind is not None and not self.kind_known:
@@ -78,17 +80,7 @@ class Reading:
 
     def tree(self, prefix: str) -> Json:
         """Take attributes such as `prefix.0.role` as the nested value that they flatten."""
-        root: dict[str, Json] = {}
-        start = prefix + "."
-        for key in [key for key in self.attributes if key.startswith(start)]:
-            *path, leaf = key[len(start) :].split(".")
-            node = root
-            for part in path:
-                if not isinstance(node := node.setdefault(part, {}), dict):
-                    break
-            else:
-                node.setdefault(leaf, self.attributes.pop(key))
-        return _with_lists(root) if root else None
+        return take_tree(self.attributes, prefix)
 
     def json(self, value: Json, gap: str) -> Json:
         """A JSON attribute's value. If it is cut short: None, and the gap is noted."""
@@ -141,6 +133,20 @@ class Convention:
     name: str
     marks: frozenset[str]  # a span with any of these attributes or event names is read by it
     read: Callable[[Reading], None]
+
+
+def take_tree(flat: dict[str, Json], prefix: str) -> Json:
+    root: dict[str, Json] = {}
+    start = prefix + "."
+    for key in [key for key in flat if key.startswith(start)]:
+        *path, leaf = key[len(start) :].split(".", _DEEPEST_KEY)
+        node = root
+        for part in path:
+            if not isinstance(node := node.setdefault(part, {}), dict):
+                break
+        else:
+            node.setdefault(leaf, flat.pop(key))
+    return _with_lists(root) if root else None
 
 
 def _with_lists(node: Json) -> Json:

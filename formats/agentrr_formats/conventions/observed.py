@@ -1,0 +1,104 @@
+"""Make sense of a call that a platform recorded as a type, an input and an output."""
+
+from agentrr import gaps
+from agentrr.jsontext import Json, parsed, text_of
+from agentrr.model import Message, Part
+from agentrr_formats.bodies import (
+    finish_reason,
+    is_request,
+    read_request,
+    read_response,
+    read_usage,
+    system_messages,
+    tool_definitions,
+)
+from agentrr_formats.conventions.reading import Reading
+from agentrr_formats.messages import is_message, read_messages, read_reply, word
+from agentrr_formats.parts import blocks_in
+from agentrr_formats.raw import Observed
+
+
+def read_observed(reading: Reading, observed: Observed) -> None:
+    span = reading.span
+    reading.classify(observed.kind)
+    if span.kind == "other" and observed.kind not in (None, "llm"):
+        span.kind = observed.kind or span.kind  # the program said so, which beats a library's guess
+    if span.kind == "llm":
+        _read_model_call(reading, observed)
+        return
+    if span.kind == "tool":
+        span.call_id = span.call_id or word(observed.call_id)
+    reading.input(observed.input)
+    reading.output(observed.output)
+
+
+def _read_model_call(reading: Reading, observed: Observed) -> None:
+    span = reading.span
+    answer = _opened(reading, observed.output, gaps.CUT_OUTPUT, span.reply is None)
+    if span.history is None and observed.input is not None:
+        reading.request(_request(reading, observed.input, answer))
+    if isinstance(params := parsed(observed.params), dict):
+        read_request(span, params)
+    whole = read_response(span, answer)
+    if span.reply is None and observed.output is not None:
+        span.reply = whole if whole is not None else _reply(reading, observed.output, answer)
+    span.tools = span.tools or tool_definitions(observed.tools)
+    span.model = span.model or word(observed.model)
+    span.response_model = span.response_model or word(observed.response_model)
+    span.provider = span.provider or word(observed.provider)
+    span.response_id = span.response_id or word(observed.response_id)
+    read_usage(span, observed.usage)
+
+
+def _opened(reading: Reading, value: Json, gap: str, matters: bool) -> Json:
+    if not matters or not isinstance(value, str) or value.lstrip()[:1] not in ("{", "["):
+        return parsed(value)
+    return reading.json(value, gap)
+
+
+def _request(reading: Reading, recorded: Json, answer: Json) -> list[Message]:
+    asked = _opened(reading, recorded, gaps.CUT_INPUT, True)
+    if asked is None:
+        return reading.messages(recorded, "user", gaps.CUT_INPUT)
+    if isinstance(asked, dict) and not is_message(asked):
+        if "prompts" in asked:  # LangChain's models for plain text
+            return read_messages(asked["prompts"])
+        if is_request(asked):
+            return read_request(reading.span, asked) or []
+    if isinstance(asked, list):
+        asked = [with_blocks(item) for item in asked]
+    return with_echo(reading, read_messages(asked), answer)
+
+
+def with_echo(reading: Reading, messages: list[Message], answer: Json) -> list[Message]:
+    """A Responses API reply repeats the instructions and tools, which the input leaves out."""
+    if not isinstance(answer, dict) or answer.get("object") != "response":
+        return messages
+    reading.span.tools = reading.span.tools or tool_definitions(answer.get("tools") or None)
+    instructions = system_messages(answer.get("instructions"))
+    return messages if messages[:1] == instructions else instructions + messages
+
+
+def with_blocks(message: Json) -> Json:
+    """Strands records a message's blocks as a string."""
+    if not isinstance(message, dict) or not isinstance(content := message.get("content"), str):
+        return message
+    return message | {"content": blocks_in(content)}
+
+
+def _reply(reading: Reading, recorded: Json, answer: Json) -> tuple[Part, ...] | None:
+    if answer is None:
+        return (Part("missing", text_of(recorded)),)
+    if isinstance(answer, dict) and answer.keys() == {"message", "finish_reason"}:
+        span = reading.span
+        span.finish_reason = span.finish_reason or finish_reason(answer["finish_reason"])
+        return read_reply({"role": "assistant", "content": blocks_in(answer["message"])})
+    items = answer if isinstance(answer, list) else [answer]
+    if all(is_message(item) or _is_calls(item) for item in items):
+        return read_reply(answer) if items else None
+    # Anything else is what the model wrote, which may well be JSON.
+    return read_reply(text_of(recorded))
+
+
+def _is_calls(item: Json) -> bool:
+    return isinstance(item, dict) and ("toolName" in item or "tool_calls" in item)

@@ -1,0 +1,142 @@
+"""The attributes that platforms' own SDKs put on spans, in their exports and over OTLP alike."""
+
+from agentrr.jsontext import Json, loads, parsed
+from agentrr.model import Kind
+from agentrr_formats.bodies import count
+from agentrr_formats.conventions.observed import read_observed
+from agentrr_formats.conventions.reading import Convention, Reading, member, objects
+from agentrr_formats.messages import first, unwrapped
+from agentrr_formats.raw import Observed
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("llm", "generation", "chat_model"), "llm"),
+    **dict.fromkeys(("retriever", "reranker", "search"), "retrieval"),
+    "tool": "tool",
+    "agent": "agent",
+    "guardrail": "guardrail",
+}
+LANGFUSE = "langfuse.observation."
+
+
+def kind_named(name: Json) -> Kind | None:
+    """The platforms' words for a span's type do not clash, so one table serves them all."""
+    return _KINDS.get(str(name).lower())
+
+
+def decoded(value: Json) -> Json:
+    """The value that a string spells in JSON, if it does."""
+    try:
+        return loads(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+def _read_langfuse(reading: Reading) -> None:
+    reading.session("langfuse.session.id")
+    observed = Observed(
+        kind=kind_named(reading.attributes.get(LANGFUSE + "type")),
+        input=reading.take(LANGFUSE + "input"),
+        output=reading.take(LANGFUSE + "output"),
+        # Integrations overwrite the model that was asked for with the one that answered.
+        model=reading.attributes.get("ls_model_name"),
+        response_model=reading.take(LANGFUSE + "model.name"),
+        params=reading.take(LANGFUSE + "model.parameters"),
+        provider=reading.attributes.get("ls_provider"),
+        usage=_langfuse_usage(parsed(reading.take(LANGFUSE + "usage_details"))),
+    )
+    if observed.kind == "llm":
+        _mend_langchain_messages(observed)
+    elif observed.kind is None and _is_langchain_tool(reading, observed.output):
+        observed.kind = "tool"
+    read_observed(reading, observed)
+
+
+def _langfuse_usage(usage: Json) -> Json:
+    """Langfuse prices each kind of token apart, so `input` may leave out the cached ones."""
+    if not isinstance(usage, dict) or "input" not in usage:
+        return usage
+    counts = {key: count(value) or 0 for key, value in usage.items()}
+    totals = {side: counts.get(side, 0) for side in ("input", "output")}
+    if sum(totals.values()) != counts.get("total"):
+        totals = {side: sum(n for key, n in counts.items() if side in key) for side in totals}
+    cached = first(usage, "input_cache_read", "input_cached_tokens", "cache_read_input_tokens")
+    return totals | {"cached_tokens": cached}
+
+
+def _is_langchain_tool(reading: Reading, output: Json) -> bool:
+    """Before Langfuse had a type for tools, they were plain spans."""
+    if reading.attributes.get("color") == "green":  # which LangChain passes to tools alone
+        return True
+    message = parsed(output) if "tool_call_id" in str(output)[: 2**16] else None
+    return isinstance(message, dict) and "tool_call_id" in unwrapped(message)
+
+
+def _mend_langchain_messages(observed: Observed) -> None:
+    """Tool definitions are listed as messages, and in JavaScript a result's role is its tool."""
+    listed = parsed(observed.input)
+    if not isinstance(listed, list) or len(objects(listed)) != len(listed):
+        return
+    messages, tools = [], []
+    called: set[str] = set()
+    for item in listed:
+        role = str(item.get("role"))
+        if role == "tool" and "tool_call_id" not in item and _is_definition(item.get("content")):
+            tools.append(item["content"])
+            continue
+        calls = objects(item.get("tool_calls"))
+        called.update(str(first(member(call, "function") or call, "name")) for call in calls)
+        messages.append(item | {"role": "tool", "name": role} if role in called else item)
+    observed.input, observed.tools = messages, tools or None
+
+
+def _is_definition(content: Json) -> bool:
+    return isinstance(content, dict) and (
+        "name" in member(content, "function") or "input_schema" in content
+    )
+
+
+def _read_mlflow(reading: Reading) -> None:
+    attributes = reading.attributes
+    for key in [key for key in attributes if key.startswith("mlflow.")]:
+        attributes[key] = decoded(attributes[key])
+    kind = kind_named(attributes.get("mlflow.spanType"))
+    observed = Observed(
+        kind=kind,
+        input=reading.take("mlflow.spanInputs"),
+        output=reading.take("mlflow.spanOutputs"),
+        call_id=decoded(attributes.get("tool_call_id")),
+    )
+    if kind == "llm":
+        observed.model = reading.take("mlflow.llm.model")
+        observed.provider = reading.take("mlflow.llm.provider")
+        observed.params = reading.take("invocation_params")
+        observed.tools = reading.take("mlflow.chat.tools")
+        observed.usage = reading.take("mlflow.chat.tokenUsage")
+    read_observed(reading, observed)
+
+
+def _read_whole_prompts(reading: Reading) -> None:
+    """LangSmith's exporter, OpenLIT and Logfire put a whole request in one attribute."""
+    asked = reading.take("gen_ai.prompt", "request_data")
+    answer = reading.take("gen_ai.completion", "response_data")
+    kind = kind_named(reading.attributes.get("langsmith.span.kind"))
+    if kind is None and "langsmith.span.kind" not in reading.attributes:
+        body = parsed(asked)
+        kind = "llm" if isinstance(body, dict) and "messages" in body and "model" in body else None
+    reading.session("langsmith.metadata.session_id", "langsmith.metadata.thread_id")
+    read_observed(reading, Observed(kind=kind, input=asked, output=answer))
+
+
+CONVENTIONS = [
+    Convention(
+        "langfuse",
+        frozenset(LANGFUSE + field for field in ("type", "input", "output")),
+        _read_langfuse,
+    ),
+    Convention("mlflow", frozenset({"mlflow.spanType", "mlflow.spanInputs"}), _read_mlflow),
+    Convention(
+        "whole-prompts",
+        frozenset({"langsmith.span.kind", "gen_ai.prompt", "gen_ai.completion", "request_data"}),
+        _read_whole_prompts,
+    ),
+]

@@ -1,0 +1,91 @@
+"""The Vercel AI SDK's telemetry, versions 4 to 6."""
+
+from agentrr import gaps
+from agentrr.jsontext import parsed, text_of
+from agentrr.model import Kind, Part
+from agentrr_formats.bodies import add_params, tool_definitions
+from agentrr_formats.conventions.reading import Convention, Reading, objects
+from agentrr_formats.messages import last_said, read_messages, tool_call, word
+
+_MODEL_CALL = {
+    "ai.model.id": "model",
+    "ai.model.provider": "provider",
+    "ai.response.model": "response_model",
+    "ai.response.id": "response_id",
+    "ai.response.finishReason": "finish_reason",
+    "ai.finishReason": "finish_reason",
+    "ai.usage.inputTokens": "input_tokens",
+    "ai.usage.promptTokens": "input_tokens",
+    "ai.usage.outputTokens": "output_tokens",
+    "ai.usage.completionTokens": "output_tokens",
+    "ai.usage.cachedInputTokens": "cached_tokens",
+    "ai.usage.inputTokenDetails.cacheReadTokens": "cached_tokens",
+}
+_TOOL = {"ai.toolCall.name": "tool", "ai.toolCall.id": "call_id"}
+_ANSWERS = ("ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object")
+_SESSIONS = [f"ai.telemetry.metadata.{key}" for key in ("sessionId", "session_id", "threadId")]
+_SETTINGS = "ai.settings."
+
+
+def _read(reading: Reading) -> None:
+    span, attributes = reading.span, reading.attributes
+    reading.session(*_SESSIONS)
+    reading.classify(_kind(str(attributes.get("ai.operationId", span.name))))
+    if span.kind == "llm":
+        _read_model_call(reading)
+    elif span.kind == "tool":
+        reading.fill(_TOOL)
+        reading.input(reading.take("ai.toolCall.args", "ai.toolCall.input"))
+        reading.output(_result(reading))
+    elif span.kind == "agent":
+        span.agent = word(attributes.get("ai.telemetry.functionId"))
+        if isinstance(prompt := parsed(attributes.get("ai.prompt")), dict):
+            del attributes["ai.prompt"]  # the first model call repeats it
+            said = prompt.get("messages") or prompt.get("prompt") or []
+            reading.input(last_said(read_messages(said), "user"))
+        reading.output(reading.take(*_ANSWERS) or None)
+
+
+def _kind(operation: str) -> Kind:
+    if operation.endswith((".doGenerate", ".doStream")):
+        return "llm"
+    if operation == "ai.toolCall":
+        return "tool"
+    if operation.endswith(".doRerank"):
+        return "retrieval"
+    return "agent" if operation.startswith(("ai.generate", "ai.stream")) else "other"
+
+
+def _result(reading: Reading) -> str | None:
+    """Even a string is recorded as JSON, though the model gets it without the quotes."""
+    recorded = reading.take("ai.toolCall.result", "ai.toolCall.output")
+    if isinstance(recorded, str) and recorded.startswith('"'):
+        recorded = reading.json(recorded, gaps.CUT_OUTPUT) or recorded
+    return None if recorded is None else text_of(recorded)
+
+
+def _read_model_call(reading: Reading) -> None:
+    span, attributes = reading.span, reading.attributes
+    reading.fill(_MODEL_CALL)
+    keys = [key for key in attributes if key.startswith(_SETTINGS)]
+    params = {key.removeprefix(_SETTINGS): attributes.pop(key) for key in keys}
+    add_params(span, params | {"tool_choice": parsed(reading.take("ai.prompt.toolChoice"))})
+    span.tools = span.tools or tool_definitions(reading.take("ai.prompt.tools"))
+    if (asked := reading.take("ai.prompt.messages")) is not None:
+        reading.request(reading.messages(asked, "user", gaps.CUT_INPUT))
+
+    thought, answer = reading.take("ai.response.reasoning"), reading.take(*_ANSWERS)
+    recorded = reading.take("ai.response.toolCalls", "ai.result.toolCalls")
+    if answer is None and recorded is None:
+        return
+    parts = [Part("reasoning", text_of(thought))] if thought else []
+    parts += [Part("text", text_of(answer))] if answer else []
+    calls = reading.json(recorded, gaps.CUT_OUTPUT)
+    if calls is None and recorded is not None:
+        parts.append(Part("missing", text_of(recorded)))
+    reading.reply((*parts, *map(tool_call, objects(calls))))
+
+
+CONVENTION = Convention(
+    "vercel-ai", frozenset({"ai.operationId", "ai.prompt.messages", "ai.toolCall.name"}), _read
+)
