@@ -1,14 +1,13 @@
 """OTLP JSON: traces and logs, as the file exporters and the Collector write them."""
 
-import re
 from collections.abc import Iterator
 from typing import TypedDict
 
 import msgspec
 
-from agentrr.ingest.reader import Chunk, Record, Reject
+from agentrr.ingest.reader import Buffer, Chunk, Record, Reject
 from agentrr.jsontext import Json, dump_bytes, loads
-from agentrr_formats.containers.otlp_records import LOG, SPAN, Tolerant
+from agentrr_formats.containers.otlp_records import LOG, SPAN, Tolerant, camel_case
 from agentrr_formats.containers.traces import SpanContainer
 from agentrr_formats.framing import Document, documents, is_line_framed, samples
 from agentrr_formats.raw import otel_id
@@ -19,7 +18,7 @@ _SIGNALS = [
     (LOG, ("resourceLogs",), ("scopeLogs", "instrumentationLibraryLogs"), "logRecords"),
 ]
 _TOP = {"resourceSpans", "resourceLogs", "batches", "resource_spans", "resource_logs"}
-_WRAPPERS = ("data", "trace")
+_WRAPPERS = ("data", "trace", "result")
 
 
 class _ScopeSpans(TypedDict, total=False):
@@ -61,14 +60,18 @@ class OtlpJson(SpanContainer):
         return is_line_framed(head)
 
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
-        for item in documents(chunk.data):
-            if isinstance(item, Reject):
-                yield item
-                continue
-            try:
-                yield from records_in(_parse(item), item.offset)
-            except ValueError as error:
-                yield Reject(item.offset, len(item.data), str(error))
+        return records_in_json(chunk.data)
+
+
+def records_in_json(data: Buffer) -> Iterator[Record | Reject]:
+    for item in documents(data):
+        if isinstance(item, Reject):
+            yield item
+            continue
+        try:
+            yield from records_in(_parse(item), item.offset)
+        except ValueError as error:
+            yield Reject(item.offset, len(item.data), str(error))
 
 
 def _parse(document: Document) -> dict[str, Json]:
@@ -82,7 +85,7 @@ def _parse(document: Document) -> dict[str, Json]:
         raise ValueError(
             "metrics are not read" if is_metrics else "not an OTLP traces or logs record"
         )
-    return _camel_case(request) if any("_" in key for key in _TOP & request.keys()) else request
+    return camel_case(request) if any("_" in key for key in _TOP & request.keys()) else request
 
 
 def _request(value: Json) -> dict[str, Json] | None:
@@ -91,16 +94,6 @@ def _request(value: Json) -> dict[str, Json] | None:
     if any(isinstance(value.get(key), list) for key in _TOP):
         return value
     return next(filter(None, (_request(value.get(key)) for key in _WRAPPERS)), None)
-
-
-def _camel_case(value: Json) -> Json:
-    """Protobuf's JSON printers can keep the field names of the .proto file."""
-    if isinstance(value, dict):
-        return {
-            re.sub("_([a-z])", lambda match: match[1].upper(), key): _camel_case(inner)
-            for key, inner in value.items()
-        }
-    return [_camel_case(item) for item in value] if isinstance(value, list) else value
 
 
 def records_in(request: dict[str, Json], offset: int) -> Iterator[Record | Reject]:

@@ -1,5 +1,6 @@
 """One OTLP JSON span or log record, decoded."""
 
+import re
 from functools import lru_cache
 from typing import Generic, TypeVar
 
@@ -8,7 +9,7 @@ import msgspec
 from agentrr.ingest.reader import Record
 from agentrr.jsontext import Json, dumps, exact_number, loads, text_of
 from agentrr.times import checked, parse_time
-from agentrr_formats.raw import Event, RawLog, RawSpan, otel_id
+from agentrr_formats.raw import Event, RawLog, RawSpan, link_event, otel_id, scope_name
 
 SPAN, LOG = "otlp-span", "otlp-log"
 
@@ -35,6 +36,11 @@ class _Status(msgspec.Struct, gc=False):
     message: str | None = None
 
 
+class _Link(_Attributed):
+    trace_id: str | None = None
+    span_id: str | None = None
+
+
 class _Span(_Attributed):
     span_id: str | None = None
     parent_span_id: str | None = None
@@ -43,7 +49,7 @@ class _Span(_Attributed):
     end_time_unix_nano: Json = None
     status: _Status | None = None
     events: list[_Event] | None = None
-    links: list[Json] | None = None
+    links: list[_Link] | None = None
     dropped_events_count: int | str | None = None
 
 
@@ -87,7 +93,10 @@ def decode_span(record: Record) -> RawSpan:
         for event in span.events or ()
     ]
     if span.links:
-        events += [Event("link", body=link) for link in span.links]
+        events += [
+            link_event(otel_id(link.trace_id), otel_id(link.span_id), _attributes(link))
+            for link in span.links
+        ]
     return RawSpan(
         span_id=otel_id(span.span_id),
         parent_id=otel_id(span.parent_span_id),
@@ -120,8 +129,8 @@ def decode_log(record: Record) -> RawLog:
 def _origin(context: bytes) -> tuple[str | None, str | None]:
     resource, scope = _context(context)
     attributes = _attributes(resource) if resource else None
-    library = " ".join(filter(None, [scope.name, scope.version])) if scope else None
-    return dumps(attributes) if attributes else None, library or None
+    library = scope_name(scope.name, scope.version) if scope else None
+    return dumps(attributes) if attributes else None, library
 
 
 def _time(value: Json) -> int | None:
@@ -135,6 +144,16 @@ def _time(value: Json) -> int | None:
 
 def _attributes(holder: _Attributed) -> dict[str, Json]:
     return {attribute.key: any_value(attribute.value) for attribute in holder.attributes or ()}
+
+
+def camel_case(value: Json) -> Json:
+    """Protobuf's JSON printers can keep the field names of the .proto file."""
+    if isinstance(value, dict):
+        return {
+            re.sub("_([a-z])", lambda match: match[1].upper(), key): camel_case(inner)
+            for key, inner in value.items()
+        }
+    return [camel_case(item) for item in value] if isinstance(value, list) else value
 
 
 def any_value(value: Json) -> Json:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import msgspec
 
@@ -10,14 +11,22 @@ from agentrr.ingest.reader import Record, Refuse
 from agentrr.jsontext import dumps
 from agentrr.model import Draft
 from agentrr_formats.containers import otlp_records
-from agentrr_formats.conventions.interpret import interpret
+from agentrr_formats.conventions.interpret import interpret_all
 from agentrr_formats.conventions.reading import Trace
 from agentrr_formats.raw import RawLog, RawSpan
 
+# A record in these forms is decoded already, and its context names the container that it was in.
+RAW_SPAN, RAW_LOG = "raw-span", "raw-log"
+OTLP = "otlp"
+
+_raw_span, _raw_log = otlp_records.Tolerant(RawSpan), otlp_records.Tolerant(RawLog)
 _DECODERS: dict[str, Callable[[Record], RawSpan | RawLog]] = {
     otlp_records.SPAN: otlp_records.decode_span,
     otlp_records.LOG: otlp_records.decode_log,
+    RAW_SPAN: lambda record: _raw_span(record.data),
+    RAW_LOG: lambda record: _raw_log(record.data),
 }
+_Item = TypeVar("_Item", RawSpan, RawLog)
 
 
 class SpanContainer:
@@ -26,7 +35,7 @@ class SpanContainer:
     family = "spans"
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        spans: list[RawSpan] = []
+        found: list[tuple[Record, RawSpan]] = []
         logs: list[tuple[Record, RawLog]] = []
         for record in records:
             try:
@@ -35,28 +44,53 @@ class SpanContainer:
                 refuse(record, f"unreadable span or log record: {error}")
                 continue
             if isinstance(item, RawSpan):
-                spans.append(item)
+                found.append((record, item))
             else:
                 logs.append((record, item))
-        spans = _distinct(spans)
+        if len(set(map(_container, records))) > 1:
+            found, logs = _most_exact(found), _most_exact(logs)
+        spans = _distinct([span for _, span in found])
         orphans = _join_logs(spans, logs) if logs else []
-        trace = Trace()
-        draft = Draft(trace_id=records[0].trace_id, spans=[interpret(raw, trace) for raw in spans])
-        kept = [interpret(raw, trace) for raw in orphans]
-        for span in kept:
+        draft = draft_of(records[0].trace_id, spans + orphans)
+        for span in draft.spans[len(spans) :]:
             span.derived = True
             span.add_gap(gaps.MISSING_SPAN)
-        if not spans and all(span.kind == "other" for span in kept):
+        if not spans and all(span.kind == "other" for span in draft.spans):
             for record, _ in logs:
                 refuse(record, "a log record of a trace that has no span here")
             return []
-        draft.spans += kept
-        draft.session_id = trace.session_id
         return [draft]
+
+
+def draft_of(trace_id: str, raws: Iterable[RawSpan]) -> Draft:
+    trace = Trace()
+    spans = interpret_all(raws, trace)
+    return Draft(trace_id=trace_id, spans=spans, session_id=trace.session_id)
+
+
+def _container(record: Record) -> str:
+    return record.context.decode() if record.form in (RAW_SPAN, RAW_LOG) else OTLP
+
+
+def _most_exact(found: list[tuple[Record, _Item]]) -> list[tuple[Record, _Item]]:
+    """One span in two containers is not two spans, though each rounds and renames its own way."""
+    best: dict[str | None, str] = {}
+    for record, item in sorted(
+        found, key=lambda pair: (_container(pair[0]) != OTLP, pair[0].context)
+    ):
+        best.setdefault(item.span_id, _container(record))
+    return [
+        (r, item) for r, item in found if not item.span_id or best[item.span_id] == _container(r)
+    ]
 
 
 def _distinct(spans: list[RawSpan]) -> list[RawSpan]:
     """Each span once, in an order that does not depend on the export's."""
+    if halves := [span for span in spans if span.shared]:
+        clients = {span.span_id for span in spans if not span.shared}
+        for half in halves:
+            if half.span_id in clients:
+                half.span_id, half.parent_id = f"{half.span_id}-shared", half.span_id
     uses = Counter(span.span_id for span in spans)
     keyed = {}
     for number, span in enumerate(spans):
@@ -72,7 +106,8 @@ def _join_logs(spans: list[RawSpan], logs: list[tuple[Record, RawLog]]) -> list[
     seen: Counter[object] = Counter()
     for record, log in logs:
         # Equal records in one batch are two events; in two batches, one event exported twice.
-        batch, content = (record.source, record.offset, log.span_id), dumps(log.event)
+        offset = record.offset if _container(record) == OTLP else 0  # the others have no batches
+        batch, content = (record.source, offset, log.span_id), dumps(log.event)
         seen[batch] += 1
         seen[batch, content] += 1
         key = log.span_id, content, seen[batch, content]
