@@ -47,12 +47,13 @@ def write_bundle(
     with executor_for(size, options.workers) as executor:
         sources, skipped = survey_all(executor, inputs, readers, options, scratch, progress)
         kept, splits = _split_all(executor, sources, options, folder, scratch, progress)
+        read = [source.input for source in sources]
         plan = Plan(
             folder,
             [source.reader for source in sources],
-            [source.input.name for source in sources],
+            [item.name for item in read],
             _run_names(sources, splits, options.name),
-            Grouping.of(options.run_by, [s.input for s in sources]) if options.run_by else None,
+            Grouping.of(options.run_by, read, options.name) if options.run_by else None,
         )
         moved = _regroup_all(executor, plan, splits, scratch, progress)
         tasks: list[Callable[[], Built]] = [

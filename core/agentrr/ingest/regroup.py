@@ -20,7 +20,7 @@ class Grouping:
     files: list[tuple[str, str | None]]  # by source: its group, and the name for the run
 
     @classmethod
-    def of(cls, by: str, inputs: Sequence[Input]) -> "Grouping":
+    def of(cls, by: str, inputs: Sequence[Input], name: str | None) -> "Grouping":
         """`a.otlp.jsonl` and `a.logs.jsonl` are one file's worth; two `a.jsonl` are not."""
         repeats: Counter[str] = Counter()
         files = []
@@ -28,6 +28,8 @@ class Grouping:
             repeats[item.name] += 1
             folder = item.name.rpartition("/")[0]
             files.append((f"{repeats[item.name]}/{folder}/{stem(item.name)}", item.run_name))
+        if name and len({group for group, _ in files}) == 1:
+            files = [(group, name) for group, _ in files]
         return cls(by, parse_path("." + by.removeprefix("attributes.")).keys, files)
 
     def group(self, run: Run, source: int) -> str | None:

@@ -23,6 +23,7 @@ RunKey: TypeAlias = tuple[str, str, int | None]
 PlacedReject: TypeAlias = tuple[int, int, int, str]  # source, offset, size, reason
 
 _FLUSH_AT = 48 * 2**20
+_LISTED_SINGLY = 10_000
 _ROW_SIZE = 200  # what a record costs besides its data
 _TOO_LARGE = f"the record is larger than {MAX_RECORD // 2**20} MiB"
 
@@ -106,22 +107,42 @@ def piece_records(piece: Piece, result: Split) -> Iterator[Record]:
         for kind, offset in find_credentials(chunk.data):
             result.credentials[number, kind] += 1
             result.first_credential.setdefault((number, kind), piece.start + offset)
-        try:
-            for item in reader.split(chunk):
-                item.offset += piece.start
-                if isinstance(item, Reject):
-                    result.rejects.append((number, item.offset, item.size, item.reason))
-                elif len(item.data) > MAX_RECORD:
-                    result.rejects.append((number, item.offset, len(item.data), _TOO_LARGE))
-                else:
-                    item.source = number
-                    if group is not None:
-                        item.trace_id, item.is_global = group, True
-                    if len(keys) < 2:
-                        keys.add(run_key(reader.family, item))
-                    yield item
-        except AgentrrError as error:
+        for item in _items(piece, chunk):
+            item.offset += piece.start
+            if isinstance(item, Reject):
+                result.rejects.append((number, item.offset, item.size, item.reason))
+            elif len(item.data) > MAX_RECORD:
+                result.rejects.append((number, item.offset, len(item.data), _TOO_LARGE))
+            else:
+                item.source = number
+                if group is not None:
+                    item.trace_id, item.is_global = group, True
+                if len(keys) < 2:
+                    keys.add(run_key(reader.family, item))
+                yield item
+
+
+def _items(piece: Piece, chunk: Chunk) -> Iterator[Record | Reject]:
+    """A log may be mostly other lines. Past a point, neighbouring rejects are listed as one."""
+    rejects = 0
+    last: Reject | None = None
+    try:
+        for item in piece.source.reader.split(chunk):
+            if not isinstance(item, Reject) or (rejects := rejects + 1) <= _LISTED_SINGLY:
+                if last is not None:
+                    yield last
+                    last = None
+                yield item
+            elif last is None:
+                last = item
+            else:
+                last.size = item.offset + item.size - last.offset
+    except AgentrrError as error:
+        if piece.source.input.named:
             raise AgentrrError(f"{piece.source.input.shown}: {error}") from None
+        yield Reject(0, len(chunk.data), str(error))  # the folder's other files are still read
+    if last is not None:
+        yield last
 
 
 @contextmanager

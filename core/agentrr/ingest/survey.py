@@ -48,6 +48,8 @@ def survey(
         head = _head(plain)
         if plain.size <= len(head) and not head.removeprefix(b"\xef\xbb\xbf").strip():
             return Unread(item, plain.fault or "the file is empty")
+        if head[257:262] == b"ustar":
+            return Unread(item, "a tar file under another name\nName it *.tar or *.tar.gz.")
         reader = forced or _surest(readers, head)
         if reader is None:
             return Unread(item, plain.fault or _unknown(head, readers))

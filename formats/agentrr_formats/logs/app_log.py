@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 import msgspec
 from blake3 import blake3
 
+from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Buffer, Chunk, Fit, Record, Refuse, Reject
 from agentrr.jsontext import Json, dump_bytes, dumps, loads, payload
 from agentrr.model import Draft, is_global_id
@@ -25,8 +26,9 @@ from agentrr_formats.logs.step_log import draft_of, read_step
 from agentrr_formats.messages import word
 from agentrr_formats.tables import columns_in, rows
 
-_SAMPLE_BYTES, _SAMPLE_RECORDS = 2**20, 2000
+_SAMPLE_BYTES, _FIRST_LOOK, _MOST_SAMPLED = 2**20, 300, 20_000
 _LINE = re.compile(rb"[^\r\n\0]++|\0++")
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["\'}]|\[\s*[\[\]{"])')
 _NO_RUN = ""
 
 
@@ -51,16 +53,27 @@ class _AppLog:
     def by_line(self, head: bytes) -> bool:
         return False
 
-    def _sample(self, head: bytes) -> list[dict[str, Json]]:
-        """The first records, or none if the file is not mostly in this form."""
-        items = list(islice(self._parse(head[:_SAMPLE_BYTES]), _SAMPLE_RECORDS))
-        found = [item.value for item in items if isinstance(item, _Parsed) and len(item.value) > 1]
-        return found if 10 * len(found) > len(items) else []
+    def _sample(self, head: bytes) -> Iterator[dict[str, Json] | None]:
+        """The first records, with None for each stretch that is not one."""
+        for item in self._parse(head[:_SAMPLE_BYTES]):
+            yield item.value if isinstance(item, _Parsed) and len(item.value) > 1 else None
+
+    def _fault(self, head: bytes) -> str | None:
+        """Why a file that begins in this form has no record."""
+        return None
 
     def _layout(self, head: bytes) -> Layout | None:
-        found = (inner for record in self._sample(head) for inner in self._unnested(record))
-        records = list(islice(found, _SAMPLE_RECORDS))
-        return Layout(records, self.mapping) if records else None
+        """None if the file is not in this form. An agent's lines may be few among many others."""
+        seen: list[dict[str, Json] | None] = []
+        sample, layout = self._sample(head), None
+        for size in (_FIRST_LOOK, None):
+            if (layout and layout.is_understood) or not (more := list(islice(sample, size))):
+                break
+            seen += more
+            records = [inner for record in seen if record for inner in self._unnested(record)]
+            layout = Layout(records[:_MOST_SAMPLED], self.mapping)
+        is_dense = 10 * sum(map(bool, seen)) > len(seen)
+        return layout if is_dense or (layout and layout.is_understood and layout.has_runs) else None
 
     def with_mapping(self, text: str) -> Self:
         return replace(self, mapping=parse_mapping(text), family="mapped-log")
@@ -69,12 +82,14 @@ class _AppLog:
         """Just above zero for a file that it cannot read but can say something about."""
         layout, is_mapped = self._layout(head), bool(self.mapping.paths or self.mapping.by_kind)
         if layout is None or not layout.is_understood:
-            return 0.01 * (layout is not None)
+            return 0.01 if layout else 0.005 * bool(self._fault(head))
         return 0.95 if is_mapped else 0.5
 
     def fit(self, head: bytes) -> Fit:
-        layout = self._layout(head) or Layout([], self.mapping)
-        mapping, notes = layout.settle(self.what)
+        layout = self._layout(head)
+        if layout is None:
+            raise AgentrrError(self._fault(head) or f"not {self.what}")
+        mapping, notes = layout.settle(self.what, is_whole=len(head) < _SAMPLE_BYTES)
         return Fit(replace(self, mapping=mapping), tuple(notes))
 
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
@@ -112,7 +127,7 @@ class _AppLog:
                 entry = Entry(loads(record.data), self.mapping)
                 text = dumps(entry.record)
                 if not (entry.has("id") and text in seen):  # without an id, it happened twice
-                    steps += self._steps(entry)
+                    steps += [(entry.stage, step) for step in self._steps(entry)]
                     entries.append(entry)
                     content.update(text.encode())
                 if "id" in entry.found:
@@ -152,9 +167,22 @@ class JsonLog(_AppLog):
     def by_line(self, head: bytes) -> bool:
         return is_line_framed(head)
 
-    def _sample(self, head: bytes) -> list[dict[str, Json]]:
-        is_whole = len(head) <= _SAMPLE_BYTES or is_line_framed(head)
-        return (super()._sample(head) if is_whole else []) or objects(samples(head))
+    def _sample(self, head: bytes) -> Iterator[dict[str, Json] | None]:
+        """One large or broken document is judged by as much of it as can be read."""
+        is_empty = True
+        for record in super()._sample(head):
+            is_empty = is_empty and record is None
+            yield record
+        yield from objects(samples(head)) if is_empty else ()
+
+    def _fault(self, head: bytes) -> str | None:
+        if not _JSON_START.match(head):
+            return None
+        item = next(self._parse(head), None)
+        if not isinstance(item, Reject):
+            return "JSON with no record in it"
+        line = head.count(b"\n", 0, item.offset) + 1
+        return f"no record can be read; from line {line}: {item.reason}"
 
     def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
         for item in documents(data):
@@ -193,8 +221,12 @@ class KeyValueLog(_AppLog):
 class CsvLog(_AppLog):
     name, what = "csv-log", "a table"
 
-    def _sample(self, head: bytes) -> list[dict[str, Json]]:
-        return super()._sample(head) if columns_in(head) else []
+    def _sample(self, head: bytes) -> Iterator[dict[str, Json] | None]:
+        return super()._sample(head) if columns_in(head) else iter(())
+
+    def _fault(self, head: bytes) -> str | None:
+        is_bare = columns_in(head) and next(rows(head), None) is None
+        return "a table's header, with no rows" if is_bare else None
 
     def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
         for row in rows(data):

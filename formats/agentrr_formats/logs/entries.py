@@ -1,6 +1,7 @@
 """One record of an application's log as lines of the step log. It may hold several steps."""
 
 import re
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from agentrr.jsontext import Json, parsed, text_of
@@ -16,6 +17,7 @@ _PARAMS = ("temperature", "top_p", "seed", "max_tokens")
 _ABOUT_MODEL = ("model", "response_model", "fingerprint", "provider", "region", "finish_reason")
 _CHAT_KEYS = {"role", "messages", "choices", "content", "tool_calls", "generations", "output"}
 _BAD = re.compile(r"violat|reject|block|fail|denied|deny|invalid|error|timeout|^false$", re.I)
+_FAILED = re.compile("error|fail", re.IGNORECASE)
 _NO_ERROR = ("", "null", "none", "nil", "<nil>", "false", "0", "-")
 _PROSE = ("msg", "message")
 
@@ -27,23 +29,35 @@ class Entry:
         self.record = record
         self.kind, self.found = mapping.find(record)
         self.taken: dict[Keys, str] = {}  # the field that each key filled
-        events = [place for place in self.found.get("kind", ()) if place[0][-1] not in _PROSE]
-        self.event = word((self.found["kind"] if self.kind else events)[0][1]) if events else None
+        names = self.found.get("kind", ())
+        self.stage = word(self.peek("kind")) if self.kind else None  # `tool_start`, `tool_end`
+        # A line's message may tell its kind, but is otherwise prose and not an event's name.
+        self.event = next((word(v) for keys, v in names if keys[-1] not in _PROSE), None)
         self.run_input = self.peek("run_input")
 
     def has(self, *fields: str) -> bool:
-        return any(keys not in self.taken for f in fields for keys, _ in self.found.get(f, ()))
+        is_found = not self.found.keys().isdisjoint(fields)
+        return is_found and any(value is not None for _, _, value in self._free(fields))
+
+    def _free(self, fields: Iterable[str]) -> list[tuple[str, Keys, Json]]:
+        return [
+            (field, keys, value)
+            for field in fields
+            if field in self.found
+            for keys, value in self.found[field]
+            if keys not in self.taken
+        ]
 
     def peek(self, field: str) -> Json:
         return self.found[field][0][1] if field in self.found else None
 
     def take(self, *fields: str, absent: Json = None) -> Json:
-        for field in fields:
-            for keys, value in self.found.get(field, ()):
-                if keys not in self.taken:
-                    self.taken[keys] = field
-                    return value
-        return absent
+        """The first of these fields that has a value, or else the first that is null."""
+        if self.found.keys().isdisjoint(fields) or not (free := self._free(fields)):
+            return absent
+        field, keys, value = min(free, key=lambda place: place[2] is None)
+        self.taken[keys] = field
+        return value
 
     def steps(self) -> list[Step]:
         """In the order in which they must have happened."""
@@ -57,6 +71,8 @@ class Entry:
         main = next((step for step in steps if step["kind"] == self.kind), None)
         main = main or next((step for step in steps if step["kind"] == "tool"), steps[0])
         main["error"] = self._error() or main.get("error")
+        if main["error"] and main.get("output") is None:
+            main.pop("output", None)
         main |= {field: self.take(field) for field in ("id", "call_id", "end")}
         shared = {field: self.take(field) for field in ("parent", "agent", "time")}
         shared["session_id"] = self.peek("session_id")
@@ -74,9 +90,11 @@ class Entry:
             and (self.has("tool_input", "tool_output") or (kind is None and content) or is_plain)
             and (self.has("tool_input", "tool_output") or "tool" in str(self.found["tool"][0][0]))
         )
+        request = self.peek("input") if isinstance(self.peek("input"), dict) else {}
         is_llm = (
             kind == "llm"
             or self.has("reply")
+            or (kind is None and not is_tool and "messages" in request)
             or (self.has("prompt") and (is_plain or self.has("model", "output")))
             or (kind is None and not is_tool and content and self.has("model", "input_hash"))
         )
@@ -170,8 +188,8 @@ class Entry:
         if error and text_of(error).lower() not in _NO_ERROR:
             return error
         status = word(self.peek("status")) or ""
-        if self.kind in ("tool", "llm", "retrieval") and re.search("error|fail", self.event or ""):
-            return self.event
+        if self.kind in ("tool", "llm", "retrieval") and _FAILED.search(self.stage or ""):
+            return self.stage
         return f"{self.found['status'][0][0][-1]}: {status}" if _BAD.match(status) else None
 
 

@@ -14,6 +14,7 @@ from agentrr_formats.logs.starter import advice, keys_seen, likely_run_key
 
 _EARLIEST = 10**8 * SECOND  # a smaller number under `time` is a duration
 _RESULTS = ("output", "output_hash", "input_hash")
+_CONTENT = {"input", "output", "tool_input", "tool_output", "prompt"}
 _WEAK_IDS = ("req", "task", "job")
 
 
@@ -22,30 +23,34 @@ class Layout:
         self._records, self._mapping = records, mapping
         self._entries: list[Entry] = []
         self._steps: list[Step] = []
+        self._passed_over: dict[str, None] = {}  # events with content that are of no known kind
         for record in records:
             entry = Entry(record, mapping)
             if steps := [step for step in entry.steps() if step["kind"] not in ("other", "agent")]:
                 self._entries.append(entry)
                 self._steps += steps
+            elif entry.kind is None and entry.event and entry.found.keys() & _CONTENT:
+                self._passed_over[entry.event[:40]] = None
 
     @property
     def is_understood(self) -> bool:
         """Whether some step has a result. With less, the keys that matter have other names."""
         steps = [step for step in self._steps if step["kind"] != "outcome"]
         if self._mapping.paths or self._mapping.by_kind:
-            return bool(self._steps) and (not self._mapping.paths.get("run_id") or self._has_runs)
-        if not steps and not self._has_runs:
+            return bool(self._steps) and (not self._mapping.paths.get("run_id") or self.has_runs)
+        if not steps and not self.has_runs:
             return False
         return any(step.get(key) is not None for step in steps or self._steps for key in _RESULTS)
 
     @property
-    def _has_runs(self) -> bool:
+    def has_runs(self) -> bool:
         return any("run_id" in entry.found for entry in self._entries)
 
-    def settle(self, what: str) -> tuple[Mapping, list[str]]:
+    def settle(self, what: str, is_whole: bool) -> tuple[Mapping, list[str]]:
         """The mapping for this file, and what the user should check. Raises AgentrrError."""
         mapping, notes = self._mapping, self._unmatched()
-        if not self.is_understood:
+        # In a long log, the steps that a mapping describes may begin after the first records.
+        if not self.is_understood and (is_whole or not mapping.paths.get("run_id")):
             why = f"{what} of no known shape"
             if mapping != Mapping():
                 why = "; ".join(["the mapping finds no step in it", *notes])
@@ -63,6 +68,8 @@ class Layout:
             if note := self._bad_times(field):
                 paths[field] = ()
                 notes.append(note)
+        if events := ", ".join(list(self._passed_over)[:10]):
+            notes.append(f"these events are not steps, unless [kinds] in --map says so: {events}")
         if not mapping.paths:
             notes.append("keys are read by their usual names; --dry-run shows which")
         return replace(mapping, paths=paths), notes

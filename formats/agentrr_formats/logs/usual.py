@@ -1,6 +1,7 @@
 """The key names and event names that are understood without a mapping."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 # For each field, its usual keys, the most telling first. Case and punctuation do not count.
@@ -81,7 +82,7 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 
 @lru_cache(maxsize=4096)
 def bare(key: str) -> str:
-    return _PUNCTUATION.sub("", key).lower()
+    return _PUNCTUATION.sub("", unicodedata.normalize("NFKC", key)).lower()
 
 
 def _by_key() -> dict[str, list[tuple[str, int]]]:

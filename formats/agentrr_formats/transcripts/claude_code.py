@@ -20,14 +20,16 @@ class ClaudeCode:
     version = 1
 
     def score(self, head: bytes) -> float:
-        return float(bool(_first_lines(head)))
+        return float(bool(_first_lines(head)) or any(map(_is_streamed, objects(samples(head)))))
 
     def fit(self, head: bytes) -> Fit:
         """Sub-agents' files name their session, and a resumed copy begins with the same line."""
         lines = _first_lines(head)
         ids = [line["sessionId"] for line in lines] + [line["uuid"] for line in lines[:1]]
         ties = frozenset(each for each in ids if isinstance(each, str) and is_global_id(each))
-        return Fit(self, ties=ties, is_annex=all(line.get("isSidechain") for line in lines))
+        return Fit(
+            self, ties=ties, is_annex=bool(lines) and all(line.get("isSidechain") for line in lines)
+        )
 
     def by_line(self, head: bytes) -> bool:
         return is_line_framed(head)
@@ -37,11 +39,14 @@ class ClaudeCode:
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         sessions: dict[str, dict[str, Line]] = defaultdict(dict)
+        latest: dict[str, str] = {}
         for record in records:
             try:
                 value = loads(record.data)
                 if not isinstance(value, dict) or not isinstance(value.get("type"), str):
                     raise ValueError("not a Claude Code line: it has no type")
+                if _is_streamed(value):
+                    value = _as_stored(value, latest, f"line {len(sessions[value['session_id']])}")
                 # Lines without a uuid are titles, file snapshots and the like.
                 if (uuid := word(value.get("uuid"))) is not None:
                     line = Line(uuid, value, time_at(value, "timestamp"))
@@ -64,23 +69,38 @@ def _first_lines(head: bytes) -> list[dict[str, Json]]:
     return [line for line in found if {"uuid", "parentUuid", "sessionId", "type"} <= line.keys()]
 
 
+def _is_streamed(line: dict[str, Json]) -> bool:
+    is_said = line.get("type") in ("user", "assistant") and "parent_tool_use_id" in line
+    return is_said and isinstance(line.get("session_id"), str) and bool(line["session_id"])
+
+
+def _as_stored(line: dict[str, Json], latest: dict[str, str], spare_id: str) -> dict[str, Json]:
+    """`--output-format stream-json` links no lines, and leaves out the prompt."""
+    uuid, starter = word(line.get("uuid")) or spare_id, word(line["parent_tool_use_id"])
+    thread = f"{line['session_id']} {starter}"
+    parent = latest.get(thread, None if line["type"] == "user" else "the prompt")
+    latest[thread] = uuid
+    own = {"sessionId": line["session_id"], "isSidechain": starter is not None}
+    return line | own | {"uuid": uuid, "parentUuid": parent}
+
+
 def _with_pasts(
     sessions: dict[str, dict[str, Line]],
-) -> Iterator[tuple[str, list[str], dict[str, Line]]]:
+) -> list[tuple[str, list[str], dict[str, Line]]]:
     """Each session with the lines that led to it, unless another one goes on from its end."""
     known = {uuid: line for lines in sessions.values() for uuid, line in lines.items()}
     whole = {session: _ancestors(lines, known) | lines for session, lines in sessions.items()}
     runs: list[tuple[str, list[str], dict[str, Line]]] = []
     for session in sorted(whole, key=lambda each: (-_latest(sessions[each])[0], each)):
         end = _latest(sessions[session])[1]
-        later = next((run for run in runs if end in run[2]), None)
-        if later is None:
+        later = [run for run in runs if end in run[2]]
+        if not later:
             runs.append((session, [], whole[session]))
-        else:
-            later[1].append(session)
+        for _, earlier, lines in later:
+            earlier.append(session)
             for uuid, line in whole[session].items():
-                later[2].setdefault(uuid, line)
-    return iter(runs)
+                lines.setdefault(uuid, line)
+    return runs
 
 
 def _ancestors(lines: dict[str, Line], known: dict[str, Line]) -> dict[str, Line]:

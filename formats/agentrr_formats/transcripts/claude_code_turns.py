@@ -152,13 +152,16 @@ def _nest_sub_agents(turns: list[_Turn], agents: dict[str, Span]) -> None:
     """Under the call that started each. Older logs tie the two only by the text of the prompt."""
     by_prompt: dict[str, list[Span]] = defaultdict(list)
     for tool in (span for turn in turns for span in turn.spans if span.kind == "tool"):
+        agents.setdefault(tool.call_id or "-", tool)
         if isinstance(prompt := _arguments(tool).get("prompt"), str):
             by_prompt[prompt].append(tool)
     starters: dict[_Turn | None, Span | None] = {}
     for turn in (turn for turn in turns if turn.line.is_side):
         if turn.root not in starters:
             asked = by_prompt.get(turn.said[0][1].text) if turn.said else None
-            starter = agents.get(word(turn.line.value.get("agentId")) or "")
+            starter = agents.get(
+                word(first(turn.line.value, "agentId", "parent_tool_use_id")) or ""
+            )
             starters[turn.root] = starter or (asked.pop(0) if asked else None)
         starter = starters[turn.root]
         if starter is not None:

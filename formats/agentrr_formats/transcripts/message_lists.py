@@ -10,7 +10,7 @@ from agentrr.ingest.reader import Chunk, Fit, Record, Refuse, Reject
 from agentrr.jsontext import Json, dump_bytes, loads, parsed, to_bytes
 from agentrr.model import Draft, Span
 from agentrr_formats.bodies import add_params, finish_reason, read_usage, tool_definitions
-from agentrr_formats.conventions.reading import member
+from agentrr_formats.conventions.reading import member, objects
 from agentrr_formats.framing import documents, samples
 from agentrr_formats.messages import first, read_message, unwrapped, word
 from agentrr_formats.transcripts.conversation import Conversation, time_at
@@ -23,6 +23,7 @@ _LISTS = (
 _IDS = ("run_id", "trace_id", "conversation_id", "thread_id", "chat_id")
 _SESSIONS = ("session_id", "sessionId")
 _SAID = ("content", "parts", "tool_calls", "function_call")
+_ROLES = {"system", "user", "assistant", "tool"}
 _SPEAKERS = ("human", "ai", "system", "tool")
 _ITEMS = (
     *("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output"),
@@ -45,16 +46,19 @@ class MessageLists:
         if unsupported_format(head):
             return 1  # they hold message lists too, and must not be read as no more than that
         found = samples(head)
-        if any(_holder(sample) is not None for sample in found):
-            # With an answer beside the messages, a record is one call in an application's log.
-            answered = any(isinstance(s, dict) and first(s, *_ANSWERS) for s in found)
-            return 0.1 if answered else 0.7
+        if holders := list(filter(None, map(_holder, found))):
+            is_log = 2 * len(holders) <= len(found) or any(map(_is_one_call, holders))
+            return 0.1 if is_log else 0.7
         return 0.7 * (2 * sum(map(is_message, found)) > len(found))
 
     def fit(self, head: bytes) -> Fit:
         if name := unsupported_format(head):
             raise AgentrrError(f"this is {name}, which agentrr does not read")
-        return Fit(self)
+        items = [item for s in samples(head) for item in (_holder(s) or {}).get("messages", [s])]
+        roles = {said.role for item in objects(items) for said in read_message(_plain(item))}
+        strange = ", ".join(sorted(role[:40] for role in roles - _ROLES)[:10])
+        note = f"messages with these roles count as context, not as the model's: {strange}"
+        return Fit(self, (note,) if strange else ())
 
     def by_line(self, head: bytes) -> bool:
         return False  # transcripts are numbered from the start of the file
@@ -121,6 +125,13 @@ def _holder(value: Json) -> dict[str, Json] | None:
         if isinstance(items := parsed(value.get(key)), list) and any(map(is_message, items[:5])):
             return {k: v for k, v in value.items() if k != key} | {"messages": items}
     return None
+
+
+def _is_one_call(holder: dict[str, Json]) -> bool:
+    """A question with its answer beside it is a record of an application's log."""
+    last = holder["messages"][-1]
+    is_answered = isinstance(last, dict) and _plain(last).get("role") == "assistant"
+    return not is_answered and first(holder, *_ANSWERS) is not None
 
 
 def read_transcript(holder: dict[str, Json]) -> Draft:

@@ -88,7 +88,8 @@ class Tau2Bench(_Trials):
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
         for item in documents(chunk.data):
             if isinstance(item, Reject):
-                yield from _salvaged(chunk.data, item.offset, item.size) or [item]
+                saved = _salvaged(chunk.data, item.offset, item.size)
+                yield from saved if any(isinstance(s, Reject) for s in saved) else [item, *saved]
                 continue
             try:
                 results = _results(item.data)
