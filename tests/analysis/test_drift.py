@@ -1,5 +1,6 @@
 """The drift command: agreement, pass^k, the tree, variants and the gate."""
 
+import random
 import shlex
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def test_agreement_within_tasks(trials):
         assert (agreed["runs"]["count"], agreed["runs"]["total"]) == (9, 10)
         assert (agreed["unanimous_tasks"], agreed["tasks"]) == (2, 3)
         assert (agreed["agreeing_pairs"], agreed["pairs"]) == (10, 13)
+    assert found["single_run_tasks"] == 1
     by_team = trials.json("drift", "--by", "team")
     assert (by_team["tasks"], by_team["runs_without_task"]) == (2, 1)
     assert "--by tean: no run has" in trials("drift", "--by", "tean", code=2).err
@@ -191,6 +193,23 @@ def test_flips_that_cancel_out_still_diverge(agentrr):
     )
     shift = agentrr.json("drift", *VARIANTS, "--max-divergence", "0.1", code=1)["comparison"]
     assert (shift["decision"]["divergence"], shift["decision"]["test"]["p_value"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("slips", "low", "high", "code"), [(0.15, 0, 0.05, 0), (0.5, 0.25, 0.45, 1)]
+)
+def test_the_agents_own_randomness_is_not_divergence(agentrr, slips, low, high, code):
+    chance = random.Random(1)
+    ingest(
+        agentrr,
+        *(
+            run(f"{v}-{n}", task=f"t{n // 2}", outcome="ab"[chance.random() < rate], v=v)
+            for n in range(300)
+            for v, rate in (("old", 0.15), ("new", slips))
+        ),
+    )
+    gate = agentrr.json("drift", *VARIANTS, "--max-divergence", "0.1", code=code)["gate"]
+    assert low <= gate["divergence"] <= high
 
 
 def test_a_small_canary_gets_the_exact_test_and_no_pass(agentrr):

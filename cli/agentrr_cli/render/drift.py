@@ -70,6 +70,7 @@ def notes(found: Drift, question: Question, settings: Path | None) -> list[str]:
     for count, noun, why in (
         (found.forks_left_out, "forked run", "left out; --include-forks counts them"),
         (found.runs_without_task, "run", f"without {question.by or 'input'}, and so in no task"),
+        (found.single_run_tasks, "task", "with one run, and so nothing to agree with; see --by"),
         (found.runs_without_decision, "run", f"without a decision{prose}"),
         (found.runs_without_path, "run", "without a recorded tool path"),
     ):

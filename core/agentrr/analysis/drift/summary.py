@@ -1,5 +1,6 @@
 """All that `drift` says about the chosen runs."""
 
+from collections import Counter
 
 import msgspec
 
@@ -26,6 +27,7 @@ _BRANCHES = 3
 class Drift(msgspec.Struct):
     runs: int
     tasks: int
+    single_run_tasks: int
     forks_left_out: int
     runs_without_task: int
     runs_without_decision: int
@@ -51,9 +53,13 @@ def drift(database: Database, question: Question, limit: int) -> Drift:
     passes = success(cells)
     if question.success and passes is None:
         raise AgentrrError(f"--success {question.success}: it is NULL for every run")
+    sizes: Counter[int | None] = Counter()
+    for cell in cells:
+        sizes[cell.task] += cell.runs
     return Drift(
         runs=sum(cell.runs for cell in cells),
         tasks=len(trials.tasks),
+        single_run_tasks=sum(runs == 1 for task, runs in sizes.items() if task is not None),
         forks_left_out=trials.forks_left_out,
         runs_without_task=sum(cell.runs for cell in cells if cell.task is None),
         runs_without_decision=sum(cell.runs for cell in cells if cell.decision is None),

@@ -1,6 +1,6 @@
 """A baseline against a candidate."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -12,6 +12,8 @@ from agentrr.jsontext import Json
 from agentrr.query.database import Database
 
 _MOST_VALUES = 20
+
+_Pair = tuple[Mapping[Value, int], Mapping[Value, int]]  # one task's baseline and candidate
 
 
 class Variant(msgspec.Struct):
@@ -39,7 +41,7 @@ class Shift(msgspec.Struct):
     baseline_runs: int  # those that recorded a value
     candidate_runs: int
     test: Test
-    divergence: float  # the share of candidate runs that would have to change to match
+    divergence: float  # the share of candidate runs that depart from the baseline
     shared_tasks: int  # 0 if the divergence is over all runs, and not task by task
     compared_runs: int  # on the smaller side
 
@@ -97,16 +99,44 @@ def _shift(sides: Sequence[Sequence[Cell]], measure: str) -> Shift | None:
     matched = [sum(sum(side[task].values()) for task in shared) for side in (before, after)]
     # Live traffic seldom repeats a task, and the few that it does are no fair sample.
     if 2 * matched[1] >= size_b:
-        moved = sum(_distance(before[t], after[t]) * sum(after[t].values()) for t in shared)
-        divergence, tasks, compared = moved / matched[1], len(shared), min(matched)
+        pairs = [(before[task], after[task]) for task in shared]
+        divergence = max(_excess_disagreement(pairs), _matched_distance(pairs))
+        tasks, compared = len(shared), min(matched)
     else:
         divergence, tasks, compared = _distance(a, b), 0, min(size_a, size_b)
     shares = [Share(value, a[value], b[value]) for value in values[:_MOST_VALUES]]
     return Shift(shares, size_a, size_b, test, divergence, tasks, compared)
 
 
-def _distance(a: Mapping[Value, int], b: Mapping[Value, int]) -> float:
+def _excess_disagreement(pairs: Sequence[_Pair]) -> float:
+    """How much likelier a baseline run is to disagree with a candidate run than with its own kind.
+
+    Variants that are alike come to 0 on average, however random the agent and few its runs.
+    """
+    across = within = runs = repeated = 0.0
+    for a, b in pairs:
+        size_a, size_b = sum(a.values()), sum(b.values())
+        runs += size_b
+        across += size_b - sum(count * a.get(value, 0) for value, count in b.items()) / size_a
+        if size_a > 1:
+            repeated += size_b
+            within += size_b * (1 - sum(n * (n - 1) for n in a.values()) / (size_a * (size_a - 1)))
+    return across / runs - (within / repeated if repeated else 0)
+
+
+def _matched_distance(pairs: Sequence[_Pair]) -> float:
+    """The distance between the variants, had the baseline run each task as often."""
+    expected: dict[Value, float] = defaultdict(float)
+    seen: Counter[Value] = Counter()
+    for a, b in pairs:
+        seen.update(b)
+        for value, count in a.items():
+            expected[value] += count * sum(b.values()) / sum(a.values())
+    return _distance(expected, seen)
+
+
+def _distance(a: Mapping[Value, float], b: Mapping[Value, float]) -> float:
     """Total variation: the share of one sample that must move for it to look like the other."""
     size_a, size_b = sum(a.values()), sum(b.values())
     excess = sum(max(count * size_a - a.get(value, 0) * size_b, 0) for value, count in b.items())
-    return excess / (size_a * size_b)
+    return round(excess / (size_a * size_b), 12)
