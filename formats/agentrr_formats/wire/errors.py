@@ -8,6 +8,7 @@ from agentrr.model import Span
 from agentrr.replay.exchange import JSON_TYPE, Response, Wire
 
 _STATUS = re.compile(r"(?:Error code: |status_code: |^|Error: )([45]\d\d)\b(?: - | )?")
+_PATH = re.compile(r" \(path: \S+\)$")
 # The exception classes of the OpenAI and Anthropic SDKs, for errors recorded without a status.
 _STATUS_OF = {
     "BadRequestError": 400,
@@ -44,14 +45,16 @@ def recorded_error(step: Span) -> Response:
         status = int(stated[1])
     else:
         status = _STATUS_OF.get((step.error_type or "").rpartition(".")[2], 500)
-    body = _spelled(text[stated.end() :]) if stated else None
+    if stated and stated.string is text:
+        text = _PATH.sub("", text[stated.end() :])  # the SDK adds these again
+    body = _spelled(text)
     if isinstance(body, dict):
         return Response(status, JSON_TYPE, dump_bytes(body), _NO_RETRY)
     return error_response(status, "api_error", text)
 
 
 def _spelled(text: str) -> Json:
-    """The Node SDKs quote the body as JSON, and the Python ones as a repr."""
+    """Some SDKs quote the body, as JSON or as a repr."""
     if isinstance(body := parsed(text), dict):
         return body
     try:

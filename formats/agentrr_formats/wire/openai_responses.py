@@ -52,7 +52,7 @@ class OpenAiResponses(ModelApi):
         }
 
     def unfold(self, body: dict[str, Json], request: dict[str, Json]) -> Iterator[dict[str, Json]]:
-        opening = {"response": body | {"status": "in_progress", "output": [], "usage": None}}
+        opening: Json = {"response": body | {"status": "in_progress", "output": [], "usage": None}}
         events = [("created", opening), ("in_progress", opening)]
         for index, item in enumerate(objects(body.get("output"))):
             events += ((kind, {"output_index": index, **data}) for kind, data in _events(item))
@@ -119,8 +119,8 @@ def _item(step: Span, part: Part, index: int) -> dict[str, Json] | None:
 def _events(item: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
     where = {"item_id": item.get("id")}
     kind = item.get("type")
-    emptied = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(str(kind), {})
-    yield "output_item.added", {"item": {**item, **emptied}}
+    emptied: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
+    yield "output_item.added", {"item": item | emptied.get(str(kind), {})}
     if kind == "function_call":
         arguments = item.get("arguments")
         yield "function_call_arguments.delta", where | {"delta": arguments}

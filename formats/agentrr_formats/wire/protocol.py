@@ -7,7 +7,7 @@ from agentrr.jsontext import Json, dump_bytes, loads
 from agentrr.model import Part, Span
 from agentrr.replay.exchange import JSON_TYPE, STREAM_TYPE, Request, Response, Wire
 from agentrr.times import SECOND
-from agentrr_formats.wire.errors import recorded_error
+from agentrr_formats.wire.errors import error_response, recorded_error
 from agentrr_formats.wire.events import read_events, write_events
 
 
@@ -60,8 +60,11 @@ class ModelApi(ABC):
                 return Response(recorded.status, recorded.content_type, recorded.body, headers)
             if recorded.is_stream == wants_stream:
                 return recorded
+            body, is_whole = self.read(recorded)
+            if step.error is None and not is_whole:
+                return error_response(502, "api_error", "agentrr: the recorded answer broke off")
             if step.error is None:
-                return self._framed(self.read(recorded)[0], request.document, wants_stream)
+                return self._framed(body, request.document, wants_stream)
         if step.error is not None and not step.reply:
             return recorded_error(step)
         return self._framed(self.body(step, request.document), request.document, wants_stream)

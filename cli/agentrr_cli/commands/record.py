@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from agentrr.errors import AgentrrError
+from agentrr_cli import agent_options, exits, options, terminal
+from agentrr_cli.agent_options import TimeoutOption, ToolOption, ToolsOption
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
+
+
+def command(
+    words: Annotated[list[str], typer.Argument(metavar="-- CMD", help="The agent's command.")],
+    name: Annotated[str, typer.Option(help="Name the run and its bundle.")],
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", help="Default: the base URL that is set.")
+    ] = None,
+    modules: ToolsOption = None,
+    functions: ToolOption = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Pin the seed, where the API has one.")
+    ] = None,
+    temperature: Annotated[
+        float | None, typer.Option(min=0, max=2, metavar="T", help="Pin the temperature.")
+    ] = None,
+    timeout: TimeoutOption = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="PATH", help="Write here, not into the store."),
+    ] = None,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Run an agent for real, and keep every exchange as a bundle."""
+    from agentrr.replay.engine import Agent
+    from agentrr.store.folder import Store
+    from agentrr_cli.render.ingested import warn_about
+    from agentrr_cli.render.recorded import print_recorded, recorded_document, warn_of_holes
+    from agentrr_formats.wire.recorder import record
+    from agentrr_formats.wire.variables import Endpoints
+
+    if upstream is not None and urlsplit(upstream).scheme not in ("http", "https"):
+        raise AgentrrError(
+            f"--upstream {upstream}: give a URL that starts with http:// or https://"
+        )
+    tools = agent_options.tools_from(modules, functions)
+    agent = Agent(words, tools, timeout, stdout=agent_options.STDERR if as_json else None)
+    pins = {k: v for k, v in (("seed", seed), ("temperature", temperature)) if v is not None}
+    endpoints = Endpoints(os.environ, upstream)
+    report, performance = record(agent, endpoints, pins, name, output or Store(store))
+    warn_about(report)
+    warn_of_holes(performance, pins)
+    reference = options.finder(output or store).introduce(report)[0]
+    if as_json:
+        terminal.emit_json(recorded_document(report, performance))
+    else:
+        print_recorded(report, performance, reference)
+        flags = [f"--tools={module}" for module in modules or ()]
+        flags += [f"--tool={function}" for function in functions or ()]
+        terminal.suggest(
+            options.command_line(output or store, "replay", reference, *flags, "--", *words)
+        )
+    if performance.ending.stopped == "interrupted":
+        raise typer.Exit(exits.INTERRUPTED)
+    has_failed = performance.ending.fault is not None
+    exits.finish(finding=has_failed, incomplete=not performance.events and not has_failed)

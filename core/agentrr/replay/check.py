@@ -1,0 +1,132 @@
+"""Say beforehand what a replay can serve. Nothing is run or imported."""
+
+import ast
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agentrr import gaps
+from agentrr.errors import AgentrrError
+from agentrr.model import Span
+from agentrr.replay.control import hook_settings
+from agentrr.replay.guard import Tools
+from agentrr.replay.hook import rewrite
+from agentrr.replay.script import Script, why_unservable
+
+_PYTHON = re.compile(r"(python|pypy)[\d.]*")
+_IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqRsuvx]*[IES]")
+_INPUT_GAPS = (gaps.NO_INPUT, gaps.CUT_INPUT, gaps.REDACTED, gaps.DROPPED)
+
+
+@dataclass(frozen=True)
+class Prospect:
+    step: str
+    # wire: the recorded bytes. own: the agent's own code does it again. skipped: inside a tool.
+    status: Literal["wire", "rebuilt", "stand_in", "live", "own", "skipped", "missing"]
+    notes: list[str]
+
+
+def check(script: Script, tools: Tools, command: Sequence[str] = ()) -> list[Prospect]:
+    defined = defined_tools(script, tools, command) if tools.targets else None
+    rows = []
+    for step in sorted([*script.run.steps, *script.other_requests], key=lambda step: step.pos):
+        outer = script.inside.get(step)
+        if outer is not None and not tools.may_run(outer.title):
+            rows.append(Prospect(step.label, "skipped", [f"taken inside {outer.label}"]))
+        elif step.kind in ("llm", "other"):
+            rows.append(_request(step))
+        elif step in script.tool_calls:
+            rows.append(_tool(step, tools, defined))
+        else:
+            rows.append(Prospect(step.label, "own", []))
+        rows += [_tool(s, tools, defined) for s in script.unanswered if s.caller == step.pos]
+    return rows
+
+
+def _request(step: Span) -> Prospect:
+    if lack := why_unservable(step):
+        return Prospect(step.label, "missing", [lack])
+    notes = ["a recorded error"] * (step.error is not None)
+    if step.wire is not None:
+        return Prospect(step.label, "wire", notes)
+    notes += [gaps.describe(gap) for gap in _INPUT_GAPS if gap in step.gaps]
+    if step.tools is None and step.calls:
+        notes.append("tool definitions not recorded")
+    return Prospect(step.label, "rebuilt", notes)
+
+
+def _tool(step: Span, tools: Tools, defined: set[str] | None) -> Prospect:
+    lack, is_defined = why_unservable(step), step.title in (defined or ())
+    if tools.may_run(step.title) or (tools.others_live and not is_defined):
+        return Prospect(step.label, "live", [lack] if lack else [])
+    if lack:
+        return Prospect(step.label, "missing", [lack])
+    if defined is not None and not is_defined:
+        where = ", ".join(dict.fromkeys(tools.targets))
+        return Prospect(step.label, "missing", [f"no such function found in {where}"])
+    return Prospect(step.label, "stand_in", ["a recorded failure"] * (step.error is not None))
+
+
+def defined_tools(script: Script, tools: Tools, command: Sequence[str]) -> set[str]:
+    """The tools whose functions can be found from here, beside the script or on PYTHONPATH."""
+    scripts = [word for word in command if word.endswith(".py") and os.path.isfile(word)]
+    folders = [*map(os.path.dirname, scripts), ".", "src"]
+    folders += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    settings, found = hook_settings(tools, list(script.tools)), set[str]()
+    for target in tools.targets:
+        is_main = target == "__main__" and scripts
+        path = scripts[0] if is_main else rewrite.source_file(target, folders)
+        for file in _files_of(path):
+            found.update(
+                name for name, _ in rewrite.tools_in(_parsed(file), target, file, settings)
+            )
+    return found
+
+
+def _files_of(path: str | None) -> list[str]:
+    if path is None or os.path.basename(path) != "__init__.py":
+        return [path] if path else []
+    walk = os.walk(os.path.dirname(path))
+    return [os.path.join(at, name) for at, _, names in walk for name in names if name[-3:] == ".py"]
+
+
+def _parsed(path: str) -> ast.Module:
+    try:
+        return rewrite.parse_file(path)
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
+
+
+def refuse_unsafe(script: Script, tools: Tools, command: Sequence[str]) -> None:
+    """Stop before the agent starts, where no reply could be held back to protect a tool."""
+    for name in sorted((tools.live | tools.functions.keys()) - script.tools.keys()):
+        if any(name in (step.wire or "") for step in script.model_calls):
+            continue  # a vendor's built-in tool, such as a shell, has no definition
+        known = ", ".join(script.tools) or "none"
+        raise AgentrrError(f"{script.run.title} has no tool {name}; its tools are {known}")
+    early = [step for step in script.early if not tools.allows(step.title)]
+    defined = defined_tools(script, tools, command) if early and _loads_hook(command) else set()
+    for step in early:
+        if step.title not in defined:
+            raise AgentrrError(
+                f"the agent's own code called {step.title} before any model answered, and would "
+                "do so again for real, so it was not started.\n"
+                "Run it as `python ...`, without -I, -E or -S, and give --tools FILE.py or "
+                f"--tool {step.title}=FILE.py:FUNCTION; or allow it with --live-tools {step.title}"
+            )
+
+
+def _loads_hook(command: Sequence[str]) -> bool:
+    """Only a command that plainly is Python is trusted to, when nothing else can tell."""
+    if not command:
+        return True
+    if not _PYTHON.fullmatch(os.path.basename(command[0])):
+        return False
+    for word in command[1:]:
+        if word.endswith(".py") or word in ("-m", "-c"):
+            break
+        if _IGNORES_PYTHONPATH.match(word):
+            return False
+    return True

@@ -1,0 +1,147 @@
+"""Start the hook: rewrite tool modules as they load, and tell the server what was found."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import importlib.machinery
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import CodeType
+from typing import Any
+
+from . import rewrite
+from .call import Call
+from .link import Link
+
+_CANNOT = 2
+
+
+def start(folder: str) -> None:
+    try:
+        Hook(Link(folder)).install()
+    except BaseException as error:
+        # Python would print a failure of sitecustomize and go on, with the real tools.
+        print(f"agentrr: the tool hook could not start: {error!r}", file=sys.stderr, flush=True)
+        os._exit(_CANNOT)
+    others = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(folder)]
+    shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+    if shadowed is not None and shadowed.loader is not None:
+        sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(shadowed)
+        shadowed.loader.exec_module(module)
+
+
+class Hook:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._targets = rewrite.targets_in(link.settings)
+        self._rewritten: list[CodeType] = []
+        self._tool_files = {target for target in self._targets if rewrite.is_file_target(target)}
+        self._seen: set[str] = set()
+        self._on_first_request: list[Callable[[], None]] = [self._look_ahead]
+
+    def install(self) -> None:
+        settings = self._link.settings
+        seed = self._link.ask("hello", program=os.path.basename("".join(sys.argv[:1])))["seed"]
+        if seed is not None:
+            import random
+
+            random.seed(seed)
+        if settings["clock_ns"] is not None:
+            from .clock import Clock
+
+            clock = Clock(settings["clock_ns"])
+            clock.install()
+            self._on_first_request.append(clock.release)
+        vars(builtins)[rewrite.CALL] = partial(Call, self._link)
+        loader: Any = importlib.machinery.SourceFileLoader
+        usual = loader.get_code
+        # The loader's own cache is neither read nor written for a module that is rewritten.
+        loader.get_code = lambda it, name: self._code(name, it.path) or usual(it, name)
+        sys.addaudithook(self._audit)
+
+    def _code(self, module: str, path: str) -> CodeType | None:
+        """None for a module that is to load as usual."""
+        names = [module, "__main__"] if sys.argv[:1] == ["-m"] else [module]
+        covered = (n for n in names for t in self._targets if rewrite.covers(t, n, path))
+        if (name := next(covered, None)) is None:
+            return None
+        tree = rewrite.parse_file(path)
+        tools = rewrite.tools_in(tree, name, path, self._link.settings)
+        for tool, node in tools:
+            rewrite.stand_in(tool, node)
+        code = compile(tree, path, "exec", dont_inherit=True)
+        self._rewritten.append(code)
+        self._found(name, path, tools)
+        return code
+
+    def _found(self, module: str, path: str, tools: list[tuple[str, rewrite.Function]]) -> None:
+        targets = [target for target in self._targets if rewrite.covers(target, module, path)]
+        self._seen.update(targets)
+        if tools:
+            self._tool_files.add(os.path.realpath(path))
+        self._link.ask("found", targets=targets, tools=sorted({tool for tool, _ in tools}))
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec" and self._tool_files:
+            self._refuse_original(arguments[0])
+        elif event == "socket.connect" and self._on_first_request and not self._link.is_asking:
+            if tuple(arguments[1][:2]) == ("127.0.0.1", self._link.settings["port"]):
+                while self._on_first_request:
+                    self._on_first_request.pop()()
+        elif event == "cpython.run_file":
+            self._run_script(os.fsdecode(arguments[0]))
+
+    _audit.__cantrace__ = True  # type: ignore[attr-defined]  # the script may run under a debugger
+
+    def _run_script(self, path: str) -> None:
+        """The main script does not pass through a loader, so it is run from here."""
+        code = self._code("__main__", path)
+        if code is not None:
+            loader = importlib.machinery.SourceFileLoader("__main__", path)
+            scope = vars(sys.modules["__main__"])
+            scope.update(__file__=path, __cached__=None, __loader__=loader)
+            exec(code, scope)
+            raise SystemExit
+
+    def _refuse_original(self, code: object) -> None:
+        if not isinstance(code, CodeType) or code.co_filename.startswith("<"):
+            return
+        is_ours = any(code is rewritten for rewritten in self._rewritten)
+        if not is_ours and os.path.realpath(code.co_filename) in self._tool_files:
+            raise ImportError(
+                f"agentrr: {code.co_filename} is being run without an import, "
+                "where its tools cannot be stood in for"
+            )
+
+    def _look_ahead(self) -> None:
+        """Vouch for a module that this process, the one that calls the model, imports later."""
+        waiting = [t for t in self._targets if t not in self._seen and t not in sys.modules]
+        sources = "\n".join(_own_sources()) if waiting else ""
+        for target in waiting:
+            path = rewrite.source_file(target, [entry or "." for entry in sys.path])
+            stem = re.escape(target.removesuffix(".py").replace(os.sep, ".").rpartition(".")[2])
+            if path is None or not re.search(rf"(import|from)\b.*\b{stem}\b", sources):
+                continue
+            try:
+                tree = rewrite.parse_file(path)
+            except (SyntaxError, OSError):
+                continue
+            tools = rewrite.tools_in(tree, target, path, self._link.settings)
+            # If loaded code has a function of that name, the agent may well mean that one.
+            self._found(target, path, [t for t in tools if f"def {t[1].name}(" not in sources])
+
+
+def _own_sources() -> Iterator[str]:
+    """The text of each loaded module that is not a library's."""
+    libraries = (os.path.dirname(ast.__file__), os.path.dirname(__file__))
+    for module in list(sys.modules.values()):
+        path = str(getattr(module, "__dict__", {}).get("__file__"))
+        is_own = not path.startswith(libraries) and "-packages" + os.sep not in path
+        if is_own and path.endswith(".py") and os.path.isfile(path):
+            with open(path, encoding="utf-8", errors="replace") as file:
+                yield file.read()

@@ -1,0 +1,150 @@
+"""Python values and exceptions to JSON and back."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from enum import Enum
+from typing import Any
+
+_DEEPEST = 100
+# What frameworks hand to a tool beside its arguments. It holds clients and keys.
+_CONTEXTS = ("Context", "ContextWrapper", "Runtime", "CallbackManagerForToolRun")
+_NOT_LITERAL = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, Enum):
+        value = value.value
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if depth > _DEEPEST or isinstance(value, type):
+        return type(value).__name__
+    if isinstance(value, Mapping):
+        return {str(plain(key)): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return [plain(item, depth + 1) for item in value]
+    with suppress(Exception):
+        return value.model_dump(mode="json", by_alias=True)
+    if hasattr(type(value), "__dataclass_fields__"):
+        return {name: plain(getattr(value, name), depth + 1) for name in value.__dataclass_fields__}
+    return value.isoformat() if hasattr(type(value), "isoformat") else str(value)
+
+
+def plain_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: plain(value)
+        for name, value in arguments.items()
+        if not type(value).__name__.partition("[")[0].endswith(_CONTEXTS)
+    }
+
+
+def described_result(value: Any) -> dict[str, Any]:
+    """With its repr where JSON would not bring it back: a tuple, or a string that spells JSON."""
+    described = {"value": plain(value)}
+    with suppress(Exception):
+        is_lossy = value.lstrip()[:1] in ("{", "[") if isinstance(value, str) else False
+        if (is_lossy or described["value"] != value) and ast.literal_eval(repr(value)) == value:
+            described["literal"] = repr(value)
+    return described
+
+
+def described_error(error: BaseException) -> dict[str, Any]:
+    kind = type(error)
+    module = "" if kind.__module__ == "builtins" else kind.__module__ + "."
+    scalars = (str, int, float, type(None))
+    return {
+        "type": module + kind.__qualname__,
+        "message": str(error),
+        "arguments": plain(error.args),
+        "attributes": {k: v for k, v in vars(error).items() if isinstance(v, scalars)},
+    }
+
+
+def recorded_result(answer: dict[str, Any], is_text: bool, annotation: Callable[[], Any]) -> Any:
+    text = answer["output"]
+    if answer.get("literal") is not None:
+        return ast.literal_eval(answer["literal"])
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = text
+        if text[:1] in ("{", "[", "(") or text in ("None", "True", "False"):
+            with suppress(*_NOT_LITERAL):
+                value = ast.literal_eval(text)
+    if is_text:
+        return value if isinstance(value, str) else text
+    try:
+        return _as_declared(value, annotation())
+    except Exception:
+        return value
+
+
+def _as_declared(value: Any, declared: Any) -> Any:
+    """A function that is declared to return a pydantic model or a dataclass returns one."""
+    inner = list(getattr(declared, "__args__", ()))
+    if isinstance(value, list) and getattr(declared, "__origin__", None) is list:
+        return [_as_declared(item, inner[0]) for item in value]
+    if len(inner) == 2 and inner[1] is type(None):
+        return _as_declared(value, inner[0])
+    if isinstance(value, dict) and hasattr(declared, "model_validate"):
+        return declared.model_validate(value)
+    if isinstance(value, dict) and hasattr(declared, "__dataclass_fields__"):
+        kinds = declared.__dataclass_fields__
+        return declared(**{key: _as_declared(item, kinds[key].type) for key, item in value.items()})
+    return value
+
+
+def recorded_error(chain: list[dict[str, Any]], function: str) -> BaseException:
+    """The exception that left the function: frameworks wrap it in theirs further up the chain."""
+    left = [raised for raised in chain if function in raised.get("functions", ())]
+    raised = left[-1] if left else chain[0]
+    kind, message = _exception_class(raised["type"]), raised["message"]
+    arguments = raised.get("arguments")
+    if arguments is None:
+        arguments = [message] if message else []
+        if issubclass(kind, KeyError):
+            with suppress(*_NOT_LITERAL):
+                arguments = [ast.literal_eval(message)]
+    error = _made(kind, arguments, raised.get("attributes", {}))
+    if _says(error) != message:
+        members = {"__str__": lambda _: message, "__module__": kind.__module__}
+        with suppress(TypeError):
+            error = _made(type(kind.__name__, (kind,), members), arguments, vars(error))
+    return error
+
+
+def _made(kind: type[Exception], arguments: list[Any], attributes: dict[str, Any]) -> Exception:
+    """The constructor is not run: a trace does not say what it took, and it could do anything."""
+    error = kind.__new__(kind)
+    error.args = tuple(arguments)
+    vars(error).update(attributes)
+    return error
+
+
+def _says(error: BaseException) -> str | None:
+    try:
+        return str(error)
+    except Exception:
+        return None
+
+
+def _exception_class(name: str) -> type[Exception]:
+    """Among the classes that the agent has loaded. A trace never chooses what is imported."""
+    module, _, short = name.rpartition(".")
+    stated = vars(sys.modules.get(module, builtins)).get(short)
+    if isinstance(stated, type) and issubclass(stated, Exception):
+        return stated
+    alike = [kind for kind in _subclasses(Exception) if kind.__name__ == short]
+    alike.sort(key=lambda kind: f"{kind.__module__}.{kind.__qualname__}" != name)
+    return alike[0] if alike else type(short, (Exception,), {"__module__": module or "builtins"})
+
+
+def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
+    for subclass in type.__subclasses__(kind):
+        yield subclass
+        yield from _subclasses(subclass)

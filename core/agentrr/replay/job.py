@@ -1,0 +1,44 @@
+"""One replay, from a run and a command to a verdict."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from agentrr import gaps
+from agentrr.compare.ignores import Ignores
+from agentrr.errors import AgentrrError
+from agentrr.model import Run
+from agentrr.replay.check import refuse_unsafe
+from agentrr.replay.engine import Agent, perform
+from agentrr.replay.exchange import Variables, Wiring
+from agentrr.replay.recording import Recording
+from agentrr.replay.script import Script, why_unservable
+from agentrr.replay.verdict import Verdict, judge
+
+RANDOM_SEED = "python.random_seed"  # the attribute of a recorded run
+
+
+def replay(
+    run: Run,
+    agent: Agent,
+    wiring: Wiring,
+    ignores: Ignores | None = None,
+    on_ready: Callable[[str, Variables], None] = lambda url, variables: None,
+) -> Verdict:
+    script = Script(run, agent.tools.functions)
+    steps = [*script.model_calls, *script.tool_calls]
+    if all(map(why_unservable, steps)):
+        hint = f"\n{gaps.CAPTURE_HINT}" if steps else ""
+        raise AgentrrError(f"{run.title} has no recorded answer to serve{hint}")
+    refuse_unsafe(script, agent.tools, agent.command)
+    recording = Recording(script, ignores)
+    return judge(recording, perform(agent, recording, wiring, script, on_ready))
+
+
+def frozen(agent: Agent, run: Run) -> Agent:
+    """With the run's clock and seed. An export has no seed of Python's, so the model's is used."""
+    times = [step.start_ns for step in run.steps] + [run.start_ns]
+    clock_ns = next((moment for moment in times if moment is not None), None)
+    if clock_ns is None:
+        raise AgentrrError(f"--freeze: {run.title} has no recorded time to set the clock to")
+    seeds = [run.attributes.get(RANDOM_SEED), *((s.params or {}).get("seed") for s in run.steps)]
+    return replace(agent, clock_ns=clock_ns, seed=next((s for s in seeds if type(s) is int), 0))

@@ -1,0 +1,127 @@
+"""Run the agent, and leave nothing of it behind."""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import psutil
+
+from agentrr.errors import AgentrrError
+
+Stop: TypeAlias = Literal["timeout", "interrupted"]
+
+_GRACE = 2.0  # seconds between asking a process to end and killing it
+_CENSUS_EVERY = 0.25
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True)
+class Ending:
+    exit_code: int | None = None  # 128 + N for signal N; None if there was no command
+    stopped: Stop | None = None
+
+    @property
+    def fault(self) -> str | None:
+        """None if the agent succeeded."""
+        if self.stopped is not None:
+            return "ended at the timeout" if self.stopped == "timeout" else "interrupted"
+        return f"exit {self.exit_code}" if self.exit_code else None
+
+
+@contextmanager
+def interruptions() -> Iterator[asyncio.Event]:
+    """Set by Ctrl-C and its kin, which then no longer end this process."""
+    event, loop = asyncio.Event(), asyncio.get_running_loop()
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.getsignal(number) for number in _STOP_SIGNALS if is_main}
+    if before.get(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
+        del before[signal.SIGHUP]
+    for number in before:
+        loop.add_signal_handler(number, event.set)
+    try:
+        yield event
+    finally:
+        for number, handler in before.items():
+            loop.remove_signal_handler(number)
+            signal.signal(number, handler)
+
+
+async def wait(interrupted: asyncio.Event, timeout: float | None) -> Stop:
+    try:
+        await asyncio.wait_for(interrupted.wait(), timeout)
+    except TimeoutError:
+        return "timeout"
+    return "interrupted"
+
+
+async def supervise(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    streams: tuple[int | None, int | None],
+    interrupted: asyncio.Event,
+    timeout: float | None,
+) -> Ending:
+    try:
+        child = await asyncio.create_subprocess_exec(
+            *command, env=environment, stdout=streams[0], stderr=streams[1], start_new_session=True
+        )
+    except OSError as error:
+        raise AgentrrError(f"cannot run {command[0]}: {error.strerror}") from None
+    family = _Family(child.pid)
+    exited = asyncio.create_task(child.wait())
+    stop = asyncio.create_task(wait(interrupted, timeout))
+    try:
+        while not exited.done() and not stop.done():
+            await asyncio.wait([exited, stop], timeout=_CENSUS_EVERY, return_when="FIRST_COMPLETED")
+            await asyncio.to_thread(family.count)
+        stopped = None if exited.done() else stop.result()
+    finally:
+        stop.cancel()
+        await family.end(signal.SIGINT if interrupted.is_set() else signal.SIGTERM)
+    code = await exited
+    return Ending(code if code >= 0 else 128 - code, stopped)
+
+
+class _Family:
+    """The agent's process group, and its descendants that left the group, as MCP servers do."""
+
+    def __init__(self, pid: int) -> None:
+        self._group = pid
+        self._members: set[psutil.Process] = set()
+        with suppress(psutil.Error):
+            self._members.add(psutil.Process(pid))
+
+    def count(self) -> None:
+        found: set[psutil.Process] = set()
+        for member in sorted(self._alive(), key=lambda process: process.pid):
+            with suppress(psutil.Error):
+                found |= set() if member in found else {member, *member.children(recursive=True)}
+        self._members = found
+
+    def _alive(self) -> Iterator[psutil.Process]:
+        for member in self._members:
+            with suppress(psutil.Error):  # psutil also knows when a pid has been used again
+                if member.is_running() and member.status() != psutil.STATUS_ZOMBIE:
+                    yield member
+
+    def _send(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._group, number)
+        for member in self._alive():
+            with suppress(psutil.Error, ProcessLookupError):
+                if os.getpgid(member.pid) != self._group:
+                    member.send_signal(number)
+
+    async def end(self, politely: int) -> None:
+        for number in (politely, signal.SIGKILL):
+            self.count()
+            self._send(number)
+            for _ in range(int(_GRACE / 0.02)):
+                if not any(self._alive()):
+                    break
+                await asyncio.sleep(0.02)
