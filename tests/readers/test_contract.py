@@ -10,8 +10,9 @@ from random import Random
 import pytest
 
 from agentrr.errors import AgentrrError
+from agentrr_formats.logs.app_log import JsonLog
 from agentrr_formats.readers import READERS
-from driver import ROOT
+from driver import FIXTURES, ROOT
 from readers.damage import cut, garbled, resavings, retyped
 from readers.reading import FORMATS, fixtures_of, read
 
@@ -107,3 +108,14 @@ def test_another_format_forced_on_it_raises_only_our_own_error(reader, tmp_path)
     for data in [*others, b"[" * 100_000, b'{"a":' * 100_000, b"a=" + b"{" * 100_000]:
         with no_hang(), suppress(AgentrrError):
             read(data, tmp_path / "forced", forced=reader)
+
+
+@pytest.mark.parametrize("damage", [cut, garbled, retyped])
+def test_a_damaged_mapping_or_mapped_log_raises_only_our_own_error(damage, tmp_path):
+    log, mapping = (FIXTURES / "mapped" / f"own-keys.{suffix}" for suffix in ("jsonl", "toml"))
+    for seed in range(2 * ROUNDS):
+        inputs = [log.read_bytes(), mapping.read_bytes()]
+        inputs[seed % 2] = damage(inputs[seed % 2], Random(seed))
+        with no_hang(), suppress(AgentrrError):
+            reader = JsonLog().with_mapping(inputs[1].decode(errors="replace"))
+            read(inputs[0], tmp_path / "log", forced=reader)

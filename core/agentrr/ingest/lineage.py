@@ -7,25 +7,19 @@ the column changes when the field is altered and the sample is read again.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from typing import TypeAlias
 
-from msgspec.structs import replace
-
-from agentrr.ingest.leaves import altered, places
-from agentrr.ingest.reader import Record
+from agentrr.ingest.reader import Reader
 from agentrr.ingest.report import Filled
-from agentrr.ingest.split import Piece, Split, piece_records
-from agentrr.ingest.survey import Surveyed, ranges
-from agentrr.jsontext import Json, dump_bytes, is_json, loads, parsed, text_of
+from agentrr.ingest.specimen import Place, Specimen, specimen_of
+from agentrr.ingest.survey import Surveyed
+from agentrr.jsontext import Json, parsed, text_of
 from agentrr.model import Draft, History, Span
-from agentrr.paths import Pattern, format_path
+from agentrr.paths import format_path
 from agentrr.times import parse_time
 
 _Column: TypeAlias = tuple[str, str]  # the kind of span, or "run"; then the column
-_Place: TypeAlias = tuple[str, Pattern]  # the record's data or its context, and where in it
 
-_SAMPLE_TRACES, _SAMPLE_BYTES, _SEARCHED = 3, 2**18, 20_000
 _CANDIDATES = 10
 _RUN = "run"
 _SPAN_COLUMNS = (
@@ -36,61 +30,36 @@ _SHOWN_AS = {"start_ns": "start", "end_ns": "end"}
 
 
 def trace_fields(source: Surveyed) -> list[Filled]:
-    traces = _sample(source)
-    columns = _columns(source, traces)
-    holders: dict[str, set[_Place]] = defaultdict(set)
-    for record in (record for records in traces for record in records):
-        for side in ("data", "context"):
-            for pattern, value in places(_opened(getattr(record, side))):
-                for spelling in _spellings(value) if pattern else ():
-                    holders[spelling].add((side, pattern))
-    trials: dict[_Place, dict[_Column, list[str]]] = {}
+    specimen = specimen_of(source)
+    columns = _columns(source.reader, specimen, None)
+    holders: dict[str, set[Place]] = defaultdict(set)
+    for place, value in specimen.values():
+        for spelling in _spellings(value) if place[1] else ():
+            holders[spelling].add(place)
+    trials: dict[Place, dict[_Column, list[str]]] = {}
 
-    def matters(place: _Place, column: _Column) -> bool:
+    def matters(place: Place, column: _Column) -> bool:
         if place not in trials:
-            trials[place] = _columns(source, [[_with(r, place) for r in own] for own in traces])
+            trials[place] = _columns(source.reader, specimen, place)
         return sorted(trials[place].get(column, ())) != sorted(columns[column])
 
-    filled = []
-    for column, values in sorted(columns.items(), key=lambda item: item[0][0] != _RUN):
+    filled, kinds = [], [_RUN, *(kind for kind, _ in columns)]
+    for column, values in sorted(columns.items(), key=lambda item: kinds.index(item[0][0])):
         left, found = set(values), []
-        tried: set[_Place] = set()
+        tried: set[Place] = set()
         while len(tried) < _CANDIDATES:
             votes = Counter(p for value in left for p in holders.get(value, ()) if p not in tried)
             if not votes:
                 break
             place = min(votes, key=lambda each: (-votes[each], len(each[1]), str(each)))
             tried.add(place)
-            # A run's id is taken before its records are read, so it can only be matched.
-            if column == (_RUN, "trace_id") or matters(place, column):
+            # A run's id may be taken before its records are read. Then only a sole match counts.
+            is_sole_id = column == (_RUN, "trace_id") and len(votes) == len(tried) == 1
+            if is_sole_id or matters(place, column):
                 found.append(format_path(place[1]))
                 left = {value for value in left if place not in holders.get(value, ())}
         filled.append(Filled(*column, found))
     return filled
-
-
-def _sample(source: Surveyed) -> list[list[Record]]:
-    """The start of the first few traces."""
-    piece = Piece(0, source, *next(ranges(source, 2**22)))
-    traces: dict[str, list[Record]] = {}
-    size = 0
-    for record in islice(piece_records(piece, Split()), _SEARCHED):
-        if size < _SAMPLE_BYTES and (record.trace_id in traces or len(traces) < _SAMPLE_TRACES):
-            traces.setdefault(record.trace_id, []).append(record)
-            size += len(record.data)
-    return list(traces.values())
-
-
-def _opened(data: bytes) -> Json:
-    with suppress(ValueError):
-        return loads(data)
-
-
-def _with(record: Record, place: _Place) -> Record:
-    data = getattr(record, place[0])
-    if not is_json(data):
-        return record
-    return replace(record, **{place[0]: dump_bytes(altered(_opened(data), place[1]))})
 
 
 def _spellings(value: Json) -> Iterator[str]:
@@ -110,12 +79,12 @@ def _text(value: Json) -> str:
     return text_of(parsed(value)).strip('"')
 
 
-def _columns(source: Surveyed, traces: list[list[Record]]) -> dict[_Column, list[str]]:
+def _columns(reader: Reader, specimen: Specimen, changed: Place | None) -> dict[_Column, list[str]]:
     columns: dict[_Column, list[str]] = defaultdict(list)
-    for records in traces:
-        # An altered record may be nonsense to its reader, which only shows that the field matters.
-        with suppress(Exception):
-            for draft in source.reader.build(records, lambda record, reason: None):
+    # An altered record may be nonsense to its reader, which only shows that the field matters.
+    with suppress(Exception):
+        for records in specimen.traces(changed):
+            for draft in reader.build(records, lambda record, reason: None):
                 for column, value in _cells(draft):
                     if value is not None and value != "":
                         columns[column].append(_text(value))

@@ -1,11 +1,10 @@
 """One line of `key=value` pairs after a logger's prefix, as logfmt and f-strings write them."""
 
-import ast
 import re
-import warnings
 
-from agentrr.jsontext import Json, dumps, loads, parsed
+from agentrr.jsontext import Json, dumps, loads
 from agentrr_formats.dates import time_in
+from agentrr_formats.literals import structure
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _KEY = re.compile(r"(?<![^\s,;|\[(])([A-Za-z_@][\w.@-]{0,80})=(?!=)")
@@ -17,7 +16,6 @@ _SCALAR = re.compile(r"-?\d{1,40}(\.\d{1,40})?|true|false|null")
 _PYTHON = {"True": True, "False": False, "None": None}
 _ONE_WORD = re.compile(r"(id|tool|name|model|version|step|level|hash|seed|event)\Z", re.IGNORECASE)
 _LOGGER = re.compile(r".*(?::\s|\]\s|\s[-|]\s|\b(?:DEBUG|INFO|WARN(?:ING)?|ERROR)\b:?)")
-_LONGEST_LITERAL = 2**20
 
 
 def read_pairs(line: str) -> dict[str, Json]:
@@ -60,21 +58,7 @@ def typed(text: str) -> Json:
             return value if dumps(value := loads(text)) == text else text
         except ValueError:
             return text
-    if text[:1] not in ("{", "["):
-        return _PYTHON.get(text, text)
-    value = parsed(text)
-    return _literal(text) if isinstance(value, str) else value
-
-
-def _literal(text: str) -> Json:
-    """What Python's `repr` wrote, if JSON can hold it."""
-    if len(text) > _LONGEST_LITERAL:
-        return text
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return loads(dumps(ast.literal_eval(text)))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return text
+    return _PYTHON[text] if text in _PYTHON else structure(text)
 
 
 def _closed_at(line: str, start: int, name: str) -> int:
@@ -100,8 +84,8 @@ def _enclosed(text: str) -> Json:
     try:
         return loads(text)
     except ValueError:
-        value = _literal(text)
-        return text[1:-1] if value == text else value
+        listed = structure(f"[{text}]")
+        return listed[0] if isinstance(listed, list) else text[1:-1]
 
 
 def _unpunctuated(text: str) -> str:
