@@ -79,7 +79,8 @@ def _header(head: bytes, delimiter: str) -> Header | None:
     """The first row of names that is about as wide as the table. A title is narrower."""
     start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
     sample = islice(_lines(head, start, delimiter), _SAMPLE)
-    lines = [line for line in sample if isinstance(line, _Line) and len(line.cells) > 1]
+    every = [line for line in sample if isinstance(line, _Line)]
+    lines = [line for line in every if len(line.cells) > 1]
     if not lines:
         return None
     widths = Counter(len(line.cells) for line in lines)
@@ -88,7 +89,10 @@ def _header(head: bytes, delimiter: str) -> Header | None:
     for line in lines:
         names = [name for cell in line.cells if (name := cell.strip())]
         if len(line.cells) >= width and len(names) > max(1, fullest // 2):
-            is_header = all(_NAME.fullmatch(name) for name in names)
+            # Prose has commas too, but not in most of its lines.
+            below = [len(other.cells) > 1 for other in every if other.offset >= line.offset]
+            is_even = 4 * sum(below) > 3 * len(below) - 4 and 2 * widths[width] >= sum(below)
+            is_header = is_even and all(_NAME.fullmatch(name) for name in names)
             return Header(_unique(line.cells), delimiter, line.offset) if is_header else None
     return None
 

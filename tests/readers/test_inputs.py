@@ -26,6 +26,9 @@ def mixed(agentrr):
     (folder / "package.json").write_text('{"name": "shop", "version": "1.0"}')
     (folder / "atif.json").write_text('{"schema_version": "ATIF-v1.6"}')
     (folder / "core").write_bytes(bytes(range(256)))
+    (folder / "notes").write_text(
+        "Dear all, sorry\nthe agent failed\nat night\nagain, it seems\nBye\n"
+    )
     (folder / "empty.log").touch()
     return folder
 
@@ -41,6 +44,7 @@ def test_mixed_files_go_in_together_and_the_others_are_listed(agentrr, mixed, pa
         "atif.json": "this is an ATIF trajectory, which agentrr does not read",
         "core": "no known format",
         "empty.log": "the file is empty",
+        "notes": "no known format",
         "package.json": "JSON of no known shape",
     }
     assert step(stored("claim"), "tool:track").output == '{"days_late":3}'

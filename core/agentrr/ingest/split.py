@@ -137,7 +137,7 @@ def _items(piece: Piece, chunk: Chunk) -> Iterator[Record | Reject]:
                 last = item
             else:
                 last.size = item.offset + item.size - last.offset
-    except AgentrrError as error:
+    except (AgentrrError, ValueError) as error:  # the second is how `loads` refuses text
         if piece.source.input.named:
             raise AgentrrError(f"{piece.source.input.shown}: {error}") from None
         yield Reject(0, len(chunk.data), str(error))  # the folder's other files are still read
