@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from typing import TYPE_CHECKING, Literal, NamedTuple, TextIO, TypeAlias
 
 if TYPE_CHECKING:
@@ -111,9 +112,9 @@ def _surviving_closed_pipe() -> Iterator[None]:
 def _painted(pieces: Iterable[Piece], stream: TextIO) -> str:
     colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     line = []
-    for piece in pieces:
-        text, style = (piece, "plain") if isinstance(piece, str) else piece
-        text = visible(text)
+    styled = (Styled(piece, "plain") if isinstance(piece, str) else piece for piece in pieces)
+    for style, run in groupby(styled, key=lambda piece: piece.style):
+        text = visible("".join(piece.text for piece in run))
         line.append(f"\x1b[{_CODES[style]}m{text}\x1b[0m" if colour and style != "plain" else text)
     return "".join(line).rstrip(" ") + "\n"
 

@@ -20,7 +20,8 @@ _PROSE_KEY = re.compile(
     re.IGNORECASE,
 )
 _LABELLED = re.compile(
-    r"(?:^|[.!] )[\s*#>-]*((?:final )?(?:decision|verdict|answer|result|status|action))\**:\**[ \t]+"
+    r"(?:^|[.!] )[ *#>-]*"
+    r"((?:final )?(?:decision|verdict|answer|result|status|action))\**:\**[ \t]+"
     r"([^\n]+?)\**(?:[.!;](?: |$)|[ \t]*$)",
     re.IGNORECASE | re.MULTILINE,
 )

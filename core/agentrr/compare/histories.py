@@ -93,7 +93,8 @@ class Histories:
                 place = calls.place / (y.length - 1)
                 parts = x.message.parts, y.message.parts
                 for change in compare_parts(self._differ, *parts, place, calls.cut):
-                    is_new = x.message not in self._met[0] and y.message not in self._met[1]
+                    is_met = x.message in self._met[0] or y.message in self._met[1]
+                    is_new = y is calls.b.history or not is_met
                     yield _cause(y, b, is_new), _marked_if_cut(change)
             elif not calls.is_partial:
                 for at, (link, own) in enumerate(((x, a), (y, b))):
@@ -152,7 +153,7 @@ class Histories:
         if not is_result and not one_library:
             changes = [change for change in changes if change.path[0] != "reasoning"]
         where = (*calls.place.keys, y.length - 1)
-        if len(changes) > 1 and said(a) and said(b):
+        if changes and said(a) and said(b):
             whole = _marked_if_cut(Change(where, said(a), said(b)))
             if whole.op == "cut":
                 return [whole]

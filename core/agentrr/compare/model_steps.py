@@ -177,26 +177,35 @@ class ModelSteps:
         walk, ledger = self._walk, self._walk.ledger
         [(side, step)] = walk.sides(row)
         at, before = int(side is walk.b), side.previous.get(step)
-        changes = _one_sided_reply(step, at)
-        only = f"only in {side.title}"
-        if before is None:
+        changes, only = _one_sided_reply(step, at), f"only in {side.title}"
+        rival = self._rival(step, before, at)
+        if before is None and rival is None:  # a whole conversation that the other run lacks
             earlier = walk.handed_down(row) or walk.just_before() or ledger.at_least(Weight.MAJOR)
             difference = Difference(row, step.label, changes, only, Weight.MAJOR, bool(step.calls))
             walk.given[row] = walk.gave[row] = ledger.enter(difference, "control_flow", earlier)
             return
-        earlier_row = walk.row_of[before]
-        for source in (before, *side.asked.get(before, ())):
+        for source in (before, *side.asked.get(before, ())) if before else ():
             given |= walk.gave[walk.row_of[source]]
-        other = earlier_row.a if at else earlier_row.b
-        if other is not None and other in self._next:
-            # The other run made a call at this point too, so the requests can be compared.
-            rival = self._next[other]
+        if rival is not None:
             given |= self._request(row, *((rival, step) if at else (step, rival)))
-        elif other is not None and not given:
+        elif before is not None and walk.row_of[before].is_pair and not given:
             given = self._went_on(row, side, step, at)
         walk.given[row] = given
         weighed = weigh_reply(changes, row.a, row.b, self._moved(row), row is walk.deciding)
         self._reply(row, changes, replace(weighed, note=f"{only}: {weighed.note}"))
+
+    def _rival(self, step: Span, before: Span | None, at: int) -> Span | None:
+        """The call that the other run made at this point, whose request can be compared."""
+        walk = self._walk
+        if before is not None:
+            row = walk.row_of[before]
+            other = row.a if at else row.b
+            return None if other is None else self._next.get(other)
+        later: Span | None = step
+        while later is not None and not walk.row_of[later].is_pair:
+            later = self._next.get(later)
+        other = later and (walk.row_of[later].a if at else walk.row_of[later].b)
+        return None if other is None else (walk.a if at else walk.b).lane[other]
 
     def _went_on(self, row: Row, side: Side, step: Span, at: int) -> int:
         """One conversation ended where this one goes on, and nothing before explains that."""

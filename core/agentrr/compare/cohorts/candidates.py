@@ -3,8 +3,9 @@
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 
 from agentrr.compare.cohorts.chance import Distribution, at_least, departing, drawn
 from agentrr.jsontext import Json, text_of
@@ -13,7 +14,6 @@ Observed = list[tuple[int, Json]]  # a run's number, and its value
 Task = tuple[Observed, Observed]  # good, bad
 
 _MOST_VALUES = 12
-_CUTS = 16
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,12 @@ class Candidate:
     good: int  # how many good runs are marked
     p: float
     example: tuple[Json, Json]  # a good run's value and a marked bad run's, from one task
+    tries: int = 1
+
+    @property
+    def sharpness(self) -> float:
+        """The bad runs that it marks, less for each good run that it marks too."""
+        return len(self.bad) ** 2 / (len(self.bad) + self.good or 1)
 
 
 def candidates(tasks: Sequence[Task]) -> Iterator[Candidate]:
@@ -33,11 +39,23 @@ def candidates(tasks: Sequence[Task]) -> Iterator[Candidate]:
     for value, count in in_bad.most_common(_MOST_VALUES):
         if count > 1:
             yield _test(tasks, f"is {text_of(value)}", partial(operator.eq, value))
-    numbers = sorted(v for task in tasks for own in task for _, v in own if not isinstance(v, str))
-    if len(set(numbers)) > 2:
-        for cut in sorted({numbers[len(numbers) * k // _CUTS] for k in range(1, _CUTS)}):
-            yield _test(tasks, f"is below {cut}", partial(_compare, operator.lt, cut))
-            yield _test(tasks, f"is {cut} or more", partial(_compare, operator.ge, cut))
+    yield from _thresholds(tasks)
+
+
+def _thresholds(tasks: Sequence[Task]) -> Iterator[Candidate]:
+    """The best cut in each direction. Every cut that was passed over counts as a try."""
+    good, bad = (
+        Counter(v for task in tasks for _, v in task[at] if not isinstance(v, str)) for at in (0, 1)
+    )
+    cuts = sorted(good.keys() | bad.keys())
+    if len(cuts) < 3 or not good or not bad:
+        return
+    all_good, all_bad = good.total(), bad.total()
+    leads = list(accumulate(bad[cut] / all_bad - good[cut] / all_good for cut in cuts[:-1]))
+    low, high = cuts[leads.index(max(leads))], cuts[leads.index(min(leads)) + 1]
+    for rule, relation, cut in (("or less", operator.le, low), ("or more", operator.ge, high)):
+        found = _test(tasks, f"is {cut} {rule}", partial(_compare, relation, cut))
+        yield replace(found, tries=len(leads))
 
 
 def _compare(relation: Callable[[Json, Json], bool], cut: Json, value: Json) -> bool:

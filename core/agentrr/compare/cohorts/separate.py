@@ -56,13 +56,13 @@ def separate(members: Sequence[Member]) -> Separation:
     for number, member in enumerate(members):
         groups[member.task][member.is_bad].append(number)
     tasks = [group for group in groups.values() if group[0] and group[1]]
-    tested, best = 0, {}
-    for feature, observed in _observations(members, tasks).items():
-        found = list(candidates(observed))
-        tested += len(found)
-        if found:
-            best[feature] = min(found, key=lambda c: (c.p, c.good, c.rule.startswith("differs")))
-    significant = {f: c for f, c in best.items() if c.p * tested < ALPHA}
+    found = {f: list(candidates(observed)) for f, observed in _observations(members, tasks).items()}
+    tested = sum(candidate.tries for own in found.values() for candidate in own)
+    significant = {
+        feature: max(passing, key=lambda c: (c.sharpness, not c.rule.startswith("differs")))
+        for feature, own in found.items()
+        if (passing := [candidate for candidate in own if candidate.p * tested < ALPHA])
+    }
     origins, symptoms = _ranked(members, groups, significant, tested)
     good, bad = (sum(len(group[at]) for group in tasks) for at in (0, 1))
     all_bad = sum(member.is_bad for member in members)
