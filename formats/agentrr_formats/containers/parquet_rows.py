@@ -19,20 +19,32 @@ def columns(source: Path | bytes) -> list[str]:
 
 
 def rows(path: Path) -> Iterator[dict[str, Json]]:
-    import pyarrow as pa
-
     with _opened(path) as file:
         for batch in file.iter_batches(_BATCH):
-            cells = [
-                # A datetime would lose the nanoseconds.
-                column.cast(pa.timestamp("ns", column.type.tz)).cast(pa.int64())
-                if pa.types.is_timestamp(column.type)
-                else column
-                for column in batch.columns
-            ]
-            listed = [column.to_pylist(maps_as_pydicts="lossy") for column in cells]
+            listed = [_cells(column) for column in batch.columns]
             for values in zip(*listed, strict=True):
                 yield dict(zip(batch.schema.names, map(_plain, values), strict=True))
+
+
+def _cells(column: Any) -> list[object]:
+    """Times become numbers, since a datetime has no nanoseconds."""
+    import pyarrow as pa
+
+    if (numeric := _with_times(column.type, pa.int64())) != column.type:
+        column = column.cast(_with_times(column.type, pa.timestamp("ns"))).cast(numeric)
+    return list(column.to_pylist(maps_as_pydicts="lossy"))
+
+
+def _with_times(kind: Any, time: Any) -> Any:
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(kind):
+        return time
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_with_times(field.type, time)) for field in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(kind.value_field.with_type(_with_times(kind.value_type, time)))
+    return kind
 
 
 @contextmanager

@@ -159,4 +159,6 @@ def moment(value: Json) -> int | None:
             return None
         case [int(seconds), int(nanoseconds)]:
             return read_time(seconds * 10**9 + nanoseconds) or None
+        case str():
+            value = value.strip('"')  # Langfuse's CSV has its dates as JSON
     return read_time(value) or None
