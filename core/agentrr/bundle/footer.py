@@ -8,7 +8,9 @@ from agentrr.bundle.thrift import BINARY, BOOL, I16, I32, I64, Fields, Shape
 
 MAGIC = b"PAR1"
 DATA_PAGE, DICTIONARY_PAGE = 0, 2
-_ENCODINGS = (0, 2, 8)  # plain, and the two names of the dictionary encoding
+_DATA_PAGE_2 = 3
+_HEADERS = {DATA_PAGE: "data", DICTIONARY_PAGE: "dictionary", _DATA_PAGE_2: "data_2"}
+_ENCODINGS = (0, 2, 3, 8)  # plain, run lengths, and the two names of the dictionary encoding
 
 STATISTICS: Shape = {
     1: ("max", BINARY),
@@ -59,12 +61,14 @@ FOOTER: Shape = {
     7: ("column_orders", [{1: ("type_order", {})}]),
 }
 _VALUES: Shape = {1: ("num_values", I32), 2: ("encoding", I32)}
+_VALUES_2: Shape = {1: ("num_values", I32), 2: ("num_nulls", I32), 3: ("num_rows", I32)}
 _PAGE: Shape = {
     1: ("type", I32),
     2: ("uncompressed_page_size", I32),
     3: ("compressed_page_size", I32),
     5: ("data", _VALUES | {5: ("statistics", STATISTICS)}),
     7: ("dictionary", _VALUES),
+    8: ("data_2", _VALUES_2 | {4: ("encoding", I32), 8: ("statistics", STATISTICS)}),
 }
 
 
@@ -116,6 +120,11 @@ def chunk_range(column: Fields) -> tuple[int, int]:
     return start, start + column["total_compressed_size"]
 
 
+def page_kind(stated: int) -> int:
+    """Both versions of a data page count as one kind."""
+    return DATA_PAGE if stated == _DATA_PAGE_2 else stated
+
+
 def pages(data: bytes, column: Fields) -> Iterator[Page]:
     """A column chunk's pages. Raises ValueError, or KeyError for a field that is missing."""
     at, end = chunk_range(column)
@@ -125,11 +134,16 @@ def pages(data: bytes, column: Fields) -> Iterator[Page]:
         decoder = thrift.Decoder(data, at)
         header = decoder.read(_PAGE, "page header")
         kind, size = header["type"], header["compressed_page_size"]
-        about = header.get({DATA_PAGE: "data", DICTIONARY_PAGE: "dictionary"}.get(kind, ""))
+        about = header.get(_HEADERS.get(kind, ""))
         if about is None or about["encoding"] not in _ENCODINGS:
             raise ValueError("a page has a type or an encoding that this format never has")
         values, unpacked = about["num_values"], header["uncompressed_page_size"]
         if min(size, values, unpacked) < 0 or decoder.at + size > end:
             raise ValueError("a page does not fit its column")
-        yield Page(at, kind, about["encoding"], values, unpacked, about.get("statistics", {}))
+        statistics = about.get("statistics", {})
+        if kind == _DATA_PAGE_2:
+            nulls = statistics.setdefault("null_count", about["num_nulls"])
+            if (about["num_rows"], about["num_nulls"]) != (values, nulls):
+                raise ValueError("a page contradicts itself")
+        yield Page(at, page_kind(kind), about["encoding"], values, unpacked, statistics)
         at = decoder.at + size

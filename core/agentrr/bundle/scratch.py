@@ -96,13 +96,15 @@ def publish(finished: Path, destination: Path) -> bool:
     return True
 
 
-def write_new(destination: Path, blocks: Iterable[bytes]) -> None:
+def write_new(destination: Path, blocks: Iterable[bytes], replace: bool = False) -> None:
     """Write a private file that appears whole or not at all."""
     with scratch_folder(destination.absolute().parent) as scratch:
         with (scratch / "new").open("wb") as file:
             file.writelines(blocks)
         (scratch / "new").chmod(0o600)
-        if not publish(scratch / "new", destination):
+        if replace and destination.is_file() and not destination.is_symlink():
+            (scratch / "new").replace(destination)
+        elif not publish(scratch / "new", destination):
             raise taken(destination)
 
 

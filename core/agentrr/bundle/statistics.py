@@ -6,7 +6,15 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agentrr.bundle.footer import DATA_PAGE, DICTIONARY_PAGE, MAGIC, Footer, Page, chunk_range
+from agentrr.bundle.footer import (
+    DATA_PAGE,
+    DICTIONARY_PAGE,
+    MAGIC,
+    Footer,
+    Page,
+    chunk_range,
+    page_kind,
+)
 from agentrr.bundle.tables import TableFile, text_size
 from agentrr.bundle.thrift import Fields
 
@@ -68,7 +76,9 @@ def _column_holds(column: Fields, pages: list[Page], cells: pa.ChunkedArray) -> 
     if not {encoding for _, encoding in used} <= set(column.get("encodings", [])):
         return False
     if (listed := column.get("encoding_stats")) is not None:
-        stated = {(s.get("page_type"), s.get("encoding")): s.get("count") for s in listed}
+        stated = {
+            (page_kind(s.get("page_type")), s.get("encoding")): s.get("count") for s in listed
+        }
         if len(stated) != len(listed) or stated != used:
             return False
     sizes, nulls = column.get("size_statistics", {}), cells.null_count

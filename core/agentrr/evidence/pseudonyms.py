@@ -1,6 +1,7 @@
 """Replace sensitive values by keyed pseudonyms, in prose and in JSON at any depth of quoting."""
 
 import hmac
+import json
 import os
 import re
 import secrets
@@ -64,9 +65,8 @@ class Pseudonyms:
         elif value not in (None, ""):
             self._members.add((_last_word(name), text := text_of(value)))
             if len(text) >= _SHORTEST_PHRASE and not isinstance(value, bool):
-                self._phrases.add(text)
-                self._phrases.add(dumps(text)[1:-1])
-                self._phrases.add(ascii(text)[1:-1])
+                for quoted in (f'"{text}"', dumps(text), json.dumps(text), ascii(text)):
+                    self._phrases.add(quoted[1:-1])
 
     def text(self, text: str) -> str:
         return self._cached(text)

@@ -125,7 +125,7 @@ class Store:
             with reading(None):
                 names = [name for part in bundles_in(bundle) for name in Files(part).names()]
         except Damage:
-            if looks_like_bundle(bundle):
+            if looks_like_bundle(bundle) or (is_stored and not bundle.stat().st_size):
                 return
             names = [bundle.name]
         for name in names:

@@ -39,11 +39,15 @@ class Finder:
         return catalog
 
     def run(self, reference: str) -> Run:
+        return self.locate(reference)[0]
+
+    def locate(self, reference: str) -> tuple[Run, list[Path]]:
+        """A run and the bundles that it is in: none for an export, perhaps many for a session."""
         entries = self.entries(reference)
         if entries is None:
-            return self._read_export(reference)
-        runs = load(entries)
-        return join_session(runs) if len(runs) > 1 else runs[0]
+            return self._read_export(reference), []
+        runs, bundles = load(entries), list(dict.fromkeys(entry.bundle for entry in entries))
+        return join_session(runs) if len(runs) > 1 else runs[0], bundles
 
     def entries(self, reference: str) -> list[Entry] | None:
         """One run's entry, or a session's in time order. None for the path of an export."""

@@ -1,0 +1,121 @@
+"""Put a report together, for one run or for the comparison of two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agentrr import __version__, gaps
+from agentrr.compare.runs import Comparison
+from agentrr.evidence.audit import Audit, Trust
+from agentrr.model import Run
+from agentrr_cli.render import verdicts, wording
+from agentrr_cli.report.document import Fact, Report, Section
+from agentrr_cli.report.finding import Finding
+from agentrr_cli.report.steps import RunViewer, facts
+from agentrr_cli.terminal import Styled, abridge, plural
+
+_MOST_FINDINGS = 10
+_FOOTER = (
+    f"Made by agentrr {__version__}. This page is a reading of the evidence, not the evidence: "
+    f"anyone can edit it, so run the commands. {verdicts.LIMIT}"
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    run: Run
+    audits: list[Audit]  # of the bundles that it is in
+
+
+def single_report(subject: Subject, trust: Trust, commands: list[str], full: bool) -> Report:
+    run, steps = subject.run, subject.run.steps
+    failed = [step.label for step in steps if step.error is not None]
+    ending = "has no recorded outcome" if run.outcome is None else "answered"
+    headline = f"{run.title} {'failed' if run.error is not None else ending}"
+    if said := run.error if run.error is not None else run.outcome:
+        headline += f": {abridge(said, 120)}"
+    calls = [sum(step.kind == kind for step in steps) for kind in ("llm", "tool")]
+    places = {gap: [span.label for span in run.spans if gap in span.gaps] for gap in run.gaps}
+    return Report(
+        headline=headline,
+        warnings=_warnings([subject]),
+        verdict=facts(
+            steps=f"{plural(calls[0], 'model call')}, {plural(calls[1], 'tool call')}",
+            failed_steps=wording.some(failed) or "none",
+        ),
+        runs=[RunViewer(run, 0, {}, full).view(run.title, _length(run))],
+        gaps=[
+            gaps.describe(gap) + (f" (at {wording.some(labels, 4)})" if labels else "")
+            for gap, labels in places.items()
+        ],
+        evidence=_evidence([subject], [run.title], trust),
+        commands=commands,
+        footer=_FOOTER,
+    )
+
+
+def comparison_report(
+    comparison: Comparison,
+    subjects: Sequence[Subject],
+    trust: Trust,
+    commands: list[str],
+    file_note: str | None,
+    full: bool,
+) -> Report:
+    finding, runs = Finding(comparison, full), (comparison.a, comparison.b)
+    marks, scale = finding.marks(), max(map(_length, runs))
+    views = [
+        RunViewer(run, side, marks, full).view(comparison.titles[side], scale)
+        for side, run in enumerate(runs)
+    ]
+    caution = wording.caution(comparison)
+    if caution is None and comparison.decisive is not None:
+        caution = "From recordings alone a cause is a suspect; only re-running confirms it."
+    return Report(
+        headline=wording.headline(comparison),
+        warnings=_warnings(subjects),
+        verdict=finding.verdict(file_note) + facts(caution=caution),
+        runs=views,
+        paths=list(finding.paths({step.anchor for view in views for step in view.steps})),
+        gaps=[wording.gap_line(comparison, gap) for gap in comparison.gaps],
+        evidence=_evidence(subjects, comparison.titles, trust),
+        commands=commands,
+        footer=_FOOTER,
+    )
+
+
+def _length(run: Run) -> int:
+    return (run.end_ns or 0) - (run.start_ns or 0)
+
+
+def _warnings(subjects: Sequence[Subject]) -> list[str]:
+    found = []
+    for subject in subjects:
+        title = subject.run.title
+        if subject.run.origin == "forked":
+            found.append(f"{title} is a fork, not production evidence.")
+        if subject.run.origin == "redacted":
+            found.append(f"{title} is redacted: some of its values are pseudonyms.")
+        if not all(audit.ok for audit in subject.audits):
+            found.append(f"The evidence for {title} FAILED its check; see Evidence.")
+    return list(dict.fromkeys(found))
+
+
+def _evidence(subjects: Sequence[Subject], titles: Sequence[str], trust: Trust) -> list[Section]:
+    sections = []
+    held: dict[str, tuple[Audit, list[str]]] = {}
+    for subject, title in zip(subjects, titles, strict=True):
+        for audit in subject.audits:
+            held.setdefault(audit.path, (audit, []))[1].append(title)
+        if not subject.audits:
+            state = Styled("read from a file that is in no bundle: nothing seals it", "yellow")
+            sections.append(Section(title, [Fact("State", [state])]))
+    for audit, names in held.values():
+        listed = [Fact("State", [verdicts.headline(audit, trust)])]
+        listed += [Fact(label, [line]) for label, line in verdicts.facts(audit)]
+        listed += [
+            Fact("Finding", [Styled(finding.code, "red"), f" {finding}"])
+            for finding in audit.findings[:_MOST_FINDINGS]
+        ]
+        listed += facts(bundle=audit.path, root=audit.root)
+        sections.append(Section(" and ".join(dict.fromkeys(names)), listed))
+    return sections

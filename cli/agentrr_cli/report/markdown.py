@@ -1,0 +1,116 @@
+"""A report for a ticket. Whatever a tracker might act on is set as code, which is inert."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentrr_cli.report.document import (
+    MARK_WORDS,
+    NO_GAPS,
+    Fact,
+    Line,
+    PathRow,
+    Report,
+    RunView,
+    StepView,
+)
+from agentrr_cli.terminal import plural, visible
+
+# Not markup, a link, an @mention, a #reference, an :emoji:, nor the number of a list item.
+_WORD = r"[^\W_]+(?:[_'-][^\W_]+)*"
+_INERT = re.compile(rf"\(?(?:{_WORD}|\+?\d+(?:[.,]\d+)+|\+\d+|--{_WORD}|→|…)\)?[.,;:]?")
+_LIST_NUMBER = re.compile(r"\d+[.)]")
+
+
+def text(words: str) -> str:
+    """The one way from text to a line of Markdown."""
+    shown = visible(words).strip(" ")
+    if shown.startswith(("{", '["', "[{")):
+        return _code(shown)
+    return " ".join(_word(word, not at) for at, word in enumerate(filter(None, shown.split(" "))))
+
+
+def _word(word: str, is_first: bool) -> str:
+    if _INERT.fullmatch(word) and not (is_first and _LIST_NUMBER.fullmatch(word)):
+        return word
+    stem = word.rstrip(",;") or word
+    return _code(stem) + word[len(stem) :]
+
+
+def _code(content: str) -> str:
+    fence = _fence(content, 1)
+    return f"{fence} {content} {fence}" if "`" in content else f"`{content}`"
+
+
+def _fence(content: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", content))])
+
+
+def _block(content: str) -> str:
+    shown = visible(content, keep="\n\t")
+    return f"{_fence(shown, 3)}text\n{shown}\n{_fence(shown, 3)}"
+
+
+def as_markdown(report: Report, full: bool) -> str:
+    blocks = [f"# {text(report.headline)}"]
+    blocks += [f"> **Warning:** {text(warning)}" for warning in report.warnings]
+    blocks.append(_facts(report.verdict))
+    if report.paths:
+        titles = [*(text(run.title) for run in report.runs), "What differs"]
+        blocks += ["## The two paths", _table(titles, map(_path, report.paths))]
+    blocks.append("## Timeline")
+    for run in report.runs:
+        rows = ([text(s.label), text(s.timing), MARK_WORDS[s.mark]] for s in run.steps)
+        blocks += [f"### {text(run.title)}", _table(["Step", "Began, took", "Note"], rows)]
+        blocks += [f"{plural(run.omitted, 'more step')}; --full shows all."] * bool(run.omitted)
+    blocks += ["## Gaps", "\n".join(f"- {text(gap)}" for gap in report.gaps) or NO_GAPS]
+    blocks.append("## Evidence")
+    for section in report.evidence:
+        blocks += [f"### {text(section.title)}", _facts(section.facts)]
+    blocks += ["## Recompute this", _block("\n".join(report.commands)), "## Step by step"]
+    blocks += [block for run in report.runs for block in _steps(run, full)]
+    return "\n\n".join([*blocks, "---", text(report.footer)]) + "\n"
+
+
+def _line(line: Line) -> str:
+    return text("".join(piece if isinstance(piece, str) else piece.text for piece in line))
+
+
+def _facts(facts: Sequence[Fact]) -> str:
+    lines = []
+    for fact in facts:
+        lead = f"- **{fact.label}:** " if fact.label else "  - "
+        lines += [lead + _line(fact.line), *(f"  - {_line(detail)}" for detail in fact.details)]
+    return "\n".join(lines)
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [titles, ["---"] * len(titles), *rows]
+    joined = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in lines)
+    return "\n".join(f"| {line} |" for line in joined)
+
+
+def _path(row: PathRow) -> list[str]:
+    a, b = (", ".join(text(cell.label) for cell in cells) or "none" for cells in (row.a, row.b))
+    notes = "; ".join(_line(line) for note in row.notes for line in (note.line, *note.details))
+    return [a, b, f"**{MARK_WORDS[row.mark]}** {notes}" if MARK_WORDS[row.mark] else notes]
+
+
+def _steps(run: RunView, full: bool) -> Iterator[str]:
+    """A ticket has little room, so only the steps that matter unless all are asked for."""
+    yield from (f"### {text(run.title)}", _facts(run.facts))
+    shown = [step for step in run.steps if full or step.mark in ("cause", "origin", "failed")]
+    for step in shown:
+        yield from _step(step)
+    if hidden := len(run.steps) - len(shown) + run.omitted:
+        yield f"--full adds the context of {plural(hidden, 'step')}."
+
+
+def _step(step: StepView) -> Iterator[str]:
+    yield f"#### {text(step.label)}" + f" ({MARK_WORDS[step.mark]})" * (step.mark != "same")
+    for passage in step.passages:
+        yield text(passage.heading)
+        if passage.text is not None:
+            yield _block(passage.text)
+        if passage.omitted:
+            yield f"{plural(passage.omitted, 'more character')}; --full shows all."
+    yield _facts(step.facts)

@@ -1,0 +1,35 @@
+"""The report on a store as one HTML page, or without its charts as Markdown."""
+
+from agentrr_cli.report.html_page import Html, page, tag
+from agentrr_cli.report.markdown import text
+from agentrr_cli.report.overview import Item, Overview
+
+
+def overview_html(overview: Overview) -> str:
+    body = [tag("p", "Store report", kind="kicker"), tag("h1", overview.headline)]
+    body += [tag("p", warning, kind="warning") for warning in overview.warnings]
+    for chapter in overview.chapters:
+        body += [tag("h2", chapter.title), *(tag("p", note) for note in chapter.notes)]
+        body += [*chapter.charts, *map(_item, chapter.items)]
+    return page(overview.headline, [*body, tag("footer", overview.footer)])
+
+
+def _item(item: Item) -> Html:
+    said = [tag("span", item.title, kind="bold"), " \u2002", tag("span", item.text, kind="dim")]
+    command = [tag("pre", item.command)] if item.command else []
+    return tag("div", *said, *command, style=f"margin:.35rem 0 .35rem {1.5 * item.depth:g}rem")
+
+
+def overview_markdown(overview: Overview) -> str:
+    blocks = [f"# {text(overview.headline)}"]
+    blocks += [f"> **Warning:** {text(warning)}" for warning in overview.warnings]
+    for chapter in overview.chapters:
+        blocks += [f"## {text(chapter.title)}", *map(text, chapter.notes)]
+        blocks.append("\n".join(map(_bullet, chapter.items)))
+    return "\n\n".join(filter(None, [*blocks, "---", text(overview.footer)])) + "\n"
+
+
+def _bullet(item: Item) -> str:
+    line = "  " * item.depth + "- " + " \u2014 ".join(map(text, filter(None, item[:2])))
+    # A command is one printable line, so indenting it is enough to make it code.
+    return f"{line}\n\n      {item.command}\n" if item.command else line

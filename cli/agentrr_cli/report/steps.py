@@ -1,0 +1,143 @@
+"""A run's steps for a report: when each ran, what it was given, and what came of it."""
+
+from collections.abc import Iterator, Mapping
+
+from agentrr import gaps
+from agentrr.bundle.content import ContentHashes
+from agentrr.jsontext import loads, text_of
+from agentrr.model import History, Part, Run, Span
+from agentrr.times import format_time
+from agentrr_cli.render.run import duration, model_of, tokens_of
+from agentrr_cli.render.step import TEXT_LIMIT
+from agentrr_cli.render.wording import some
+from agentrr_cli.report.document import Fact, Mark, Passage, RunView, StepView
+from agentrr_cli.terminal import abridge, plural
+
+MOST_STEPS = 300
+_MOST_MESSAGES = 40
+_BLOB_LIMIT = 300
+_RANK: dict[Mark, int] = {"cause": 0, "origin": 1, "failed": 2, "effect": 3, "same": 4}
+
+
+def facts(**texts: str | None) -> list[Fact]:
+    """Those that were recorded."""
+    return [Fact(k.replace("_", " ").capitalize(), [text]) for k, text in texts.items() if text]
+
+
+def anchor(side: int, step: Span) -> str:
+    return f"{'ab'[side]}{step.pos}"
+
+
+class RunViewer:
+    def __init__(self, run: Run, side: int, marks: Mapping[Span, Mark], full: bool) -> None:
+        self._run, self._side, self._marks, self._full = run, side, marks, full
+        self._hashes = ContentHashes()
+        self._given: dict[History, str] = {}  # the first step shown that had each message
+
+    def view(self, title: str, scale_ns: int) -> RunView:
+        run, steps = self._run, self._run.steps
+        telling = sorted(steps, key=lambda step: _RANK[self._mark(step)])
+        shown = sorted(telling[: None if self._full else MOST_STEPS], key=lambda step: step.pos)
+        took = duration(run.start_ns, run.end_ns)
+        about = facts(
+            input="not recorded" if run.input is None else abridge(run.input, 400) or "empty",
+            outcome="not recorded" if run.outcome is None else abridge(run.outcome, 400) or "empty",
+            error=run.error and abridge(run.error, 400),
+            started=None if run.start_ns is None else f"{format_time(run.start_ns)}, took {took}",
+            trace=run.trace_id,
+            session=run.session_id,
+            origin=run.origin,
+            run_hash=run.hash.hex(),
+        )
+        views = [self._step(step, scale_ns) for step in shown]
+        return RunView(title, about, views, len(steps) - len(shown))
+
+    def _mark(self, step: Span) -> Mark:
+        return self._marks.get(step, "same" if step.error is None else "failed")
+
+    def _step(self, step: Span, scale_ns: int) -> StepView:
+        began, took = duration(self._run.start_ns, step.start_ns), ""
+        bar = None
+        if step.start_ns is not None and self._run.start_ns is not None and scale_ns > 0:
+            length = 0 if step.end_ns is None else max(step.end_ns - step.start_ns, 0)
+            bar = (step.start_ns - self._run.start_ns) / scale_ns, length / scale_ns
+            took = duration(step.start_ns, step.end_ns)
+        timing = ", ".join(filter(None, [began and f"+{began}", took])) or "no time recorded"
+        return StepView(
+            anchor(self._side, step),
+            abridge(step.label, 120),
+            self._mark(step),
+            timing,
+            bar,
+            self._facts(step),
+            list(self._passages(step)),
+        )
+
+    def _facts(self, step: Span) -> list[Fact]:
+        params = ", ".join(f"{key} {text_of(value)}" for key, value in (step.params or {}).items())
+        tools = loads(step.tools) if step.tools else []
+        names = [text_of(t.get("name", t) if isinstance(t, dict) else t) for t in tools]
+        return facts(
+            agent=step.agent,
+            asked_by=None if step.caller is None else self._run.spans[step.caller].label,
+            derived="from the messages; it has no span" if step.derived else None,
+            model=model_of(step) if step.kind == "llm" else None,
+            parameters=abridge(params, 400),
+            tools=some([abridge(name, 40) for name in names], 20),
+            ended=", ".join(filter(None, [tokens_of(step), step.finish_reason])),
+            source=step.provenance,
+            gaps="; ".join(map(gaps.describe, step.gaps)),
+            hash=step.hash.hex(),
+            input_hash=self._hashes.input(step),
+            output_hash=self._hashes.output(step),
+        )
+
+    def _passages(self, step: Span) -> Iterator[Passage]:
+        if step.kind != "llm":
+            yield self._passage("Input", step.input)
+            yield self._passage("Output", step.output)
+        else:
+            yield from self._context(step)
+            for part in step.reply or ():
+                yield self._part("Answer", part)
+            if not step.reply:
+                yield self._passage("Answer", None if step.reply is None else "")
+        if step.error is not None:
+            yield self._passage("Error", ": ".join(filter(None, [step.error_type, step.error])))
+
+    def _context(self, step: Span) -> Iterator[Passage]:
+        """Each message is printed once, or a long run's report would grow with its square."""
+        new, link = [], step.history
+        if link is None:
+            yield self._passage("Given", None)
+        while link is not None and (link not in self._given or self._mark(step) == "cause"):
+            new.append(link)
+            link = link.previous
+        if link is not None:
+            earlier = f"the first {plural(link.length, 'message')} of {self._given[link]}"
+            yield Passage(f"Given {earlier}{', then' * bool(new)}", None)
+        shown = new[: None if self._full else _MOST_MESSAGES]
+        if hidden := len(new) - len(shown):
+            yield Passage(f"Given {plural(hidden, 'message')} that --full shows, then", None)
+        for link in reversed(new):
+            self._given.setdefault(link, abridge(step.label, 120))
+        for link in reversed(shown):
+            for part in link.message.parts or [Part("text", "")]:
+                yield self._part(f"Given, {abridge(link.message.role, 40)}", part)
+
+    def _part(self, lead: str, part: Part) -> Passage:
+        what = {
+            "tool_call": f": {'answers through' if part.final else 'calls'} {part.name}",
+            "tool_result": f": result of {part.name or part.id or 'a call'}",
+            "reasoning": ": reasoning",
+            "missing": ": lost or cut short by the exporter",
+            "other": ": attachment",
+        }.get(part.type, "")
+        limit = _BLOB_LIMIT if part.type == "other" else TEXT_LIMIT
+        return self._passage(abridge(lead + what, 200), part.content, limit)
+
+    def _passage(self, heading: str, text: str | None, limit: int = TEXT_LIMIT) -> Passage:
+        if not text:
+            return Passage(f"{heading}: {'not recorded' if text is None else 'empty'}", None)
+        shown = text if self._full else text[:limit]
+        return Passage(heading, shown, len(text) - len(shown))
