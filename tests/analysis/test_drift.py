@@ -212,6 +212,12 @@ def test_the_agents_own_randomness_is_not_divergence(agentrr, slips, low, high, 
     assert low <= gate["divergence"] <= high
 
 
+def test_values_that_each_occur_once_are_no_shift(agentrr):
+    sides = [(n, v) for n in range(30) for v in ("old", "new")]
+    ingest(agentrr, *(run(f"{v}{n}", tool(f"{v}{n}", "ok"), v=v) for n, v in sides))
+    assert agentrr.json("drift", *VARIANTS)["comparison"]["path"]["divergence"] == 0
+
+
 def test_a_small_canary_gets_the_exact_test_and_no_pass(agentrr):
     ingest(agentrr, variant("old", 70, 1), variant("new", 4, 0))
     result = agentrr("drift", *VARIANTS, "--max-divergence", "0.05", code=2)

@@ -33,8 +33,8 @@ def print_drift(
         if found.decision_fields:
             terminal.field("", outcomes_text(found.decisions, found.runs))
         terminal.field("Tool path", agreement_text(found.path, "path"))
-        if found.success:
-            _print_success(found.success)
+        for at, line in enumerate(success_lines(found.success) if found.success else []):
+            terminal.field("" if at else "Success", line)
     listed = task_lists(found)
     for heading, tasks in listed.items():
         _print_tasks(heading, tasks, limit)
@@ -90,24 +90,22 @@ def agreement_text(agreed: Agreement | None, noun: str) -> str:
     )
 
 
-def _print_success(success: Success) -> None:
+def success_lines(success: Success) -> list[str]:
     rate = success.runs
     unknown = f"; not known for {success.unknown:,} more" * bool(success.unknown)
     passed = f"{percent(rate.rate)} of {plural(rate.total, 'run')} passed ({interval(rate)})"
-    terminal.field("Success", passed, unknown)
-    if success.pass_k:
-        every = success.pass_k[0].tasks
-        values = (
-            f"pass^{own.k}={own.value:.3f}"
-            + f" ({plural(own.tasks, 'task')})" * (own.tasks < every)
-            for own in success.pass_k
-        )
-        terminal.field("", "  ".join(values))
-        terminal.field(
-            "",
-            f"tasks: {success.always_pass:,} always pass, {success.sometimes_fail:,} sometimes "
-            f"fail, {success.always_fail:,} always fail",
-        )
+    if not success.pass_k:
+        return [passed + unknown]
+    every = success.pass_k[0].tasks
+    values = (
+        f"pass^{own.k}={own.value:.3f}" + f" ({plural(own.tasks, 'task')})" * (own.tasks < every)
+        for own in success.pass_k
+    )
+    tasks = (
+        f"Tasks: {success.always_pass:,} always pass, {success.sometimes_fail:,} sometimes fail, "
+        f"{success.always_fail:,} always fail"
+    )
+    return [passed + unknown, "  ".join(values), tasks]
 
 
 def task_lists(found: Drift) -> dict[str, list[Task]]:

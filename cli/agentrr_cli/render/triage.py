@@ -20,6 +20,13 @@ _LONGEST_NAME = 24
 _NAMED = 3
 
 
+def headline(found: Triage) -> str:
+    if not found.failures:
+        return f"No failure pattern in {plural(found.runs, 'run')}"
+    share = percent(found.failed_runs / found.runs)
+    return f"{found.failed_runs:,} of {plural(found.runs, 'run')} ({share}) show a failure"
+
+
 def title(group: Group) -> str:
     """What happened, in a sentence."""
     subject, detail = group.subject, group.detail
@@ -39,15 +46,24 @@ def title(group: Group) -> str:
     return " ".join(filter(None, (subject, detail))) or group.pattern
 
 
-def remarks(group: Group) -> list[str]:
-    said = []
+def counts(group: Group) -> str:
+    said = [f"{plural(group.runs, 'run')} ({percent(group.share)})"]
     if group.occurrences > group.runs and group.pattern != "model_changed":
         said.append(plural(group.occurrences, "time"))
     if group.recovered is not None:
         some = {0: "none", group.runs: "all"}.get(group.recovered, f"{group.recovered:,}")
         one = "worked later" if group.recovered else "did not work later"
         said.append(f"the tool {one}" if group.runs == 1 else f"the tool worked later in {some}")
-    return said
+    return ", ".join(said)
+
+
+def details(group: Group) -> dict[str, str]:
+    lines = {
+        "Such as": group.message if (group.message or "") not in title(group) else None,
+        "Seen": period(group.first_ns, group.last_ns),
+        "Examples": ", ".join(map(_example, group.examples)),
+    }
+    return {label: text for label, text in lines.items() if text}
 
 
 def obstacles(found: Triage) -> dict[str, str]:
@@ -69,7 +85,7 @@ def _few(texts: list[str], separator: str = ", ") -> str:
     return separator.join(texts[:_NAMED] + more)
 
 
-def example(hit: Hit) -> str:
+def _example(hit: Hit) -> str:
     named = hit.name and len(hit.name) <= _LONGEST_NAME
     return short_id(hit.id) + (f" ({hit.name})" if named else "")
 
@@ -101,22 +117,23 @@ class TriageView:
             ]
         return document | {"settings": self.settings and str(self.settings)}
 
-    def print(self, limit: int) -> None:
-        found = self.found
-        if found.failures:
-            share = percent(found.failed_runs / found.runs)
-            lead = f"{found.failed_runs:,} of {plural(found.runs, 'run')} ({share}) show a failure"
-        else:
-            lead = f"No failure pattern in {plural(found.runs, 'run')}"
-        when = period(found.first_ns, found.last_ns)
-        terminal.wrap(Styled(lead, "bold"), f", {when}." if when else ".")
+    def notes(self) -> list[str]:
+        found, said = self.found, []
         if not found.failures and (found.patterns["lost_content"] or found.patterns["lost_spans"]):
-            terminal.wrap("Some spans or content were lost, and a failure there cannot be seen.")
+            said.append("Some spans or content were lost, and a failure there cannot be seen.")
         if found.forks_left_out:
             forks = plural(found.forks_left_out, "forked run")
-            terminal.wrap(f"{forks} left out; --include-forks counts them.")
+            said.append(f"{forks} left out; --include-forks counts them.")
         if self.settings:
-            terminal.wrap(f"With the patterns in {self.settings}.")
+            said.append(f"With the patterns in {self.settings}.")
+        return said
+
+    def print(self, limit: int) -> None:
+        found = self.found
+        when = period(found.first_ns, found.last_ns)
+        terminal.wrap(Styled(headline(found), "bold"), f", {when}." if when else ".")
+        for note in self.notes():
+            terminal.wrap(note)
         for rank, group in enumerate(found.failures[:limit], 1):
             self._print_group(rank, group)
         if rest := found.failures[limit:]:
@@ -132,18 +149,9 @@ class TriageView:
     def _print_group(self, rank: int, group: Group) -> None:
         terminal.say()
         terminal.wrap(Styled(title(group), "bold"), lead=f"{rank}. ".ljust(len(_INDENT)))
-        counts = ", ".join(
-            [f"{plural(group.runs, 'run')} ({percent(group.share)})", *remarks(group)]
-        )
-        terminal.wrap(Styled(group.pattern, "red"), "  ", counts, lead=_INDENT)
-        lines = {
-            "Such as": group.message if (group.message or "") not in title(group) else None,
-            "Seen": period(group.first_ns, group.last_ns),
-            "Examples": ", ".join(map(example, group.examples)),
-        }
-        for label, text in lines.items():
-            if text:
-                terminal.wrap(text, lead=Styled(f"{_INDENT}{label:10}", "dim"))
+        terminal.wrap(Styled(group.pattern, "red"), "  ", counts(group), lead=_INDENT)
+        for label, text in details(group).items():
+            terminal.wrap(text, lead=Styled(f"{_INDENT}{label:10}", "dim"))
         terminal.say(Styled(f"{_INDENT}{'List':10}", "dim"), Styled(self.command(group.id), "cyan"))
 
     def _print_reproducibility(self) -> None:

@@ -12,6 +12,7 @@ from agentrr.jsontext import Json
 from agentrr.query.database import Database
 
 _MOST_VALUES = 20
+_RARE_RUNS, _RARE_SHARE = 10, 0.1
 
 _Pair = tuple[Mapping[Value, int], Mapping[Value, int]]  # one task's baseline and candidate
 
@@ -136,7 +137,14 @@ def _matched_distance(pairs: Sequence[_Pair]) -> float:
 
 
 def _distance(a: Mapping[Value, float], b: Mapping[Value, float]) -> float:
-    """Total variation: the share of one sample that must move for it to look like the other."""
+    """Total variation: the share of one sample that must move for it to look like the other.
+
+    Which side a rare value fell on is mostly chance, so the rare values count as one.
+    """
     size_a, size_b = sum(a.values()), sum(b.values())
-    excess = sum(max(count * size_a - a.get(value, 0) * size_b, 0) for value, count in b.items())
-    return round(excess / (size_a * size_b), 12)
+    shifts: dict[Value | None, float] = defaultdict(float)
+    for value in {**a, **b}:
+        old, new = a.get(value, 0), b.get(value, 0)
+        is_rare = old + new < _RARE_RUNS and max(old / size_a, new / size_b) < _RARE_SHARE
+        shifts[None if is_rare else value] += new / size_b - old / size_a
+    return round(sum(map(abs, shifts.values())) / 2, 12)

@@ -17,6 +17,7 @@ from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
 from agentrr.query.runs import condition
 from agentrr.query.views import literal
+from agentrr.times import SECOND
 
 _EXAMPLES = 3
 _ID_DIGITS = 8
@@ -54,6 +55,13 @@ class Group(msgspec.Struct):
     first_ns: int | None
     last_ns: int | None
     examples: list[Hit]  # the newest
+
+
+class Interval(msgspec.Struct):
+    start_ns: int
+    end_ns: int
+    runs: int
+    failed: int
 
 
 class Triage(msgspec.Struct):
@@ -112,12 +120,20 @@ def hits_of(database: Database, selector: str) -> list[Hit]:
     return [Hit(*row) for row in rows]
 
 
-def failures_over_time(database: Database, start_ns: int, width_ns: int) -> list[tuple[int, ...]]:
-    """For each interval that has runs: its number, its runs and those that failed. As `hits_of`."""
-    return database.rows(f"""
-        SELECT ((start_ns::HUGEINT - {start_ns}) // {width_ns})::BIGINT, count(*),
+def failures_over_time(database: Database, found: Triage, most: int) -> list[Interval]:
+    """At most `most` equal intervals of whole seconds. `triage` must have run on this database."""
+    if (first := found.first_ns) is None or found.last_ns is None:
+        return []
+    width = ((found.last_ns - first) // (most * SECOND) + 1) * SECOND
+    rows = database.rows(f"""
+        SELECT ((start_ns::HUGEINT - ({first})) // {width})::BIGINT, count(*),
             count(*) FILTER (run_id IN (SELECT run_id FROM work.hits WHERE {_IS_FAILURE}))
-        FROM work.chosen WHERE start_ns IS NOT NULL GROUP BY 1 ORDER BY 1""")
+        FROM work.chosen WHERE start_ns IS NOT NULL GROUP BY 1""")
+    counts = {number: (runs, failed) for number, runs, failed in rows}
+    return [
+        Interval(first + at * width, first + (at + 1) * width, *counts.get(at, (0, 0)))
+        for at in range(max(counts) + 1)
+    ]
 
 
 def _keep_hits(database: Database, scope: Scope, own: Sequence[OwnPattern]) -> None:
