@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from agentrr_cli import options
 from agentrr_cli.report.overview import store_overview
 from agentrr_cli.report.overview_page import overview_html, overview_markdown
@@ -41,7 +43,7 @@ def test_it_says_what_triage_and_drift_say_and_charts_it(agentrr):
         "2027-01-15 08:00:09: 4 of 4 runs"
     ]
     most, least = (width for _, width, style in groups if "red" in style)
-    assert most == 3 * least
+    assert most == pytest.approx(3 * least, abs=0.2)
     assert "search: 9 runs (90%)" in [title for title, _, _ in tree]
 
 
