@@ -75,9 +75,12 @@ def _time(nanoseconds: int | None) -> str | None:
 
 def _value(text: str | None) -> Json:
     """As JSON where that reads back as the very same text, and otherwise as a string."""
-    if text is None or not is_json(text):
+    if text is None:
+        return None
+    try:
+        value = loads(text)
+    except ValueError:
         return text
-    value = loads(text)
     is_scalar = not isinstance(value, dict | list | str)
     return _Null if value is None else value if is_scalar or payload(value) == text else text
 

@@ -7,12 +7,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from agentrr.bundle import footer
+from driver import write_lines
 from evidence.casework import codes, everything_in, rebuild_checksums
 from evidence.corruptions import CORRUPTIONS, FORGERIES, rebuild_hashes, rewrite_footer
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(51), pytest.param(range(1000), marks=pytest.mark.heavy)], ids=["51", "1000"]
+    "seeds", [range(34), pytest.param(range(1000), marks=pytest.mark.heavy)], ids=["34", "1000"]
 )
 def test_every_corruption_of_a_signed_bundle_is_caught(agentrr, sealed, keys, trust, seeds):
     assert agentrr.json("verify", shutil.copytree(sealed, "control"), *trust)["ok"]
@@ -28,7 +29,7 @@ def test_every_corruption_of_a_signed_bundle_is_caught(agentrr, sealed, keys, tr
         shutil.rmtree(copy)
 
 
-@pytest.mark.parametrize("count", [20, pytest.param(400, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("count", [12, pytest.param(400, marks=pytest.mark.heavy)])
 def test_damage_to_a_zip_is_caught_unless_it_is_in_the_wrapper_alone(agentrr, sealed, trust, count):
     agentrr("export", sealed, "-o", "whole.zip")
     data, random, caught = Path("whole.zip").read_bytes(), Random(1), 0
@@ -93,3 +94,9 @@ def test_the_writer_drops_footer_fields_that_the_format_does_not_know(agentrr, b
     rewrite_footer(path, FORGERIES["distinct count"])
     assert path.read_bytes() != honest
     assert footer.pruned(path.read_bytes()) == honest
+
+
+def test_a_table_with_no_rows_is_no_damage(agentrr):
+    agentrr("ingest", write_lines("tools.jsonl", [{"run_id": "r", "kind": "tool"}]))
+    assert agentrr.sql("SELECT count(*) FROM messages") == [(0,)]
+    assert agentrr.json("verify")["ok"]

@@ -163,6 +163,9 @@ def test_credentials_in_compressed_sources_are_warned_of(agentrr):
     result = agentrr("export", agentrr.json("ingest", "log.jsonl.gz")["bundle"], "-o", "x.zip")
     assert "Anthropic API key (2 times) in log.jsonl.gz" in result.err
     assert secret not in result.err + result.out
+    agentrr("ingest", write_lines("two.jsonl", loan("r2", 700, secret) + loan("r3", 700)))
+    assert "Anthropic API key" in agentrr("export", "r2", "-o", "r2.zip").err
+    assert agentrr("export", "r3", "-o", "r3.zip").err == ""
 
 
 def test_sources_come_back_byte_for_byte(agentrr):
@@ -206,3 +209,18 @@ def test_real_traces_survive_the_step_log(agentrr, stack):
     agentrr("ingest", CAPTURED / stack / "tool-retry.otlp.jsonl")
     agentrr("export", "tool-retry", "--format", "jsonl", "-o", "again.jsonl")
     assert not agentrr.json("diff", "tool-retry", "again.jsonl", "--level", "exact")["differs"]
+
+
+def test_awkward_payloads_go_through_every_export_and_the_report(agentrr):
+    deep = "[" * 100_000 + "]" * 100_000
+    texts = [deep, "[" * 300 + "]" * 300, '{"n": 1e99999999999999999999}', "9" * 5000, "x\ud83d"]
+    steps = [{"kind": "tool", "name": "t", "input": {"id": "A-1"}, "output": t} for t in texts]
+    agentrr("ingest", write_lines("odd.jsonl", [step | {"run_id": "r"} for step in steps]))
+    agentrr("export", "odd", "--redact-path", "id", "-o", "redacted.zip")
+    agentrr("export", "redacted.zip", "-o", "log.jsonl")
+    outputs = [
+        json.loads(line.replace("9" * 5000, "9"))["output"]
+        for line in Path("log.jsonl").read_text().splitlines()
+    ]
+    assert (outputs[0], outputs[2], outputs[4]) == (texts[0], texts[2], texts[4])
+    assert "196,000 more characters" in agentrr("report", "odd", "--format", "html").out

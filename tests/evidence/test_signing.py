@@ -53,7 +53,7 @@ def test_several_people_sign_at_once(agentrr, keys, where):
 
 
 def test_a_signer_can_be_demanded(agentrr, sealed, keys):
-    demand = "verify", "--signers", keys.signers, "--signed-by"
+    demand = "verify", "dagny", "--signers", keys.signers, "--signed-by"
     agentrr(*demand, "ops@example.com")
     assert "audit@example.com has not signed" in agentrr(*demand, "audit@example.com", code=1).words
 

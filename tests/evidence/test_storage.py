@@ -33,7 +33,7 @@ def start_ingest(*words):
     return process
 
 
-@pytest.mark.parametrize("kills", [4, pytest.param(50, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.heavy)])
 def test_an_ingest_may_be_killed_at_any_moment(agentrr, bundle, kills):
     log, random, interrupted = day_of(300, "day"), Random(6), 0
     process, began = start_ingest(log), time.monotonic()

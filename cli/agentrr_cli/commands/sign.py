@@ -17,7 +17,7 @@ TsaOption = Annotated[
 
 
 def command(
-    bundle: Annotated[str, typer.Argument(help="Its name, its path, or the start of its root.")],
+    bundle: Annotated[str, typer.Argument(help="Its name, path or root, or a run in it.")],
     key: KeyOption = None,
     tsa: TsaOption = None,
     tsa_query: Annotated[
@@ -33,7 +33,6 @@ def command(
 ) -> None:
     """Seal a bundle with an SSH signature, and timestamp that."""
     from agentrr.evidence.signing import Signing, sign, write_query
-    from agentrr.store.folder import Store
 
     if not (key or tsa or tsa_query or tsa_reply):
         raise AgentrrError("give --key FILE, such as ~/.ssh/id_ed25519")
@@ -41,7 +40,7 @@ def command(
         raise AgentrrError(
             "give one of --tsa, --tsa-query and --tsa-reply; the last takes no --key"
         )
-    path = Store(store).find(bundle)
+    path = options.finder(store).bundle(bundle)
     signed = sign(path, Signing(key, tsa, tsa_reply), workers) if key or not tsa_query else []
     if tsa_query:
         write_query(path, tsa_query, signed)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import terminal
+from agentrr_cli import options, terminal
 from agentrr_cli.exits import finish
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
 
@@ -46,14 +46,14 @@ def command(
     from agentrr.bundle.files import bundles_in
     from agentrr.evidence.audit import Trust, audit
     from agentrr.evidence.sources import match_source
-    from agentrr.store.folder import Store
     from agentrr_cli.render.verdicts import print_verdicts
 
     if root is not None and not re.fullmatch(r"[0-9a-f]{64}", root := root.strip().lower()):
         raise AgentrrError("--root takes all 64 hex digits of a root, as `ingest` printed it")
     trust = Trust(root, signers, tuple(signed_by or ()), tsa_ca, allow_subset)
-    folder = Store(store)
-    named = [part for bundle in bundles or () for part in bundles_in(folder.find(bundle))]
+    finder = options.finder(store)
+    folder = finder.store
+    named = [part for bundle in bundles or () for part in bundles_in(finder.bundle(bundle))]
     paths = named or folder.bundles()
     if not paths:
         raise AgentrrError(f"nothing to verify: the store {store} holds no bundle")

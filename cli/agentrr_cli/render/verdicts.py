@@ -108,7 +108,7 @@ def _source(match: SourceMatch) -> Styled:
         return Styled(f"NOT the same: {start}, and more follows", "red")
     if match.state == "unknown":
         return Styled("cannot tell: no intact bundle here lists its sources", "yellow")
-    return Styled("NOT a file that was ingested", "red")
+    return Styled("NOT among the sources that the intact bundles list", "red")
 
 
 def print_verdicts(audits: Sequence[Audit], matches: Sequence[SourceMatch], trust: Trust) -> None:

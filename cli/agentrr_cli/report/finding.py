@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from agentrr.compare.causes import INPUT, OUTCOME
-from agentrr.compare.differences import Difference
+from agentrr.compare.differences import Difference, Weight
 from agentrr.compare.options import Level
 from agentrr.compare.rows import Row
 from agentrr.compare.runs import Comparison
@@ -44,9 +44,13 @@ class Finding:
             decision=wording.decision_line(comparison),
             together_again=None if rejoined is None else f"from {rejoined.step.label} to the end",
         )
-        rivals = comparison.suspects if decisive else comparison.origins[1:]
+        rivals = (
+            comparison.suspects if decisive else [o for o in comparison.origins if o is not first]
+        )
+        rivals = [o for o in rivals if o is not first or o.weight > Weight.WORDING]
         label = "Other suspect" if decisive else "Other origin"
-        found += [self._fact(label, origin) for origin in rivals[:_MOST_RIVALS]]
+        above = Fact(label, ["the first difference, above"])
+        found += [above if o is first else self._fact(label, o) for o in rivals[:_MOST_RIVALS]]
         if len(rivals) > _MOST_RIVALS:
             found.append(Fact(label, [f"{len(rivals) - _MOST_RIVALS:,} more; see the paths"]))
         return found + facts(

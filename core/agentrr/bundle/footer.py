@@ -128,7 +128,9 @@ def page_kind(stated: int) -> int:
 def pages(data: bytes, column: Fields) -> Iterator[Page]:
     """A column chunk's pages. Raises ValueError, or KeyError for a field that is missing."""
     at, end = chunk_range(column)
-    if at < len(MAGIC) or 0 < column["data_page_offset"] < at:
+    if at == end:  # a column with no rows may have no page, and then no place
+        return
+    if at < len(MAGIC) or end < at or 0 < column["data_page_offset"] < at:
         raise ValueError("a column starts where it cannot")
     while at < end:
         decoder = thrift.Decoder(data, at)

@@ -47,8 +47,9 @@ def false_claims(file: TableFile, table: pa.Table) -> Iterator[str]:
         row += rows.num_rows
         for at, name in enumerate(table.column_names):
             column, pages = file.columns[number][at], file.pages(number, at)
-            is_laid_out &= chunk_range(column)[0] == end and _offsets_hold(column, pages)
-            end = chunk_range(column)[1]
+            if pages:
+                is_laid_out &= chunk_range(column)[0] == end and _offsets_hold(column, pages)
+                end = chunk_range(column)[1]
             if not _column_holds(column, pages, rows[name]):
                 yield f"the statistics of column {name} in row group {number} are wrong"
         # Engines share out row groups between workers by these two.

@@ -104,6 +104,8 @@ def verify(
     for name in sorted(names - {*expected, CHECKSUMS} - (signed - carried)):
         top.findings.append(Finding("file_extra", "the file is not part of the bundle", name))
 
+    # Each task may be sent to another process, and must not take the lists of all others along.
+    bundle.manifest = msgspec.structs.replace(manifest, sources=[], shards=[], proof=None)
     tasks: list[Callable[[], _Checked]] = [
         *(partial(_check_source, bundle, source) for source in manifest.sources),
         *(partial(_check_shard, bundle, shard) for shard in manifest.shards),

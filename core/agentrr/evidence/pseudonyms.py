@@ -110,7 +110,7 @@ class Pseudonyms:
 
     def _member(self, key: str, plain: str, quoted: str | None) -> str:
         if self._members:
-            spelled = plain if quoted else text_of(loads(plain))
+            spelled = plain if quoted else text_of(value_of(plain))
             if (_last_word(key), spelled) in self._members:
                 return self._pseudonym("value", spelled)
         if plain not in ("", "true", "false") and _SECRET_KEY.search(key):
@@ -146,6 +146,14 @@ def _merged(hits: Iterator[Hit]) -> list[Hit]:
         else:
             merged.append(hit)
     return merged
+
+
+def value_of(text: str) -> Json:
+    """What a payload spells, or else the text itself."""
+    try:
+        return loads(text)
+    except ValueError:
+        return text
 
 
 def _last_word(key: str) -> str:

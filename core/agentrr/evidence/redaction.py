@@ -13,9 +13,9 @@ from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import REJECTS
 from agentrr.bundle.shard import encode
 from agentrr.bundle.writer import finish, write_shard
-from agentrr.evidence.pseudonyms import Pseudonyms
+from agentrr.evidence.pseudonyms import Pseudonyms, value_of
 from agentrr.evidence.selection import Choice
-from agentrr.jsontext import Json, is_json, loads, parsed
+from agentrr.jsontext import Json, parsed
 from agentrr.model import History, Message, Part, Run, Span, text_in
 
 # agentrr's own words. Every other text field is redacted, including any that is added later.
@@ -113,7 +113,7 @@ def _places(run: Run) -> Iterator[tuple[str | None, dict[str, Json]]]:
 
 
 def _fields(attributes: dict[str, Json], **texts: str | None) -> dict[str, Json]:
-    values = {k: loads(text) if is_json(text) else text for k, text in texts.items() if text}
+    values = {k: value_of(text) for k, text in texts.items() if text}
     return values | {"attributes": attributes}
 
 

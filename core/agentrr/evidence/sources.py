@@ -7,9 +7,11 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path, PurePosixPath
 
 import msgspec
+import pyarrow as pa
 from blake3 import blake3
 
 from agentrr.bundle.reader import Bundle, refusing_damage
+from agentrr.bundle.schema import TABLES, shard_file
 from agentrr.bundle.scratch import publish, scratch_folder
 from agentrr.bundle.writer import write_file
 from agentrr.errors import AgentrrError
@@ -48,15 +50,21 @@ def match_source(file: Path, bundles: Sequence[Path]) -> SourceMatch:
 
 
 def credentials_in(bundle: Bundle, scratch: Path) -> Counter[tuple[str, str]]:
-    """How often each kind of credential occurs in each source, once that is decompressed."""
+    """How often each kind of credential occurs in each source, or failing those in the runs."""
     found: Counter[tuple[str, str]] = Counter()
+    for shard in () if bundle.manifest.sources else bundle.manifest.shards:
+        for name, schema in TABLES.items():
+            columns = bundle.table(shard_file(name, shard), schema).columns
+            texts = (c.drop_null().unique() for c in columns if c.type == pa.string())
+            data = "\n".join(text for column in texts for text in column.to_pylist()).encode()
+            found.update(("the runs", kind) for kind, _ in find_credentials(data))
     for source in bundle.manifest.sources:
         with (scratch / "source").open("wb") as copy:
             copy.writelines(bundle.source_blocks(source))
         item = file_input(scratch / "source", source.name, source.name)
         if (plain := plain_form(item, scratch / "plain")).size:
-            with plain.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
-                found.update((source.name, kind) for kind, _ in find_credentials(data))
+            with plain.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as view:
+                found.update((source.name, kind) for kind, _ in find_credentials(view))
     return found
 
 

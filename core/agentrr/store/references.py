@@ -49,6 +49,14 @@ class Finder:
         runs, bundles = load(entries), list(dict.fromkeys(entry.bundle for entry in entries))
         return join_session(runs) if len(runs) > 1 else runs[0], bundles
 
+    def bundle(self, reference: str) -> Path:
+        """A bundle, or else the one that holds the run of that name."""
+        if not self.store.matching(reference):
+            holders = {entry.bundle for entry in matches(self.catalog, reference)}
+            if len(holders) == 1:
+                return holders.pop()
+        return self.store.find(reference)
+
     def entries(self, reference: str) -> list[Entry] | None:
         """One run's entry, or a session's in time order. None for the path of an export."""
         path = Path(reference)
