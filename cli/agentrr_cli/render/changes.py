@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from agentrr.compare.fields import Change, common_subsequence
+from agentrr.compare.fields import Change, common_subsequence, one_sided
 from agentrr.jsontext import Json, dumps, is_json
 from agentrr.paths import format_path
 from agentrr_cli import terminal
@@ -32,6 +32,8 @@ def change_pieces(change: Change) -> list[Piece]:
     a, b = spelled(change.a), spelled(change.b)
     if change.path == ("error",) and None in (change.a, change.b):
         return [Styled(abridge(a if change.b is None else b, _LONGEST_VALUE), "red")]
+    if change.op == "changed" and "" in (change.a, change.b) and max(len(a), len(b)) > _SHORT:
+        return change_pieces(one_sided(change.path, change.a or change.b, int(change.a == "")))
     if change.op == "added":
         return [Styled("added ", "green"), abridge(b, _LONGEST_VALUE)]
     if change.op == "dropped":

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain, repeat
 
 from agentrr.compare.causes import INPUT, OUTCOME
 from agentrr.compare.differences import Difference, Weight
@@ -58,22 +59,33 @@ def print_bisection(comparison: Comparison, file_note: str | None) -> None:
     _field("Decision", wording.decision_line(comparison))
     if comparison.rejoined is not None:
         _field("Together again", f"from {comparison.rejoined.step.label} to the end")
-    rivals = comparison.suspects if decisive else comparison.origins[1:]
-    rivals = [origin for origin in rivals if origin is not first or origin.weight > Weight.WORDING]
-    for at, origin in enumerate(rivals[:_MOST_SUSPECTS]):
-        label = "" if at else "Other suspects" if decisive else "Other origins"
-        if origin is first:
-            _field(label, "the first difference, above")
-        else:
-            _print_origin(comparison, label, origin, brief=True)
-    if len(rivals) > _MOST_SUSPECTS:
-        _field("", Styled(f"and {len(rivals) - _MOST_SUSPECTS:,} more; diff shows them", "dim"))
+    _print_rivals(comparison)
     if comparison.same and comparison.differs:
         _field("Same in both", ", ".join(comparison.same))
     _print_circumstances(comparison, file_note)
     if caution := wording.caution(comparison):
         terminal.say()
         terminal.wrap(caution)
+
+
+def _print_rivals(comparison: Comparison) -> None:
+    first, decisive = comparison.first, comparison.decisive
+    rivals = comparison.suspects if decisive else [o for o in comparison.origins if o is not first]
+    weighty = [origin for origin in rivals if origin.weight > Weight.WORDING]
+    labels = chain(["Other suspects" if decisive else "Other origins"], repeat(""))
+    for origin in weighty[:_MOST_SUSPECTS]:
+        if origin is first:
+            _field(next(labels), "the first difference, above")
+        else:
+            _print_origin(comparison, next(labels), origin, brief=True)
+    if len(weighty) > _MOST_SUSPECTS:
+        _field("", Styled(f"and {len(weighty) - _MOST_SUSPECTS:,} more; diff shows them", "dim"))
+    worded = [o.step for o in rivals if o.weight is Weight.WORDING and o is not first]
+    if worded:
+        _field(
+            next(labels),
+            f"wording or order only, at {wording.some(list(dict.fromkeys(worded)), 4)}",
+        )
 
 
 def _print_headline(comparison: Comparison) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agentrr.compare.blind_spots import Gap
 from agentrr.compare.circumstances import margin
-from agentrr.compare.differences import Difference
+from agentrr.compare.differences import Difference, Weight
 from agentrr.compare.fields import Change
 from agentrr.compare.options import Level
 from agentrr.compare.runs import Comparison
@@ -108,6 +108,6 @@ def caution(comparison: Comparison) -> str | None:
         return None
     if any(gap.code != "no_tool_spans" for gap in comparison.gaps):
         return "The real cause may be hidden by what was not recorded; see the gaps."
-    if comparison.suspects:
+    if any(suspect.weight > Weight.WORDING for suspect in comparison.suspects):
         return "Recordings alone cannot rule out the other suspects; only re-running can."
     return None

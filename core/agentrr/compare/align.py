@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
+from agentrr.compare import verbs
 from agentrr.compare.fields import common_subsequence
 from agentrr.compare.parts import said
 from agentrr.compare.side import Side, overlap
@@ -35,6 +36,10 @@ def _shape(side: Side, step: Span) -> Hashable:
 def _acting(side: Side, step: Span) -> Hashable:
     """As `_call`, but a turn with no call matches nothing: it could be any other such turn."""
     return _call(side, step) if step.kind != "llm" or step.calls else step
+
+
+def _instructions(side: Side, step: Span) -> Hashable:
+    return side.opening(step, "system")
 
 
 def _conversation(side: Side, step: Span) -> Hashable:
@@ -82,6 +87,12 @@ class Aligner:
         for stretch in self._stretches(steps, others):
             for group in self._grouped(stretch, _name):
                 self._by_similarity(group)
+        # Two bookings are best seen side by side, at whichever turn each was made.
+        asked_writes = _only(
+            others, lambda step: step.caller is not None and verbs.writes(step.title)
+        )
+        for group in self._grouped(asked_writes, _name):
+            self._by_similarity(group)
 
     def _model_calls(self, steps: Lists) -> None:
         calls = _only(steps, lambda step: step.kind == "llm")
@@ -89,17 +100,20 @@ class Aligner:
         recorded = _only(calls, lambda step: step.history is not None)
         for group in self._grouped(recorded, self._with_agent(_conversation)):
             self._in_sequence(group, keys, finish=True)
-        met = {side.lane[s] for side, own in self._both(calls) for s in own if s in self.partner}
-        lanes = self.a.lane | self.b.lane
-        strangers = _only(calls, lambda step: lanes[step] not in met)
-        for stretch in self._stretches(steps, strangers):
-            for key in (lambda side, step: side.opening(step, "system"), _name):
+        for key in (_instructions, _name):
+            for stretch in self._stretches(steps, self._strangers(calls)):
                 for group in self._grouped(stretch, self._with_agent(key)):
                     self._in_sequence(group, keys, finish=True)
         # One library may split a conversation that the other keeps whole.
         for stretch in self._stretches(steps, calls):
             for group in self._grouped(stretch, self._with_agent(_name)):
                 self._in_sequence(group, keys[:2])
+
+    def _strangers(self, calls: Lists) -> Lists:
+        """The calls of each conversation that has no counterpart yet."""
+        lanes = self.a.lane | self.b.lane
+        met = {lanes[call] for own in calls for call in own if call in self.partner}
+        return _only(calls, lambda call: lanes[call] not in met)
 
     def _with_agent(self, key: KeyOf) -> KeyOf:
         return lambda side, step: (key(side, step), self._agents_count and step.agent)

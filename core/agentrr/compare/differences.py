@@ -29,7 +29,7 @@ class Weight(IntEnum):
     """How much a difference can explain."""
 
     WORDING = 0  # other wording, and nothing more
-    MINOR = 1  # another look-up, or a failure that a retry mended: anything but another write
+    MINOR = 1  # another look-up, or a failure that a retry mended
     MAJOR = 2
 
 

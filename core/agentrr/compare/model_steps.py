@@ -6,6 +6,7 @@ from dataclasses import replace
 from rapidfuzz import fuzz
 
 from agentrr import gaps
+from agentrr.compare import verbs
 from agentrr.compare.differences import Cause, Difference, Weight
 from agentrr.compare.fields import Change, one_sided
 from agentrr.compare.histories import Histories, summary
@@ -14,12 +15,13 @@ from agentrr.compare.ledger import changed_words
 from agentrr.compare.options import Level
 from agentrr.compare.parts import calls_in, compare_parts, said
 from agentrr.compare.races import Races
-from agentrr.compare.replies import Weighed, weigh_reply
+from agentrr.compare.replies import Weighed, tool_of, weigh_reply
 from agentrr.compare.requests import compare_settings, one_library
 from agentrr.compare.rows import Row
 from agentrr.compare.side import Side
 from agentrr.compare.values import read_value
 from agentrr.compare.walk import Walk
+from agentrr.jsontext import dumps
 from agentrr.model import History, Span
 
 _NOTES: dict[Cause, str] = {
@@ -36,6 +38,7 @@ class ModelSteps:
     def __init__(self, walk: Walk, races: Races) -> None:
         self._walk, self._races = walk, races
         self._histories = Histories(walk.a, walk.b, walk.row_of, walk.differ)
+        self._paraphrases = 0  # origins that are only the user's wording
         self._behind: dict[tuple[History, History], int] = {}
         self._next = {
             b: call for side in (walk.b, walk.a) for call, b in reversed(side.previous.items())
@@ -57,8 +60,7 @@ class ModelSteps:
         walk.given[row] = given
         changes = self._reply_changes(a, b)
         if changes:
-            weighed = weigh_reply(changes, a, b, self._moved(row), row is walk.deciding)
-            self._reply(row, changes, weighed)
+            self._reply(row, *self._weigh(row, changes))
         elif a.reply is not None and b.reply is not None:
             walk.same_outputs.add(row)
         else:  # an answer that nobody recorded may carry any difference in its request onward
@@ -112,6 +114,7 @@ class ModelSteps:
                 weight = Weight.WORDING
             difference = Difference(row, row.step.label, changes, _NOTES[cause], weight, False)
             origins |= ledger.enter(difference, cause, earlier, once=True)
+            self._paraphrases |= origins if weight is Weight.WORDING else 0
         return origins
 
     def _reply_changes(self, a: Span, b: Span) -> list[Change]:
@@ -137,32 +140,48 @@ class ModelSteps:
                 )
         return changes
 
-    def _moved(self, row: Row) -> set[str]:
-        """Tools all of whose calls at this turn have an equal call in the other run."""
+    def _weigh(self, row: Row, changes: list[Change]) -> tuple[list[Change], Weighed]:
+        """A call that the other run makes at another turn counts only by its arguments."""
         walk = self._walk
-        matched: dict[str, bool] = {}
+        moved: dict[str, list[Change]] = {}
         for side, step in walk.sides(row):
-            for tool in side.asked.get(step, ()):
-                other = walk.row_of[tool]
-                x, y = other.a, other.b
-                is_equal = x and y and walk.a.key(x, "input") == walk.b.key(y, "input")
-                is_retry = tool not in (*other.attempts_a[:1], *other.attempts_b[:1])
-                matched[tool.title] = (
-                    matched.get(tool.title, True) and bool(is_equal) and not is_retry
+            for name in {str(call.name) for call in step.calls}:
+                tools = [tool for tool in side.asked.get(step, ()) if tool.title == name]
+                if (net := self._elsewhere(row, tools)) is not None:
+                    moved[name] = moved.get(name, []) + net
+        changed = {tool_of(change) for change in changes if change.path[0] == "calls"}
+        moved = {name: net for name, net in moved.items() if name in changed}
+        kept = [c for c in changes if c.path[0] != "calls" or tool_of(c) not in moved]
+        net = list({dumps(change): change for own in moved.values() for change in own}.values())
+        if net or any(change.path[0] == "calls" for change in kept):
+            changes, moved = net + kept, {}
+        changes = sorted(
+            changes, key=lambda c: not (c.path[0] == "calls" and verbs.writes(tool_of(c)))
+        )
+        return changes, weigh_reply(changes, row.a, row.b, set(moved), row is walk.deciding)
+
+    def _elsewhere(self, turn: Row, tools: Sequence[Span]) -> list[Change] | None:
+        """How these calls differ from their counterparts, if those were made at another turn."""
+        walk, changes, has_moved = self._walk, [], False
+        for tool in tools:
+            row = walk.row_of[tool]
+            if row.a is None or row.b is None or tool not in (row.attempts_a[0], row.attempts_b[0]):
+                return None
+            callers = walk.a.caller(row.attempts_a[0]), walk.b.caller(row.attempts_b[0])
+            has_moved |= callers != (turn.a, turn.b)
+            for change in walk.payloads(row.a, row.b, "input"):
+                changes.append(
+                    Change(("calls", tool.title, *change.path[1:]), change.a, change.b, change.op)
                 )
-            for call in step.calls:
-                if all(tool.title != call.name for tool in side.asked.get(step, ())):
-                    matched[str(call.name)] = False
-        return {name for name, is_matched in matched.items() if is_matched}
+        return changes if has_moved else None
 
     def _reply(self, row: Row, changes: list[Change], weighed: Weighed) -> None:
         walk, ledger = self._walk, self._walk.ledger
         given, words = walk.given[row], changed_words(changes)
         ledger.quoted |= ledger.seen.quoted(words) & given
-        earlier = given & ledger.at_least(weighed.needs)
-        if weighed.is_write and not earlier and row.is_pair:
-            written = changed_words(change for change in changes if change.path[0] == "calls")
-            earlier = given & ledger.at_least(Weight.MINOR) & ledger.seen.explaining(written)
+        # Where the user said things another way too, a look-up is a weak lead beside a write.
+        is_loose = weighed.is_write and given & self._paraphrases
+        earlier = given & ledger.at_least(Weight.MAJOR if is_loose else weighed.needs)
         note = weighed.note
         if not earlier and row.is_pair and weighed.weight > Weight.WORDING:
             note = f"{'much the same' if given else 'same'} request, {note}"
@@ -191,8 +210,10 @@ class ModelSteps:
         elif before is not None and walk.row_of[before].is_pair and not given:
             given = self._went_on(row, side, step, at)
         walk.given[row] = given
-        weighed = weigh_reply(changes, row.a, row.b, self._moved(row), row is walk.deciding)
-        self._reply(row, changes, replace(weighed, note=f"{only}: {weighed.note}"))
+        changes, weighed = self._weigh(row, changes)
+        if weighed.cause != "tool_args":
+            weighed = replace(weighed, note=f"{only}: {weighed.note}")
+        self._reply(row, changes, weighed)
 
     def _rival(self, step: Span, before: Span | None, at: int) -> Span | None:
         """The call that the other run made at this point, whose request can be compared."""

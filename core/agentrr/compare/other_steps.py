@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 
+from agentrr.compare import verbs
 from agentrr.compare.differences import Cause, Difference, Weight
 from agentrr.compare.fields import Change, one_sided
 from agentrr.compare.ledger import changed_words
 from agentrr.compare.races import Races
-from agentrr.compare.replies import tool_of
+from agentrr.compare.replies import is_prose, tool_of
 from agentrr.compare.rows import Row
 from agentrr.compare.swaps import is_write
 from agentrr.compare.values import read_value, words_in
@@ -37,7 +38,9 @@ class OtherSteps:
         words = changed_words(changes)
         earlier = self._asked_differently(row) or self._follows(row, changes)
         cause, note = _ORIGINS[row.step.kind][0]
-        difference = Difference(row, row.step.label, changes, note, self._weight(), True)
+        difference = Difference(
+            row, row.step.label, changes, note, self._weight(), _acts(row, changes)
+        )
         origins = ledger.enter(difference, cause, earlier)
         walk.given[row] |= origins
         ledger.written.add(words, origins)
@@ -137,10 +140,15 @@ class OtherSteps:
             ledger.pass_on(earlier)
         cause: Cause = "guardrail" if step.kind == "guardrail" and step.error else "control_flow"
         note = f"only in {side.title}" + f"; error: {step.error}" * (step.error is not None)
-        difference = Difference(row, step.label, [change], note, Weight.MAJOR, True)
+        difference = Difference(row, step.label, [change], note, Weight.MAJOR, _acts(row, [change]))
         walk.given[row] = walk.gave[row] = origins = ledger.enter(difference, cause, earlier)
         result = words_in(read_value(step.output or ""))
         ledger.seen.add((set(), result) if at else (result, set()), origins)
         if is_write(step):
             ledger.written.add(changed_words([change]), origins)
             ledger.before_write |= origins
+
+
+def _acts(row: Row, changes: list[Change]) -> bool:
+    """A scratchpad tool, which only takes the model's thoughts, is wording and no action."""
+    return not (verbs.reads(row.step.title) and all(is_prose(c.path[1:], c) for c in changes))

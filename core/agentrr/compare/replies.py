@@ -11,6 +11,7 @@ from agentrr.compare.fields import Change
 from agentrr.compare.ledger import changed_words
 from agentrr.compare.parts import said
 from agentrr.model import Span
+from agentrr.paths import Keys
 
 _NEGATION = re.compile(r"no|not|never|cannot|\w+n't")
 
@@ -64,10 +65,16 @@ def _weigh_calls(changes: Sequence[Change], moved: set[str], is_extra: bool) -> 
     real = [change for change in changes if tool_of(change) not in moved]
     if not real:
         weight = Weight.MINOR if any(map(verbs.writes, moved)) else Weight.WORDING
-        return Weighed(cause, weight, weight, "the same calls, at another turn", is_action=True)
-    names = list(dict.fromkeys(tool_of(change) for change in real if not _is_prose(change)))
+        return Weighed(
+            cause, weight, Weight.MINOR, "the same calls, at another turn", is_action=True
+        )
+    names = list(
+        dict.fromkeys(tool_of(change) for change in real if not is_prose(change.path[2:], change))
+    )
     if not names:
-        return Weighed(cause, Weight.WORDING, Weight.WORDING, "wording only, in an argument", True)
+        acts = not all(verbs.reads(tool_of(change)) for change in real)
+        needs = Weight.MINOR if acts else Weight.WORDING
+        return Weighed(cause, Weight.WORDING, needs, "wording only, in an argument", acts)
     written = [name for name in names if verbs.writes(name)]
     listed = ", ".join((written or names)[:3])
     if same_tools:
@@ -75,15 +82,14 @@ def _weigh_calls(changes: Sequence[Change], moved: set[str], is_extra: bool) -> 
     else:
         note = f"calls {listed}" if is_extra else f"other tool calls ({listed})"
     if written:
-        return Weighed(cause, Weight.MAJOR, Weight.MAJOR, note, is_action=True, is_write=True)
+        return Weighed(cause, Weight.MAJOR, Weight.MINOR, note, is_action=True, is_write=True)
     weight = Weight.MINOR if all(map(verbs.reads, names)) else Weight.MAJOR
     return Weighed(cause, weight, Weight.MINOR, note, is_action=True)
 
 
-def _is_prose(change: Change) -> bool:
-    """An argument in which the model explains itself, and which the tool does not act on."""
-    if len(change.path) == 2:
+def is_prose(keys: Keys, change: Change) -> bool:
+    """For an argument, at `keys`, in which the model only explains itself."""
+    if not keys:
         arguments = change.a or change.b
         return isinstance(arguments, dict) and bool(arguments) and all(map(is_prose_key, arguments))
-    texts = (change.a, change.b)
-    return is_prose_key(str(change.path[-1])) and not any(map(is_short, texts))
+    return is_prose_key(str(keys[-1])) and not any(map(is_short, (change.a, change.b)))
