@@ -7,7 +7,7 @@ import pytest
 
 from agentrr.compare.ignores import Ignores
 from agentrr.paths import format_path, parse_path
-from driver import write_lines
+from driver import CAPTURED, STACKS, needs_shared, write_lines
 from replaying.stage import calling, chat, llm, load, post, serve, user
 
 pytestmark = pytest.mark.usefixtures("agentrr")
@@ -157,3 +157,19 @@ def test_the_served_steps_make_a_run():
     steps = [(step.history.message.text, step.provenance) for step in new.steps]
     assert steps == [("Q", "recorded"), ("P", "recorded")]
     assert (new.origin, new.parent_run, new.outcome) == ("forked", run.hash.hex(), "1")
+
+
+@needs_shared
+@pytest.mark.parametrize("stack", STACKS)
+def test_real_requests_match_another_runs_export_up_to_a_planted_change(stack):
+    lines = (CAPTURED / stack / "wire.jsonl").read_text().splitlines()
+    sent = [(line["path"], line["request_body"].encode()) for line in map(json.loads, lines)]
+
+    def verdict_for(variant):
+        run = load(CAPTURED / stack / f"{variant}.otlp.jsonl")
+        return serve(run, lambda url: [post(url + path, body) for path, body in sent])[1]
+
+    assert verdict_for("rerun").identical
+    changed = verdict_for("tool-result")
+    assert changed.misses[0].nearest.label == "llm#3"
+    assert [(c.path[-1], c.a, c.b) for c in changed.misses[0].changes] == [("score", 580, 720)]

@@ -47,22 +47,37 @@ def test_failures_prefixes_and_bad_messages(agentrr):
     assert f"the run's are {name}" in agentrr("mcp", "run.jsonl", "--only", "x", code=2).err
 
 
+CLIENT = f"""
+    import subprocess
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+    only_path = dict(PATH=os.environ["PATH"])
+    server = subprocess.Popen({[*COMMAND, "mcp"]!r}, env=only_path, **pipes)
+
+    def rpc(method, **params):
+        print(json.dumps(dict(id=1, method=method, params=params)), file=server.stdin)
+        return json.loads(server.stdout.readline())["result"]
+
+    rpc("initialize")
+"""
+
+
 def test_inside_a_replay_it_is_a_stand_in_and_its_calls_are_counted(agentrr, capfd):
     tool_run(("pay", {"amount": 5}, {"ok": True}))
-    agent = program(f"""
-        import subprocess
-        pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
-        only_path = dict(PATH=os.environ["PATH"])
-        server = subprocess.Popen({[*COMMAND, "mcp"]!r}, env=only_path, **pipes)
-
-        def rpc(method, **params):
-            print(json.dumps(dict(id=1, method=method, params=params)), file=server.stdin)
-            return json.loads(server.stdout.readline())["result"]
-
-        rpc("initialize")
-        ask(user())
-        print(rpc("tools/call", name="pay", arguments=dict(amount=5))["structuredContent"])
-    """)
-    result = agentrr.json("replay", "run.jsonl", *agent)
+    steps = """
+    ask(user())
+    print(rpc("tools/call", name="pay", arguments=dict(amount=5))["structuredContent"])
+    """
+    result = agentrr.json("replay", "run.jsonl", *program(CLIENT + steps))
     assert (result["identical"], result["tool_calls"]) == (True, 1)
     assert capfd.readouterr().err == "{'ok': True}\n"
+
+
+def test_an_agent_that_also_has_the_real_tool_gets_no_reply(agentrr):
+    tool_run(("pay", {"amount": 5}, {"ok": True}))
+    steps = """
+    tools = [*rpc("tools/list")["tools"], {"name": "pay"}]
+    body = json.dumps({"model": "m", "messages": [user()], "tools": tools}).encode()
+    urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+    """
+    result = agentrr.json("replay", "run.jsonl", *program(CLIENT + steps), code=1)
+    assert result["served"] == 0 and "--only" in result["misses"][0]["message"]

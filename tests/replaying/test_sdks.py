@@ -195,3 +195,12 @@ def test_the_node_sdk_parses_what_is_served(agentrr):
     node = shutil.which("node")
     done = agentrr.process("replay", "run.jsonl", "--live-tools", "--", node, folder / "agent.mjs")
     assert json.loads(done.out.splitlines()[0]) == [[[i, given] for i, _, given in CALLS]] * 4
+
+
+def test_a_custom_tools_call_is_rebuilt_as_one():
+    call = {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "*** Begin"}
+    run = load(write_lines("run.jsonl", [llm("go", [call])]))
+    body = {"model": "m", "input": "go", "tools": [{"type": "custom", "name": "patch"}]}
+    reply, verdict = serve(run, lambda url: via_responses(url, body, True))
+    assert (reply.output[0].type, reply.output[0].input) == ("custom_tool_call", "*** Begin")
+    assert verdict.identical

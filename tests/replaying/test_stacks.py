@@ -9,8 +9,19 @@ from pathlib import Path
 import pytest
 
 from agentrr.replay.exchange import Wire
-from driver import CAPTURED, ROOT, STACKS, needs_shared
-from replaying.stage import load, model_process, post, serve
+from driver import CAPTURED, ROOT, STACKS, needs_shared, write_lines
+from replaying.stage import (
+    calling,
+    llm,
+    load,
+    model_process,
+    post,
+    program,
+    serve,
+    tool,
+    tools_that_ran,
+    user,
+)
 
 pytestmark = [pytest.mark.heavy, needs_shared]
 
@@ -33,6 +44,8 @@ def python_of(stack):
 def stack(request, agentrr, monkeypatch):
     for name in ("VARIANT", "FIXED_NOISE", "TRACE_FILE"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, "unused")
     if request.param.endswith("-latest"):
         monkeypatch.setenv("OTEL_SEMCONV_STABILITY_OPT_IN", "gen_ai_latest_experimental")
         monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "span_only")
@@ -66,9 +79,10 @@ def test_the_recorded_decision_is_made_again(agentrr, stack, variant, decision, 
     assert counts == [calls, calls, 0, 0, 0] and not Path("ran.txt").exists()
 
 
-def test_a_changed_prompt_stops_at_the_first_call(agentrr, stack):
+def test_a_changed_prompt_stops_at_the_first_call(agentrr, stack, monkeypatch):
+    monkeypatch.setenv("VARIANT", "prompt")
     export = CAPTURED / stack / "baseline.otlp.jsonl"
-    done = agentrr.process("replay", export, *agent_of(stack), env={"VARIANT": "prompt"}, code=1)
+    done = agentrr("replay", export, *agent_of(stack), code=1)
     assert "diverged at llm#1" in done.words
     assert "follow the policy" in done.words and "decline" in done.words
 
@@ -86,3 +100,60 @@ def test_a_recording_replays_byte_for_byte_twenty_times(agentrr, stack):
             run, lambda at: [post(at + w.path, w.request.encode())[1] for w in wires]
         )
         assert replies == [wire.response.encode() for wire in wires]
+
+
+@pytest.mark.parametrize("variant", ["attr-count-limit", "attr-length-limit"])
+def test_an_export_cut_by_limits_runs_no_tool(agentrr, variant):
+    stack = "openai-openinference"
+    export = CAPTURED / stack / f"{variant}.otlp.jsonl"
+    result = agentrr.json("replay", export, *agent_of(stack))
+    assert (result["served"], Path("ran.txt").exists()) == (8, False)
+    assert result["unchecked"]
+
+
+DECORATED = {
+    "pydantic-ai": """
+        os.environ.update(PYDANTIC_AI_NO_VERSION_CHECK="1", PYDANTIC_AI_NO_BANNER="1")
+        from pydantic import BaseModel
+        from pydantic_ai import Agent, RunContext
+
+        class Receipt(BaseModel):
+            paid: int
+
+        agent = Agent("openai-chat:m", deps_type=str)
+
+        @agent.tool
+        async def refund(ctx: RunContext[str], amount: int, note: str = "") -> Receipt:
+            ran("refund")
+
+        print(agent.run_sync("go", deps="secret").output)
+    """,
+    "langgraph-openinference": """
+        import asyncio
+        from langchain_core.tools import tool
+        from langchain_openai import ChatOpenAI
+
+        @tool
+        async def refund(amount: int, note: str = "") -> dict:
+            "Pay back."
+            ran("refund")
+
+        model = ChatOpenAI(model="m").bind_tools([refund])
+        reply = model.invoke("go")
+        result = asyncio.run(refund.ainvoke(reply.tool_calls[0]))
+        print(model.invoke([user(), reply, result]).content)
+    """,
+}
+
+
+@pytest.mark.parametrize("framework", DECORATED)
+def test_a_tool_under_a_frameworks_decorator_in_the_main_script(agentrr, framework):
+    reply = calling(("refund", {"amount": 5}))
+    history = [user(), reply, {"role": "tool", "tool_call_id": "c0", "content": '{"paid": 5}'}]
+    steps = [llm("go", reply), tool("refund", {"amount": 5}, {"paid": 5}), llm(history, "done")]
+    write_lines("run.jsonl", steps)
+    program(DECORATED[framework])
+    agent = ["--tools", "agent", "--", python_of(framework), "agent.py"]
+    done = agentrr.process("replay", "run.jsonl", *agent)
+    assert done.out.startswith("done\n") and "2 model calls, 1 tool call" in done.out
+    assert tools_that_ran() == []

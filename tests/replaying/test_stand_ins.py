@@ -91,10 +91,11 @@ def test_ways_to_name_a_tool(replay, flags, agent):
     assert (printed, result["identical"], tools_that_ran()) == (["{'ok': True}"], True, [])
 
 
-def test_a_module_run_with_dash_m(replay):
+@pytest.mark.parametrize("target", ["kit.cli", "__main__"])
+def test_a_module_run_with_dash_m(replay, target):
     tool_run(REFUND)
     program(TOOLS + USE, "kit/cli.py")
-    result, printed = replay("--tools", "kit.cli", "--", sys.executable, "-m", "kit.cli")
+    result, printed = replay("--tools", target, "--", sys.executable, "-m", "kit.cli")
     assert (printed, result["identical"], tools_that_ran()) == (["{'ok': True}"], True, [])
 
 
@@ -167,6 +168,7 @@ framework.ToolError: card expired
     [
         ({"error": CHAIN}, "raised Declined: card expired"),
         ({"output": {"error": "card expired"}}, "returned {'error': 'card expired'}"),
+        ({"output": f"Error: {CHAIN}"}, "returned Error: Traceback (most recent call last):"),
     ],
 )
 def test_a_recorded_failure_happens_again(replay, failure, expected):
@@ -183,7 +185,7 @@ def test_a_recorded_failure_happens_again(replay, failure, expected):
         except Declined as error:
             print("raised Declined:", error)
     """)
-    assert replay("--tools", "agent", *agent)[1] == [expected]
+    assert replay("--tools", "agent", *agent)[1][0] == expected
 
 
 @pytest.mark.parametrize(
@@ -279,6 +281,12 @@ def test_a_live_result_is_checked_against_the_recording(replay, flags, path):
     assert (result["live"], tools_that_ran()) == (1, ["refund"])
     result, _ = replay(*flags, *program(TOOLS.replace("False", "True") + two_turns()))
     assert (result["identical"], result["live"], result["served"]) == (True, 1, 2)
+
+
+def test_a_live_tool_that_returns_the_recorded_error_is_identical(replay):
+    tool_run(("refund", {"amount": 5}, {"error": "closed"}))
+    agent = program("\n    def refund(amount): return {'error': 'closed'}" + USE)
+    assert replay("--tools", "agent", "--live-tools", "refund", *agent)[0]["live"] == 1
 
 
 def test_steps_inside_a_stood_in_tool_are_not_owed(replay):

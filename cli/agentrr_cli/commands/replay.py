@@ -1,6 +1,5 @@
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,6 +13,7 @@ from agentrr_cli.agent_options import (
     ToolOption,
     ToolsOption,
 )
+from agentrr_cli.compare_options import IgnoreOption, NoiseFromOption, choose
 from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
 
 if TYPE_CHECKING:
@@ -34,9 +34,8 @@ def command(
     freeze: Annotated[
         bool, typer.Option("--freeze", help="Pin Python's clock and random seed to the run's.")
     ] = False,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="Treat this field as noise.")
-    ] = None,
+    ignore: IgnoreOption = None,
+    noise_from: NoiseFromOption = None,
     check: Annotated[
         bool, typer.Option("--check", help="Say what can be served, and run nothing.")
     ] = False,
@@ -53,12 +52,13 @@ def command(
     if serve and (words or check):
         raise AgentrrError("--serve runs the server alone; leave out --check and the command")
     if not (words or serve or check):
-        if modules or functions or live or freeze or ignore or port or timeout is not None:
+        if any((modules, functions, live, freeze, ignore, noise_from, port, timeout)):
             raise AgentrrError("these options need an agent: end with `-- CMD`, or give --serve")
         _play_back(options.finder(store).run(reference), as_json)
         return
     tools = agent_options.tools_from(modules, functions, live)
-    run = options.finder(store).run(reference)
+    finder = options.finder(store)
+    run = finder.run(reference)
     if check:
         from agentrr.replay.check import check as prospects
         from agentrr.replay.script import Script
@@ -73,7 +73,10 @@ def command(
 
     stdout = agent_options.STDERR if as_json else None
     agent = Agent(words or (), tools, timeout, stdout=stdout, port=port)
-    _replay(run, frozen(agent, run) if freeze else agent, _ignores(ignore, config), as_json)
+    chosen = choose(finder.run, config, ignore=ignore, noise_from=noise_from)
+    if masks := [line for line in chosen.from_file if line.startswith(("ignore", "noise"))]:
+        terminal.note(f"{chosen.file} set {', '.join(masks)}")
+    _replay(run, frozen(agent, run) if freeze else agent, chosen.options.ignores, as_json)
 
 
 def _play_back(run: "Run", as_json: bool) -> None:
@@ -86,21 +89,6 @@ def _play_back(run: "Run", as_json: bool) -> None:
         browse(run)
     else:
         play(run)
-
-
-def _ignores(given: list[str] | None, config: Path | None) -> "Ignores":
-    from agentrr.compare.ignores import Ignores
-    from agentrr.paths import parse_path
-    from agentrr.settings import load_settings
-
-    paths = list(given or ())
-    if settings := load_settings(config):
-        from agentrr.compare.section import CompareSection
-
-        if more := settings.section("compare", CompareSection).ignore:
-            terminal.note(f"{settings.path}: ignoring {', '.join(more)}")
-            paths += more
-    return Ignores.of(map(parse_path, paths))
 
 
 def _replay(run: "Run", agent: "Agent", ignores: "Ignores", as_json: bool) -> None:

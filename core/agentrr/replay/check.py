@@ -33,7 +33,7 @@ def check(script: Script, tools: Tools, command: Sequence[str] = ()) -> list[Pro
     rows = []
     for step in sorted([*script.run.steps, *script.other_requests], key=lambda step: step.pos):
         outer = script.inside.get(step)
-        if outer is not None and not tools.may_run(outer.title):
+        if outer is not None and not _runs(outer, tools, defined):
             rows.append(Prospect(step.label, "skipped", [f"taken inside {outer.label}"]))
         elif step.kind in ("llm", "other"):
             rows.append(_request(step))
@@ -57,9 +57,13 @@ def _request(step: Span) -> Prospect:
     return Prospect(step.label, "rebuilt", notes)
 
 
+def _runs(step: Span, tools: Tools, defined: set[str] | None) -> bool:
+    return tools.may_run(step.title) or (tools.others_live and step.title not in (defined or ()))
+
+
 def _tool(step: Span, tools: Tools, defined: set[str] | None) -> Prospect:
     lack, is_defined = why_unservable(step), step.title in (defined or ())
-    if tools.may_run(step.title) or (tools.others_live and not is_defined):
+    if _runs(step, tools, defined):
         return Prospect(step.label, "live", [lack] if lack else [])
     if lack:
         return Prospect(step.label, "missing", [lack])

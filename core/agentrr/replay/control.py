@@ -19,13 +19,15 @@ from agentrr.replay.source import Miss
 from agentrr.replay.switchboard import LITERAL, Switchboard
 
 _PACKAGE = "_agentrr_hook"
-_STARTER = f"""\
+# An old Python goes without the hook, which the guard sees, unless a tool could run before that.
+_STARTER = """\
 import os, sys
-if sys.version_info < (3, 9):
+if sys.version_info >= (3, 9):
+    from {package}.install import start
+    start(os.path.dirname(__file__))
+elif {is_vital}:
     sys.stderr.write("agentrr: the tool hook needs Python 3.9 or later\\n")
     os._exit(2)
-from {_PACKAGE}.install import start
-start(os.path.dirname(__file__))
 """
 
 
@@ -78,7 +80,9 @@ class Control:
         paths = {"PATH": str(self._folder)}
         if self._board.guard.tools.targets or (self._seed, self._clock_ns) != (None, None):
             shutil.copytree(Path(hook.__file__).parent, self._folder / _PACKAGE)
-            (self._folder / "sitecustomize.py").write_text(_STARTER)
+            is_vital = bool(self._script and self._script.early)
+            starter = _STARTER.format(package=_PACKAGE, is_vital=is_vital)
+            (self._folder / "sitecustomize.py").write_text(starter)
             paths["PYTHONPATH"] = str(self._folder)
         return paths
 
@@ -109,6 +113,9 @@ class Control:
             return self._script.tools if self._script else {}
         if action == "found":
             guard.targets_loaded.update(message["targets"])
+            guard.stood_in.update(message["tools"])
+        elif action == "announce":
+            guard.over_mcp.update(message["tools"])
             guard.stood_in.update(message["tools"])
         elif action == "done":
             raised = msgspec.convert(message.get("raised"), Raised | None)

@@ -65,7 +65,7 @@ class _Joined:
         return self._link.ask("tools")
 
     def announce(self, tools: Iterable[str]) -> None:
-        self._link.ask("found", targets=[], tools=list(tools))
+        self._link.ask("announce", tools=list(tools))
 
     def call(self, tool: str, arguments: dict[str, Json]) -> dict[str, Json]:
         return self._link.ask("look_up", tool=tool, arguments=dumps(arguments))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from agentrr.jsontext import parsed
 from agentrr.model import Part, Span
 from agentrr.replay.script import Script
 from agentrr.replay.source import Miss
@@ -40,11 +41,12 @@ class Guard:
         self.stood_in: set[str] = set()  # as the agent's own process has confirmed
         # The agent's own code may call these after any reply.
         self._unprompted = [step.title for step in script.unprompted] if script else []
+        self.over_mcp: set[str] = set()
         self._waiting: dict[str, str] = {}  # calls handed out, by id
         self._called: Counter[str] = Counter()
         # The framework may have refused such a call, before any function ran.
         self._failed = {s.call_id for s in script.tool_calls if s.error} if script else set()
-        self._bypassed: Miss | None = None
+        self._halt: Miss | None = None
 
     def check_reply(self, asked_for: Iterable[str], step: Span | None) -> Miss | None:
         names = dict.fromkeys((*asked_for, *self._unprompted))
@@ -65,8 +67,8 @@ class Guard:
             return f"Name its Python module with --tools MODULE, use `agentrr mcp`, {allow}"
         if not self.hook_loaded:
             return (
-                "The hook for --tools did not load: the agent is not Python, or it ignores "
-                f"PYTHONPATH (python -I, -E or -S, a container). Mend that, {allow}"
+                "The hook for --tools did not load: the agent is not Python 3.9 or later, or it "
+                f"ignores PYTHONPATH (python -I, -E or -S, a container). Mend that, {allow}"
             )
         if absent := [target for target in targets if target not in self.targets_loaded]:
             return f"The agent has not loaded {', '.join(absent)}. Correct --tools, {allow}"
@@ -85,6 +87,7 @@ class Guard:
 
     def check_request(self, asked: Span) -> Miss | None:
         """A result that no stand-in gave means the agent runs some other code for that tool."""
+        self._halt = self._halt or self._rival_of_mcp(asked)
         link = asked.history if self._waiting else None
         results: list[Part] = []
         while link is not None and link.message.role != "assistant":
@@ -101,5 +104,16 @@ class Guard:
                     "real tool may have run. Nothing more is served. Name the function that "
                     f"it calls with --tool {tool}=MODULE:FUNCTION"
                 )
-                self._bypassed = self._bypassed or Miss("bypassed", message, tools=(tool,))
-        return self._bypassed
+                self._halt = self._halt or Miss("bypassed", message, tools=(tool,))
+        return self._halt
+
+    def _rival_of_mcp(self, asked: Span) -> Miss | None:
+        """A tool that is offered twice comes from `agentrr mcp` and from somewhere real."""
+        listed = parsed(asked.tools) if self.over_mcp else None
+        names = Counter(str(tool.get("name")) for tool in listed or () if isinstance(tool, dict))
+        twice = tuple(name for name in sorted(self.over_mcp) if names[name] > 1)
+        message = (
+            f"the agent has another {', '.join(twice)} besides that of `agentrr mcp`, and might "
+            "call it. Give `agentrr mcp` --only for the tools that it replaces"
+        )
+        return Miss("no_stand_in", message, tools=twice) if twice else None

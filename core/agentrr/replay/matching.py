@@ -71,8 +71,10 @@ class Matcher:
             return Pairing([Piece(("error",), recorded.error, now)])
         if recorded.output is None and recorded.error is None:
             return Pairing(unchecked={f"the result of {recorded.label}"})
-        error = Piece(("error",), recorded.error, given.error)
-        return Pairing([Piece(("output",), recorded.output, given.output), error])
+        pieces = [Piece(("output",), recorded.output, given.output)]
+        if None in (recorded.output, given.output):
+            pieces.append(Piece(("error",), recorded.error, given.error))
+        return Pairing(pieces)
 
     def changes(self, recorded: Span, pairing: Pairing) -> Iterator[Change]:
         for piece in pairing.pieces:

@@ -1,14 +1,17 @@
 """What a run can answer, and which tools its agent is going to call."""
 
+import re
 from collections.abc import Collection
 from functools import cached_property
 
 from agentrr import gaps
 from agentrr.assembly.calls import link_calls
 from agentrr.assembly.tree import Tree
-from agentrr.jsontext import Json
+from agentrr.jsontext import Json, is_json
 from agentrr.model import Run, Span
 from agentrr.replay.pieces import definitions
+
+_CUT_MARK = re.compile(r"(\.\.\.|\u2026|truncated.{0,40})\W*\Z", re.IGNORECASE)
 
 
 class Script:
@@ -99,7 +102,25 @@ def why_unservable(step: Span) -> str | None:
     if step.error is not None and not parts:
         return None
     lacks_arguments = gaps.DROPPED in step.gaps and any(p.content is None for p in parts)
-    if gaps.CUT_OUTPUT in step.gaps or lacks_arguments or any(p.type == "missing" for p in parts):
+    is_short = gaps.CUT_OUTPUT in step.gaps and not _is_under_the_limit(step)
+    if is_short or lacks_arguments or any(p.type == "missing" for p in parts):
         return gaps.describe(gaps.CUT_OUTPUT)
     answer = step.reply if step.kind == "llm" else step.output
     return gaps.describe(gaps.NO_OUTPUT) if answer is None else None
+
+
+def _is_under_the_limit(step: Span) -> bool:
+    """An exporter may keep a reply twice, and its length limit cut only the bulkier copy.
+
+    The limit is no lower than the longest text that got through, so a shorter one is whole.
+    """
+    if not (step.reply and step.history and step.finish_reason and gaps.CUT_INPUT in step.gaps):
+        return False
+    sent = (part for message in step.history.messages() for part in message.parts)
+    longest = max((len(part.content or "") for part in sent if part.type != "missing"), default=0)
+    return all(
+        is_json(part.content or "")
+        if part.type == "tool_call"
+        else len(part.content or "") < longest and not _CUT_MARK.search(part.content or "")
+        for part in step.reply
+    )

@@ -1,11 +1,13 @@
 """The HTTP shell round the switchboard."""
 
 import contextlib
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import MAX_RECORD
@@ -16,6 +18,9 @@ from agentrr.replay.source import Streaming
 from agentrr.replay.switchboard import Switchboard
 
 HOST = "127.0.0.1"
+_LOG = logging.getLogger(__name__)
+# A gRPC exporter that was pointed here speaks HTTP/2, which is no fault worth a traceback.
+_LOG.addFilter(lambda entry: not isinstance((entry.exc_info or (0, 0))[1], HttpProcessingError))
 _LAST_ANSWERS = 0.2  # seconds that answers under way get, once the agent has ended
 
 
@@ -45,7 +50,11 @@ async def serving(board: Switchboard, control: Control, port: int) -> AsyncItera
     application = web.Application(client_max_size=MAX_RECORD)
     application.router.add_route("*", "/{path:.*}", handle)
     runner = web.AppRunner(
-        application, access_log=None, shutdown_timeout=_LAST_ANSWERS, handler_cancellation=True
+        application,
+        access_log=None,
+        logger=_LOG,
+        shutdown_timeout=_LAST_ANSWERS,
+        handler_cancellation=True,
     )
     try:
         listener = socket.create_server((HOST, port), backlog=1024)

@@ -119,7 +119,7 @@ class Switchboard:
         """The step whose result to give, or a ticket for `done` if the real tool is to run."""
         schema = self.offered.get(tool, {}).get("parameters")
         declared = schema.get("properties") if isinstance(schema, dict) else None
-        if isinstance(declared, dict) and declared.keys() <= arguments.keys():
+        if isinstance(declared, dict) and (not declared or declared.keys() & arguments.keys()):
             # The rest was injected by the framework, and may hold credentials.
             arguments = {name: value for name, value in arguments.items() if name in declared}
         event = self._begin(Span(name=tool, kind="tool", tool=tool, input=dumps(arguments)))

@@ -25,6 +25,7 @@ class OpenAiResponses(ModelApi):
 
     def body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
         items = (_item(step, part, index) for index, part in enumerate(step.reply or ()))
+        custom = [t.get("name") for t in objects(request.get("tools")) if t.get("type") == "custom"]
         reason = _INCOMPLETE.get(step.finish_reason or "")
         used, made = step.input_tokens or 0, step.output_tokens or 0
         return {
@@ -35,7 +36,7 @@ class OpenAiResponses(ModelApi):
             "error": None,
             "incomplete_details": {"reason": reason} if reason else None,
             "model": model_name(step, request),
-            "output": [item for item in items if item],
+            "output": [_as_declared(item, custom) for item in items if item],
             "parallel_tool_calls": request.get("parallel_tool_calls", True),
             "tool_choice": request.get("tool_choice", "auto"),
             "tools": request.get("tools", []),
@@ -114,6 +115,14 @@ def _item(step: Span, part: Part, index: int) -> dict[str, Json] | None:
     else:
         return fields(parsed(part.content)) if part.type == "other" else None
     return item | {"status": "completed"}
+
+
+def _as_declared(item: dict[str, Json], custom: list[Json]) -> dict[str, Json]:
+    """A custom tool takes free text, and traces do not tell its calls from a function's."""
+    if item.get("type") != "function_call" or item.get("name") not in custom:
+        return item
+    kept = {key: value for key, value in item.items() if key != "arguments"}
+    return kept | {"type": "custom_tool_call", "input": item.get("arguments")}
 
 
 def _events(item: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:

@@ -28,6 +28,7 @@ _SIGNALS = ("traces", "logs", "metrics")
 _SWITCHED_OFF = {
     **{f"OTEL_{signal.upper()}_EXPORTER": "none" for signal in _SIGNALS},
     **dict.fromkeys(("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"), "false"),
+    "OTEL_EXPORTER_OTLP_TIMEOUT": "1",  # a gRPC exporter gets no answer, and must give up soon
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "DD_LLMOBS_ENABLED": "false",

@@ -40,7 +40,10 @@ class Hook:
         self._link = link
         self._targets = rewrite.targets_in(link.settings)
         self._rewritten: list[CodeType] = []
-        self._tool_files = {target for target in self._targets if rewrite.is_file_target(target)}
+        # Each file that has tools, with the module name under which it was asked for.
+        self._tool_files = {
+            target: "" for target in self._targets if rewrite.is_file_target(target)
+        }
         self._seen: set[str] = set()
         self._on_first_request: list[Callable[[], None]] = [self._look_ahead]
 
@@ -66,7 +69,9 @@ class Hook:
 
     def _code(self, module: str, path: str) -> CodeType | None:
         """None for a module that is to load as usual."""
-        names = [module, "__main__"] if sys.argv[:1] == ["-m"] else [module]
+        names = [module, "__main__"] if _is_run_as_main(module) else [module]
+        if self._tool_files:
+            names.append(self._tool_files.get(os.path.realpath(path), module))
         covered = (n for n in names for t in self._targets if rewrite.covers(t, n, path))
         if (name := next(covered, None)) is None:
             return None
@@ -83,7 +88,7 @@ class Hook:
         targets = [target for target in self._targets if rewrite.covers(target, module, path)]
         self._seen.update(targets)
         if tools:
-            self._tool_files.add(os.path.realpath(path))
+            self._tool_files[os.path.realpath(path)] = module
         self._link.ask("found", targets=targets, tools=sorted({tool for tool, _ in tools}))
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -134,6 +139,12 @@ class Hook:
             tools = rewrite.tools_in(tree, target, path, self._link.settings)
             # If loaded code has a function of that name, the agent may well mean that one.
             self._found(target, path, [t for t in tools if f"def {t[1].name}(" not in sources])
+
+
+def _is_run_as_main(module: str) -> bool:
+    """While `python -m` looks for its module, that is all that `sys.argv` begins with."""
+    started = getattr(sys, "orig_argv", ())
+    return sys.argv[:1] == ["-m"] and module.removesuffix(".__main__") in started
 
 
 def _own_sources() -> Iterator[str]:

@@ -11,27 +11,28 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any
 
-_DEEPEST = 100
+_DEEPEST = 400
 # What frameworks hand to a tool beside its arguments. It holds clients and keys.
 _CONTEXTS = ("Context", "ContextWrapper", "Runtime", "CallbackManagerForToolRun")
 _NOT_LITERAL = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
 
 
-def plain(value: Any, depth: int = 0) -> Any:
+def plain(value: Any, above: tuple[int, ...] = ()) -> Any:
     if isinstance(value, Enum):
         value = value.value
     if value is None or isinstance(value, (str, int, float)):
         return value
-    if depth > _DEEPEST or isinstance(value, type):
+    if len(above) > _DEEPEST or id(value) in above or isinstance(value, type):
         return type(value).__name__
+    above += (id(value),)
     if isinstance(value, Mapping):
-        return {str(plain(key)): plain(item, depth + 1) for key, item in value.items()}
+        return {str(plain(key)): plain(item, above) for key, item in value.items()}
     if isinstance(value, (list, tuple, set, frozenset)):
-        return [plain(item, depth + 1) for item in value]
+        return [plain(item, above) for item in value]
     with suppress(Exception):
         return value.model_dump(mode="json", by_alias=True)
     if hasattr(type(value), "__dataclass_fields__"):
-        return {name: plain(getattr(value, name), depth + 1) for name in value.__dataclass_fields__}
+        return {name: plain(getattr(value, name), above) for name in value.__dataclass_fields__}
     return value.isoformat() if hasattr(type(value), "isoformat") else str(value)
 
 
