@@ -41,6 +41,9 @@ _NOT_PARAMS = {
     *("functions", "_type", "stream", "stream_options", "streaming", "timeout", "max_retries"),
     *("api_key", "headers", "extra_headers", "extra_query", "base_url", "api_base"),
     *("maxRetries", "http_options", "httpOptions", "labels", "finishReason"),
+    "prompt_cache_key",  # the OpenAI Agents SDK makes up a new one for each run
+    *("context_window", "num_output", "is_chat_model", "is_function_calling_model"),
+    *("system_role", "model_impl", "include_usage"),  # these describe a framework's client
     # A Responses API reply echoes the parameters, and some exporters record all of it as them.
     *("id", "object", "created_at", "completed_at", "status", "usage", "billing", "tool_usage"),
 }

@@ -49,10 +49,10 @@ def blocks_in(content: Json) -> Json:
     if not isinstance(content, str) or not content.startswith("[{"):
         return content
     blocks = parsed(content)
-    return blocks if isinstance(blocks, list) and all(map(_is_block, blocks)) else content
+    return blocks if isinstance(blocks, list) and all(map(is_block, blocks)) else content
 
 
-def _is_block(block: Json) -> bool:
+def is_block(block: Json) -> bool:
     return isinstance(block, dict) and (
         str(block.get("type")) in _TYPED or (len(block) == 1 and block.keys() <= _BEDROCK)
     )
@@ -104,10 +104,11 @@ def _untyped_part(block: dict[str, Json]) -> Part:
 
 
 def tool_call(block: dict[str, Json]) -> Part:
-    inner = block.get("function")
+    inner = block.get("function") or block.get("custom")
     call = inner if isinstance(inner, dict) else block
     name = word(first(call, "name", "toolName", "tool.name"))
-    arguments = first(call, "arguments", "input", "args", "tool.args")
+    # LangChain leaves a streamed call's `input` empty, beside the text that it collected.
+    arguments = call.get("partial_json") or first(call, "arguments", "input", "args", "tool.args")
     return Part(
         "tool_call",
         None if arguments is None else text_of(arguments),

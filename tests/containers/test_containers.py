@@ -158,3 +158,13 @@ def test_a_bad_jaeger_span_costs_only_itself(agentrr):
     result = agentrr("ingest", write_lines("j.json", [document]), "--json")
     assert (result.json["spans"], result.json["rejected"]) == (3, 1)
     assert "'long' is not a duration" in result.out
+
+
+def test_clickhouse_logs_join_their_span_from_another_file(agentrr):
+    ids = {"Timestamp": "2026-03-03 02:17:00.000000001", "TraceId": "a" * 32, "SpanId": "b" * 16}
+    span = ids | {"SpanName": "chat", "SpanAttributes": {"gen_ai.operation.name": "chat"}}
+    log = ids | {"LogAttributes": {"event.name": "gen_ai.user.message"}}
+    log["Body"] = json.dumps({"content": ASK})
+    files = write_lines("traces.jsonl", [span]), write_lines("logs.jsonl", [log])
+    [step] = ingested(agentrr, *files)[1].steps
+    assert (step.history.message.text, step.start_ns % 10**9) == (ASK, 1)

@@ -29,12 +29,12 @@ def test_a_frameworks_own_output(agentrr, path):
 
 def test_a_responses_echo_is_not_taken_for_parameters(agentrr):
     _, run = ingested(agentrr, FIXTURES / "frameworks" / "openai-agents-openinference.jsonl")
-    assert set(run.steps[0].params) == {
-        "temperature",
-        "top_p",
-        "tool_choice",
-        "parallel_tool_calls",
-    }
+    assert run.steps[0].params == {"temperature": 0}
+
+
+def test_defaults_that_langfuse_fills_in_are_not_parameters(agentrr):
+    step = ingested(agentrr, FIXTURES / "frameworks" / "langfuse-sdk.jsonl")[1].steps[0]
+    assert (step.params, step.attributes["default_params"]["top_p"]) == ({"temperature": 0}, 1)
 
 
 def test_geminis_rest_bodies(agentrr):

@@ -1,5 +1,6 @@
 """The platforms' exports, in each form that they come in."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -52,11 +53,13 @@ def test_langfuse_trace_fields_and_scores_are_run_attributes(agentrr):
     assert (run.attributes["user.id"], run.attributes["scores"]) == ("u-17", {"helpful": 1})
 
 
-def test_langfuse_traces_and_observations_in_two_files_are_one_run(agentrr):
+def test_langfuse_traces_observations_and_scores_in_three_files_are_one_run(agentrr):
     trace, observations = download().values()
     write_lines("traces.jsonl", [trace | {"observations": [row["id"] for row in observations]}])
     write_lines("observations.json", [{"data": observations, "meta": {"page": 1}}])
-    report, run = ingested(agentrr, "traces.jsonl", "observations.json")
+    write_lines("scores.jsonl", [trace["scores"][0] | {"id": "s2", "name": "safe", "value": 0}])
+    report, run = ingested(agentrr, "traces.jsonl", "observations.json", "scores.jsonl")
+    assert run.attributes["scores"] == {"helpful": 1, "safe": 0}
     assert (report["runs"], run.session_id) == (1, "ticket-9")
     assert_is_the_refund(run)
 
@@ -200,3 +203,47 @@ def test_a_cassette_gives_the_exports_spans_their_exact_bodies(agentrr):
     wire = json.loads(run.steps[0].wire)
     assert json.loads(wire["request"])["instructions"] == "You handle refunds."
     assert run.steps[0].agent == "refunds"
+
+
+@pytest.mark.parametrize(
+    "name", ["phoenix/dataframe.csv", "langfuse/batch.csv", "mlflow/search-traces.csv"]
+)
+def test_csv_as_a_spreadsheet_saves_it(agentrr, name):
+    with (FORMATS / name).open(newline="") as file:
+        header, *rows = csv.reader(file)
+    with open("saved.csv", "w", newline="", encoding="utf-16") as file:
+        table = [["Export of 3 March"], [], [cell.upper() for cell in header], *rows, ["Total"]]
+        csv.writer(file, delimiter=";").writerows(table)
+    report, run = ingested(agentrr, "saved.csv")
+    assert (report["runs"], report["rejected"]) == (1, 1)
+    assert_is_the_refund(run)
+
+
+def test_a_generation_may_be_an_embedding_or_answer_in_bare_blocks(agentrr):
+    call = {"type": "tool_use", "id": "c", "name": "pay", "input": {}, "partial_json": '{"n":1}'}
+    rows = [
+        generation(id="a", model="text-embedding-3-small", input="refunds"),
+        generation(id="b", input=ASK, output=[{"type": "text", "text": "Paying."}, call]),
+    ]
+    [step] = ingested(agentrr, write_lines("o.jsonl", rows))[1].steps
+    assert [part.content for part in step.reply] == ["Paying.", '{"n":1}']
+
+
+def test_a_response_that_a_processor_kept_gives_the_whole_request(agentrr):
+    reply = {
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "output_text", "text": "No."}],
+    }
+    response = {
+        "id": "resp_1",
+        "object": "response",
+        "instructions": "Be brief.",
+        "output": [reply],
+    }
+    response |= {"temperature": 0.2, "top_p": 1.0, "prompt_cache_key": "agents-sdk:run:1"}
+    data = {"type": "response", "input": [{"role": "user", "content": ASK}], "response": response}
+    span = {"object": "trace.span", "id": "a", "trace_id": "trace_1", "span_data": data}
+    _, run = ingested(agentrr, write_lines("spans.jsonl", [span]))
+    assert [message.text for message in run.steps[0].history.messages()] == ["Be brief.", ASK]
+    assert (run.steps[0].params, run.outcome) == ({"temperature": 0.2}, "No.")

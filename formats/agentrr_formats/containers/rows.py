@@ -46,7 +46,7 @@ class RowReader:
     def score(self, head: bytes) -> float:
         if head.startswith(parquet_rows.MAGIC):
             return 0
-        if (columns := tables.columns_in(head)) and self.holds(dict.fromkeys(columns, "")):
+        if self._is_table(head):
             return SURE
         return SURE * any(row is not None for s in samples(head) for row in self._rows_in(s))
 
@@ -62,7 +62,8 @@ class RowReader:
                 if isinstance(line, Reject):
                     yield line
                 else:
-                    yield from self._records(line.cells, line.offset, line.size)
+                    row = {_column(name): cell for name, cell in line.cells.items()}
+                    yield from self._records(row, line.offset, line.size)
         else:
             yield from self.split_json(chunk.data)
 
@@ -84,7 +85,7 @@ class RowReader:
         if head.startswith(parquet_rows.MAGIC):
             return True
         columns = tables.columns_in(head)
-        return bool(columns) and self.holds(dict.fromkeys(columns, ""))
+        return bool(columns) and self.holds(dict.fromkeys(map(_column, columns), ""))
 
     def _rows_in(self, value: Json, depth: int = 0) -> Iterator[Row | None]:
         """None for each thing that stands where a row should."""
@@ -117,6 +118,11 @@ class RowReader:
             else:
                 item.offset = offset
                 yield item
+
+
+def _column(name: str) -> str:
+    """Warehouses write a header in capitals, and spreadsheets' users in words."""
+    return name.lower().replace(" ", "_") if name.isupper() or " " in name else name
 
 
 def _by_row(value: Row) -> list[Row]:

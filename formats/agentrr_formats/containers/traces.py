@@ -47,7 +47,7 @@ class SpanContainer:
                 found.append((record, item))
             else:
                 logs.append((record, item))
-        if len(set(map(_container, records))) > 1:
+        if any(record.form in (RAW_SPAN, RAW_LOG) for record in records):
             found, logs = _most_exact(found), _most_exact(logs)
         spans = _distinct([span for _, span in found])
         orphans = _join_logs(spans, logs) if logs else []

@@ -9,7 +9,7 @@ from agentrr_formats.messages import word
 from agentrr_formats.parts import blocks_in
 
 # CloudWatch names a record of content after the library that made the span.
-_CLOUDWATCH = frozenset(
+CLOUDWATCH_RECORDS = frozenset(
     {
         *("strands.telemetry.tracer", "opentelemetry.instrumentation.langchain"),
         "openinference.instrumentation.langchain",
@@ -36,7 +36,7 @@ def _read_pydantic_ai(reading: Reading) -> None:
 def _read_cloudwatch(reading: Reading) -> None:
     """Turn a record back into the GenAI events that it was made of."""
     span = reading.span
-    for event in [event for event in span.events if event["name"] in _CLOUDWATCH]:
+    for event in [event for event in span.events if event["name"] in CLOUDWATCH_RECORDS]:
         asked, said = (_events(member(event.get("body"), side)) for side in ("input", "output"))
         if not asked and not said:
             continue
@@ -49,7 +49,6 @@ def _read_cloudwatch(reading: Reading) -> None:
             asked = _interleaved(asked, said)
         span.events += [{"name": f"gen_ai.{m['role']}.message", "body": m} for m in asked]
         span.events += [{"name": "gen_ai.choice", "body": choice}] if choice else []
-        reading.marks.update(event["name"] for event in span.events)
 
 
 def _events(side: dict[str, Json]) -> list[dict[str, Json]]:
@@ -92,4 +91,4 @@ PYDANTIC_AI = Convention(
     ),
     _read_pydantic_ai,
 )
-CLOUDWATCH = Convention("cloudwatch", _CLOUDWATCH, _read_cloudwatch)
+CLOUDWATCH = Convention("cloudwatch", CLOUDWATCH_RECORDS, _read_cloudwatch)

@@ -4,6 +4,7 @@ from agentrr import gaps
 from agentrr.jsontext import Json, parsed
 from agentrr.model import Message
 from agentrr_formats.bodies import finish_reason, log_probabilities
+from agentrr_formats.conventions.frameworks import CLOUDWATCH_RECORDS
 from agentrr_formats.conventions.observed import with_blocks
 from agentrr_formats.conventions.reading import Convention, Reading, objects
 from agentrr_formats.messages import last_said, read_message
@@ -19,7 +20,9 @@ _CONTENT = ("content", "tool_calls", "parts")
 
 def _read(reading: Reading) -> None:
     span = reading.span
-    if "events" in reading.attributes and not _unpack_events(reading):
+    if "events" in reading.attributes:
+        _unpack_events(reading)
+    if not any(event["name"] in _NAMES for event in span.events):
         return
     asked: list[Message] = []
     answers: list[list[Message]] = []
@@ -69,13 +72,12 @@ def _content(reading: Reading, message: Json) -> Json:
     return result_text(blocks) if reading.span.kind == "tool" else blocks
 
 
-def _unpack_events(reading: Reading) -> bool:
-    """Logfire keeps the events in one attribute. Returns whether the span has any of them."""
+def _unpack_events(reading: Reading) -> None:
+    """Logfire keeps the events in one attribute."""
     listed = objects(parsed(reading.attributes["events"]))
     if listed and all(str(item.get("event.name")) in _NAMES for item in listed):
         del reading.attributes["events"]
         reading.span.events += [{"name": item["event.name"], "body": item} for item in listed]
-    return any(event["name"] in _NAMES for event in reading.span.events)
 
 
 def _fields(event: dict[str, Json]) -> dict[str, Json]:
@@ -87,4 +89,4 @@ def _fields(event: dict[str, Json]) -> dict[str, Json]:
     return body if isinstance(body, dict) else {"content": body}
 
 
-CONVENTION = Convention("genai-events", _NAMES | {"events"}, _read)
+CONVENTION = Convention("genai-events", _NAMES | CLOUDWATCH_RECORDS | {"events"}, _read)

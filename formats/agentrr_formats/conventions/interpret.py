@@ -1,6 +1,7 @@
 """Give a raw span its meaning, by every convention that it uses."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import msgspec
 
@@ -16,10 +17,11 @@ from agentrr_formats.conventions import (
     platforms,
     vercel,
 )
+from agentrr_formats.conventions.defaults import set_defaults_aside
 from agentrr_formats.conventions.ends import unwrap_ends
 from agentrr_formats.conventions.frameworks import CLOUDWATCH, PYDANTIC_AI
 from agentrr_formats.conventions.observed import read_observed
-from agentrr_formats.conventions.reading import Reading, Trace
+from agentrr_formats.conventions.reading import Convention, Reading, Trace
 from agentrr_formats.conventions.tools import unwrap_tool
 from agentrr_formats.messages import word
 from agentrr_formats.raw import RawSpan
@@ -36,6 +38,7 @@ CONVENTIONS = [
     *platforms.CONVENTIONS,
     PYDANTIC_AI,
 ]
+_MARKS = frozenset(mark for convention in CONVENTIONS for mark in convention.marks)
 _FAILED_TOOL = ("gen_ai.tool.status", "tool.status")
 
 
@@ -57,18 +60,18 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
         scope=raw.scope,
     )
     reading = Reading(span, trace)
+    marks = _MARKS.intersection(raw.attributes)
     if raw.events:
         span.events = [_stored(event) for event in raw.events]
-        reading.marks.update(event.name for event in raw.events)
+        marks |= _MARKS.intersection(event.name for event in raw.events)
     if raw.dropped:
         span.add_gap(gaps.DROPPED)
     if gaps.REDACTION_MARK in raw.attributes.values():
         span.add_gap(gaps.REDACTED)
     if trace.session_id is None:
         reading.session("session.id", "gen_ai.conversation.id")
-    for convention in CONVENTIONS:
-        if not reading.marks.isdisjoint(convention.marks):
-            convention.read(reading)
+    for convention in _conventions_with(marks):
+        convention.read(reading)
     if raw.observed is not None:
         read_observed(reading, raw.observed)
     if span.kind == "llm":
@@ -82,6 +85,11 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
     return span
 
 
+@lru_cache(maxsize=256)
+def _conventions_with(marks: frozenset[str]) -> list[Convention]:
+    return [convention for convention in CONVENTIONS if marks & convention.marks]
+
+
 def _stored(event: msgspec.Struct) -> dict[str, Json]:
     return {k: v for k, v in msgspec.structs.asdict(event).items() if v is not None and v != {}}
 
@@ -92,6 +100,8 @@ def _settle_model_call(span: Span) -> None:
         apart = span.cached_tokens + next((n for n in written if type(n) is int and n < 2**53), 0)
         if apart > span.input_tokens:  # so they cannot have been counted within
             span.input_tokens += apart
+    if span.response_id is not None and span.response_id.startswith("resp_"):
+        set_defaults_aside(span)  # instrumentations copy them from the Responses API's reply
     if span.region is None:
         span.region = word(span.attributes.get("cloud.region"))
     span.output = None

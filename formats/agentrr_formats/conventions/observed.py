@@ -4,6 +4,7 @@ from agentrr import gaps
 from agentrr.jsontext import Json, parsed, text_of
 from agentrr.model import Message, Part
 from agentrr_formats.bodies import (
+    add_params,
     finish_reason,
     is_request,
     read_request,
@@ -14,15 +15,21 @@ from agentrr_formats.bodies import (
 )
 from agentrr_formats.conventions.reading import Reading
 from agentrr_formats.messages import is_message, read_messages, read_reply, word
-from agentrr_formats.parts import blocks_in
+from agentrr_formats.parts import blocks_in, is_block
 from agentrr_formats.raw import Observed
+
+_ECHOED = (
+    *("temperature", "top_p", "max_output_tokens", "reasoning", "text"),
+    *("tool_choice", "parallel_tool_calls"),
+)
 
 
 def read_observed(reading: Reading, observed: Observed) -> None:
     span = reading.span
-    reading.classify(observed.kind)
-    if span.kind == "other" and observed.kind not in (None, "llm"):
-        span.kind = observed.kind or span.kind  # the program said so, which beats a library's guess
+    model = f"{span.name} {observed.model} {observed.response_model}"
+    reading.classify("other" if observed.kind == "llm" and "embed" in model else observed.kind)
+    if span.kind == "other" and observed.kind is not None and observed.kind != "llm":
+        span.kind = observed.kind  # the program said so, which beats a library's guess
     if span.kind == "llm":
         _read_model_call(reading, observed)
         return
@@ -71,10 +78,11 @@ def _request(reading: Reading, recorded: Json, answer: Json) -> list[Message]:
 
 
 def with_echo(reading: Reading, messages: list[Message], answer: Json) -> list[Message]:
-    """A Responses API reply repeats the instructions and tools, which the input leaves out."""
+    """A Responses API reply repeats what its input leaves out: instructions, tools, parameters."""
     if not isinstance(answer, dict) or answer.get("object") != "response":
         return messages
     reading.span.tools = reading.span.tools or tool_definitions(answer.get("tools") or None)
+    add_params(reading.span, {key: answer.get(key) for key in _ECHOED})
     instructions = system_messages(answer.get("instructions"))
     return messages if messages[:1] == instructions else instructions + messages
 
@@ -96,6 +104,8 @@ def _reply(reading: Reading, recorded: Json, answer: Json) -> tuple[Part, ...] |
     items = answer if isinstance(answer, list) else [answer]
     if all(is_message(item) or _is_calls(item) for item in items):
         return read_reply(answer) if items else None
+    if isinstance(answer, list) and all(map(is_block, answer)):
+        return read_reply({"role": "assistant", "content": answer})
     # Anything else is what the model wrote, which may well be JSON.
     return read_reply(text_of(recorded))
 

@@ -3,6 +3,7 @@
 from agentrr.jsontext import Json, loads, parsed
 from agentrr.model import Kind
 from agentrr_formats.bodies import count
+from agentrr_formats.conventions.defaults import set_defaults_aside
 from agentrr_formats.conventions.observed import read_observed
 from agentrr_formats.conventions.reading import Convention, Reading, member, objects
 from agentrr_formats.messages import first, unwrapped
@@ -15,6 +16,8 @@ _KINDS: dict[str, Kind] = {
     "agent": "agent",
     "guardrail": "guardrail",
 }
+# Langfuse's OpenAI client records all of these, whether or not they were given.
+_FILLED_IN = {"temperature", "top_p", "frequency_penalty", "presence_penalty"}
 LANGFUSE = "langfuse.observation."
 
 
@@ -49,6 +52,8 @@ def _read_langfuse(reading: Reading) -> None:
     elif observed.kind is None and _is_langchain_tool(reading, observed.output):
         observed.kind = "tool"
     read_observed(reading, observed)
+    if (reading.span.params or {}).keys() >= _FILLED_IN:
+        set_defaults_aside(reading.span)
 
 
 def _langfuse_usage(usage: Json) -> Json:

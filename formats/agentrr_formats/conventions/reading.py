@@ -50,7 +50,6 @@ class Reading:
         self.trace = trace
         self.attributes = span.attributes
         self.kind_known = False
-        self.marks = set(span.attributes)  # and the names of its events
 
     def classify(self, kind: Kind | None) -> None:
         if kind is not None and not self.kind_known:

@@ -10,17 +10,17 @@ from agentrr_formats.parts import blocks_in, result_text
 
 _CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
 _CREWAI_CALL = re.compile(r"tool_name=\S+ arguments=(\{.*\})", re.DOTALL)
-_WRAPPED_INPUT = re.compile(r"""\{'|\{"input":|\[\{"role"|.*"(kwargs|args|calling)":""", re.DOTALL)
-_WRAPPED_OUTPUT = re.compile(r'tool_call_id|"raw_output"|"isError"|"message":')
 
 
 def unwrap_tool(span: Span) -> None:
-    if span.input is not None and _WRAPPED_INPUT.match(span.input):
-        _unwrap_arguments(span, structure(span.input))
-    if span.output is not None and _WRAPPED_OUTPUT.search(span.output):
-        result = parsed(span.output)
-        if isinstance(result, dict):
-            _unwrap_result(span, result)
+    """Most payloads are bare, so each is parsed only if it has a wrapper's key in it."""
+    text = span.input or ""
+    if text.startswith(("{'", '{"input":', '[{"role"')) or 'args":' in text or '"calling":' in text:
+        _unwrap_arguments(span, structure(text))
+    text = span.output or ""
+    is_marked = "tool_call_id" in text or '"raw_output"' in text or '"isError"' in text
+    if (is_marked or '"message":' in text) and isinstance(result := parsed(text), dict):
+        _unwrap_result(span, result)
 
 
 def python_arguments(call: Json) -> Json:

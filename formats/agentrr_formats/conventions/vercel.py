@@ -69,7 +69,9 @@ def _read_model_call(reading: Reading) -> None:
     reading.fill(_MODEL_CALL)
     keys = [key for key in attributes if key.startswith(_SETTINGS)]
     params = {key.removeprefix(_SETTINGS): attributes.pop(key) for key in keys}
-    add_params(span, params | {"tool_choice": parsed(reading.take("ai.prompt.toolChoice"))})
+    # It stays an attribute where it is the default, which each provider spells its own way.
+    choice = parsed(attributes.get("ai.prompt.toolChoice"))
+    add_params(span, params if choice == {"type": "auto"} else params | {"tool_choice": choice})
     span.tools = span.tools or tool_definitions(reading.take("ai.prompt.tools"))
     if (asked := reading.take("ai.prompt.messages")) is not None:
         reading.request(reading.messages(asked, "user", gaps.CUT_INPUT))

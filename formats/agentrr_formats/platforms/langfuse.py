@@ -48,7 +48,11 @@ class Langfuse(RowReader):
             yield _record(*ingested)
             return
         trace = member(row, "trace") or row
-        form = _form(trace) or (_OBSERVATION if "traceid" in field_names(trace) else _TRACE)
+        # A table's row lacks its empty cells, and so perhaps those that its format is known by.
+        names = field_names(trace)
+        form = _form(trace) or (
+            _TRACE if "timestamp" in names and "traceid" not in names else _OBSERVATION
+        )
         if form != _TRACE:
             yield _record(form, trace)
             return
