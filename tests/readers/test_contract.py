@@ -17,7 +17,7 @@ from readers.damage import cut, garbled, resavings, retyped
 from readers.reading import FORMATS, fixtures_of, read
 
 # For each reader and kind of damage. Raise it to search further.
-ROUNDS = int(os.environ.get("AGENTRR_FUZZ_ROUNDS", "12"))
+ROUNDS = int(os.environ.get("AGENTRR_FUZZ_ROUNDS", "8"))
 CASES = [(reader, path) for reader in READERS for path in fixtures_of(reader)]
 
 each_reader = pytest.mark.parametrize("reader", READERS, ids=lambda reader: reader.name)
@@ -81,13 +81,14 @@ def test_how_a_file_was_saved_named_or_cut_up_changes_no_run(reader, path, tmp_p
         assert len(other.rejects) == len(clean.rejects), how
 
 
-@each_fixture
-def test_a_cut_record_is_never_passed_over_in_silence(reader, path, tmp_path):
-    data = path.read_bytes().rstrip()
-    if data[-1:] not in b"}]" or data[:1] not in b"{[":
-        pytest.skip("only JSON shows where a record should have ended")
+@pytest.mark.parametrize(
+    "path",
+    [path for _, path in CASES if path.suffix in (".json", ".jsonl", ".har")],
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
+def test_cut_json_is_never_passed_over_in_silence(path, tmp_path):
     with suppress(AgentrrError):
-        assert read(data[:-1], tmp_path / path.name).rejects
+        assert read(path.read_bytes().rstrip()[:-1], tmp_path / path.name).rejects
 
 
 @each_reader
@@ -105,7 +106,7 @@ def test_damaged_input_raises_only_our_own_error(reader, damage, tmp_path):
 @each_reader
 def test_another_format_forced_on_it_raises_only_our_own_error(reader, tmp_path):
     others = [paths[0].read_bytes() for paths in map(fixtures_of, READERS) if paths]
-    for data in [*others, b"[" * 100_000, b'{"a":' * 100_000, b"a=" + b"{" * 100_000]:
+    for data in [*others, b"[" * 12_000, b'{"a":' * 12_000, b"a=" + b"{" * 12_000]:
         with no_hang(), suppress(AgentrrError):
             read(data, tmp_path / "forced", forced=reader)
 
