@@ -41,7 +41,7 @@ def test_an_ingest_may_be_killed_at_any_moment(agentrr, bundle, kills):
     duration = time.monotonic() - began
     for number in range(kills):
         process = start_ingest(log, "--name", f"try-{number}")
-        time.sleep(duration * random.random() * number / kills)
+        time.sleep(duration * random.random() if number else 0)
         process.kill()
         process.wait()
         interrupted += bool(leftovers())

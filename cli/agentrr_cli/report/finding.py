@@ -48,6 +48,7 @@ class Finding:
             comparison.suspects if decisive else [o for o in comparison.origins if o is not first]
         )
         rivals = [o for o in rivals if o is not first or o.weight > Weight.WORDING]
+        rivals.sort(key=lambda origin: origin.weight is Weight.WORDING)
         label = "Other suspect" if decisive else "Other origin"
         above = Fact(label, ["the first difference, above"])
         found += [above if o is first else self._fact(label, o) for o in rivals[:_MOST_RIVALS]]
