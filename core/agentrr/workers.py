@@ -9,6 +9,7 @@ from typing import ParamSpec, TypeAlias, TypeVar
 
 from agentrr.errors import AgentrrError
 
+Workers: TypeAlias = int | None  # a number of processes, or None to choose by the work
 Progress: TypeAlias = Callable[[str, int, int], None]  # stage, done, total
 
 # Below this much input, starting processes takes longer than the work.
@@ -31,7 +32,7 @@ class _Inline(Executor):
 
 
 @contextmanager
-def executor_for(size: int, workers: int | None) -> Iterator[Executor]:
+def executor_for(size: int, workers: Workers) -> Iterator[Executor]:
     """An executor that suits `size` bytes of work, unless the user chose a number of workers."""
     if workers is None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -92,6 +92,7 @@ def _by_time(draft: Draft) -> list[Span]:
             span.end_ns or 0,
             span.name,
             span.input or "",
+            span.error is None,  # a failure comes before its retry
             span.span_id or "",
         ),
     )

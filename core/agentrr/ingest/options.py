@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from agentrr.workers import Workers
+
 BUCKET_SIZE = 32 * 2**20
 _SHAPING = ("format", "name", "mapping", "run_by")
 
@@ -12,7 +14,7 @@ class Options:
     format: str | None = None
     name: str | None = None
     strict: bool = False
-    workers: int | None = None
+    workers: Workers = None
     bucket_size: int = BUCKET_SIZE
     reread_of: str | None = None  # the root of the bundle that the inputs came from
     mapping: str | None = None  # the text of a `--map` file
