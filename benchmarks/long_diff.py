@@ -49,6 +49,5 @@ with tempfile.TemporaryDirectory() as scratch:
         cases[str(length)] = partial(run, [*AGENTRR, "diff", "a", "b", *store], codes=(1,))
     costs = medians(5, **cases)
     for length, cost in costs.items():
-        print(
-            f"{length:>6} steps {cost.seconds:6.2f} s  {cost.seconds / costs['5000'].seconds:.2f} of 5,000"
-        )
+        ratio = cost.seconds / costs["5000"].seconds
+        print(f"{length:>6} steps {cost.seconds:6.2f} s  {ratio:.2f} of 5,000")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand
 
 from agentrr.errors import AgentrrError
 
@@ -13,11 +13,9 @@ if TYPE_CHECKING:
     from agentrr.replay.guard import Tools
 
 STDERR = 2
+_COMMAND = "agentrr.command"
 _LIVE_TOOLS, _ALL = "--live-tools", "*"
 
-CommandArgument = Annotated[
-    list[str] | None, typer.Argument(metavar="-- CMD", help="The agent's own command.")
-]
 ToolsOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -41,17 +39,57 @@ TimeoutOption = Annotated[
 ]
 
 
-class WithOptionalValue(TyperGroup):
-    """A command whose `--live-tools` may come without a value, which typer cannot express."""
+UpstreamOption = Annotated[
+    str | None, typer.Option("--upstream", metavar="URL", help="Let model calls go live, to here.")
+]
+MaxLiveCallsOption = Annotated[
+    int, typer.Option("--max-live-calls", min=0, metavar="N", help="Stop at this many, in all.")
+]
+WithOption = Annotated[
+    list[str] | None,
+    typer.Option("--with", metavar="RUN", help="Borrow answers from this run too; repeatable."),
+]
+FreezeOption = Annotated[
+    bool, typer.Option("--freeze", help="Pin Python's clock and random seed to the run's.")
+]
+MAX_LIVE_CALLS = 1000
 
-    allow_interspersed_args = True
+
+class RunsAnAgent(TyperCommand):
+    """Takes `-- CMD` apart from the other arguments, and `--live-tools` with no value."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
-        for at in range(end):
-            if args[at] == _LIVE_TOOLS and (at + 1 == len(args) or args[at + 1].startswith("-")):
-                args[at] = f"{_LIVE_TOOLS}={_ALL}"
-        return super().parse_args(ctx, args)
+        own, ctx.meta[_COMMAND] = args[:end], args[end + 1 :]
+        for at, word in enumerate(own):
+            if word == _LIVE_TOOLS and (at + 1 == end or own[at + 1].startswith("-")):
+                own[at] = f"{_LIVE_TOOLS}={_ALL}"
+        return super().parse_args(ctx, own)
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- CMD]"]
+
+
+def agent_command(context: typer.Context) -> list[str]:
+    """The words after `--`, in a command of the class `RunsAnAgent`."""
+    return list(context.meta[_COMMAND])
+
+
+def repeated(context: typer.Context) -> list[str]:
+    """The options that say how to run the agent, as they were given, for a suggested command."""
+    flags = {"modules": "--tools", "functions": "--tool", "live": _LIVE_TOOLS, "others": "--with"}
+    given = context.params
+    words = [f"{flag}={value}" for name, flag in flags.items() for value in given.get(name) or ()]
+    words += [f"--upstream={given['upstream']}"] if given.get("upstream") else []
+    return words + ["--freeze"] * bool(given.get("freeze"))
+
+
+def checked_url(upstream: str | None) -> str | None:
+    if upstream is not None and not upstream.startswith(("http://", "https://")):
+        raise AgentrrError(
+            f"--upstream {upstream}: give a URL that starts with http:// or https://"
+        )
+    return upstream
 
 
 def tools_from(

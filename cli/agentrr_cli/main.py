@@ -36,7 +36,7 @@ def _add_commands() -> None:
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name.replace("_", "-"))
         else:
-            app.command(name.replace("_", "-"))(module.command)
+            app.command(name.replace("_", "-"), cls=getattr(module, "CLASS", None))(module.command)
 
 
 _add_commands()

@@ -18,7 +18,7 @@ STORE_VARIABLE = "AGENTRR_STORE"
 CONFIG_VARIABLE = "AGENTRR_CONFIG"
 DEFAULT_STORE = Path(".agentrr")
 # Read before `agentrr --store DIR COMMAND` sets it, since the user's next command will lack that.
-_AMBIENT_STORE = Path(os.environ.get(STORE_VARIABLE) or DEFAULT_STORE)
+AMBIENT_STORE = Path(os.environ.get(STORE_VARIABLE) or DEFAULT_STORE)
 
 StoreOption = Annotated[
     Path,
@@ -54,7 +54,7 @@ def finder(store: Path) -> "Finder":
 
 def command_line(store: Path, *words: str) -> str:
     """A command to suggest. Names come from traces, so each is quoted for the shell."""
-    where = [] if store == _AMBIENT_STORE else ["--store", str(store)]
+    where = [] if store == AMBIENT_STORE else ["--store", str(store)]
     return " ".join(map(_quoted, ["agentrr", *words[:1], *where, *words[1:]]))
 
 

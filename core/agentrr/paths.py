@@ -67,6 +67,14 @@ def parse_path(text: str) -> Path:
     return Path(text, label, tuple(keys))
 
 
+def split_assignment(text: str) -> tuple[str, str]:
+    """`PATH=VALUE`. A quoted key in the path may hold an equals sign."""
+    match = re.fullmatch(rf'((?:[^="]|{_QUOTED})+)=(.*)', text, re.DOTALL)
+    if match is None:
+        raise AgentrrError(f"{text!r}: write it as PATH=VALUE")
+    return match[1], match[2]
+
+
 def format_path(keys: Sequence[Key | Wildcard], label: str | None = None) -> str:
     text = label or ""
     if label and not _LABEL.fullmatch(label):

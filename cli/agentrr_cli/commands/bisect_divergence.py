@@ -4,7 +4,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import options, terminal
+from agentrr_cli import agent_options, options, terminal
+from agentrr_cli.agent_options import (
+    MAX_LIVE_CALLS,
+    FreezeOption,
+    LiveToolsOption,
+    MaxLiveCallsOption,
+    TimeoutOption,
+    ToolOption,
+    ToolsOption,
+    UpstreamOption,
+    WithOption,
+)
 from agentrr_cli.compare_options import (
     Chosen,
     DecisionOption,
@@ -24,7 +35,12 @@ if TYPE_CHECKING:
 _GROUP = "A condition over the `runs` view, or run references; may be repeated."
 
 
+CLASS = agent_options.RunsAnAgent
+_TRIALS = 5
+
+
 def command(
+    context: typer.Context,
     runs: Annotated[
         list[str] | None,
         typer.Argument(metavar="[GOOD] [BAD]", help="Two runs, or one to find a counterpart for."),
@@ -39,24 +55,54 @@ def command(
     ignore: IgnoreOption = None,
     noise_from: NoiseFromOption = None,
     fail_on_gaps: FailOnGapsOption = False,
+    modules: ToolsOption = None,
+    functions: ToolOption = None,
+    live: LiveToolsOption = None,
+    freeze: FreezeOption = False,
+    timeout: TimeoutOption = None,
+    others: WithOption = None,
+    upstream: UpstreamOption = None,
+    max_live_calls: MaxLiveCallsOption = MAX_LIVE_CALLS,
+    trials: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Runs of each experiment with a live model.")
+    ] = _TRIALS,
     config: ConfigOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the step where runs parted, and why."""
+    """Find the step where runs parted, and why; with `-- CMD`, prove it by re-running."""
     from agentrr.compare.runs import compare
 
     runs = runs or []
     by_groups = bool(good and bad and not runs)
     if not by_groups and (good or bad or by or len(runs) not in (1, 2)):
         raise AgentrrError("give two runs, or one run, or --good and --bad with an optional --by")
+    words = agent_options.agent_command(context)
+    if words and len(runs) != 2:
+        raise AgentrrError("an experiment needs two runs: GOOD BAD -- CMD")
+    if not words and (agent_options.repeated(context) or timeout):
+        raise AgentrrError("these options are for an experiment: end with `-- CMD`")
     finder = options.finder(store)
     chosen = choose(finder.run, config, level, decision, ignore, noise_from, fail_on_gaps)
     if good and bad:
         _separate(finder, good, bad, by, chosen, as_json)
     elif len(runs) == 2:
         comparison = compare(finder.run(runs[0]), finder.run(runs[1]), chosen.options)
-        _report(comparison, runs, chosen, store, as_json)
+        if not words:
+            _report(comparison, runs, chosen, store, as_json)
+            return
+        from agentrr.replay.engine import Agent
+        from agentrr.replay.job import frozen
+        from agentrr.whatif.fork import Budget
+        from agentrr_cli import whatif
+
+        agent = Agent(words, agent_options.tools_from(modules, functions, live), timeout)
+        agent = frozen(agent, comparison.b) if freeze else agent
+        beside = [comparison.a, *map(finder.run, others or ())]
+        stage = whatif.stage_for(
+            comparison.b, agent, chosen.options, beside, upstream, Budget(max_live_calls)
+        )
+        whatif.experiment(comparison, stage, trials, chosen, as_json)
     else:
         comparison, other = _with_nearest(finder, runs[0], chosen, as_json)
         _report(comparison, [other, runs[0]], chosen, store, as_json, bool(finder.catalog.damaged))

@@ -81,7 +81,10 @@ def command(
     choices = choose(finder, references or [], excepted or [], bundles_first=sources)
     redactor = None
     if redact:
-        redactor = _redactor(choices, config, patterns or [], hidden or [], redact_key)
+        from agentrr_cli.redacting import redactor_for
+
+        chosen = (run for choice in choices for shard in choice.loaded() for run in shard)
+        redactor = redactor_for(chosen, config, patterns or [], hidden or [], redact_key)
     runs = sum(len(choice.runs) for choice in choices)
     result: dict[str, object] = {"path": str(output), "runs": runs}
     bundles = []
@@ -112,35 +115,6 @@ def command(
         if bundles:
             subset = ["--allow-subset"] * any(bundle.kind == "subset" for bundle in bundles)
             terminal.suggest(options.command_line(store, "verify", str(output), *subset))
-
-
-def _redactor(
-    choices: "list[Choice]",
-    config: Path | None,
-    patterns: list[str],
-    hidden: list[str],
-    key_file: Path | None,
-) -> "Redactor":
-    from agentrr.evidence.pseudonyms import default_key_file, load_key
-    from agentrr.evidence.redaction import Redactor, RedactSettings
-    from agentrr.settings import load_settings
-
-    kept = RedactSettings()
-    if (settings := load_settings(config)) and "redact" in settings.tables:
-        kept = settings.section("redact", RedactSettings)
-        terminal.note(f"Using [redact] from {settings.path}")
-        if key_file is None and kept.key_file:
-            key_file = settings.path.parent / Path(kept.key_file).expanduser()
-    key, is_new = load_key(key_file := key_file or default_key_file())
-    if is_new:
-        terminal.note(f"Made the key {key_file}. Keep it, and never pass it on with an export.")
-    redactor = Redactor(key, kept.patterns + patterns, kept.paths + hidden)
-    runs = (run for choice in choices for shard in choice.loaded() for run in shard)
-    for path in redactor.learn(runs):
-        if path in hidden:  # most likely a typing error, and the value would go out as it is
-            raise AgentrrError(f"--redact-path {path}: these runs have nothing there")
-        terminal.warn(f"these runs have nothing at the path {path}")
-    return redactor
 
 
 def _write_log(choices: "list[Choice]", redactor: "Redactor | None", output: Path | None) -> None:

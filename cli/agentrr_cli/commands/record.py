@@ -1,11 +1,9 @@
 import os
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 
-from agentrr.errors import AgentrrError
 from agentrr_cli import agent_options, exits, options, terminal
 from agentrr_cli.agent_options import TimeoutOption, ToolOption, ToolsOption
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
@@ -41,14 +39,10 @@ def command(
     from agentrr_formats.wire.recorder import record
     from agentrr_formats.wire.variables import Endpoints
 
-    if upstream is not None and urlsplit(upstream).scheme not in ("http", "https"):
-        raise AgentrrError(
-            f"--upstream {upstream}: give a URL that starts with http:// or https://"
-        )
     tools = agent_options.tools_from(modules, functions)
     agent = Agent(words, tools, timeout, stdout=agent_options.STDERR if as_json else None)
     pins = {k: v for k, v in (("seed", seed), ("temperature", temperature)) if v is not None}
-    endpoints = Endpoints(os.environ, upstream)
+    endpoints = Endpoints(os.environ, agent_options.checked_url(upstream))
     report, performance = record(agent, endpoints, pins, name, output or Store(store))
     warn_about(report)
     warn_of_holes(performance, pins)

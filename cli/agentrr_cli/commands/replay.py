@@ -7,13 +7,17 @@ import typer
 from agentrr.errors import AgentrrError
 from agentrr_cli import agent_options, exits, options, terminal
 from agentrr_cli.agent_options import (
-    CommandArgument,
+    MAX_LIVE_CALLS,
+    FreezeOption,
     LiveToolsOption,
+    MaxLiveCallsOption,
     TimeoutOption,
     ToolOption,
     ToolsOption,
+    UpstreamOption,
+    WithOption,
 )
-from agentrr_cli.compare_options import IgnoreOption, NoiseFromOption, choose
+from agentrr_cli.compare_options import DecisionOption, IgnoreOption, NoiseFromOption, choose
 from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
 
 if TYPE_CHECKING:
@@ -21,19 +25,17 @@ if TYPE_CHECKING:
     from agentrr.model import Run
     from agentrr.replay.engine import Agent
 
-app = typer.Typer(cls=agent_options.WithOptionalValue, subcommand_metavar="")
+CLASS = agent_options.RunsAnAgent
+_TRIALS = 20
 
 
-@app.callback(invoke_without_command=True)
 def command(
+    context: typer.Context,
     reference: RunArgument,
-    words: CommandArgument = None,
     modules: ToolsOption = None,
     functions: ToolOption = None,
     live: LiveToolsOption = None,
-    freeze: Annotated[
-        bool, typer.Option("--freeze", help="Pin Python's clock and random seed to the run's.")
-    ] = False,
+    freeze: FreezeOption = False,
     ignore: IgnoreOption = None,
     noise_from: NoiseFromOption = None,
     check: Annotated[
@@ -44,11 +46,56 @@ def command(
     ] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="Default: any.")] = 0,
     timeout: TimeoutOption = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="PATH=VALUE", help="Fork: change a result, model or parameter."
+        ),
+    ] = None,
+    takes: Annotated[
+        list[str] | None,
+        typer.Option("--take", metavar="LABEL=RUN", help="Fork: take a step from another run."),
+    ] = None,
+    live_from: Annotated[
+        str | None, typer.Option("--from", metavar="LABEL", help="Fork: live from this step on.")
+    ] = None,
+    others: WithOption = None,
+    upstream: UpstreamOption = None,
+    max_live_calls: MaxLiveCallsOption = MAX_LIVE_CALLS,
+    name: Annotated[str | None, typer.Option(help="Name the fork.")] = None,
+    decision: DecisionOption = None,
+    perturb: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LIST", help="Of delay=50ms, shuffle-results, reorder-tools, fail=TOOL."
+        ),
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help=f"Perturbed runs; default {_TRIALS}.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The first trial's seed.")] = None,
+    min_pass_rate: Annotated[
+        float | None, typer.Option(min=0, max=1, metavar="RATE", help="Exit 1 below it; default 1.")
+    ] = None,
     store: StoreOption = DEFAULT_STORE,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run an agent again on a run's recorded answers, or play it back step by step."""
+    """Play a run back, or run its agent again on the recorded answers, with or without changes."""
+    words = agent_options.agent_command(context)
+    is_fork = any((assignments, takes, live_from, name)) or (
+        not perturb and any((others, upstream))
+    )
+    if (is_fork or perturb) and (serve or check or not words):
+        raise AgentrrError(
+            "a fork or a perturbation needs `-- CMD`, and neither --serve nor --check"
+        )
+    if is_fork and perturb:
+        raise AgentrrError("--perturb goes without --set, --take, --from and --name; fork first")
+    if perturb is None and (trials, seed, min_pass_rate) != (None, None, None):
+        raise AgentrrError("--trials, --seed and --min-pass-rate go with --perturb")
+    if live_from and not upstream:
+        raise AgentrrError("--from lets the model answer live, so it needs --upstream URL")
     if serve and (words or check):
         raise AgentrrError("--serve runs the server alone; leave out --check and the command")
     if not (words or serve or check):
@@ -73,10 +120,27 @@ def command(
 
     stdout = agent_options.STDERR if as_json else None
     agent = Agent(words or (), tools, timeout, stdout=stdout, port=port)
-    chosen = choose(finder.run, config, ignore=ignore, noise_from=noise_from)
+    chosen = choose(finder.run, config, None, decision, ignore, noise_from)
     if masks := [line for line in chosen.from_file if line.startswith(("ignore", "noise"))]:
         terminal.note(f"{chosen.file} set {', '.join(masks)}")
-    _replay(run, frozen(agent, run) if freeze else agent, chosen.options.ignores, as_json)
+    agent = frozen(agent, run) if freeze else agent
+    if not (is_fork or perturb):
+        _replay(run, agent, chosen.options.ignores, as_json)
+        return
+    from agentrr.whatif.fork import Budget
+    from agentrr_cli import whatif
+
+    beside = [finder.run(other) for other in others or ()]
+    stage = whatif.stage_for(run, agent, chosen.options, beside, upstream, Budget(max_live_calls))
+    if perturb:
+        again = ["replay", reference, *chosen.flags, *agent_options.repeated(context)]
+        gate = 1.0 if min_pass_rate is None else min_pass_rate
+        whatif.perturb(stage, perturb, trials or _TRIALS, seed or 0, gate, store, again, as_json)
+    else:
+        from agentrr.whatif.edits import plan_from
+
+        plan = plan_from(run, assignments or (), takes or (), live_from, finder.run)
+        whatif.fork(stage, plan, reference, name, finder, as_json)
 
 
 def _play_back(run: "Run", as_json: bool) -> None:

@@ -15,7 +15,7 @@ def _change(change: Change) -> dict[str, Json]:
     return {"path": format_path(change.path), "a": change.a, "b": change.b, "op": change.op}
 
 
-def _origin(origin: Difference | None) -> dict[str, Json] | None:
+def origin_document(origin: Difference | None) -> dict[str, Json] | None:
     if origin is None:
         return None
     changes = [_change(change) for change in origin.changes]
@@ -76,10 +76,10 @@ def _step(row: Row | str, differences: list[Difference]) -> dict[str, Json]:
 
 def bisection_document(comparison: Comparison, settings: list[str]) -> dict[str, Json]:
     return _summary(comparison, settings) | {
-        "first": _origin(comparison.first),
-        "decisive": _origin(comparison.decisive),
-        "suspects": [_origin(origin) for origin in comparison.suspects],
-        "origins": [_origin(origin) for origin in comparison.origins],
+        "first": origin_document(comparison.first),
+        "decisive": origin_document(comparison.decisive),
+        "suspects": [origin_document(origin) for origin in comparison.suspects],
+        "origins": [origin_document(origin) for origin in comparison.origins],
         "reached": [row.step.label for row in comparison.reached],
         "rejoined": comparison.rejoined.step.label if comparison.rejoined else None,
     }

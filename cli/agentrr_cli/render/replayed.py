@@ -44,13 +44,13 @@ def verdict_document(verdict: Verdict) -> dict[str, Json]:
         "tool_calls": kinds["tool"],
         "recorded_hash": verdict.recorded_hash,
         "replayed_hash": verdict.replayed_hash,
-        "misses": [_miss_document(miss) for miss in verdict.misses],
+        "misses": [miss_document(miss) for miss in verdict.misses],
         "unused_steps": [step.label for step in verdict.unused],
         "unchecked": verdict.unchecked,
     }
 
 
-def _miss_document(miss: Miss) -> dict[str, Json]:
+def miss_document(miss: Miss) -> dict[str, Json]:
     return {
         "reason": miss.reason,
         "message": miss.message,

@@ -55,7 +55,7 @@ def decision_line(comparison: Comparison) -> str:
         return f"not known: {decision.why_unknown}"
     basis = "as chosen" if path else "the outcome's short fields"
     if decision.changed:
-        return f"{some([_old_and_new(change) for change in decision.changes], 4)} ({basis})"
+        return f"{some([old_and_new(change) for change in decision.changes], 4)} ({basis})"
     fields = decision.b.fields if decision.b else {}
     if not fields:
         return "the outcome is the same prose in both"
@@ -63,7 +63,7 @@ def decision_line(comparison: Comparison) -> str:
     return f"{some(listed, 4)} in both ({basis})"
 
 
-def _old_and_new(change: Change) -> str:
+def old_and_new(change: Change) -> str:
     old = "absent" if change.op == "added" else abridge(spelled(change.a), 40)
     new = "absent" if change.op == "dropped" else abridge(spelled(change.b), 40)
     return f"{change.path[0]}: {old} → {new}"

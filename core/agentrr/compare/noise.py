@@ -25,7 +25,8 @@ _TOKENS = r"(?:prompt|completion|input|output|total|cached|reasoning)_?tokens|co
 _VOLATILE_KEY = re.compile(f"{_FRESH_IDS}|{_TIMINGS}|{_TOKENS}|created", re.IGNORECASE)
 # Fresh where a result holds them. As an argument, such an id chooses what to act on.
 _EXCHANGE_KEY = re.compile(
-    r"(?:response|message|conversation|session|thread|(?:tool_?)?call|tool_?use)_?id", re.IGNORECASE
+    r"(?:(?:previous_)?response|message|conversation|session|thread|(?:tool_?)?call|tool_?use)_?id",
+    re.IGNORECASE,
 )
 _ID_KEY = re.compile(r".*id|traceparent", re.IGNORECASE)
 _IN_TEXT = re.compile(

@@ -87,6 +87,9 @@ class Api(Protocol):
     def pinned(self, document: dict[str, Json], values: Mapping[str, Json]) -> dict[str, Json]:
         """The request with those of these parameters that the API has."""
 
+    def with_setting(self, document: dict[str, Json], name: str, value: Json) -> dict[str, Json]:
+        """The request with this model or parameter, or without it if `value` is None."""
+
 
 class Raised(msgspec.Struct, omit_defaults=True):
     """One exception of a recorded chain."""

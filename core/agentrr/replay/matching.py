@@ -16,10 +16,12 @@ from agentrr.replay.pieces import Pairer, Pairing, Piece, spelled_calls, turns
 
 
 class Matcher:
-    def __init__(self, run: Run, ignores: Ignores) -> None:
+    def __init__(self, run: Run, ignores: Ignores, beside: Sequence[Run] = ()) -> None:
         noise, now = Noise.of(run), time.time_ns()
-        # The agent's own times are the replay's, and those in what it is served are the run's.
-        own = Noise([*noise.windows, (now, now)], run.spans, run.trace_id)
+        # The agent's own times are the replay's, and those in what it is served are their run's.
+        windows = [window for other in (run, *beside) for window in Noise.of(other).windows]
+        spans = [span for other in dict.fromkeys((*beside, run)) for span in other.spans]
+        own = Noise([*windows, (now, now)], spans, run.trace_id)
         self._differ = Differ(noise, own, ignores)
         self._pairer = Pairer(run)
         self._changes: dict[tuple[Piece, bool, str | None], list[Change]] = {}

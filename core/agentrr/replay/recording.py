@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from agentrr.compare.fields import Change
 from agentrr.compare.ignores import Ignores
 from agentrr.jsontext import parsed
-from agentrr.model import Message, Span
+from agentrr.model import Message, Run, Span
 from agentrr.paths import format_path
 from agentrr.replay.exchange import Request
 from agentrr.replay.matching import Matcher
@@ -18,9 +18,12 @@ _MOST_COMPARED = 25  # candidates for the nearest recording
 
 
 class Recording:
-    def __init__(self, script: Script, ignores: Ignores | None = None) -> None:
+    def __init__(
+        self, script: Script, ignores: Ignores | None = None, beside: Sequence[Run] = ()
+    ) -> None:
+        """`beside` are other runs that values in the agent's requests may have come from."""
         self.script = script
-        self.matcher = Matcher(script.run, ignores or Ignores())
+        self.matcher = Matcher(script.run, ignores or Ignores(), beside)
         self._used: set[Span] = set()
         self._turns: dict[Span, list[Message]] = {}
         self._by_tool: dict[str, list[Span]] = defaultdict(list)

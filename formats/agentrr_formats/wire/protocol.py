@@ -10,6 +10,11 @@ from agentrr.times import SECOND
 from agentrr_formats.wire.errors import error_response, recorded_error
 from agentrr_formats.wire.events import read_events, write_events
 
+_SPELLINGS = {
+    "max_tokens": ("max_completion_tokens", "max_output_tokens"),
+    "stop": ("stop_sequences",),
+}
+
 
 class ModelApi(ABC):
     provider: str
@@ -48,6 +53,10 @@ class ModelApi(ABC):
 
     def pinned(self, document: dict[str, Json], values: Mapping[str, Json]) -> dict[str, Json]:
         return document | {name: values[name] for name in self.pins if name in values}
+
+    def with_setting(self, document: dict[str, Json], name: str, value: Json) -> dict[str, Json]:
+        key = next((key for key in _SPELLINGS.get(name, ()) if key in document), name)
+        return {k: v for k, v in (document | {key: value}).items() if k != key or v is not None}
 
     def reply_to(self, request: Request, step: Span) -> Response:
         wants_stream = request.document.get("stream") is True

@@ -55,6 +55,12 @@ def variables(url: str, present: Mapping[str, str], keeps_keys: bool) -> dict[st
     return changed | _SWITCHED_OFF
 
 
+def live_variables(url: str, present: Mapping[str, str], _: bool) -> dict[str, str]:
+    """For a fork that may go live: the model's keys stay, and its traces still go nowhere."""
+    kept = {key: present[key] for key in (*_KEYS, "ANTHROPIC_AUTH_TOKEN") if key in present}
+    return variables(url, present, False) | kept
+
+
 class Endpoints:
     """Where requests would have gone without agentrr, or else `upstream`."""
 

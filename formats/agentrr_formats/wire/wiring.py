@@ -1,5 +1,7 @@
 """The vendors' side of replay, in the one value that the engine takes."""
 
+from dataclasses import replace
+
 from agentrr.replay.exchange import Wiring
 from agentrr_formats.wire import errors, exceptions, steps, variables
 
@@ -11,3 +13,4 @@ WIRING = Wiring(
     raised_in=exceptions.raised_in,
     note_raised=exceptions.note_raised,
 )
+LIVE_WIRING = replace(WIRING, variables=variables.live_variables)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from agentrr.analysis.scope import Scope
 from agentrr.compare.cohorts.features import Profile, profile
 from agentrr.compare.cohorts.separate import Member
 from agentrr.compare.options import Options
@@ -87,9 +88,7 @@ def _any_of(catalog: Catalog, choices: Sequence[str]) -> str:
                 missing = next(r for r, own in zip(references, found, strict=True) if not own)
                 raise AgentrrError(f"no stored run is named {missing}; `agentrr ls` lists the runs")
             # A what-if is no evidence of what production did, unless it is asked for.
-            conditions.append(
-                condition(choice) + " AND origin <> 'forked'" * ("origin" not in choice)
-            )
+            conditions.append(f"{condition(choice)} AND {Scope(choice).admits()}")
             continue
         for reference, own in zip(references, found, strict=True):
             if len(own) > 1 and not reference.strip().startswith("session:"):

@@ -1,0 +1,60 @@
+"""The output of `replay --perturb`."""
+
+from agentrr.jsontext import Json
+from agentrr.whatif.invariance import Invariance, Outcome
+from agentrr.whatif.stage import Stage
+from agentrr_cli import terminal
+from agentrr_cli.render.changes import print_changes
+from agentrr_cli.render.figures import interval, percent
+from agentrr_cli.render.wording import some
+from agentrr_cli.terminal import Styled, abridge, field, plural
+
+
+def _trial(outcome: Outcome) -> dict[str, Json]:
+    return {
+        "perturbation": str(outcome.perturbation),
+        "seed": outcome.seed,
+        "status": outcome.status,
+        "detail": outcome.detail,
+        "done": outcome.done,
+    }
+
+
+def invariance_document(found: Invariance, live: int) -> dict[str, Json]:
+    return {
+        "pass_rate": found.passed,
+        "unknown": len(found.unknown),
+        "smallest": found.smallest and _trial(found.smallest),
+        "trials": [_trial(outcome) for outcome in found.outcomes],
+        "live": live,
+    }
+
+
+def print_invariance(stage: Stage, found: Invariance, min_pass_rate: float) -> None:
+    title, passed, under = stage.run.title, found.passed, found.outcomes[0].perturbation
+    if passed is None:
+        terminal.wrap(Styled(f"Whether {title} holds under {under} is not known.", "yellow"))
+    else:
+        text = f"{title} held in {passed.count} of {plural(passed.total, 'trial')} under {under}."
+        terminal.wrap(Styled(text, "green" if passed.rate >= min_pass_rate else "red"))
+    terminal.say()
+    if passed is not None:
+        field(
+            "Pass rate",
+            f"{percent(passed.rate)} ({interval(passed)}); the gate is {percent(min_pass_rate)}",
+        )
+    if found.unknown:
+        field("Not known", f"{plural(len(found.unknown), 'trial')}: {found.unknown[0].detail}")
+        if stage.upstream is None:
+            field(
+                "", "The evidence ends there. --with RUN borrows answers; --upstream URL goes live."
+            )
+    if (smallest := found.smallest) is not None:
+        field(
+            "Smallest", Styled(str(smallest.perturbation), "bold"), f", with seed {smallest.seed}"
+        )
+        field("", some(smallest.done, 8))
+        field("Then", abridge(smallest.detail, 400))
+        for miss in smallest.trial.misses[:1]:
+            print_changes(miss.changes, 12, 4)
+    field("Live", plural(stage.budget.spent, "model call"))

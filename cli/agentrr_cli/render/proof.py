@@ -1,0 +1,71 @@
+"""The output of `bisect-divergence GOOD BAD -- CMD`."""
+
+from agentrr.compare.runs import Comparison
+from agentrr.jsontext import Json
+from agentrr.whatif.experiment import Experiment, Proof
+from agentrr_cli import terminal
+from agentrr_cli.render import wording
+from agentrr_cli.render.changes import print_changes
+from agentrr_cli.render.comparison_json import origin_document
+from agentrr_cli.render.figures import interval
+from agentrr_cli.terminal import Styled, field, plural
+
+
+def _swapped(experiment: Experiment) -> str:
+    return (
+        wording.some([origin.step for origin in experiment.swapped], 3) or "nothing (the control)"
+    )
+
+
+def note_experiment(experiment: Experiment) -> None:
+    rate = experiment.good
+    terminal.note(f"Swapped {_swapped(experiment)}: {rate.count} of {rate.total} turned back")
+
+
+def proof_document(proof: Proof, live: int) -> dict[str, Json]:
+    return {
+        "verdict": proof.verdict,
+        "reason": proof.reason,
+        "cause": [origin_document(origin) for origin in proof.cause],
+        "cleared": [origin_document(origin) for origin in proof.cleared],
+        "untested": [
+            {"step": o.step, "cause": o.cause, "reason": why} for o, why in proof.untested
+        ],
+        "experiments": [
+            {"swapped": [origin.step for origin in e.swapped], "good": e.good, "bad": e.bad}
+            for e in proof.experiments
+        ],
+        "p": proof.p_value,
+        "live": live,
+    }
+
+
+def print_proof(comparison: Comparison, proof: Proof, live: int, file_note: str | None) -> None:
+    good = comparison.titles[0]
+    steps = " and ".join(origin.step for origin in proof.cause)
+    headline = f"{proof.verdict.capitalize()}."
+    if proof.verdict == "confirmed":
+        together = ", together, caused" if len(proof.cause) > 1 else " caused"
+        headline = f"Confirmed: {steps}{together} the change."
+    terminal.wrap(Styled(f"{headline} {wording.headline(comparison)}", "bold"))
+    terminal.say()
+    for at, origin in enumerate(proof.cause):
+        label = "" if at else "Cause" if proof.verdict == "confirmed" else "Best lead"
+        field(label, Styled(origin.step, "bold"), Styled(f"  {origin.cause}", "yellow"))
+        print_changes(origin.changes, 14, 4)
+    field("Why", proof.reason)
+    if proof.cleared:
+        field("Cleared", wording.some([f"{o.step} ({o.cause})" for o in proof.cleared], 4))
+    for at, (origin, reason) in enumerate(proof.untested[:6]):
+        field("" if at else "Not tested", f"{origin.step} ({origin.cause}): {reason}")
+    field("Live", plural(live, "model call"))
+    if file_note:
+        field("Settings", file_note)
+    if proof.experiments:
+        terminal.say()
+        terminal.wrap(Styled(f"Trials that decided as {good} did, by what was swapped", "bold"))
+    for experiment in proof.experiments:
+        rate = experiment.good
+        lead = f"  {rate.count:>{len(str(rate.total))}} of {rate.total}  "
+        lead += terminal.pad(interval(rate), 29) if live else ""
+        terminal.wrap(_swapped(experiment), lead=lead)

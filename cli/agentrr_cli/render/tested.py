@@ -1,0 +1,53 @@
+"""The output of `agentrr test`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from agentrr.cases.running import Result
+from agentrr.jsontext import Json
+from agentrr_cli import terminal
+from agentrr_cli.render.figures import interval
+from agentrr_cli.terminal import Styled, plural
+
+_COLUMN = 12
+
+
+def print_result(result: Result) -> None:
+    if result.status == "failed":
+        word = Styled("REGRESSION" if result.is_regression else "STILL OPEN", "red")
+    else:
+        word = Styled("passed", "green") if result.status == "passed" else Styled("ERROR", "yellow")
+    note = result.case.note if result.case else ""
+    lead = Styled(terminal.pad(word.text, _COLUMN), word.style)
+    terminal.wrap(Styled(result.name, "bold"), Styled(note and f"  {note}", "dim"), lead=lead)
+    lines = result.messages[:5]
+    if (rate := result.passed) is not None:
+        lines = [f"{rate.count} of {plural(rate.total, 'trial')} passed ({interval(rate)})", *lines]
+    if result.status == "passed" and result.case and result.case.status == "open":
+        lines.append('It is marked open; set status = "fixed" in its case.toml.')
+    for line in lines:
+        terminal.wrap(line, lead=" " * _COLUMN)
+    terminal.flush()
+
+
+def print_totals(results: Sequence[Result], live: int) -> None:
+    counts = Counter(result.status for result in results)
+    totals = [f"{counts['passed']} passed", f"{counts['failed']} failed"]
+    totals += [f"{counts['error']} not decided"] * bool(counts["error"])
+    terminal.say()
+    terminal.say(f"{', '.join(totals)}; {plural(live, 'live model call')}")
+
+
+def tested_document(results: Sequence[Result], ok: bool, live: int) -> dict[str, Json]:
+    cases = [
+        {
+            "name": result.name,
+            "status": result.status,
+            "incident": result.case.status if result.case else None,
+            "regression": result.is_regression,
+            "messages": result.messages,
+            "pass_rate": result.passed,
+        }
+        for result in results
+    ]
+    return {"ok": ok, "cases": cases, "live": live}

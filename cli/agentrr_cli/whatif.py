@@ -1,0 +1,121 @@
+"""Forks, experiments and perturbations, from the parsed options to the exit code."""
+
+import os
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from agentrr.compare.options import Options
+from agentrr.compare.runs import Comparison
+from agentrr.compare.verdict import compare_decisions
+from agentrr.errors import AgentrrError
+from agentrr.model import Run
+from agentrr.replay.engine import Agent
+from agentrr.replay.upstream import Upstream
+from agentrr.store.references import Finder, matches
+from agentrr.whatif.experiment import prove
+from agentrr.whatif.fork import Budget
+from agentrr.whatif.invariance import check_invariance
+from agentrr.whatif.keeping import keep
+from agentrr.whatif.perturbations import parse_perturbation
+from agentrr.whatif.plan import Plan
+from agentrr.whatif.stage import Stage
+from agentrr_cli import options, terminal
+from agentrr_cli.agent_options import checked_url
+from agentrr_cli.compare_options import Chosen
+from agentrr_cli.exits import finish
+from agentrr_cli.render import forked, invariance, proof
+from agentrr_cli.render.comparison_json import bisection_document
+from agentrr_formats.wire.variables import Endpoints
+from agentrr_formats.wire.wiring import LIVE_WIRING, WIRING
+
+
+def stage_for(
+    run: Run,
+    agent: Agent,
+    comparing: Options,
+    others: Sequence[Run],
+    upstream: str | None,
+    budget: Budget,
+) -> Stage:
+    if checked_url(upstream) is None:
+        return Stage(run, agent, WIRING, comparing, budget, others)
+    live = partial(Upstream, Endpoints(os.environ, upstream))
+    return Stage(run, agent, LIVE_WIRING, comparing, budget, others, live)
+
+
+def fork(
+    stage: Stage, plan: Plan, reference: str, name: str | None, finder: Finder, as_json: bool
+) -> None:
+    trial = stage.play(plan)
+    sys.stderr.write(terminal.visible(trial.complaints, keep="\n\t"))
+    (sys.stderr.write if as_json else terminal.write)(terminal.visible(trial.printed, keep="\n\t"))
+    if trial.run is None:
+        raise AgentrrError(f"no fork was made: {trial.fault}")
+    stem = f"{stage.run.title}-fork"
+    names = (f"{stem}-{n}" if n > 1 else stem for n in range(1, 10**6))
+    name = name or next(free for free in names if not matches(finder.catalog, free))
+    taken = bool(matches(finder.catalog, name))
+    bundle = keep(trial.run, name, finder.store)
+    try:
+        decision = compare_decisions(stage.run, trial.run, stage.options)
+    except AgentrrError as error:
+        terminal.warn(str(error))
+        decision = None
+    if as_json:
+        terminal.emit_json(forked.fork_document(trial, decision, bundle))
+    else:
+        forked.print_fork(stage, trial, decision, bundle)
+        words = ["diff", reference, trial.run.run_id[:12] if taken else name]
+        terminal.suggest(options.command_line(finder.store.path, *words))
+    finish(finding=trial.fault is not None, incomplete=bool(trial.unapplied) and not trial.fault)
+
+
+def experiment(
+    comparison: Comparison, stage: Stage, trials: int, chosen: Chosen, as_json: bool
+) -> None:
+    found = prove(comparison, stage, trials, proof.note_experiment)
+    if as_json:
+        document = bisection_document(comparison, chosen.from_file)
+        terminal.emit_json(document | proof.proof_document(found, stage.budget.spent))
+    else:
+        proof.print_proof(comparison, found, stage.budget.spent, chosen.file_note)
+    finish(finding=True, incomplete=found.verdict == "inconclusive")
+
+
+def perturb(
+    stage: Stage,
+    text: str,
+    trials: int,
+    seed: int,
+    min_pass_rate: float,
+    store: Path,
+    again: list[str],
+    as_json: bool,
+) -> None:
+    """`again` is the command that repeats this one, less its perturbation."""
+    perturbation = parse_perturbation(text)
+    with terminal.progress() as progress:
+        found = check_invariance(
+            stage, perturbation, trials, seed, lambda done: progress("Trials", done, trials)
+        )
+    if found.idle:
+        raise AgentrrError(
+            f"--perturb {text} found nothing to act on, so nothing was tested; "
+            "it needs tool calls that have a stand-in (--tools), and parallel ones to reorder"
+        )
+    held = sum(outcome.status == "held" for outcome in found.outcomes)
+    has_failed = (held + len(found.unknown)) / trials < min_pass_rate
+    is_open = not has_failed and held / trials < min_pass_rate
+    if as_json:
+        document = invariance.invariance_document(found, stage.budget.spent)
+        terminal.emit_json({"ok": not (has_failed or is_open)} | document)
+    else:
+        invariance.print_invariance(stage, found, min_pass_rate)
+        if (smallest := found.smallest) is not None:
+            words = [f"--perturb={smallest.perturbation}", f"--seed={smallest.seed}", "--trials=1"]
+            terminal.suggest(
+                options.command_line(store, *again, *words, "--", *stage.agent.command)
+            )
+    finish(finding=has_failed, incomplete=is_open)

@@ -1,0 +1,1 @@
+"""Incidents kept as tests."""

@@ -1,0 +1,182 @@
+"""Prove a cause: re-run the bad run with some of its origins swapped for the good run's."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agentrr.analysis.statistics import Rate, rate_of
+from agentrr.compare.cohorts.chance import at_least, drawn
+from agentrr.compare.differences import Difference
+from agentrr.compare.runs import Comparison
+from agentrr.compare.verdict import compare_decisions
+from agentrr.errors import AgentrrError
+from agentrr.model import Run
+from agentrr.whatif.plan import Rewording
+from agentrr.whatif.search import smallest
+from agentrr.whatif.stage import Stage, Trial
+from agentrr.whatif.swaps import Swap, plan_for, swaps_for
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Experiment:
+    swapped: list[Difference]  # none in the control
+    good: Rate  # trials that decided as the good run did
+    bad: int  # and as the bad run did
+
+
+@dataclass
+class Proof:
+    verdict: Literal["confirmed", "refuted", "inconclusive"] = "inconclusive"
+    reason: str = ""
+    cause: list[Difference] = field(default_factory=list)
+    cleared: list[Difference] = field(default_factory=list)
+    untested: list[tuple[Difference, str]] = field(default_factory=list)
+    experiments: list[Experiment] = field(default_factory=list)
+    p_value: float | None = None
+
+
+class _Stopped(Exception):
+    """An experiment could not be run to its end."""
+
+
+def prove(
+    comparison: Comparison, stage: Stage, trials: int, on_experiment: Callable[[Experiment], None]
+) -> Proof:
+    """`stage` plays the bad run, `comparison.b`. Without a live model, one trial says it all."""
+    if not comparison.decision.changed:
+        why = comparison.decision.why_unknown if comparison.decision.changed is None else "it held"
+        raise AgentrrError(f"there is no changed decision to turn back: {why}")
+    swaps, untested = swaps_for(comparison)
+    proof = Proof(untested=untested)
+    bench = _Bench(comparison, stage, swaps, trials if stage.upstream else 1, proof, on_experiment)
+    try:
+        bench.conclude()
+    except _Stopped as stop:
+        proof.reason = str(stop)
+    return proof
+
+
+class _Bench:
+    def __init__(
+        self,
+        comparison: Comparison,
+        stage: Stage,
+        swaps: Sequence[Swap],
+        trials: int,
+        proof: Proof,
+        on_experiment: Callable[[Experiment], None],
+    ) -> None:
+        self._comparison, self._stage, self._swaps, self._trials = comparison, stage, swaps, trials
+        self._proof, self._on_experiment = proof, on_experiment
+        self._done: dict[frozenset[Swap], Experiment] = {}
+
+    def conclude(self) -> None:
+        proof, good, bad = self._proof, *self._comparison.titles
+        if not self._swaps:
+            raise _Stopped("none of the origins can be swapped")
+        control = self._run([])
+        if 2 * control.bad <= self._trials:
+            raise _Stopped(
+                f"with nothing swapped, the agent decided as {bad} did in only {control.bad} of "
+                f"{self._trials}; the cause may be sampling, or something that has changed since"
+            )
+        found = smallest(self._swaps, self._turns_back)
+        if found is None:
+            proof.reason = f"with every origin that can be swapped as in {good}, it still does not"
+            proof.reason += f" decide as {good} did"
+            if not proof.untested:
+                proof.verdict = "refuted"
+                proof.reason += ", so the cause is in neither recording"
+            return
+        proof.cause = [swap.origin for swap in found]
+        self._weigh(self._run(found), control)
+        if proof.verdict == "confirmed" and (rest := [s for s in self._swaps if s not in found]):
+            try:
+                if self._turns_back(rest):
+                    proof.reason += ". Swapping the other origins instead turns it back too"
+                else:
+                    proof.cleared = [swap.origin for swap in rest]
+            except _Stopped as stop:
+                proof.untested += [(swap.origin, str(stop)) for swap in rest]
+
+    def _weigh(self, swapped: Experiment, control: Experiment) -> None:
+        proof, trials = self._proof, self._trials
+        if self._stage.upstream is None:
+            proof.verdict = "confirmed"
+            proof.reason = (
+                "the swap turns the decision back. The answers were recorded ones to the same "
+                "requests; only a live model (--upstream) can rule out chance"
+            )
+            return
+        turned = swapped.good.count + control.good.count
+        proof.p_value = p = at_least(swapped.good.count, {drawn(2 * trials, turned, trials): 1})
+        proof.reason = (
+            f"the swap turned the decision back in {swapped.good.count} of {trials} trials, "
+            f"against {control.good.count} with nothing swapped (p = {p:.2g})"
+        )
+        if round(p, 9) <= LEVEL:
+            proof.verdict = "confirmed"
+        else:
+            proof.reason += "; that could be chance, so raise --trials"
+
+    def _turns_back(self, chosen: Collection[Swap]) -> bool:
+        """Nearer to always than to the control's rate."""
+        return 2 * self._run(chosen).good.count > self._trials + self._run([]).good.count
+
+    def _run(self, chosen: Collection[Swap]) -> Experiment:
+        key = frozenset(chosen)
+        if key not in self._done:
+            runs = [self._trial(key) for _ in range(self._trials)]
+            good, bad = (
+                sum(self._decides_as(run, recorded) for run in runs)
+                for recorded in (self._comparison.a, self._comparison.b)
+            )
+            swapped = [swap.origin for swap in self._swaps if swap in key]
+            self._done[key] = Experiment(swapped, rate_of([(good, self._trials)]), bad)
+            self._proof.experiments.append(self._done[key])
+            self._on_experiment(self._done[key])
+        return self._done[key]
+
+    def _trial(self, chosen: Collection[Swap]) -> Run:
+        trial = self._stage.play(plan_for(self._swaps, chosen, self._stage.upstream is not None))
+        if trial.fault is not None or trial.run is None:
+            raise _Stopped(self._explain(trial, chosen))
+        reached = [
+            swap for swap in self._swaps if swap.step not in trial.unused or swap.good.rewrites
+        ]
+        for swap in reached:
+            side = swap.good if swap in chosen else swap.bad
+            if any(
+                isinstance(item, Rewording) and item in trial.unapplied for item in side.rewrites
+            ):
+                raise _Stopped(
+                    f"no request of the agent has the text of {swap.origin.step} to swap"
+                )
+        if (
+            chosen
+            and all(swap not in reached for swap in chosen)
+            and len(chosen) == len(self._swaps)
+        ):
+            raise _Stopped(
+                "the agent never asked a stand-in for what was to be swapped; see --tools"
+            )
+        return trial.run
+
+    def _explain(self, trial: Trial, chosen: Collection[Swap]) -> str:
+        steps = ", ".join(swap.origin.step for swap in self._swaps if swap in chosen)
+        text = f"with {steps or 'nothing'} swapped, {trial.fault}"
+        is_offline_miss = trial.misses and trial.misses[0].reason in ("differs", "exhausted")
+        if is_offline_miss and self._stage.upstream is None:
+            return f"{text}. The evidence ends there; --upstream URL lets a live model go on"
+        return text
+
+    def _decides_as(self, run: Run, recorded: Run) -> bool:
+        """Only by the fields in which the two recorded runs differ; the rest may vary."""
+        wanted = {change.path for change in self._comparison.decision.changes}
+        try:
+            verdict = compare_decisions(recorded, run, self._stage.options)
+        except AgentrrError:  # neither has the field
+            return True
+        return verdict.changed is not None and all(c.path not in wanted for c in verdict.changes)

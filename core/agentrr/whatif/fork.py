@@ -1,0 +1,139 @@
+"""Answers for a fork: the plan's, else the parent's, else another run's, else the live model's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from agentrr.compare.ignores import Ignores
+from agentrr.model import Span
+from agentrr.replay.exchange import Request, Wiring
+from agentrr.replay.recording import Recording
+from agentrr.replay.script import Script
+from agentrr.replay.source import RECORDED, Execute, Known, Miss, Source, Streaming
+from agentrr.whatif.plan import BORROWED, Plan, Rewording, Setting
+from agentrr.whatif.rewrites import Places, rewrite
+
+
+@dataclass
+class Budget:
+    """Live model calls, over all the trials of one command."""
+
+    limit: int
+    spent: int = 0
+    is_exceeded: bool = False
+
+    def spend(self) -> bool:
+        self.is_exceeded |= self.spent >= self.limit
+        self.spent += not self.is_exceeded
+        return not self.is_exceeded
+
+
+class Fork:
+    def __init__(
+        self,
+        scripts: Sequence[Script],
+        plan: Plan,
+        upstream: Source | None,
+        budget: Budget,
+        wiring: Wiring,
+        ignores: Ignores,
+    ) -> None:
+        """The first script is the parent's."""
+        self._plan, self._upstream, self._budget, self._wiring = plan, upstream, budget, wiring
+        runs = [script.run for script in scripts]
+        self._parent, *self._others = (Recording(script, ignores, runs) for script in scripts)
+        self._places = Places(scripts[0].model_calls)
+        self.applied: set[Span | Setting | Rewording] = set()
+        self.used: set[Span] = set()  # the parent's steps that were asked for
+        self.point: Span | None = None  # the first of them that went another way
+        self._has_parted = not plan.keeps_prefix
+
+    async def answer(self, request: Request) -> Known | Streaming | Miss:
+        plan = self._plan
+        place = self._places.take(request.step) if request.step.kind == "llm" else None
+        is_late = self._is_late(place)
+        rewrites = [
+            item
+            for item in plan.rewrites
+            if (step := item.step if isinstance(item, Setting) else None) is place is not None
+            or (step is None and (is_late or plan.live_from is None or isinstance(item, Rewording)))
+        ]
+        if holding := rewrite(request, rewrites, self._wiring):
+            self.applied.update(holding)
+            self._part(place)
+        if place is not None and place in plan.answers:
+            return self._planned(place)
+        if is_late and request.api is not None:
+            self._part(place)
+            return await self._live(request, None)
+        own = await self._parent.answer(request)
+        if isinstance(own, Known):
+            self.used.add(own.step)
+            return own
+        if not self._has_parted:
+            return own
+        self._part(place)
+        for other in self._others:
+            if isinstance(found := await other.answer(request), Known):
+                return Known(found.step, BORROWED, found.put_back)
+        return await self._live(request, own)
+
+    def _is_late(self, place: Span | None) -> bool:
+        start = self._plan.live_from
+        if start is None:
+            return False
+        return self._has_parted or start.seq == 1 if place is None else place.pos >= start.pos
+
+    async def _live(self, request: Request, miss: Miss | None) -> Known | Streaming | Miss:
+        if self._upstream is None:
+            return miss or Miss("not_recorded", "this model call is to be live; give --upstream")
+        if not self._budget.spend():
+            limit = self._budget.limit
+            return Miss("not_recorded", f"this live call would be over --max-live-calls {limit}")
+        return await self._upstream.answer(request)
+
+    async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+        own = await self._parent.result(call, may_run)
+        step = own.step if isinstance(own, Known) else None
+        if isinstance(own, Execute):
+            step = own.expected
+        elif isinstance(own, Miss) and own.reason == "not_recorded":
+            step = own.nearest  # the call matched, and its result is missing
+        if step is not None and step in self._plan.answers and step not in self.applied:
+            return _unlinked(self._planned(step))
+        if step is not None:
+            self.used.add(step)
+            if self._is_late(step):
+                self._has_parted = True
+        if isinstance(own, Known):
+            return _unlinked(own)
+        if isinstance(own, Execute) or not self._has_parted:
+            return own
+        if may_run:
+            return Execute()
+        for other in self._others:
+            if isinstance(found := await other.result(call, False), Known):
+                return _unlinked(Known(found.step, BORROWED))
+        return own
+
+    def _planned(self, step: Span) -> Known:
+        self.applied.add(step)
+        self.used.add(step)
+        known = self._plan.answers[step]
+        if known.provenance != RECORDED:
+            self._part(step)
+        return known
+
+    def _part(self, step: Span | None) -> None:
+        self._has_parted = True
+        self.point = self.point or step
+
+    async def close(self) -> None:
+        if self._upstream is not None:
+            await self._upstream.close()
+
+
+def _unlinked(known: Known) -> Known:
+    """The reply that asked for this call may be another run's, and have another id for it."""
+    return Known(replace(known.step, call_id=None), known.provenance, known.put_back)

@@ -1,0 +1,138 @@
+"""One trial: run the agent on a plan, and see what it decided."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from agentrr.compare.causes import answering
+from agentrr.compare.decision import decision_of
+from agentrr.compare.options import Options
+from agentrr.compare.side import Side
+from agentrr.compare.verdict import is_attribute, is_in_outcome
+from agentrr.errors import AgentrrError
+from agentrr.gaps import NO_OUTCOME
+from agentrr.model import Run, Span
+from agentrr.replay.check import refuse_unsafe
+from agentrr.replay.engine import Agent, perform
+from agentrr.replay.exchange import Wiring
+from agentrr.replay.process import Ending
+from agentrr.replay.script import Script
+from agentrr.replay.source import LIVE, Miss, Source
+from agentrr.whatif.fork import Budget, Fork
+from agentrr.whatif.plan import Plan, Rewording, Setting
+
+_KEPT = 2**20  # of what the agent prints, from the end
+
+
+@dataclass(frozen=True)
+class Trial:
+    run: Run | None  # None if the agent asked for nothing
+    ending: Ending
+    misses: list[Miss]
+    unapplied: list[Span | Setting | Rewording]  # parts of the plan that the agent never came to
+    unused: list[Span]
+    printed: str
+    complaints: str  # its standard error
+
+    @property
+    def counts(self) -> Counter[str]:
+        """Steps by provenance."""
+        steps = self.run.steps if self.run else []
+        return Counter(step.provenance for step in steps if step.provenance)
+
+    @property
+    def upstream_error(self) -> str | None:
+        calls = [step for step in (self.run.steps if self.run else ()) if step.kind == "llm"]
+        return calls[-1].error if calls and calls[-1].provenance == LIVE else None
+
+    @property
+    def lacks_answer(self) -> bool:
+        """Whether it ended for want of evidence or of a live model, and by no fault of its own."""
+        return bool(self.misses) or self.upstream_error is not None
+
+    @property
+    def fault(self) -> str | None:
+        """Why the trial did not run to a proper end."""
+        if self.misses:
+            return self.misses[0].message
+        if self.run is None and self.ending.fault is None:
+            return "no request of the agent reached the server"
+        if self.upstream_error is not None:
+            return f"the live model call failed: {self.upstream_error[:200]}"
+        if self.ending.fault is not None:
+            last = self.complaints.strip().rpartition("\n")[2][:200]
+            return f"the agent failed ({self.ending.fault}){last and ': '}{last}"
+        return None
+
+
+@dataclass
+class Stage:
+    """All that stays the same from trial to trial."""
+
+    run: Run
+    agent: Agent
+    wiring: Wiring
+    options: Options
+    budget: Budget
+    others: Sequence[Run] = ()
+    upstream: Callable[[], Source] | None = None
+    _scripts: list[Script] = field(init=False)
+
+    def __post_init__(self) -> None:
+        if is_attribute(self.options.decision):
+            raise AgentrrError(
+                "a run's attributes were set in production, and a re-run has none; "
+                "give --decision a field of the outcome or of a step"
+            )
+        functions = self.agent.tools.functions
+        self._scripts = [Script(run, functions) for run in (self.run, *self.others)]
+        for other in self._scripts[1:]:
+            for name, definition in other.tools.items():  # these need stand-ins as well
+                self._scripts[0].tools.setdefault(name, definition)
+        refuse_unsafe(self._scripts[0], self.agent.tools, self.agent.command)
+
+    def play(self, plan: Plan, through: Callable[[Source], Source] = lambda fork: fork) -> Trial:
+        """Raises KeyboardInterrupt at Ctrl-C, once the agent's processes are gone."""
+        upstream = self.upstream() if self.upstream else None
+        fork = Fork(self._scripts, plan, upstream, self.budget, self.wiring, self.options.ignores)
+        script = self._scripts[0]
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            agent = replace(self.agent, stdout=out.fileno(), stderr=err.fileno())
+            performance = perform(agent, through(fork), self.wiring, script)
+            said = []
+            for file in (out, err):
+                file.seek(max(0, file.seek(0, 2) - _KEPT))
+                said.append(file.read().decode("utf-8", "replace"))
+        if performance.ending.stopped == "interrupted":
+            raise KeyboardInterrupt
+        run = performance.as_run(self.run, fork.point.label if fork.point else None)
+        misses = [event.miss for event in performance.events if event.miss]
+        if run is not None and (outcome := self._printed_outcome(said[0])) is not None:
+            run.outcome, run.gaps = outcome, tuple(gap for gap in run.gaps if gap != NO_OUTCOME)
+        return Trial(
+            run,
+            performance.ending,
+            misses,
+            [item for item in (*plan.answers, *plan.rewrites) if item not in fork.applied],
+            [s for s in (*script.model_calls, *script.tool_calls) if s not in fork.used],
+            *said,
+        )
+
+    def _printed_outcome(self, printed: str) -> str | None:
+        """The agent's own code has the last word, if it prints the fields that its parent had."""
+        path = self.options.decision if is_in_outcome(self.options.decision) else None
+        wanted = decision_of(self.run, path)
+        keys = set(wanted.fields) if wanted else set()
+        # A bare word could be anything, such as "Done", unless the parent's came from code too.
+        if path is None and keys == {"outcome"} and answering(Side(self.run, self.options.ignores)):
+            return None
+        for text in filter(None, (last_line(printed), printed.strip())):
+            found = decision_of(Run(trace_id="", spans=[], outcome=text), path)
+            if found is not None and (found.fields if path else keys & found.fields.keys()):
+                return text
+        return None
+
+
+def last_line(printed: str) -> str:
+    return printed.strip().rpartition("\n")[2].strip()
