@@ -47,6 +47,38 @@ def test_it_says_what_triage_and_drift_say_and_charts_it(agentrr):
     assert "search: 9 runs (90%)" in [title for title, _, _ in tree]
 
 
+def test_report_with_no_run_is_on_the_store(agentrr):
+    ingest(
+        agentrr,
+        many(6, "good", tool("search", ["a"]), at=0),
+        many(4, "empty", tool("search", []), at=9, outcome="decline"),
+    )
+    assert agentrr.json("report", "-o", "day.html") == {
+        "path": "day.html",
+        "format": "html",
+        "headline": "4 of 10 runs (40%) show a failure",
+        "ok": True,
+    }
+    assert "<svg" in Path("day.html").read_text()
+    asked = "--decision", "decision", "--by", "input", "--success", "outcome LIKE '%approve%'"
+    printed = agentrr("report", *asked).out
+    assert printed.startswith("# 4 of 10 runs") and "pass^2=0.333" in printed
+    chosen = agentrr("report", "--where", "outcome LIKE '%approve%'").out
+    assert chosen.startswith("# No failure pattern in 6 runs")
+    assert "name no run" in agentrr("report", "good-0", "--where", "true", code=2).err
+    assert "two runs" in agentrr("report", "--level", "exact", code=2).err
+    assert "checks no signature" in agentrr("report", "--signers", "day.html", code=2).err
+
+    Path(".agentrr/cut.zip").write_bytes(b"")
+    assert agentrr.json("report", "-o", "day.md", code=2)["ok"] is False
+    assert "is damaged, and its runs are left out" in Path("day.md").read_text()
+
+
+def test_an_empty_store_gives_no_report(agentrr):
+    assert "holds no runs" in agentrr("report", "-o", "day.html", code=2).err
+    assert not Path("day.html").exists()
+
+
 def test_one_run_without_times_or_tools(agentrr):
     ingest(agentrr, run("only"))
     html = overview_html(overview())

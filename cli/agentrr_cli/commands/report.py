@@ -31,8 +31,9 @@ class Format(StrEnum):
 
 def command(
     references: Annotated[
-        list[str], typer.Argument(metavar="RUN [RUN]", help="One run, or two to compare.")
-    ],
+        list[str] | None,
+        typer.Argument(metavar="[RUN [RUN]]", help="One run, two to compare, or none for all."),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Default: Markdown, printed."),
@@ -46,24 +47,53 @@ def command(
     noise_from: NoiseFromOption = None,
     signers: SignersOption = None,
     tsa_ca: TsaCaOption = None,
-    full: Annotated[bool, typer.Option("--full", help="Abridge no step and no text.")] = False,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="With no run: a condition over `runs`.")
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="EXPR", help="With no run: what a task is, as in drift.")
+    ] = None,
+    success: Annotated[
+        str | None, typer.Option(metavar="SQL", help="With no run: when a run passed.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Abridge no list and no text.")] = False,
     config: ConfigOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Write up an incident as one HTML page, or as Markdown."""
+    """Write up an incident or a store, as HTML or Markdown."""
     from agentrr.compare.runs import compare
     from agentrr.evidence.audit import Trust, audit
     from agentrr_cli.report.html_page import as_html
     from agentrr_cli.report.incident import Subject, comparison_report, single_report
     from agentrr_cli.report.markdown import as_markdown
 
-    if len(references) > 2 or (len(references) < 2 and (level or decision or ignore or noise_from)):
+    references = references or []
+    compares = level or ignore or noise_from or (decision and references)
+    if len(references) > 2 or (len(references) < 2 and compares):
         raise AgentrrError("give one run, or two runs and the options that compare them")
+    if references and (where or by or success):
+        raise AgentrrError("--where, --by and --success are for a report on the store; name no run")
+    if not references and (signers or tsa_ca):
+        raise AgentrrError("a report on the store checks no signature; `agentrr verify` does")
     if as_json and output is None:
         raise AgentrrError("say where to write, such as -o incident.html")
-    trust = Trust(signers=signers, tsa_ca=tsa_ca, allow_subset=True)
+    is_plain = output is None or output.suffix.lower() in _MARKDOWN
+    kind = kind or (Format.markdown if is_plain else Format.html)
     finder = options.finder(store)
+    if not references:
+        from agentrr_cli.report.overview import store_overview
+        from agentrr_cli.report.overview_page import overview_html, overview_markdown
+
+        known = finder.catalog
+        overview = store_overview(
+            known, store, config, where=where, by=by, decision=decision, success=success, full=full
+        )
+        _deliver((overview_html if kind is Format.html else overview_markdown)(overview), output)
+        _announce(output, kind, overview.headline, not known.damaged, as_json)
+        finish(incomplete=bool(known.damaged))
+
+    trust = Trust(signers=signers, tsa_ca=tsa_ca, allow_subset=True)
     located = [finder.locate(reference) for reference in references]
     paths = dict.fromkeys(path for _, bundles in located for path in bundles)
     with terminal.progress() as progress:
@@ -80,8 +110,6 @@ def command(
         commands = [options.command_line(store, *words) for words in checks]
         report = comparison_report(comparison, subjects, trust, commands, chosen.file_note, full)
 
-    is_plain = output is None or output.suffix.lower() in _MARKDOWN
-    kind = kind or (Format.markdown if is_plain else Format.html)
     text = as_html(report) if kind is Format.html else as_markdown(report, full)
     _deliver(text, output)
     failed = [found for found in audits.values() if not found.ok]
@@ -90,13 +118,17 @@ def command(
     unsealed = [s.run.title for s in subjects if not s.audits] if signers or tsa_ca else []
     for title in unsealed:
         terminal.warn(f"{title} is in no bundle, so nobody has signed it")
-    if as_json:
-        result = {"path": str(output), "format": kind.value, "headline": report.headline}
-        terminal.emit_json(result | {"ok": not (failed or unsealed)})
-    elif output is not None:
-        terminal.wrap(report.headline)
-        terminal.field("Wrote", str(output))
+    _announce(output, kind, report.headline, not (failed or unsealed), as_json)
     finish(finding=bool(failed or unsealed))
+
+
+def _announce(output: Path | None, kind: Format, headline: str, ok: bool, as_json: bool) -> None:
+    if as_json:
+        result = {"path": str(output), "format": kind.value, "headline": headline, "ok": ok}
+        terminal.emit_json(result)
+    elif output is not None:
+        terminal.wrap(headline)
+        terminal.field("Wrote", str(output))
 
 
 def _as_seen(path: Path) -> Path:
