@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from driver import Agentrr
+from driver import ROOT, Agentrr, needs_programs
 
 settings.register_profile(
     "seeded",
@@ -12,6 +12,19 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+PROGRAMS = {
+    ROOT / "tests/evidence": ("ssh-keygen", "openssl", "unzip", "sha256sum"),
+    ROOT / "tests/analysis/test_docs.py": ("jq",),
+}
+
+
+def pytest_collection_modifyitems(items):
+    for place, programs in PROGRAMS.items():
+        mark = needs_programs(*programs)
+        for item in items:
+            if item.path.is_relative_to(place):
+                item.add_marker(mark)
 
 
 @pytest.fixture

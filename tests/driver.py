@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -30,6 +31,12 @@ STACKS = [
 COMMAND = [sys.executable, "-m", "agentrr_cli"]
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not there")
+
+
+def needs_programs(*names):
+    """In CI a missing program is a failure, so that nothing goes untested there."""
+    missing = [name for name in names if shutil.which(name) is None]
+    return pytest.mark.skipif(bool(missing) and "CI" not in os.environ, reason=f"needs {missing}")
 
 
 def strict_json(text):
