@@ -7,9 +7,11 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from typing import ParamSpec, TypeAlias, TypeVar
 
+from agentrr import imports
 from agentrr.errors import AgentrrError
 
-Workers: TypeAlias = int | None  # a number of processes, or None to choose by the work
+# A number of processes, an executor that the caller keeps open, or None to choose by the work.
+Workers: TypeAlias = int | Executor | None
 Progress: TypeAlias = Callable[[str, int, int], None]  # stage, done, total
 
 # Below this much input, starting processes takes longer than the work.
@@ -34,6 +36,9 @@ class _Inline(Executor):
 @contextmanager
 def executor_for(size: int, workers: Workers) -> Iterator[Executor]:
     """An executor that suits `size` bytes of work, unless the user chose a number of workers."""
+    if isinstance(workers, Executor):
+        yield workers
+        return
     if workers is None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         workers = min(cores or 1, _DEFAULT_LIMIT) if size > POOL_THRESHOLD else 1
@@ -43,7 +48,8 @@ def executor_for(size: int, workers: Workers) -> Iterator[Executor]:
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (imports.are_hidden(),))
     try:
         yield pool
     except BrokenExecutor:
@@ -67,11 +73,13 @@ def run_all(
     return results
 
 
-def _start_worker() -> None:
+def _start_worker(hide_imports: bool) -> None:
     """Leave Ctrl-C to the parent, and never outlive it."""
     import multiprocessing
     import threading
 
+    if hide_imports:
+        imports.hide_unused()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
 

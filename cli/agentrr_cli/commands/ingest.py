@@ -3,7 +3,9 @@ from typing import Annotated
 
 import typer
 
+from agentrr.errors import AgentrrError
 from agentrr_cli import options, terminal
+from agentrr_cli.cluster_option import ClusterOption, chosen_workers
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
 
 
@@ -37,21 +39,26 @@ def command(
         bool, typer.Option("--dry-run", help="Show what would be read from where; keep nothing.")
     ] = False,
     workers: WorkersOption = None,
+    cluster: ClusterOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
     """Read traces and logs into one bundle."""
+    from dataclasses import replace
+
     from msgspec.structs import asdict
 
     from agentrr.ingest.job import ingest, rehearse
     from agentrr.ingest.pipeline import Options
     from agentrr.ingest.plain import read_text
-    from agentrr.store.folder import Store
+    from agentrr.store.folder import Store, prepared
     from agentrr_cli.render.ingested import print_rehearsal, print_report, warn_about
 
     mapping = read_text(map_file) if map_file else None
     settings = Options(format_name, name, strict, workers, mapping=mapping, run_by=run_by)
     if dry_run:
+        if cluster is not None:
+            raise AgentrrError("--dry-run works on this machine alone; leave out --cluster")
         with terminal.progress() as progress:
             report = rehearse(paths, options.readers(), settings, progress)
         warn_about(report)
@@ -60,8 +67,13 @@ def command(
         else:
             print_rehearsal(report)
         return
-    with terminal.progress() as progress:
-        report = ingest(paths, options.readers(), output or Store(store), settings, progress)
+    destination = output or Store(store)
+    with (
+        chosen_workers(workers, cluster, map(Path, paths), prepared(destination)) as chosen,
+        terminal.progress() as progress,
+    ):
+        settings = replace(settings, workers=chosen)
+        report = ingest(paths, options.readers(), destination, settings, progress)
     warn_about(report)
     references = options.finder(output or store).introduce(report)
     if as_json:

@@ -6,6 +6,7 @@ import typer
 
 from agentrr.errors import AgentrrError
 from agentrr_cli import options, terminal
+from agentrr_cli.cluster_option import ClusterOption, chosen_workers
 from agentrr_cli.exits import finish
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
 
@@ -39,11 +40,12 @@ def command(
         typer.Option("--source", metavar="FILE", help="A log that must be one that was ingested."),
     ] = None,
     workers: WorkersOption = None,
+    cluster: ClusterOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
     """Check that a bundle is unchanged, who signed it, and when."""
-    from agentrr.bundle.files import bundles_in
+    from agentrr.bundle.files import Files, bundles_in
     from agentrr.evidence.audit import Trust, audit
     from agentrr.evidence.sources import match_source
     from agentrr_cli.render.verdicts import print_verdicts
@@ -63,8 +65,9 @@ def command(
         )
     if not bundles:
         folder.forget()  # so that later answers rest on nothing that was not checked here
-    with terminal.progress() as progress:
-        audits = [audit(path, trust, workers, progress) for path in paths]
+    reads = (Files(path).zip or path for path in paths)
+    with chosen_workers(workers, cluster, reads) as chosen, terminal.progress() as progress:
+        audits = [audit(path, trust, chosen, progress) for path in paths]
     intact = [path for path, found in zip(paths, audits, strict=True) if found.integrity == "ok"]
     matches = [match_source(file, intact) for file in sources or ()]
     ok = all(found.ok for found in audits) and all(match.state == "same" for match in matches)

@@ -56,6 +56,10 @@ class Files:
         self.path = path
         self.zip = next((place for place in (path, path.parent) if os.path.isfile(place)), None)
 
+    def __reduce__(self) -> tuple[type["Files"], tuple[Path]]:
+        """A worker on another machine has another current folder."""
+        return Files, (self.path.absolute(),)
+
     def entry(self, name: str) -> str:
         """A file's name within the zip."""
         parts = open_archive(self.zip).parts if self.zip == self.path else [self.path.name]

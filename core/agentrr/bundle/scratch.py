@@ -23,7 +23,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     lock = None
     while lock is None:  # another process may take it for a leftover before it is locked
         try:
-            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).absolute()
         except OSError as error:
             raise AgentrrError(f"cannot write in {parent}: {error.strerror}") from None
         with suppress(FileNotFoundError):

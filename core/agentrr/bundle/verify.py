@@ -31,7 +31,7 @@ from agentrr.bundle.schema import (
 )
 from agentrr.bundle.shard import Shard
 from agentrr.bundle.statistics import false_claims
-from agentrr.workers import Progress, executor_for, no_progress, run_all
+from agentrr.workers import Progress, Workers, executor_for, no_progress, run_all
 
 _CHECKSUM_LINE = re.compile(rb"([0-9a-f]{64})  ([!-~]+)\n")
 _BAD_LINES = 100
@@ -74,7 +74,7 @@ class _Checked:
 def verify(
     path: Path,
     root: str | None = None,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: Progress = no_progress,
 ) -> Verdict:
     """Check the bundle at `path`, and that it has `root` if one is given."""

@@ -23,7 +23,7 @@ from agentrr.evidence.seal import (
     signature_name,
     statement,
 )
-from agentrr.workers import Progress, no_progress
+from agentrr.workers import Progress, Workers, no_progress
 
 _SIGNER_CODES = {"signature_missing", "signature_invalid", "signer_unknown"}
 _TIME_CODES = {"timestamp_missing", "timestamp_invalid", "signature_invalid"}
@@ -75,7 +75,7 @@ class Audit(Verdict, kw_only=True):
 
 
 def audit(
-    path: Path, trust: Trust, workers: int | None = None, progress: Progress = no_progress
+    path: Path, trust: Trust, workers: Workers = None, progress: Progress = no_progress
 ) -> Audit:
     try:
         verdict = verify(path, trust.root, workers, progress)
@@ -200,7 +200,7 @@ class _Examiner:
         return stamp
 
 
-def require_intact(path: Path, workers: int | None = None) -> Audit:
+def require_intact(path: Path, workers: Workers = None) -> Audit:
     """For whoever is about to vouch for a bundle, or to pass it on."""
     found = audit(path, Trust(allow_subset=True), workers)
     for finding in found.findings:

@@ -15,7 +15,6 @@ from agentrr.bundle.findings import Damage
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import ANY_PATH, TABLES
 from agentrr.bundle.scratch import publish, scratch_folder, taken
-from agentrr.bundle.verify import verify
 from agentrr.errors import AgentrrError
 
 _ROOT_DIGITS = 12
@@ -184,6 +183,8 @@ class Stage:
             return path, True
         if _root_of(path) != root and not isinstance(target, Store):
             raise taken(path)
+        from agentrr.bundle.verify import verify
+
         verdict = verify(path, root)
         if not verdict.ok:
             raise AgentrrError(f"{path} exists and is damaged; see `agentrr verify`, then `rm` it")
@@ -192,11 +193,16 @@ class Stage:
         return path, False
 
 
-@contextmanager
-def staging(destination: Store | Path) -> Iterator[Stage]:
+def prepared(destination: Store | Path) -> Path:
+    """The folder in which a new bundle will appear. A store is created."""
     if isinstance(destination, Store):
         destination.create()
-    parent = destination.path if isinstance(destination, Store) else destination.absolute().parent
-    with scratch_folder(parent) as scratch:
+        return destination.path
+    return destination.absolute().parent
+
+
+@contextmanager
+def staging(destination: Store | Path) -> Iterator[Stage]:
+    with scratch_folder(prepared(destination)) as scratch:
         (scratch / "bundle").mkdir(mode=0o700)
         yield Stage(destination, scratch)

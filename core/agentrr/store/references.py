@@ -1,13 +1,10 @@
 """From what a user typed to a run. An ambiguous reference fails; it never picks one."""
 
-import difflib
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from agentrr.assembly.session import join_session
 from agentrr.bundle.files import looks_like_bundle
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Reader
@@ -47,7 +44,11 @@ class Finder:
         if entries is None:
             return self._read_export(reference), []
         runs, bundles = load(entries), list(dict.fromkeys(entry.bundle for entry in entries))
-        return join_session(runs) if len(runs) > 1 else runs[0], bundles
+        if len(runs) == 1:
+            return runs[0], bundles
+        from agentrr.assembly.session import join_session
+
+        return join_session(runs), bundles
 
     def bundle(self, reference: str) -> Path:
         """A bundle, or else the one that holds the run of that name."""
@@ -103,6 +104,8 @@ class Finder:
         return references
 
     def _read_export(self, path: str) -> Run:
+        import tempfile
+
         from agentrr.ingest.job import ingest
         from agentrr.ingest.pipeline import Options
 
@@ -120,6 +123,8 @@ class Finder:
                 f"no run or file named {reference}, and the store {self.store.path} is empty; "
                 "start with `agentrr ingest FILE`"
             )
+        import difflib
+
         names = self.catalog.entries["name"].drop_null().unique().to_pylist()[:5000]
         close = difflib.get_close_matches(reference, names, 3)
         hint = f"did you mean {' or '.join(close)}?" if close else "`agentrr ls` lists the runs"

@@ -1,0 +1,1 @@
+"""Run the same tasks on a Dask cluster whose workers share this machine's files."""

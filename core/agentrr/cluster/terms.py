@@ -1,0 +1,103 @@
+"""What a worker must have in common with the command: the code, and the files."""
+
+import fcntl
+import os
+import pickle
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeAlias
+
+from blake3 import blake3
+
+from agentrr import __version__
+from agentrr.errors import AgentrrError
+
+Stamp: TypeAlias = tuple[int, int]
+
+_SHARE = "every worker must have the same file system at the same path, as the same user"
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    version: str
+    code: dict[str, str | None]  # a digest of each package, since commits share a version
+    files: dict[Path, Stamp]
+    receipts: Path | None  # a new folder beside the output, if the tasks write
+
+
+def terms_for(packages: Iterable[str], reads: Iterable[Path], receipts: Path | None) -> Terms:
+    files = {file: stamp for path in reads for file, stamp in _stamps(path.absolute())}
+    return Terms(__version__, {name: _digest(name) for name in packages}, files, receipts)
+
+
+def objection(terms: Terms) -> str | None:
+    """Why this process cannot be a worker."""
+    if terms.version != __version__:
+        return f"runs agentrr {__version__}, and this is {terms.version}; install the same one"
+    for package, digest in terms.code.items():
+        if digest != _digest(package):
+            return f"runs another build of agentrr {__version__}; install the same one"
+    for path, stamp in terms.files.items():
+        try:
+            if _stamp(path.stat()) != stamp:
+                return f"sees another file at {path}, or it is still being written; {_SHARE}"
+        except OSError as error:
+            return f"does not see {path} ({error.strerror}); {_SHARE}"
+    if terms.receipts is not None:
+        try:
+            tempfile.TemporaryFile(dir=terms.receipts).close()
+        except OSError as error:
+            return f"cannot write in {terms.receipts.parent} ({error.strerror}); {_SHARE}"
+    return None
+
+
+_remembered_objection = lru_cache(maxsize=4)(objection)
+
+
+def perform(terms: Terms, number: int, task: bytes) -> bytes:
+    """Run a pickled task on a worker, which may have joined after the others were checked."""
+    if reason := _remembered_objection(terms):
+        raise AgentrrError(f"a worker that joined the cluster {reason}")
+    if terms.receipts is None:
+        return pickle.dumps(pickle.loads(task)())
+    # Dask repeats a task whose worker it has lost, even if that worker finished it or is still at
+    # it. The repeat must not rewrite files that later tasks are reading.
+    receipt, draft = terms.receipts / str(number), terms.receipts / f"{number}.draft"
+    with (terms.receipts / f"{number}.lock").open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with suppress(FileNotFoundError):
+            return receipt.read_bytes()
+        draft.write_bytes(result := pickle.dumps(pickle.loads(task)()))
+        draft.replace(receipt)
+        return result
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    """A copy can keep a modification time, but not a change time."""
+    return status.st_size, status.st_ctime_ns
+
+
+def _stamps(path: Path) -> Iterator[tuple[Path, Stamp]]:
+    """Pipes and unreadable paths are left to the command, which spools or reports them."""
+    files = [path]
+    for folder, folders, names in os.walk(path):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+    for file in files:
+        with suppress(OSError):
+            if stat.S_ISREG((status := file.stat()).st_mode):
+                yield file, _stamp(status)
+
+
+def _digest(package: str) -> str | None:
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        return None
+    files = sorted(Path(spec.origin).parent.rglob("*.py"))
+    return blake3(b"\0".join(file.read_bytes() for file in files)).hexdigest()
