@@ -7,9 +7,13 @@ import zipfile
 from pathlib import Path
 
 import pyarrow.parquet as pq
+import pytest
 import zstandard
 
-from driver import write_lines
+from driver import STACKS, write_lines
+
+# Evidence treats all stacks alike, so one of them is enough for each run of the tests.
+EACH_STACK = [STACKS[0], *(pytest.param(stack, marks=pytest.mark.heavy) for stack in STACKS[1:])]
 
 
 def loan(name, score, note="nothing to add"):

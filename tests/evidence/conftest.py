@@ -1,8 +1,13 @@
+import shutil
+from contextlib import chdir
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import typer.main
 
+from driver import Agentrr
 from evidence.authority import Authority, serving
 from evidence.casework import ingest_loans, make_key, signer_line
 
@@ -12,6 +17,15 @@ def _nothing_of_the_users(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+
+
+_built_once = cache(typer.main.get_command)
+
+
+@pytest.fixture(autouse=True)
+def _one_parser(monkeypatch):
+    """Typer would build every command's parser anew for each call."""
+    monkeypatch.setattr(typer.main, "get_command", _built_once)
 
 
 @pytest.fixture(scope="session")
@@ -33,15 +47,27 @@ def authority(tmp_path_factory):
         yield made
 
 
-@pytest.fixture
-def bundle(agentrr) -> Path:
-    return ingest_loans(agentrr)
+@pytest.fixture(scope="session")
+def _made_once(tmp_path_factory, keys, authority):
+    """A folder with the logs and their store, and a signed copy of the bundle."""
+    folder, agentrr = tmp_path_factory.mktemp("loans"), Agentrr()
+    with chdir(folder), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "127.0.0.1")
+        bundle = ingest_loans(agentrr, "--store", ".agentrr")
+        signed = shutil.copytree(bundle, tmp_path_factory.mktemp("signed") / bundle.name)
+        agentrr("sign", signed, "--key", keys.ops, "--tsa", authority.url)
+    return SimpleNamespace(folder=folder, bundle=bundle, signed=signed)
 
 
 @pytest.fixture
-def sealed(agentrr, bundle, keys, authority) -> Path:
-    agentrr("sign", bundle, "--key", keys.ops, "--tsa", authority.url)
-    return bundle
+def bundle(agentrr, _made_once) -> Path:
+    shutil.copytree(_made_once.folder, ".", dirs_exist_ok=True)
+    return _made_once.bundle
+
+
+@pytest.fixture
+def sealed(bundle, _made_once) -> Path:
+    return Path(shutil.copytree(_made_once.signed, bundle, dirs_exist_ok=True))
 
 
 @pytest.fixture

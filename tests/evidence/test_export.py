@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from driver import CAPTURED, STACKS, needs_shared, write_lines
+from driver import CAPTURED, needs_shared, write_lines
 from evidence.casework import (
+    EACH_STACK,
     NAMES,
     codes,
     everything_in,
@@ -204,7 +205,7 @@ def test_two_runs_with_one_id_stay_two_in_a_step_log(agentrr):
 
 
 @needs_shared
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("stack", EACH_STACK)
 def test_real_traces_survive_the_step_log(agentrr, stack):
     agentrr("ingest", CAPTURED / stack / "tool-retry.otlp.jsonl")
     agentrr("export", "tool-retry", "--format", "jsonl", "-o", "again.jsonl")

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from agentrr.evidence.pseudonyms import Pseudonyms
-from driver import CAPTURED, STACKS, needs_shared, write_lines
-from evidence.casework import everything_in, loan
+from driver import CAPTURED, needs_shared, write_lines
+from evidence.casework import EACH_STACK, everything_in, loan
 
 KEY = "sk-proj-" + "Zq7" * 12
 SECRETS = [KEY, "mireille.okafor", "4111 1111 1111 1111", "5555555555554444", "ACCT-99321"]
@@ -145,7 +145,7 @@ def test_what_is_replaced(text, shape):
 
 
 @needs_shared
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("stack", EACH_STACK)
 def test_real_traces_lose_a_name_and_keep_their_cause(agentrr, stack):
     logs = [CAPTURED / stack / f"{name}.otlp.jsonl" for name in ("baseline", "tool-result")]
     path = "tool:get_applicant.output.name"

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from driver import CAPTURED, STACKS, needs_shared, write_lines
-from evidence.casework import loan, signer_line
+from driver import CAPTURED, needs_shared, write_lines
+from evidence.casework import EACH_STACK, loan, signer_line
 
 HOSTILE = (
     "</pre></title></style></details>\"'><img src=/leak onerror=document.title='owned'>"
@@ -89,7 +89,7 @@ def test_the_commands_in_a_report_recompute_it(agentrr, sealed, trust):
 
 
 @needs_shared
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("stack", EACH_STACK)
 def test_the_cause_that_is_marked_is_the_one_that_bisect_names(agentrr, stack):
     runs = [CAPTURED / stack / f"{name}.otlp.jsonl" for name in ("baseline", "late-cause")]
     agentrr("ingest", *runs)

@@ -41,6 +41,7 @@ def test_integrity_signer_and_time_are_reported_apart(agentrr, sealed, keys, tru
     assert "signed a seal, but NOT this content" in agentrr("verify", *trust, code=1).words
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("where", [[], ["-o", "all.zip"]], ids=["folder", "zip"])
 def test_several_people_sign_at_once(agentrr, keys, where):
     path = ingest_loans(agentrr, *where)

@@ -5,10 +5,12 @@ import resource
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 from unittest import mock
 
+import psutil
 import pytest
 
 from driver import COMMAND, write_lines
@@ -33,22 +35,41 @@ def start_ingest(*words):
     return process
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.heavy)])
-def test_an_ingest_may_be_killed_at_any_moment(agentrr, bundle, kills):
-    log, random, interrupted = day_of(300, "day"), Random(6), 0
-    process, began = start_ingest(log), time.monotonic()
+def kill(process):
+    """Returns how many processes it had started. None may outlive it."""
+    children = []
+    with suppress(psutil.NoSuchProcess):
+        (parent := psutil.Process(process.pid)).suspend()
+        children = parent.children()
+    process.kill()
+    process.wait()
+    deadline = time.monotonic() + 60
+    for child in children:
+        with suppress(psutil.NoSuchProcess):
+            while child.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+    return len(children)
+
+
+@pytest.mark.parametrize(
+    ("kills", "workers"),
+    [(1, "1"), *(pytest.param(*case, marks=pytest.mark.heavy) for case in [(50, "1"), (15, "2")])],
+)
+def test_an_ingest_may_be_killed_at_any_moment(agentrr, bundle, kills, workers):
+    log, random, interrupted, orphans = day_of(300, "day"), Random(6), 0, 0
+    process, began = start_ingest(log, "--workers", workers), time.monotonic()
     assert process.wait() == 0
     duration = time.monotonic() - began
     for number in range(kills):
-        process = start_ingest(log, "--name", f"try-{number}")
+        process = start_ingest(log, "--workers", workers, "--name", f"try-{number}")
         time.sleep(duration * random.random() if number else 0)
-        process.kill()
-        process.wait()
+        orphans += kill(process)
         interrupted += bool(leftovers())
         found = agentrr.json("verify")["bundles"]
         assert {bundle["counts"]["runs"] for bundle in found} == {5, 300}
         shutil.rmtree(next(Path(".agentrr").glob("try-*"), "none"), ignore_errors=True)
-    assert interrupted
+    assert interrupted and bool(orphans) == (workers == "2")
     agentrr("ingest", log, "--name", "last")
     assert leftovers() == []
 
@@ -81,6 +102,7 @@ def test_a_write_that_the_system_refuses_leaves_nothing(agentrr, bundle, words):
     assert set(os.listdir(".agentrr")) == before
 
 
+@pytest.mark.heavy
 def test_ingests_at_once_make_the_store_and_do_not_harm_each_other(agentrr):
     logs = [day_of(100, "one"), day_of(100, "two"), "one.jsonl"]
     running = [subprocess.Popen([*COMMAND, "ingest", log]) for log in logs]
