@@ -1,18 +1,17 @@
 """One changed field: its path, and its old and new values centred on what changed."""
 
-import re
 from collections.abc import Sequence
 
-from agentrr.compare.fields import Change, common_subsequence, one_sided
+from agentrr.compare.fields import Change, one_sided
+from agentrr.compare.texts import hunks
 from agentrr.jsontext import Json, dumps, is_json
 from agentrr.paths import format_path
 from agentrr_cli import terminal
 from agentrr_cli.terminal import Piece, Styled, abridge
 
-_TOKEN = re.compile(r"\s+|\w+(?:[.,'-]\w+)*|.", re.DOTALL)
 _SHORT = 44  # values up to this long are shown whole
 _LONGEST_VALUE = 150
-_CONTEXT, _MOST_EDITS, _MOST_TOKENS = 36, 4, 20_000
+_CONTEXT, _MOST_EDITS = 36, 4
 
 
 def path_of(change: Change) -> str:
@@ -65,35 +64,18 @@ def _from_first_difference(a: str, b: str) -> tuple[str, str]:
 
 def _word_edits(a: str, b: str) -> list[Piece]:
     """`[-old-]{+new+}` amid a little context. Empty if the texts have too little in common."""
-    first, second = _TOKEN.findall(a), _TOKEN.findall(b)
-    if max(len(first), len(second)) > 50 * _MOST_TOKENS:
+    found, kept = hunks(a, b)
+    if kept < 0.6:
         return []
-    words = [[(at, t) for at, t in enumerate(own) if not t.isspace()] for own in (first, second)]
-    common = common_subsequence(*([token for _, token in own] for own in words))
-    if len(common) < 0.6 * max(len(words[0]), len(words[1])):
-        return []
-    anchors = [(words[0][i][0], words[1][j][0]) for i, j in common]
     pieces: list[Piece] = []
-    same, i, j, edits = "", 0, 0, 0
-    for stop_a, stop_b in [*anchors, (len(first), len(second))]:
-        old, new = "".join(first[i:stop_a]), "".join(second[j:stop_b])
-        if old != new:
-            edits += 1
-            if edits <= _MOST_EDITS:
-                pieces += _edit(same, old, new, is_first=not pieces)
-                same = " " * (old[-1:] == new[-1:] == " " and bool(old.strip() or new.strip()))
-            elif edits == _MOST_EDITS + 1:
-                pieces.append(abridge(same, _CONTEXT))
-        else:
-            same += old
-        same += "".join(first[stop_a : stop_a + 1])
-        i, j = stop_a + 1, stop_b + 1
-    if edits > _MOST_EDITS:
-        return [
-            *pieces,
-            Styled(f" and {terminal.plural(edits - _MOST_EDITS, 'more change')}", "dim"),
-        ]
-    return [*pieces, abridge(same, _CONTEXT)]
+    space, shown = "", found[:-1][:_MOST_EDITS]
+    for same, old, new in shown:
+        pieces += _edit(space + same, old, new, is_first=not pieces)
+        space = " " * (" " in (old[-1:], new[-1:]) and bool(old.strip() or new.strip()))
+    pieces.append(abridge(space + found[len(shown)].same, _CONTEXT))
+    if more := len(found) - 1 - len(shown):
+        pieces.append(Styled(f" and {terminal.plural(more, 'more change')}", "dim"))
+    return pieces
 
 
 def _edit(before: str, old: str, new: str, is_first: bool) -> list[Piece]:

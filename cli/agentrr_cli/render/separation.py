@@ -56,6 +56,10 @@ def print_separation(found: Separation, by: str | None, file_note: str | None) -
     if not found.origins and min(found.good, found.bad) < _FEW:
         text = "so few runs cannot show a pattern; compare one good run with one bad run"
         terminal.field("Caution", Styled(text, "yellow"))
+    elif not found.origins:
+        terminal.field(
+            "Caution", "only single fields were tested, less noise, and not their combinations"
+        )
     if file_note:
         terminal.field("Settings", file_note)
 

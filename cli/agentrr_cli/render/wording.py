@@ -1,5 +1,6 @@
 """A comparison in words, for the terminal and for reports alike."""
 
+import re
 from collections.abc import Sequence
 
 from agentrr.compare.blind_spots import Gap
@@ -106,6 +107,14 @@ def caution(comparison: Comparison) -> str | None:
     """How far the likely cause can be trusted."""
     if comparison.decisive is None:
         return None
+    masked = [
+        name for name in comparison.masked if not re.search("id$|token|^time$", name, re.IGNORECASE)
+    ]
+    if comparison.decisive.cause in ("sampling", "tool_args") and masked:
+        return (
+            "The real cause may be in what was not recorded, or in a value masked as noise "
+            f"({some(masked, 4)}); --level exact shows those."
+        )
     if any(gap.code != "no_tool_spans" for gap in comparison.gaps):
         return "The real cause may be hidden by what was not recorded; see the gaps."
     if any(suspect.weight > Weight.WORDING for suspect in comparison.suspects):

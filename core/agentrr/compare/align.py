@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from agentrr.compare import verbs
-from agentrr.compare.fields import common_subsequence
 from agentrr.compare.parts import said
 from agentrr.compare.side import Side, overlap
+from agentrr.compare.texts import common_subsequence
 from agentrr.compare.values import words_in
 from agentrr.model import Span
 

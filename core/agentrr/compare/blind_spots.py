@@ -22,7 +22,7 @@ class Gap(msgspec.Struct):
 
 
 def has_content(run: Run) -> bool:
-    texts = [run.outcome]
+    texts = [run.outcome, *(span.output_digest for span in run.spans if span.kind == "outcome")]
     for step in run.steps:
         texts += [step.input, step.output, step.input_digest, step.output_digest]
         parts = (*(step.reply or ()), *(step.history.message.parts if step.history else ()))

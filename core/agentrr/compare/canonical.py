@@ -49,5 +49,5 @@ def canonical(value: Json, noise: Noise, place: Place, ignores: Ignores = _NO_IG
 
 
 def _text(text: str, noise: Noise, place: Place, ignores: Ignores) -> str:
-    text = noise.text(text)[0]
+    text = noise.text(text, place.keys)[0]
     return ignores.text(text, place)[0] if ignores.rules else text

@@ -80,6 +80,10 @@ def answering(side: Side) -> Span | None:
     return last if read_value(said(last.reply)) == read_value(side.run.outcome) else None
 
 
+def _outcome_hash(side: Side) -> str | None:
+    return next((s.output_digest for s in reversed(side.run.spans) if s.kind == "outcome"), None)
+
+
 def _gave(walk: Walk, step: Span) -> int:
     return walk.gave[walk.row_of[step]]
 
@@ -88,6 +92,8 @@ def trace_outcome(walk: Walk, races: Races, decision_changed: bool) -> int:
     """Enter a changed outcome, unless it is just the last reply again. Returns its origins."""
     ledger, a, b = walk.ledger, walk.a.run.outcome, walk.b.run.outcome
     calls = answering(walk.a), answering(walk.b)
+    if a is None or b is None:
+        a, b = _outcome_hash(walk.a), _outcome_hash(walk.b)
     if a is None or b is None:
         return 0
     if calls[0] and calls[1] and (origins := _gave(walk, calls[0]) | _gave(walk, calls[1])):

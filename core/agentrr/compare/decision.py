@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from agentrr import gaps
-from agentrr.compare.noise import volatile
+from agentrr.compare.noise import looks_random, volatile
 from agentrr.compare.parts import calls_in, said
 from agentrr.compare.values import Prose, opened, read_value
 from agentrr.jsontext import Json, is_cut
@@ -18,6 +18,9 @@ _PROSE_KEY = re.compile(
     r"(.*_)?(reasoning|explanation|rationale|justification|summary"
     r"|(reason|thought|note|comment)s?)",
     re.IGNORECASE,
+)
+_DECIDING_KEY = re.compile(
+    r"(final_)?(decision|verdict|action|choice|recommendation|ruling|resolution)", re.IGNORECASE
 )
 _LABELLED = re.compile(
     r"(?:^|[.!] )[ *#>-]*"
@@ -43,7 +46,8 @@ def is_short(value: Json) -> bool:
         return not isinstance(value, dict | list)
     if len(value) > _MOST_CHARACTERS or len(value.split()) > _MOST_WORDS:
         return False
-    return len(value.split()) < 3 or not value.rstrip().endswith((".", "!", "?"))  # a sentence
+    endings = ("!", "?") if len(value.split()) == 2 else (".", "!", "?")
+    return len(value.split()) < 2 or not value.rstrip().endswith(endings)  # a sentence
 
 
 def outcome_decision(outcome: str | None) -> dict[str, Json] | None:
@@ -51,7 +55,24 @@ def outcome_decision(outcome: str | None) -> dict[str, Json] | None:
     if outcome is None or outcome == gaps.REDACTION_MARK or is_cut(outcome):
         return None
     value = _structured(outcome)
-    return {format_path(keys) or "outcome": leaf for keys, leaf in _short_fields(value, ())}
+    fields = dict(_short_fields(value, ()))
+    if any(_DECIDING_KEY.fullmatch(str(keys[-1])) for keys in fields if keys):
+        # Beside a stated decision, a receipt's id is not a part of it.
+        fields = {
+            keys: leaf
+            for keys, leaf in fields.items()
+            if not looks_random(leaf) or _DECIDING_KEY.fullmatch(str(keys[-1]))
+        }
+    return {format_path(keys) or "outcome": leaf for keys, leaf in fields.items()}
+
+
+def is_stated(outcome: str | None) -> bool:
+    """False for prose whose fields were picked out of it, unless one is named as the decision."""
+    value = read_value(outcome or "")
+    if not isinstance(value, str) or _structured(outcome or "") == value.strip():
+        return True
+    names = (key.rpartition(".")[2] for key in outcome_decision(outcome) or ())
+    return any(name == "answer" or _DECIDING_KEY.fullmatch(name) for name in names)
 
 
 def _structured(outcome: str) -> Json:
@@ -79,7 +100,7 @@ def _short_fields(value: Json, keys: Keys) -> Iterator[tuple[Keys, Json]]:
     elif isinstance(value, list):
         for at, item in enumerate(value):
             yield from _short_fields(item, (*keys, at))
-    elif is_short(value):
+    elif is_short(value) or (keys and _DECIDING_KEY.fullmatch(str(keys[-1]))):
         yield keys, value
 
 
@@ -106,7 +127,7 @@ def step_fields(step: Span) -> dict[str, Json]:
 def decision_of(run: Run, path: Path | None) -> Decision | None:
     """None if the place where the decision would be was not recorded."""
     if path is None:
-        fields = outcome_decision(run.outcome)
+        fields = outcome_decision(deciding_answer(run, None))
         return None if fields is None else Decision(fields)
     if path.label is not None:
         return _in_steps(run, path)
@@ -114,11 +135,28 @@ def decision_of(run: Run, path: Path | None) -> Decision | None:
         return Decision(found)
     if path.keys[0] == "attributes" or outcome_decision(run.outcome) is None:
         return None
-    value = _structured(run.outcome or "")
+    value = _structured(deciding_answer(run, path) or "")
     found = _found(value, path) or _found({"outcome": value}, path)
     if gaps.REDACTION_MARK in found.values():
         return None
     return Decision(found)
+
+
+def deciding_answer(run: Run, path: Path | None) -> str | None:
+    """The outcome. A session may end in a goodbye, so its last answer with a decision counts."""
+    if not run.run_id.startswith("session:"):
+        return run.outcome
+    turns = (s for s in run.spans if s.kind == "outcome" or (s.step and s.reply and not s.calls))
+    answers = [text for s in turns if (text := said(s.reply) if s.reply else s.output)]
+    for text in [run.outcome or "", *reversed(answers)]:
+        fields = _found(_structured(text), path) if path else outcome_decision(text) or {}
+        if fields.keys() - {"outcome"}:
+            return text
+    return (
+        "\n".join(answers)
+        if len(answers) > 1 and not outcome_decision(run.outcome)
+        else run.outcome
+    )
 
 
 def _found(value: Json, path: Path, label: str | None = None) -> dict[str, Json]:
@@ -126,10 +164,16 @@ def _found(value: Json, path: Path, label: str | None = None) -> dict[str, Json]
 
 
 def _in_steps(run: Run, path: Path) -> Decision | None:
-    steps = [step for step in run.steps if path.names(step.step)]
+    """A tool named with no number is all its calls that worked, since those are what it did."""
+    label = path.label or ""
+    is_all = label.startswith("tool:") and "#" not in label and label != "tool:*"
+    named = Path(path.text, f"{label}#*", path.keys) if is_all else path
+    steps = [step for step in run.steps if named.names(step.step)]
+    counted = [s for s in steps if not is_all or s.error is None or path.keys[:1] == ("error",)]
     fields: dict[str, Json] = {}
-    for step in steps:
-        found = _found(step_fields(step), path, step.step)
+    for number, step in enumerate(counted, 1):
+        name = f"{label}#{number}".removesuffix("#1") if is_all else step.step
+        found = _found(step_fields(step), path, name)
         if (not found and step.gaps) or gaps.REDACTION_MARK in found.values():
             return None
         fields |= found

@@ -2,18 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
 import msgspec
-from rapidfuzz.distance import Indel
 
 from agentrr import gaps
 from agentrr.compare.canonical import canonical
 from agentrr.compare.ignores import Ignores, Place
-from agentrr.compare.noise import Noise, volatile
+from agentrr.compare.noise import Noise, is_id, volatile
+from agentrr.compare.texts import common_subsequence
 from agentrr.compare.values import Prose, opened, read_value
 from agentrr.jsontext import Json, dumps, is_cut, load_prefix
 from agentrr.paths import Keys
@@ -22,7 +22,8 @@ Op: TypeAlias = Literal["changed", "added", "dropped", "cut", "reordered"]
 Cut: TypeAlias = tuple[bool, bool]  # whether the exporter may have cut each side short
 
 WHOLE: Cut = (False, False)
-_PAIR = re.compile(r"""([A-Za-z_][\w-]{0,40})(=|: )("[^"\n]*"|'[^'\n]*'|[^\s,;)]+(?:,\d+)*)""")
+_PAIR = re.compile(r"""([A-Za-z_][\w-]{0,40})(=|: |>)("[^"\n]*"|'[^'\n]*'|[^\s,;)<]+(?:,\d+)*)""")
+_ID = re.compile(r"[\w-]{8,}")
 _CUT_MID_TOKEN = 40  # a cut may fall inside a piece of noise, which then cannot be recognised
 
 
@@ -38,18 +39,6 @@ def one_sided(path: Keys, value: Json, side: int) -> Change:
     return Change(path, None, value, "added") if side else Change(path, value, None, "dropped")
 
 
-def common_subsequence(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """The index pairs of a longest common subsequence."""
-    if a == b:
-        return [(at, at) for at in range(len(a))]
-    if not a or not b:
-        return []
-    codes: dict[Hashable, int] = {}
-    first, second = ([codes.setdefault(item, len(codes)) for item in side] for side in (a, b))
-    blocks = Indel.editops(first, second).as_matching_blocks()
-    return [(block.a + at, block.b + at) for block in blocks for at in range(block.size)]
-
-
 @dataclass
 class Differ:
     """Compares values of run a with values of run b, and keeps count of what it masked."""
@@ -61,6 +50,8 @@ class Differ:
     # A value that is repeated in every later request is one masked value.
     masks: dict[tuple[str, str, str], None] = field(default_factory=dict)
     unknown: list[tuple[Place, str]] = field(default_factory=list)  # with the gap's code
+
+    _ignored_ids: dict[str, str] = field(default_factory=dict)  # stay masked where they recur
 
     def mask_counts(self) -> dict[str, int]:
         return dict(Counter(name for name, _, _ in self.masks).most_common())
@@ -135,6 +126,8 @@ class Differ:
         if rule is not None and dumps(a) != dumps(b):
             self.ignores.used.add(rule)
             self._mask(rule, a, b)
+            if is_id(a) and is_id(b):
+                self._ignored_ids[a] = b
         return rule is not None
 
     def _objects(
@@ -186,6 +179,9 @@ class Differ:
                 yield Change((*place.keys, j), None, b[j], "added")
 
     def _texts(self, a: str, b: str, place: Place, cut: Cut) -> Iterator[Change]:
+        for found in _ID.findall(a) if self._ignored_ids else ():
+            if found in self._ignored_ids and found not in b:
+                a = a.replace(found, self._ignored_ids[found])
         first, noise_a = self._quiet(a, self.noise_a, b, place)
         second, noise_b = self._quiet(b, self.noise_b, a, place)
         for (name, one), (_, other) in zip(noise_a, noise_b, strict=False):
@@ -208,7 +204,7 @@ class Differ:
     def _quiet(
         self, text: str, noise: Noise, other: str, place: Place
     ) -> tuple[str, list[tuple[str, str]]]:
-        text, found = (text, []) if self.exact else noise.text(text, unless_in=other)
+        text, found = (text, []) if self.exact else noise.text(text, place.keys, unless_in=other)
         text, learned = self.ignores.text(text, place)
         return text, found + learned
 
@@ -264,7 +260,7 @@ def _fits_redaction(redacted: str, other: str) -> bool:
 
 
 def _keyed_changes(a: str, b: str, place: Place) -> list[Change]:
-    """For texts that differ only in the values of `key=value` or `key: value`."""
+    """For texts that differ only in the values of `key=value`, `key: value` or XML elements."""
     if len(a) + len(b) > 100_000 or _PAIR.sub(r"\1\2", a) != _PAIR.sub(r"\1\2", b):
         return []
     return [

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from agentrr import gaps
 from agentrr.compare.differences import Cause
-from agentrr.compare.fields import Change, Cut, Differ, common_subsequence, one_sided, paired
+from agentrr.compare.fields import Change, Cut, Differ, one_sided, paired
 from agentrr.compare.ignores import Place
 from agentrr.compare.parts import calls_in, compare_parts, said
 from agentrr.compare.rows import Row
 from agentrr.compare.side import Side
+from agentrr.compare.texts import common_subsequence
 from agentrr.model import History, Message, Span
 
 Links = Sequence[History]

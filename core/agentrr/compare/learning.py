@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Iterator
-
-from rapidfuzz.distance import Indel
+from itertools import pairwise
 
 from agentrr.compare.fields import Change
 from agentrr.compare.ignores import Ignore
 from agentrr.compare.options import Options
 from agentrr.compare.runs import compare
+from agentrr.compare.texts import hunks
 from agentrr.errors import AgentrrError
 from agentrr.model import Run
 from agentrr.paths import Path, Wildcard, format_path
 
-_MOST_WORDS = 4
+_MOST_WORDS, _CONTEXT = 4, 16
 
 
 def learn_noise(a: Run, b: Run, options: Options) -> list[Ignore]:
@@ -53,21 +53,19 @@ def _rules(label: str | None, change: Change) -> Iterator[Ignore]:
 
 
 def _changing_words(change: Change) -> list[re.Pattern[str]]:
-    """In a longer text only the words that changed are noise, known by the words round them."""
+    """In a longer text only the words that changed are noise, known by the text round them."""
     if not isinstance(change.a, str) or not isinstance(change.b, str):
         return []
-    first, second = change.a.split(), change.b.split()
-    blocks = Indel.opcodes(first, second).as_matching_blocks()
-    if sum(block.size for block in blocks) < max(2, 0.6 * max(len(first), len(second))):
+    found, kept = hunks(change.a, change.b)
+    if kept < 0.5 or any(len(f"{old} {new}".split()) > 2 * _MOST_WORDS for _, old, new in found):
         return []
-    patterns, i, j = [], 0, 0
-    for block in blocks:
-        count = max(block.a - i, block.b - j)
-        if count > _MOST_WORDS:
-            return []
-        if count:
-            before = rf"(?<={re.escape(first[i - 1])})" if i else r"\A"
-            after = rf"(?={re.escape(first[block.a])})" if block.size else r"\Z"
-            patterns.append(re.compile(rf"{before}\s*+(?:\S+\s*+){{0,{count}}}?{after}"))
-        i, j = block.a + block.size, block.b + block.size
+    patterns = []
+    for number, ((before, old, new), (after, _, _)) in enumerate(pairwise(found)):
+        lead = rf"(?<={re.escape(before[-_CONTEXT:])})"
+        lead = r"\A" if not number and not before else lead
+        words = max(len(old.split()), len(new.split()), 1)
+        end = f"(?={re.escape(after[:8])})" if after else r"\Z"
+        patterns.append(
+            re.compile(rf"{lead}\s*?(?:[^\s,<>]++\s++){{0,{words - 1}}}?[^\s,<>]*?\s*?{end}")
+        )
     return patterns

@@ -1,11 +1,13 @@
 """The differences found so far, and the words by which one can be traced into another."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from agentrr.compare.differences import Cause, Difference, Weight
 from agentrr.compare.fields import Change
 from agentrr.compare.rows import Row
+from agentrr.compare.texts import hunks
 from agentrr.compare.values import words_in
 from agentrr.jsontext import dumps
 
@@ -23,6 +25,12 @@ def changed_words(changes: Iterable[Change]) -> Words:
         only_a |= first - second
         only_b |= second - first
     return only_a, only_b
+
+
+def telling(words: Words) -> Words:
+    """Without flags and small numbers, which two unrelated values share by chance."""
+    first, second = ({w for w in own if len(w) > 2 and w not in ("true", "false")} for own in words)
+    return first, second
 
 
 class Trail:
@@ -44,6 +52,30 @@ class Trail:
         """The origins that most of these words came from; none if most are new."""
         hits = [origins for _, origins in self._hits(words)]
         return _union(hits) if len(hits) >= _MOSTLY * (len(words[0]) + len(words[1])) else 0
+
+    def split(self, change: Change, is_related: bool) -> tuple[int, Change | None]:
+        """The origins that a change came from, and what is left of it that they do not explain.
+
+        One shared word is chance, unless the text `is_related` to an earlier one anyway.
+        """
+        words = changed_words([change])
+        origins = self.explaining(words)
+        if not isinstance(change.a, str) or not isinstance(change.b, str):
+            return origins, None if origins else change
+        known = [own & table.keys() for table, own in zip(self._origins, words, strict=True)]
+        if not origins and sum(map(len, known)) < (1 if is_related else 3):
+            return 0, change
+        if (known[0], known[1]) == words:
+            return origins, None
+        rest_a = rest_b = ""
+        for same, old, new in hunks(change.a, change.b)[0]:
+            sides = [words_in(text) & own for text, own in zip((old, new), words, strict=True)]
+            is_new = any(sides) and not (sides[0] & known[0] or sides[1] & known[1])
+            is_count = all(word.isdigit() and len(word) < 3 for own in sides for word in own)
+            rest_a += same + (old if is_new and not is_count else new)
+            rest_b += same + new
+        origins = origins or _union(found for _, found in self._hits(words))
+        return origins, None if rest_a == rest_b else Change(change.path, rest_a, rest_b)
 
     def quoted(self, words: Words) -> int:
         """The origins of any number or long word among these."""
@@ -121,7 +153,9 @@ class Ledger:
         if origins and not origins & self._at_least[weight]:
             latest = self.origins[origins.bit_length() - 1]
             latest.weight = weight
-            latest.note = latest.note.replace("wording only", "other wording, which was passed on")
+            latest.note = re.sub(
+                "wording only.*", "other wording, which was passed on", latest.note
+            )
             self._raise_to(weight, latest.origins)
 
     def _raise_to(self, weight: Weight, origins: int) -> None:

@@ -1,9 +1,8 @@
 """Differences at model calls: in the request, in the reply, and turns that only one run has."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-
-from rapidfuzz import fuzz
 
 from agentrr import gaps
 from agentrr.compare import verbs
@@ -13,6 +12,7 @@ from agentrr.compare.histories import Histories, summary
 from agentrr.compare.ignores import Place
 from agentrr.compare.ledger import changed_words
 from agentrr.compare.options import Level
+from agentrr.compare.paraphrases import is_pointed_edit
 from agentrr.compare.parts import calls_in, compare_parts, said
 from agentrr.compare.races import Races
 from agentrr.compare.replies import Weighed, tool_of, weigh_reply
@@ -24,12 +24,14 @@ from agentrr.compare.walk import Walk
 from agentrr.jsontext import dumps
 from agentrr.model import History, Span
 
+_HANDOFF = re.compile(r"transfer_(back_)?to_|hand_?off", re.IGNORECASE)
 _NOTES: dict[Cause, str] = {
     "input": "another user message",
     "prompt": "another system prompt",
     "tools": "other tool definitions",
     "params": "other parameters",
     "model_version": "another model",
+    "tool_result": "another observation",
     "context": "the application changed the history",
 }
 
@@ -53,11 +55,10 @@ class ModelSteps:
         if a is None or b is None:
             self._extra_turn(row, given)
             return
-        given |= self._request(row, a, b)
         if failure := walk.failure(row):
             origins = walk.ledger.enter(failure, "tool_error", 0)
             walk.gave[row] |= origins if failure.weight is Weight.MAJOR else 0
-        walk.given[row] = given
+        walk.given[row] = given = given | self._request(row, a, b)
         changes = self._reply_changes(a, b)
         if changes:
             self._reply(row, *self._weigh(row, changes))
@@ -97,25 +98,72 @@ class ModelSteps:
         walk, ledger = self._walk, self._walk.ledger
         grouped: dict[tuple[Cause, int], list[Change]] = {}
         for cause, change in found:
-            earlier = 0
-            if cause in ("input", "prompt", "context") and change.op != "cut":
-                earlier = ledger.seen.explaining(changed_words([change]))
-                earlier = earlier or self._races.explaining(row, [change])
-                earlier = earlier or (walk.handed_down(row) if cause == "input" else 0)
-                if not earlier & echoed:  # it comes from outside this conversation
-                    ledger.pass_on(earlier)
-            grouped.setdefault((cause, earlier), []).append(change)
+            for earlier, part in self._explained(row, cause, change, echoed):
+                own = "tool_result" if cause == "input" and _is_observation(part) else cause
+                grouped.setdefault((own, earlier), []).append(part)
         origins = 0
         for (cause, earlier), changes in grouped.items():
             weight = Weight.MAJOR
             if cause in ("tools", "params") and not one_library:
                 weight = Weight.MINOR  # two frameworks put the same intent differently
-            elif walk.level in (Level.ACTIONS, Level.DECISION) and _is_paraphrase(cause, changes):
+            elif walk.level in (Level.ACTIONS, Level.DECISION) and self._is_paraphrase(
+                cause, changes
+            ):
                 weight = Weight.WORDING
-            difference = Difference(row, row.step.label, changes, _NOTES[cause], weight, False)
+            acts = cause == "tool_result"
+            difference = Difference(row, row.step.label, changes, _NOTES[cause], weight, acts)
             origins |= ledger.enter(difference, cause, earlier, once=True)
             self._paraphrases |= origins if weight is Weight.WORDING else 0
         return origins
+
+    def _explained(
+        self, row: Row, cause: Cause, change: Change, echoed: int
+    ) -> Iterator[tuple[int, Change]]:
+        """A change with the origins behind it, and apart from it any part that has none."""
+        walk, ledger = self._walk, self._walk.ledger
+        if cause != "input" and (handoff := self._handoff(row)):
+            yield handoff, change
+        elif cause not in ("input", "prompt", "context") or change.op == "cut":
+            yield 0, change
+        elif change.op != "changed" and str(change.a or change.b).startswith("tool: "):
+            yield echoed, change  # the answer to another reply
+        else:
+            earlier, rest = ledger.seen.split(change, is_related=bool(walk.handed_down(row)))
+            if not earlier:
+                earlier = self._races.explaining(row, [change])
+                earlier = earlier or (walk.handed_down(row) if cause == "input" else 0)
+                rest = None if earlier else change
+            if earlier:
+                if not earlier & echoed:  # it comes from outside this conversation
+                    ledger.pass_on(earlier)
+                yield earlier, change
+            if rest is not None:
+                yield 0, rest
+
+    def _handoff(self, row: Row) -> int:
+        """The origins behind a reply that passed the conversation to another agent."""
+        walk, origins = self._walk, 0
+        for side, step in walk.sides(row):
+            if (before := side.previous.get(step)) is not None:
+                turn = walk.row_of[before]
+                changes = (
+                    c for d in walk.ledger.at(turn) for c in d.changes if c.path[0] == "calls"
+                )
+                if any(_HANDOFF.match(tool_of(change)) for change in changes):
+                    origins |= walk.gave[turn]
+        return origins
+
+    def _is_paraphrase(self, cause: Cause, changes: Sequence[Change]) -> bool:
+        """Whether the user only said it another way."""
+        for change in changes:
+            texts = [side for side in (change.a, change.b) if side is not None]
+            if cause == "context" and all(str(text).startswith("user: ") for text in texts):
+                continue
+            if cause != "input" or not all(isinstance(text, str) for text in texts):
+                return False
+            if is_pointed_edit(change, by_any_word=self._walk.has_one_user_edit):
+                return False
+        return True
 
     def _reply_changes(self, a: Span, b: Span) -> list[Change]:
         differ, place = self._walk.differ, Place((a.step, b.step))
@@ -251,19 +299,6 @@ def _is_blind(call: Span) -> bool:
     return not {gaps.CUT_INPUT, gaps.DROPPED, gaps.REDACTED}.isdisjoint(call.gaps)
 
 
-def _is_paraphrase(cause: Cause, changes: Sequence[Change]) -> bool:
-    """A user who says it another way, and not the same sentence with another figure or word."""
-    for change in changes:
-        texts = [side for side in (change.a, change.b) if side is not None]
-        if cause == "context" and all(str(text).startswith("user: ") for text in texts):
-            continue
-        if cause != "input" or not all(isinstance(text, str) for text in texts):
-            return False
-        if len(texts) == 2 and fuzz.ratio(*texts) > 85:
-            only_a, only_b = changed_words([change])
-            if all(
-                any(not word.isalpha() and "'" not in word for word in own)
-                for own in (only_a, only_b)
-            ):
-                return False
-    return True
+def _is_observation(change: Change) -> bool:
+    """An agent without tool calls is given its results as text."""
+    return all(str(side).lstrip().startswith("Observation:") for side in (change.a, change.b))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property, lru_cache
 
@@ -28,13 +29,16 @@ _EXCHANGE_KEY = re.compile(
     r"(?:(?:previous_)?response|message|conversation|session|thread|(?:tool_?)?call|tool_?use)_?id",
     re.IGNORECASE,
 )
+_HTTP_TIME = re.compile(r"\b[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d GMT")
+_RANDOM = re.compile(r"(?=[0-9a-f]*[a-f])(?=[0-9a-f]*\d)[0-9a-f]{8}|(?=\w*\d)\w{16}", re.IGNORECASE)
 _ID_KEY = re.compile(r".*id|traceparent", re.IGNORECASE)
 _IN_TEXT = re.compile(
-    rf"(?P<lead>\b(?P<key>{_FRESH_IDS}|{_TIMINGS})[\"']?\s*[:=#]\s*[\"']?)"
-    rf"(?:{ISO_TIME.pattern}|\w+(?:[-.:+]\w+)*)"
+    rf"(?P<lead>\b(?P<key>{_FRESH_IDS}|{_TIMINGS})[\"']?\s*[:=#>]\s*[\"']?)"
+    rf"(?P<value>{ISO_TIME.pattern}|\w+(?:[-.:+]\w+)*)"
     r"|(?P<took>\b(?:took|latency|elapsed) )\d+(?:\.\d+)? ?ms\b"
-    rf"|(?P<time>\b{ISO_TIME.pattern}|\b1\d{{9}}(?:\d{{3}}){{0,3}}\b(?:\.\d+)?)"
-    r"|(?P<address>(?<= at )0x[0-9a-f]{6,})"
+    rf"|(?P<time>\b{ISO_TIME.pattern}|{_HTTP_TIME.pattern}"
+    r"|\b1\d{9}(?:\d{3}){0,3}\b(?:\.\d+)?)"
+    r"|(?P<address>(?<= at )0x[0-9a-f]{6,16}(?=>))"
     rf"|(?P<id>(?<![\w-])(?=[\w-]{{0,64}}\d)[\w-]{{{_SHORTEST_ID},128}}(?![\w-]))",
     re.IGNORECASE | re.ASCII,
 )
@@ -69,7 +73,25 @@ def volatile(keys: Keys, holder: Mapping[str, Json] | None, value: Json) -> Mask
     is_argument = keys[0] == "calls" or (
         keys[0] == "input" and isinstance(keys[1:2] and keys[1], str)
     )
+    if is_argument and _chooses(key, value):
+        return None
     return _key_mask(key, not is_argument)
+
+
+def is_id(value: Json) -> bool:
+    """Long enough that the same text elsewhere is the same thing."""
+    return isinstance(value, str) and re.fullmatch(r"(?=.*\d)[\w-]{8,128}", value) is not None
+
+
+def looks_random(value: Json) -> bool:
+    return isinstance(value, str) and " " not in value and _RANDOM.search(value[:200]) is not None
+
+
+def _chooses(key: str, value: Json) -> bool:
+    """Given to a tool or said by a user, REQ-1001 or a time says what to act on."""
+    if key.lower() in ("timestamp", "created"):
+        return True  # it is still noise if it is the run's own time
+    return _ID_KEY.fullmatch(key) is not None and not looks_random(value)
 
 
 def _is_turn(holder: Mapping[str, Json]) -> bool:
@@ -106,7 +128,7 @@ class Noise:
         is_epoch = self.windows and value == value and 10**9 < value < 10**19
         return _TIME if is_epoch and self._is_own_time(value) else None
 
-    def text(self, text: str, unless_in: str = "") -> tuple[str, list[tuple[str, str]]]:
+    def text(self, text: str, keys: Keys, unless_in: str = "") -> tuple[str, list[tuple[str, str]]]:
         """The text with its noise replaced, and the name and value of each piece of noise.
 
         A time or id that the other run's text has as well was not minted afresh, and stays.
@@ -114,6 +136,11 @@ class Noise:
         found: list[tuple[str, str]] = []
 
         def replace(match: re.Match[str]) -> str:
+            key, value = match["key"], match["value"]
+            if key and keys[:1] in (("input",), ("calls",)) and _chooses(key, value):
+                quiet, inner = self.text(value, (), unless_in)
+                found.extend(inner)
+                return match["lead"] + quiet
             if lead := match["lead"] or match["took"]:
                 found.append((match["key"] or lead.strip(), match[0]))
                 return f"{lead}\u27e8masked\u27e9"
@@ -132,6 +159,8 @@ class Noise:
 
     def _is_own_time(self, value: object) -> bool:
         try:
+            if isinstance(value, str) and _HTTP_TIME.fullmatch(value):
+                value = datetime.strptime(value[5:], "%d %b %Y %H:%M:%S GMT").isoformat()
             moment = parse_time(value)
         except ValueError:
             return False

@@ -1,11 +1,15 @@
 """Differences at tool calls, retrievals, state changes and guardrails."""
 
+import re
 from collections import defaultdict
+from itertools import permutations
 
 from agentrr.compare import verbs
 from agentrr.compare.differences import Cause, Difference, Weight
 from agentrr.compare.fields import Change, one_sided
-from agentrr.compare.ledger import changed_words
+from agentrr.compare.ledger import Trail, Words, changed_words, telling
+from agentrr.compare.noise import is_id
+from agentrr.compare.paraphrases import is_reshuffled
 from agentrr.compare.races import Races
 from agentrr.compare.replies import is_prose, tool_of
 from agentrr.compare.rows import Row
@@ -20,11 +24,18 @@ _ORIGINS: dict[str, tuple[tuple[Cause, str], tuple[Cause, str]]] = {
     "state": (("state", "another state before it"), ("state", "another state")),
     "guardrail": (("guardrail", "something else to check"), ("guardrail", "another verdict")),
 }
+_OUTAGE = re.compile(
+    r"\b(429|50[0-4])\b|time[ d]*out|unavailable|rate.?limit|overloaded|connection", re.IGNORECASE
+)
+_POLLS = 100  # steps that are searched for a repeated call
 
 
 class OtherSteps:
     def __init__(self, walk: Walk, races: Races) -> None:
         self._walk, self._races = walk, races
+        self._fresh_ids = 0  # origins that are only the id of something that a tool made
+        # Calls whose arguments differ only in those or in wording, with the words that do.
+        self._same_in_effect: dict[Row, Words] = {}
         self._within: dict[Row, int] = defaultdict(int)  # origins behind what ran inside a step
 
     def begin(self, row: Row) -> None:
@@ -44,6 +55,10 @@ class OtherSteps:
         origins = ledger.enter(difference, cause, earlier)
         walk.given[row] |= origins
         ledger.written.add(words, origins)
+        is_fresh = earlier and not earlier & ~self._fresh_ids
+        is_search = verbs.reads(row.step.title) and any(map(is_reshuffled, changes))
+        if is_fresh or (not is_search and all(is_prose(c.path[1:], c) for c in changes)):
+            self._same_in_effect[row] = words
         if row.step.caller is None:
             ledger.pass_on(earlier)
         if is_write(row.step):
@@ -66,6 +81,12 @@ class OtherSteps:
                 failure.note = failure.note.replace("failed in", "rejected in")
                 earlier = earlier or (0 if a.input else self._follows(row, failure.changes))
             cause: Cause = "tool_error" if is_call else _ORIGINS[a.kind][1][0]
+            if is_call:
+                x, y = row.attempts_a[0], row.attempts_b[0]
+                if len(row.attempts_a + row.attempts_b) > 2 and walk.payloads(x, y, "input"):
+                    earlier |= self._asked_differently(row)
+                if _OUTAGE.search(str(failure.changes[0].a or failure.changes[0].b)):
+                    earlier = 0  # no argument explains that
             origins = ledger.enter(failure, cause, earlier & ledger.at_least(Weight.MINOR))
             # The model never learns of a retry that the application made by itself.
             attempts = row.attempts_a + row.attempts_b
@@ -85,11 +106,18 @@ class OtherSteps:
     def _result(self, row: Row, changes: list[Change], earlier: int, is_call: bool) -> None:
         walk, ledger = self._walk, self._walk.ledger
         words = changed_words(changes)
-        weight = Weight.MAJOR
+        weight = Weight.MINOR if is_call and self._is_incidental(row, changes) else Weight.MAJOR
+        if row in self._same_in_effect and not self._within[row]:
+            given = Trail()
+            given.add(self._same_in_effect[row], 1)
+            if rest := [c for c in changes if not given.explaining(changed_words([c]))]:
+                earlier, changes = 0, rest
         if not is_call and (row.step.kind == "state" or row.step.input is None):
             earlier, weight = earlier or self._follows(row, changes), self._weight()
         earlier = (
-            earlier or self._races.explaining(row, changes) or ledger.written.explaining(words)
+            earlier
+            or self._races.explaining(row, changes)
+            or ledger.written.explaining(telling(words))
         )
         ledger.pass_on(earlier)
         cause, note = _ORIGINS[row.step.kind][1]
@@ -98,8 +126,26 @@ class OtherSteps:
         difference = Difference(row, row.step.label, changes, note, weight, True)
         origins = ledger.enter(difference, cause, earlier)
         walk.gave[row] |= origins
+        if difference.cause and _makes_ids(row, changes):
+            self._fresh_ids |= origins
         if row.step.kind == "state":
             ledger.written.add(words, origins)
+
+    def _is_incidental(self, row: Row, changes: list[Change]) -> bool:
+        """A new thing's id, or a poll that one run repeated until it had the other's result."""
+        if _makes_ids(row, changes):
+            return True
+        walk = self._walk
+        for (side, step), (other, wanted) in permutations(walk.sides(row)):
+            same = (s for s in side.steps[step.seq :][:_POLLS] if s.title == step.title)
+            for later in same:
+                if walk.row_of[later].is_pair or side.key(later, "input") != side.key(
+                    step, "input"
+                ):
+                    break
+                if side.key(later, "output") == other.key(wanted, "output"):
+                    return True
+        return False
 
     def _asked_differently(self, row: Row) -> int:
         """The origins behind the model's replies, if they differ in a call of this tool."""
@@ -152,3 +198,10 @@ class OtherSteps:
 def _acts(row: Row, changes: list[Change]) -> bool:
     """A scratchpad tool, which only takes the model's thoughts, is wording and no action."""
     return not (verbs.reads(row.step.title) and all(is_prose(c.path[1:], c) for c in changes))
+
+
+def _makes_ids(row: Row, changes: list[Change]) -> bool:
+    are_ids = (
+        str(c.path[-1]).lower().endswith("id") and is_id(c.a) and is_id(c.b) for c in changes
+    )
+    return is_write(row.step) and all(are_ids)

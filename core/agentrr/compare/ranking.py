@@ -1,11 +1,17 @@
 """Which origin best explains a changed decision. From recordings alone, it is only a suspect."""
 
+import re
 from decimal import Decimal
 
 from agentrr.compare.decision import is_short
 from agentrr.compare.differences import Difference, Weight
 from agentrr.compare.fields import Change
-from agentrr.compare.ledger import Ledger
+from agentrr.compare.ledger import Ledger, changed_words
+
+_ROUTINE_KEY = re.compile(
+    r"fingerprint|(from_)?cache(d|_hit)?|etag|server|host|node|shard|attempts?"
+)
+_DATE_WORD = re.compile(r"\d{4}-\d\d-\d\d|(mon|tues|wednes|thurs|fri|satur|sun)day")
 
 
 def rank(ledger: Ledger, candidates: list[Difference], behind_decision: int) -> list[Difference]:
@@ -20,11 +26,19 @@ def _score(ledger: Ledger, origin: Difference, behind_decision: int) -> float:
         score += 4 * bool(bit & ledger.before_write) + 3 * bool(bit & ledger.quoted)
     if origin.cause == "tool_error":
         return score + (2 if origin.weight is Weight.MAJOR else 0)
+    if origin.changes and all(map(_is_routine, origin.changes)):
+        return score - 5
     if origin.cause in ("tool_result", "state", "guardrail"):
         return score + max(map(size, origin.changes), default=0)
-    if origin.cause == "model_version" and all(c.path == ("fingerprint",) for c in origin.changes):
-        return score - 5  # it changes often, and mostly to no effect
     return score + (1 if origin.cause != "sampling" else 0.5)
+
+
+def _is_routine(change: Change) -> bool:
+    """What changes all the time, and mostly to no effect: a cache flag, or today's date."""
+    if _ROUTINE_KEY.fullmatch(str(change.path[-1])):
+        return True
+    words = set.union(*changed_words([change]))
+    return "today" in str(change.a).lower() and all(map(_DATE_WORD.fullmatch, words))
 
 
 def size(change: Change) -> float:

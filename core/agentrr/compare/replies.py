@@ -9,11 +9,12 @@ from agentrr.compare.decision import is_prose_key, is_short, outcome_decision
 from agentrr.compare.differences import Cause, Weight
 from agentrr.compare.fields import Change
 from agentrr.compare.ledger import changed_words
+from agentrr.compare.paraphrases import NEGATION, is_reshuffled
 from agentrr.compare.parts import said
 from agentrr.model import Span
 from agentrr.paths import Keys
 
-_NEGATION = re.compile(r"no|not|never|cannot|\w+n't")
+_ACTION_LINE = re.compile(r"^[ \t]*Action(?: Input)?:.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,15 @@ def weigh_reply(
         return Weighed("sampling", weight, min(weight, Weight.MINOR), "a turn with no tool call")
     if a.reply is None or b.reply is None:
         return Weighed("sampling", Weight.MAJOR, Weight.MINOR, "another answer")
+    if _ACTION_LINE.findall(said(a.reply)) != _ACTION_LINE.findall(said(b.reply)):
+        return Weighed("tool_args", Weight.MAJOR, Weight.MINOR, "another action", is_action=True)
     first, second = outcome_decision(said(a.reply)), outcome_decision(said(b.reply))
     is_aside = bool(a.calls)  # the text only accompanies a call
     in_output = any(change.path[0] == "output" for change in changes)
     if decides or (in_output and first != second and not is_aside):
         return Weighed("sampling", Weight.MAJOR, Weight.MINOR, "another answer")
     words = set.union(*changed_words(changes))
-    if not is_aside and any(_NEGATION.fullmatch(word) or word[0].isdigit() for word in words):
+    if not is_aside and any(NEGATION.fullmatch(word) or word[0].isdigit() for word in words):
         note = "other wording, with other figures or a negation"
         return Weighed("sampling", Weight.MINOR, Weight.WORDING, note)
     note = "wording only" + "; same tool call" * is_aside + "s" * (len(a.calls) > 1)
@@ -88,7 +91,9 @@ def _weigh_calls(changes: Sequence[Change], moved: set[str], is_extra: bool) -> 
 
 
 def is_prose(keys: Keys, change: Change) -> bool:
-    """For an argument, at `keys`, in which the model only explains itself."""
+    """For an argument, at `keys`, that is only reworded or only explains the call."""
+    if is_reshuffled(change):
+        return True
     if not keys:
         arguments = change.a or change.b
         return isinstance(arguments, dict) and bool(arguments) and all(map(is_prose_key, arguments))

@@ -7,6 +7,8 @@ from agentrr.compare.align import Aligner
 from agentrr.compare.side import Side
 from agentrr.model import Span
 
+_MOST_FAILING = 64  # failed calls of one tool that wait for a retry
+
 
 @dataclass(eq=False)
 class Row:
@@ -61,22 +63,46 @@ def side_by_side(a: Side, b: Side) -> list[Row]:
 def _attempts(side: Side, partner: dict[Span, Span]) -> dict[Span, list[Span]]:
     """Fold each failure that only this run has into one row with its retry."""
     chains: list[list[Span]] = []
-    failing: dict[Hashable, list[Span]] = {}
+    failing: dict[Hashable, list[list[Span]]] = {}
     for step in side.steps:
         if step.kind in ("llm", "tool", "retrieval") and (step.error is not None or failing):
-            request = step.history if step.kind == "llm" else (step.title, side.key(step, "input"))
-            key = side.owner.get(step), step.kind, request
-            chain = failing.pop(key, None)
-            if chain is None or (step in partner and any(s in partner for s in chain)):
+            key = (
+                side.owner.get(step),
+                step.kind,
+                step.history if step.kind == "llm" else step.title,
+            )
+            open_ = failing.pop(key, [])
+            chain = _retried(side, step, open_, partner)
+            if chain is None:
                 chains.append(chain := [])
             chain.append(step)
-            if step.error is not None:
-                failing[key] = chain
+            open_ = [other for other in open_[-_MOST_FAILING:] if other is not chain]
+            if open_ or step.error is not None:
+                failing[key] = open_ + [chain] * (step.error is not None)
     folded = {}
     for chain in chains:
         paired = next((step for step in chain if step in partner), None)
         if paired is not None and len(chain) > 1:
-            other = partner.pop(paired)
-            partner[other], partner[chain[0]] = chain[0], other
+            first, then = side.caller(chain[0]), side.caller(paired)
+            if first is not None and first not in partner and then in partner and then is not None:
+                _move(partner, then, first)  # the turn that asks again is the extra one
+            _move(partner, paired, chain[0])
             folded[chain[0]] = chain
     return folded
+
+
+def _retried(
+    side: Side, step: Span, chains: list[list[Span]], partner: dict[Span, Span]
+) -> list[Span] | None:
+    """The failures that this step tries again: the same call, or a mended one a turn later."""
+    chains = [c for c in chains if step not in partner or not any(s in partner for s in c)]
+    same = (c for c in chains if side.key(c[-1], "input") == side.key(step, "input"))
+    caller = side.caller(step)
+    before = side.previous.get(caller) if caller else None
+    corrected = (c for c in chains if before is not None and c[-1].caller == before.pos)
+    return next(same, None) or next(corrected, None)
+
+
+def _move(partner: dict[Span, Span], old: Span, new: Span) -> None:
+    other = partner.pop(old)
+    partner[other], partner[new] = new, other

@@ -11,7 +11,7 @@ _WRITES = re.compile(
     "set|put|post|write|update|create|add|append|insert|delete|remove|cancel|book|reserve|send"
     "|issue|refund|pay|charge|transfer|withdraw|deposit|debit|modify|edit|patch|save|store"
     "|submit|approve|reject|exchange|return|apply|commit|move|rename|close|enable|disable|toggle"
-    "|reset|grant|revoke|deploy|upsert|increment"
+    "|open|start|reset|grant|revoke|deploy|upsert|increment"
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 

@@ -2,7 +2,13 @@
 
 from dataclasses import dataclass
 
-from agentrr.compare.decision import Decision, decision_of, outcome_decision
+from agentrr.compare.decision import (
+    Decision,
+    deciding_answer,
+    decision_of,
+    is_stated,
+    outcome_decision,
+)
 from agentrr.compare.fields import Change, Differ, one_sided
 from agentrr.compare.ignores import Ignores, Place
 from agentrr.compare.noise import Noise
@@ -47,9 +53,9 @@ def compare_decisions(a: Run, b: Run, options: Options) -> Verdict:
     # What was learned by example never hides the decision, nor does --ignore a chosen one.
     rules = [rule for rule in options.ignores.rules if not rule.learned and path is None]
     differ = Differ(Noise.of(a), Noise.of(b), Ignores(rules))
+    answers = deciding_answer(a, None) or "", deciding_answer(b, None) or ""
     if path is None and not (first.fields and second.fields):
-        differs = differ.payloads(a.outcome or "", b.outcome or "", _OUTCOME)
-        return Verdict(first, second, None if differs else False, [])
+        return Verdict(first, second, None if differ.payloads(*answers, _OUTCOME) else False, [])
     changes = []
     for key in first.fields | second.fields:
         inner = parse_path(key).keys if rules else ()
@@ -60,6 +66,9 @@ def compare_decisions(a: Run, b: Run, options: Options) -> Verdict:
         elif not differ.ignores.hiding(place):
             side = int(key in second.fields)
             changes.append(one_sided((key,), (first, second)[side].fields[key], side))
+    is_loose = path is None and not changes and not all(map(is_stated, answers))
+    if is_loose and differ.payloads(*answers, _OUTCOME):
+        return Verdict(first, second, None, [])
     return Verdict(first, second, bool(changes), changes)
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from agentrr import gaps
 from agentrr.compare.differences import Difference, Weight
@@ -12,7 +13,7 @@ from agentrr.compare.options import Level
 from agentrr.compare.requests import ONE_SIDED, one_library
 from agentrr.compare.rows import Row
 from agentrr.compare.side import Side
-from agentrr.model import Span
+from agentrr.model import History, Span
 
 
 @dataclass
@@ -29,6 +30,20 @@ class Walk:
     gave: dict[Row, int] = field(default_factory=lambda: defaultdict(int))
     same_outputs: set[Row] = field(default_factory=set)
     last: Row | None = None  # the row that ended most recently
+
+    @cached_property
+    def has_one_user_edit(self) -> bool:
+        """Whether the user said all the same things but one, which is then hardly by chance."""
+        said: list[set[str]] = [set(), set()]
+        seen: set[History] = set()
+        for own, side in zip(said, (self.a, self.b), strict=True):
+            for step in side.steps:
+                link = step.history
+                while link is not None and link not in seen:
+                    seen.add(link)
+                    own |= {link.message.text} if link.message.role == "user" else set()
+                    link = link.previous
+        return len(said[0] - said[1]) == len(said[1] - said[0]) == 1
 
     def sides(self, row: Row) -> list[tuple[Side, Span]]:
         return [(side, s) for side, s in ((self.a, row.a), (self.b, row.b)) if s is not None]

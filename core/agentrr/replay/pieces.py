@@ -12,7 +12,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from agentrr import gaps
-from agentrr.compare.fields import common_subsequence, paired
+from agentrr.compare.fields import paired
+from agentrr.compare.texts import common_subsequence
 from agentrr.jsontext import Json, dumps, parsed
 from agentrr.model import Message, Part, Run, Span, text_in
 from agentrr.paths import Keys

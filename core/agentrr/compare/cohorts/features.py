@@ -1,8 +1,10 @@
 """A run as named values, in the order in which they came about."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeAlias
 
 from blake3 import blake3
@@ -15,6 +17,7 @@ from agentrr.compare.ignores import Ignores, Place
 from agentrr.compare.options import Level, Options
 from agentrr.compare.parts import calls_in
 from agentrr.compare.side import Side
+from agentrr.compare.swaps import is_write
 from agentrr.compare.values import read_value
 from agentrr.jsontext import Json, dumps, loads, to_bytes
 from agentrr.model import Run, Span
@@ -25,6 +28,9 @@ PRESENT: Keys = ()
 NO_ERROR = "no error"
 
 _LONGEST, _DEEPEST, _MOST_ITEMS, _MOST_KEYS = 72, 6, 3, 64
+_MOST_NUMBERS, _LONGEST_PROSE = 4, 200
+_FIGURE = re.compile(r"(?<![\w-])(?=[\w-]{0,80}\d)[\w-]++(?:\.\d+)?")
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,6})?")
 _CAUSES: dict[str, tuple[Cause, Cause]] = {
     "state": ("state", "state"),
     "guardrail": ("guardrail", "guardrail"),
@@ -47,6 +53,7 @@ def profile(run: Run, options: Options) -> Profile:
     final = answering(side)
     uses: Counter[str] = Counter()
     failed: dict[tuple[str, object], str] = {}
+    last: tuple[object, str] | None = None
     for step in _by_ending(side):
         if step.kind == "llm":
             reader.model_call(step, is_final=step is final)
@@ -54,12 +61,16 @@ def profile(run: Run, options: Options) -> Profile:
         # A retry takes the label of the attempt that failed, as it would have had without it.
         stem, call = f"{step.kind}:{step.title}", (step.title, step.input)
         label = failed.pop(call, None)
+        if label is None and last is not None and last[0] == call and not is_write(step):
+            label = last[1]  # a poll: its last result is the one that counts
+            reader.forget(label, "tool_result")
         if label is None:
             uses[stem] += 1
             label = stem if uses[stem] == 1 else f"{stem}#{uses[stem]}"
         if step.error is not None:
             failed[call] = label
         reader.other_step(step, label)
+        last = call, label
     lacks = not {gaps.NO_INPUT, gaps.NO_OUTPUT, gaps.CUT_OUTPUT, gaps.REDACTED}.isdisjoint(run.gaps)
     values = reader.values
     if options.level in (Level.ACTIONS, Level.DECISION):
@@ -86,6 +97,10 @@ class _Reader:
         self._settings: dict[tuple[str | None, str], Json] = {}
         self._told: set[object] = set()
 
+    def forget(self, label: str, cause: Cause) -> None:
+        for feature in [f for f in self.values if f[:2] == (label, cause)]:
+            del self.values[feature]
+
     def payload(self, label: str, cause: Cause, keys: Keys, text: str) -> None:
         if gaps.REDACTION_MARK not in text:
             self._value(label, cause, keys, read_value(text))
@@ -109,8 +124,30 @@ class _Reader:
                 self._flatten(label, cause, (*keys, at), item)
             if len(value) > _MOST_ITEMS:
                 values.setdefault((label, cause, (*keys, "rest")), _summary(value[_MOST_ITEMS:]))
+            self._across(label, cause, keys, value)
         else:
             values.setdefault(feature, _summary(value))
+            if isinstance(value, str) and " " in value[:_LONGEST_PROSE] and _FIGURE.search(value):
+                # Each run's own ids and figures would hide what the texts have in common.
+                values.setdefault(
+                    (label, cause, (*keys, "wording")), _summary(_FIGURE.sub("#", value))
+                )
+                numbers = (m[0] for m in _FIGURE.finditer(value) if _NUMBER.fullmatch(m[0]))
+                for at, number in enumerate(islice(numbers, _MOST_NUMBERS)):
+                    values.setdefault((label, cause, (*keys, "numbers", at)), read_value(number))
+
+    def _across(self, label: str, cause: Cause, keys: Keys, items: list[Json]) -> None:
+        """The few values that a field takes in a list's rows, wherever a row stands."""
+        seen: dict[str, set[str]] = defaultdict(set)
+        for item in items if len(items) > _MOST_ITEMS else ():
+            for key, value in item.items() if isinstance(item, dict) else ():
+                if len(seen[key]) <= _MOST_ITEMS:
+                    seen[key].add(str(_summary(value)))
+        for key, values in seen.items():
+            if len(values) <= _MOST_ITEMS:
+                self.values.setdefault(
+                    (label, cause, (*keys, "any", key)), ", ".join(sorted(values))
+                )
 
     def other_step(self, step: Span, label: str) -> None:
         given, gave = _CAUSES.get(step.kind, ("tool_args", "tool_result"))
