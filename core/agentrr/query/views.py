@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from agentrr.bundle.files import Files
 from agentrr.bundle.schema import TABLES, shard_file
+from agentrr.jsontext import dumps
 from agentrr.store.catalog import Catalog
 
 _TIMES = """
@@ -71,21 +72,27 @@ def definitions(catalog: Catalog) -> Iterator[str]:
 def _stored(catalog: Catalog, table: str) -> str:
     """Every run once, whichever bundles hold it."""
     whole: list[str] = []
-    selects = []
+    partly: list[str] = []
+    owners: list[int] = []
+    hidden: list[str] = []
     replaced = set(catalog.replaced)
-    for name, known in catalog.bundles.items():
-        hidden = catalog.overlap.hidden.get(name)
-        if name in replaced or not known.shards:
+    for number, (name, known) in enumerate(catalog.bundles.items()):
+        if name in replaced:
             continue
         files = Files(catalog.folder / name)
         paths = [str(files.local_path(shard_file(table, s)).absolute()) for s in known.shards]
-        if hidden:
-            ids = ", ".join(map(literal, hidden))
-            selects.append(f"{_scan(paths)} WHERE run_id NOT IN (SELECT unnest([{ids}]))")
+        if run_ids := catalog.overlap.hidden.get(name):
+            partly += paths
+            owners += [number] * len(paths)
+            hidden += [f"{number} {run_id}" for run_id in run_ids]
         else:
             whole += paths
-    if whole:
-        selects.append(_scan(whole))
+    selects = [_scan(whole)] if whole else []
+    if partly:  # one scan for all, since DuckDB refuses a union of a thousand
+        selects.append(
+            f"{_scan(partly)} WHERE concat({owners}[file_index::BIGINT + 1], ' ', run_id) "
+            f"NOT IN (SELECT unnest(from_json({literal(dumps(hidden))}, '[\"VARCHAR\"]')))"
+        )
     nothing = (f'NULL::{_SQL_TYPES.get(f.type, "BLOB")} AS "{f.name}"' for f in TABLES[table])
     return " UNION ALL ".join(selects) or f"SELECT {', '.join(nothing)} WHERE false"
 

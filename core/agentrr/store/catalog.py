@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from blake3 import blake3
 
-from agentrr.bundle.escape import escape
+from agentrr.bundle.escape import escape, unescape
 from agentrr.bundle.files import Files
 from agentrr.bundle.findings import Damage
 from agentrr.bundle.manifest import Counts, Manifest
@@ -51,7 +52,7 @@ class Catalog:
     overlap: Overlap
     damaged: dict[Path, str]
 
-    @property
+    @cached_property
     def replaced(self) -> list[str]:
         return _replaced(self.bundles)
 
@@ -64,6 +65,12 @@ class Catalog:
     def among(self, column: str, values: Sequence[str]) -> list[Entry]:
         wanted = pa.array([escape(value) for value in values], pa.string())
         return self._where(pc.is_in(self.entries[column], wanted))
+
+    def conflicts_in(self, bundle: str) -> list[str]:
+        """The traces of a bundle that have another export, where neither contains the other."""
+        own = self.entries["trace_id"].filter(pc.equal(self.entries["bundle"], bundle))
+        conflicts = pa.array(map(escape, self.overlap.conflicts), pa.string())
+        return [unescape(id_) for id_ in own.filter(pc.is_in(own, conflicts)).unique().to_pylist()]
 
     def all(self) -> list[Entry]:
         return as_entries(self.entries, self.folder)
@@ -99,9 +106,11 @@ def open_catalog(store: Store) -> Catalog:
         kept = [name for name, known in bundles.items() if known == index.bundles.get(name)]
         entries = entries.filter(pc.is_in(entries["bundle"], pa.array(kept, pa.string())))
         entries = pa.concat_tables([entries, *added]).combine_chunks()
-        index = _Index(bundles, Overlap())
+        earlier, index = index.overlap, _Index(bundles, Overlap())
         if len(bundles) > 1:
-            index.overlap = find_overlap(entries, folder, _replaced(bundles), _originals(bundles))
+            index.overlap = find_overlap(
+                entries, folder, _replaced(bundles), _originals(bundles), earlier
+            )
         _write_cache(cache, entries, index)
     return Catalog(folder, entries, bundles, index.overlap, damaged)
 

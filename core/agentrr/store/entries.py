@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -19,7 +20,7 @@ from agentrr.bundle.statistics import forbidden_claims
 from agentrr.bundle.tables import TableFile, unpacked_size
 from agentrr.model import Run
 
-_COPIED = ["run_id", "name", "source", "trace_id", "session_id", "start_ns", "hash"]
+_COPIED = ["run_id", "name", "source", "trace_id", "session_id", "start_ns", "origin", "hash"]
 ENTRIES = pa.schema(
     [RUNS.field(name) for name in _COPIED]
     + [pa.field(name, pa.string()) for name in ("bundle", "shard")]
@@ -37,6 +38,7 @@ class Entry(msgspec.Struct, frozen=True):
     bundle: Path
     shard: str
     stored_as: str = ""  # the bundle's name in its catalog
+    origin: str = "exported"
 
 
 def entries_of(bundle: Bundle, stored_as: str) -> tuple[pa.Table, Counts]:
@@ -76,21 +78,27 @@ def _opened(bundle: Bundle, table: str, shard: str, checksums: set[bytes]) -> Ta
 
 
 def as_entries(rows: pa.Table, folder: Path) -> list[Entry]:
-    entries = []
-    for row in rows.select(ENTRIES.names).to_pylist():
-        name = row.pop("bundle")
-        texts = {key: unescape(value) for key, value in row.items() if isinstance(value, str)}
-        entries.append(Entry(**(row | texts), bundle=folder / name, stored_as=name))
-    return entries
+    cells = rows.select(ENTRIES.names).to_pydict()
+    cells["stored_as"] = cells["bundle"]
+    paths = {name: folder / name for name in set(cells["bundle"])}
+    cells["bundle"] = [paths[name] for name in cells["bundle"]]
+    for name in _COPIED:
+        if RUNS.field(name).type == pa.string():
+            cells[name] = [text and unescape(text) for text in cells[name]]
+    return list(map(Entry, *(cells[name] for name in Entry.__struct_fields__)))
+
+
+def by_shard(entries: Iterable[Entry]) -> dict[tuple[Path, str], set[str]]:
+    run_ids: dict[tuple[Path, str], set[str]] = {}
+    for entry in entries:
+        run_ids.setdefault((entry.bundle, entry.shard), set()).add(entry.run_id)
+    return run_ids
 
 
 def load(entries: list[Entry]) -> list[Run]:
     """The runs, in the same order, each checked from its rows up to the hash under the root."""
-    wanted: dict[tuple[Path, str], set[str]] = {}
-    for entry in entries:
-        wanted.setdefault((entry.bundle, entry.shard), set()).add(entry.run_id)
     loaded: dict[tuple[Path, str], Run] = {}
-    for (path, shard), ids in wanted.items():
+    for (path, shard), ids in by_shard(entries).items():
         with refusing_damage(path):
             loaded |= {(path, run.run_id): run for run in Bundle(path).load(shard, ids)}
     runs = []

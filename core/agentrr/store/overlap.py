@@ -1,19 +1,25 @@
 """One run may be in several bundles. Decide which copy answers queries."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
+from blake3 import blake3
 
+from agentrr.bundle.files import Files, reading
+from agentrr.bundle.findings import Damage
+from agentrr.bundle.schema import SPANS, shard_file
+from agentrr.bundle.tables import TableFile
 from agentrr.errors import AgentrrError
 from agentrr.jsontext import dumps
 from agentrr.model import Run, Span, is_global_id
-from agentrr.store.entries import Entry, as_entries, load
+from agentrr.store.entries import Entry, as_entries, by_shard, load
 
+_LOADED_AT_ONCE = 1000
 _CONTENT = ("input", "output", "error", "reply", "params", "tools", "model", "response_model")
 
 
@@ -21,6 +27,9 @@ class Overlap(msgspec.Struct):
     hidden: dict[str, list[str]] = {}  # by bundle, the runs that another bundle has as well
     fuller: dict[str, str] = {}  # run id to that of a fuller export of its trace
     conflicts: list[str] = []  # trace ids with exports that disagree
+    # By a digest of one trace's run ids, its part of `fuller`. An id stands for the run's content,
+    # so this holds for ever, and a new bundle costs only its own traces.
+    judged: dict[str, dict[str, str]] = {}
 
 
 def find_overlap(
@@ -28,6 +37,7 @@ def find_overlap(
     folder: Path,
     replaced: Collection[str],
     originals: Mapping[str, Collection[str]],
+    earlier: Overlap,
 ) -> Overlap:
     """`originals` has, for each redacted bundle, the bundles with the root that it came from."""
     overlap = Overlap()
@@ -36,7 +46,7 @@ def find_overlap(
     shared = counts.filter(pc.greater(counts["bundle_count_distinct"], 1))["trace_id"]
     rows = live.filter(pc.is_in(live["trace_id"], shared.combine_chunks()))
     distinct: dict[str, Entry] = {}
-    found = sorted(as_entries(rows, folder), key=lambda e: (e.name is None, e.bundle))
+    found = sorted(as_entries(rows, folder), key=lambda e: (e.name is None, e.stored_as))
     places = {(e.stored_as, e.trace_id, e.start_ns): e.run_id for e in found}
     for entry in found:
         for bundle in originals.get(entry.stored_as, ()):
@@ -45,25 +55,66 @@ def find_overlap(
                 overlap.fuller[entry.run_id] = str(original)
         if entry.run_id in overlap.fuller or distinct.setdefault(entry.run_id, entry) is not entry:
             overlap.hidden.setdefault(entry.stored_as, []).append(entry.run_id)
-    exports = Counter(entry.trace_id for entry in distinct.values())
-    rivals = [e for e in distinct.values() if exports[e.trace_id] > 1 and is_global_id(e.trace_id)]
-    try:
-        runs = load(rivals)
-    except AgentrrError:
-        return overlap  # both stay; whoever loads the damaged one is told
-    traces: dict[str, list[Run]] = {}
-    for run in runs:
-        if run.origin == "exported":
-            traces.setdefault(run.trace_id, []).append(run)
-    for trace_id, versions in traces.items():
-        for part, whole in permutations(versions, 2):
-            free = part.run_id not in overlap.fuller and whole.run_id not in overlap.fuller
-            if free and _contains(whole, part):
-                overlap.fuller[part.run_id] = whole.run_id
-                overlap.hidden.setdefault(distinct[part.run_id].stored_as, []).append(part.run_id)
-        if sum(run.run_id not in overlap.fuller for run in versions) > 1:
-            overlap.conflicts.append(trace_id)
+    exports: dict[str, list[Entry]] = {}
+    for entry in distinct.values():
+        if entry.origin == "exported":
+            exports.setdefault(entry.trace_id, []).append(entry)
+    rivals = {
+        blake3(" ".join(entry.run_id for entry in versions).encode()).hexdigest(12): versions
+        for trace_id, versions in exports.items()
+        if len(versions) > 1 and is_global_id(trace_id)
+    }
+    overlap.judged = {key: earlier.judged[key] for key in rivals if key in earlier.judged}
+    overlap.judged |= _judge({key: rivals[key] for key in rivals if key not in earlier.judged})
+    for key, versions in rivals.items():
+        if (fuller := overlap.judged.get(key)) is None:
+            continue  # all stay; whoever loads the damaged one is told
+        overlap.fuller |= fuller
+        for part in fuller:
+            overlap.hidden.setdefault(distinct[part].stored_as, []).append(part)
+        if len(versions) - len(fuller) > 1:
+            overlap.conflicts.append(versions[0].trace_id)
     return overlap
+
+
+def _judge(rivals: Mapping[str, list[Entry]]) -> dict[str, dict[str, str]]:
+    """For each trace that can be read, which of its exports are contained in which."""
+    marks = _span_marks([entry for versions in rivals.values() for entry in versions])
+    # Most rivals are the pieces of a trace that a log's rotation cut, and need not be loaded.
+    suspects = {
+        key: [(a, b) for a, b in permutations(versions, 2) if marks[a.run_id] <= marks[b.run_id]]
+        for key, versions in rivals.items()
+        if all(entry.run_id in marks for entry in versions)
+    }
+    judged: dict[str, dict[str, str]] = {key: {} for key, pairs in suspects.items() if not pairs}
+    keys = sorted(suspects.keys() - judged, key=lambda k: (rivals[k][0].bundle, rivals[k][0].shard))
+    for start in range(0, len(keys), _LOADED_AT_ONCE):
+        batch = keys[start : start + _LOADED_AT_ONCE]
+        with suppress(AgentrrError):
+            wanted = {entry for key in batch for pair in suspects[key] for entry in pair}
+            runs = {run.run_id: run for run in load(list(wanted))}
+            for key in batch:
+                fuller = judged[key] = {}
+                for part, whole in ((a.run_id, b.run_id) for a, b in suspects[key]):
+                    is_free = part not in fuller and whole not in fuller
+                    if is_free and _contains(runs[whole], runs[part]):
+                        fuller[part] = whole
+    return judged
+
+
+def _span_marks(entries: Iterable[Entry]) -> dict[str, set[int]]:
+    """By run, a number for each exported span's id and start."""
+    marks: dict[str, set[int]] = {}
+    for (path, shard), ids in by_shard(entries).items():
+        name = shard_file("spans", shard)
+        with suppress(Damage, AgentrrError), reading(name):
+            file = TableFile(name, Files(path).read(name), SPANS)
+            rows = file.read(["run_id", "span_id", "derived", "start_ns"], ids).to_pydict()
+            marks |= {run_id: set() for run_id in ids}
+            for run_id, span_id, derived, start_ns in zip(*rows.values(), strict=True):
+                if not derived:
+                    marks[run_id].add(hash((span_id, start_ns)))
+    return marks
 
 
 def _contains(whole: Run, part: Run) -> bool:

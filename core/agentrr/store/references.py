@@ -95,12 +95,12 @@ class Finder:
                 self._warn(
                     f"the name {run.name} is taken by another run; call this one {reference}"
                 )
-        for entry in catalog.among("trace_id", catalog.overlap.conflicts):
-            if entry.bundle.name == Path(report.bundle).name:
-                self._warn(
-                    f"another export of trace {entry.trace_id} is stored, and neither contains the "
-                    "other, so both stay; if they are parts of one run, ingest them together"
-                )
+        if traces := catalog.conflicts_in(Path(report.bundle).name):
+            others = f" (and {len(traces) - 1:,} more)" if len(traces) > 1 else ""
+            self._warn(
+                f"another export of trace {traces[0]}{others} is stored, and neither contains the "
+                "other, so both stay; if they are parts of one run, ingest them together"
+            )
         return references
 
     def _read_export(self, path: str) -> Run:
