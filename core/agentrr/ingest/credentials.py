@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from agentrr.ingest.reader import Buffer
 
@@ -23,20 +22,38 @@ PATTERNS = {
     "bearer token": r"Bearer [A-Za-z0-9._~+/-]{20,}",
     "password in a URL": r"://[A-Za-z0-9._-]{1,64}:[^\s/@\"\\]{3,128}@[A-Za-z0-9]",
 }
-_ANY = "|".join(PATTERNS.values())
+# Every match of a pattern holds one of its clues.
+_CLUES = [
+    (b"sk-ant-", "Anthropic API key"),
+    (b"sk-", "OpenAI API key"),
+    *((clue, "AWS access key") for clue in (b"AKIA", b"ASIA")),
+    (b"AIza", "Google API key"),
+    *((clue, "GitHub token") for clue in (b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_", b"b_pat_")),
+    (b"xox", "Slack token"),
+    (b"k_live_", "Stripe key"),
+    (b"hf_", "Hugging Face token"),
+    (b"PRIVATE KEY", "private key"),
+    (b".eyJ", "JSON web token"),
+    (b"Bearer ", "bearer token"),
+]
+_URL_PASSWORD = "password in a URL"  # its clue is `@`, and a clue of one byte slows the search
+_find_clues = BytesAhoCorasick(
+    [clue for clue, _ in _CLUES], MatchKind.LeftmostFirst
+).find_matches_as_indexes
 _WINDOW, _OVERLAP = 2**18, 2**12
 # Inside a word or base64 text, a key's prefix is chance. `\n` in JSON text ends a word.
 _MID_WORD = re.compile(rb"(?<!\\)[A-Za-z0-9+]\Z")
 
 
 def find_credentials(data: Buffer) -> Iterator[tuple[str, int]]:
-    """The kind and offset of each. RE2 rules out most windows far faster than Python could."""
+    """The kind and offset of each. A search for clues is many times faster than any pattern."""
     for start in range(0, len(data), _WINDOW):
         window = data[start : start + _WINDOW + _OVERLAP]
-        if not pc.match_substring_regex(pa.array([window], pa.binary()), _ANY)[0].as_py():
-            continue
+        suspected = {_CLUES[number][1] for number, _, _ in _find_clues(window)}
+        if b"@" in window:
+            suspected.add(_URL_PASSWORD)
         for kind, pattern in PATTERNS.items():
-            for match in re.finditer(pattern.encode(), window):
+            for match in re.finditer(pattern.encode(), window) if kind in suspected else ():
                 at = start + match.start()
                 mid_word = match[0][:1].isalnum() and _MID_WORD.search(data[max(at - 2, 0) : at])
                 if match.start() < _WINDOW and not mid_word:
