@@ -66,7 +66,10 @@ def _stored_sources(
     with refusing_damage(path):
         bundle = Bundle(path)
         if not bundle.manifest.sources:
-            raise AgentrrError(f"bundle {path} holds no source bytes to read again")
+            raise AgentrrError(
+                f"bundle {path} holds no source bytes to read again\n"
+                "It needs no ingest: copy it into the store, or use --store."
+            )
         inputs = []
         for number, source in enumerate(bundle.manifest.sources):
             copy = scratch / f"source-{number}"
