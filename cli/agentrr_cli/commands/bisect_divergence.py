@@ -126,12 +126,7 @@ def _report(
         if (lead := comparison.decisive or comparison.first) is not None:
             words = ["diff", *references, *chosen.flags]
             if lead.row is not None:
-                in_b = any(step.step == lead.step for step in lead.row.attempts_b)
-                failed = [s.step for s in lead.row.attempts_a if s.error is not None]
-                in_b &= not (
-                    lead.cause == "tool_error" and lead.changes[0].b is None and bool(failed)
-                )
-                words = ["show", references[in_b], "--step", lead.step]
+                words = ["show", references[lead.is_in_b], "--step", lead.step]
             terminal.suggest(options.command_line(store, *words))
     has_gaps = chosen.fail_on_gaps and bool(comparison.gaps)
     finish(finding=comparison.differs or has_gaps, incomplete=incomplete)

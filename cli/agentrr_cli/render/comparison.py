@@ -1,10 +1,8 @@
 """The output of `diff` and `bisect-divergence` for two runs."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, repeat
 
-from agentrr.compare.causes import INPUT, OUTCOME
 from agentrr.compare.differences import Difference, Weight
 from agentrr.compare.options import Level
 from agentrr.compare.rows import Row
@@ -69,8 +67,7 @@ def print_bisection(comparison: Comparison, file_note: str | None) -> None:
 
 
 def _print_rivals(comparison: Comparison) -> None:
-    first, decisive = comparison.first, comparison.decisive
-    rivals = comparison.suspects if decisive else [o for o in comparison.origins if o is not first]
+    first, decisive, rivals = comparison.first, comparison.decisive, comparison.rivals
     weighty = [origin for origin in rivals if origin.weight > Weight.WORDING]
     labels = chain(["Other suspects" if decisive else "Other origins"], repeat(""))
     for origin in weighty[:_MOST_SUSPECTS]:
@@ -80,7 +77,7 @@ def _print_rivals(comparison: Comparison) -> None:
             _print_origin(comparison, next(labels), origin, brief=True)
     if len(weighty) > _MOST_SUSPECTS:
         _field("", Styled(f"and {len(weighty) - _MOST_SUSPECTS:,} more; diff shows them", "dim"))
-    worded = [o.step for o in rivals if o.weight is Weight.WORDING and o is not first]
+    worded = [o.step for o in rivals if o.weight is Weight.WORDING]
     if worded:
         _field(
             next(labels),
@@ -122,20 +119,16 @@ def _print_circumstances(comparison: Comparison, file_note: str | None) -> None:
 
 
 def _print_steps(comparison: Comparison, full: bool) -> None:
-    by_row: dict[Row | str, list[Difference]] = defaultdict(list)
-    for difference in comparison.differences:
-        by_row[difference.row or difference.step].append(difference)
     lead = comparison.decisive or comparison.first
-    entries: list[Row | str] = [INPUT, *comparison.rows, OUTCOME]
     equal: list[Row] = []
     shown = hidden = 0
-    for entry in entries:
-        if entry not in by_row:
+    for entry, differences in comparison.by_entry.items():
+        if not differences:
             equal += [entry] if isinstance(entry, Row) else []
-        elif full or shown < _MOST_ROWS or lead in by_row[entry]:
+        elif full or shown < _MOST_ROWS or lead in differences:
             _print_fold(comparison, equal, hidden)
             equal, shown, hidden = [], shown + 1, 0
-            _print_row(comparison, entry, by_row[entry], None if full else _MOST_FIELDS)
+            _print_row(comparison, entry, differences, None if full else _MOST_FIELDS)
         else:
             hidden += 1
     _print_fold(comparison, equal, hidden)

@@ -1,7 +1,5 @@
 """A comparison as `--json` gives it. Keys are only ever added."""
 
-from collections import defaultdict
-
 from agentrr.compare.circumstances import margin
 from agentrr.compare.differences import Difference
 from agentrr.compare.fields import Change
@@ -53,11 +51,7 @@ def _summary(comparison: Comparison, settings: list[str]) -> dict[str, Json]:
 
 
 def diff_document(comparison: Comparison, settings: list[str]) -> dict[str, Json]:
-    by_row: dict[Row | str, list[Difference]] = defaultdict(list)
-    for difference in comparison.differences:
-        by_row[difference.row or difference.step].append(difference)
-    entries: list[Row | str] = ["input", *comparison.rows, "outcome"]
-    steps = [_step(row, by_row[row]) for row in entries if isinstance(row, Row) or row in by_row]
+    steps = [_step(*entry) for entry in comparison.by_entry.items()]
     return _summary(comparison, settings) | {"steps": steps}
 
 

@@ -1,11 +1,9 @@
 """A comparison for a report, in the words that `diff` and `bisect-divergence` use."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
-from agentrr.compare.causes import INPUT, OUTCOME
-from agentrr.compare.differences import Difference, Weight
+from agentrr.compare.differences import Difference
 from agentrr.compare.options import Level
 from agentrr.compare.rows import Row
 from agentrr.compare.runs import Comparison
@@ -25,9 +23,7 @@ class Finding:
         is_strict = comparison.options.level in (Level.EXACT, Level.CONTENT)
         self._reached = set(comparison.reached if is_strict else ())
         self._no_difference = "no difference" + " at this level" * (not is_strict)
-        self._by_row: dict[Row | str, list[Difference]] = defaultdict(list)
-        for difference in comparison.differences:
-            self._by_row[difference.row or difference.step].append(difference)
+        self._by_row = {entry: own for entry, own in comparison.by_entry.items() if own}
 
     def verdict(self, file_note: str | None) -> list[Fact]:
         comparison = self._comparison
@@ -44,11 +40,7 @@ class Finding:
             decision=wording.decision_line(comparison),
             together_again=None if rejoined is None else f"from {rejoined.step.label} to the end",
         )
-        rivals = (
-            comparison.suspects if decisive else [o for o in comparison.origins if o is not first]
-        )
-        rivals = [o for o in rivals if o is not first or o.weight > Weight.WORDING]
-        rivals.sort(key=lambda origin: origin.weight is Weight.WORDING)
+        rivals = comparison.rivals
         label = "Other suspect" if decisive else "Other origin"
         above = Fact(label, ["the first difference, above"])
         found += [above if o is first else self._fact(label, o) for o in rivals[:_MOST_RIVALS]]
@@ -68,8 +60,7 @@ class Finding:
 
     def paths(self, anchors: Collection[str]) -> Iterator[PathRow]:
         """`anchors` are those of the steps that the report shows."""
-        entries: list[Row | str] = [INPUT, *self._comparison.rows, OUTCOME]
-        entries = [entry for entry in entries if isinstance(entry, Row) or entry in self._by_row]
+        entries = list(self._comparison.by_entry)
         differing = [entry for entry in entries if entry in self._by_row]
         shown = {*differing[:MOST_STEPS], *(e for e in differing if self._mark(e) == "cause")}
         for is_shown, group in groupby(entries, lambda entry: self._full or entry in shown):

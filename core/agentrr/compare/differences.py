@@ -44,3 +44,12 @@ class Difference:
     cause: Cause | None = None  # None for an effect
     # Sets of origins are bit masks, since long runs make many unions of them.
     origins: int = 0  # those that explain it; for an origin, its own bit
+
+    @property
+    def is_in_b(self) -> bool:
+        """Whether `step` is run b's label: unless only run a has the step or the failure."""
+        if self.row is None or not self.row.attempts_b:
+            return self.row is None
+        return not (
+            self.changes and self.changes[0].path == ("error",) and self.changes[0].b is None
+        )

@@ -75,7 +75,7 @@ class OtherSteps:
         if a is None or b is None:
             return
         is_call = a.kind in ("tool", "retrieval")
-        earlier = walk.given[row] or self._within[row]
+        earlier = walk.given[row] | self._within[row]
         if failure := walk.failure(row):
             if not is_call:
                 failure.note = failure.note.replace("failed in", "rejected in")

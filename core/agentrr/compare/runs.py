@@ -2,10 +2,11 @@
 
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 from agentrr import gaps
 from agentrr.compare.blind_spots import Gap, find_gaps, has_content
-from agentrr.compare.causes import OUTCOME, answering, trace_outcome, trace_steps
+from agentrr.compare.causes import INPUT, OUTCOME, answering, trace_outcome, trace_steps
 from agentrr.compare.circumstances import Environment, environment, shared_settings
 from agentrr.compare.differences import Difference, Weight
 from agentrr.compare.fields import Differ
@@ -45,6 +46,24 @@ class Comparison:
     @property
     def origins(self) -> list[Difference]:
         return [difference for difference in self.differences if difference.cause is not None]
+
+    @property
+    def rivals(self) -> list[Difference]:
+        """The origins to list beside the one that leads, with mere wording last."""
+        others = (
+            self.suspects if self.decisive else [o for o in self.origins if o is not self.first]
+        )
+        listed = (o for o in others if o is not self.first or o.weight > Weight.WORDING)
+        return sorted(listed, key=lambda origin: origin.weight is Weight.WORDING)
+
+    @cached_property
+    def by_entry(self) -> dict[Row | str, list[Difference]]:
+        """Each row with its differences; the input and the outcome too, if they differ."""
+        entries: list[Row | str] = [INPUT, *self.rows, OUTCOME]
+        found: dict[Row | str, list[Difference]] = {entry: [] for entry in entries}
+        for difference in self.differences:
+            found[difference.row or difference.step].append(difference)
+        return {key: own for key, own in found.items() if own or isinstance(key, Row)}
 
 
 def compare(a: Run, b: Run, options: Options) -> Comparison:

@@ -53,12 +53,7 @@ class Fork:
         plan = self._plan
         place = self._places.take(request.step) if request.step.kind == "llm" else None
         is_late = self._is_late(place)
-        rewrites = [
-            item
-            for item in plan.rewrites
-            if (step := item.step if isinstance(item, Setting) else None) is place is not None
-            or (step is None and (is_late or plan.live_from is None or isinstance(item, Rewording)))
-        ]
+        rewrites = [item for item in plan.rewrites if self._concerns(item, place, is_late)]
         if holding := rewrite(request, rewrites, self._wiring):
             self.applied.update(holding)
             self._part(place)
@@ -79,11 +74,18 @@ class Fork:
                 return Known(found.step, BORROWED, found.put_back)
         return await self._live(request, own)
 
+    def _concerns(self, item: Setting | Rewording, place: Span | None, is_late: bool) -> bool:
+        if isinstance(item, Rewording):
+            return True
+        return item.step is place if item.step else is_late or self._plan.live_from is None
+
     def _is_late(self, place: Span | None) -> bool:
         start = self._plan.live_from
         if start is None:
             return False
-        return self._has_parted or start.seq == 1 if place is None else place.pos >= start.pos
+        if place is None:
+            return self._has_parted or start.seq == 1
+        return place.pos >= start.pos
 
     async def _live(self, request: Request, miss: Miss | None) -> Known | Streaming | Miss:
         if self._upstream is None:

@@ -34,7 +34,11 @@ def _exchanges(chunk: Chunk) -> Iterator[tuple[int, Exchange] | Reject]:
             data = chunk.data[item.offset : item.offset + item.size]
             entries = _entries(load_prefix(data.decode("utf-8", "replace")))[:-1]
         else:
-            data, entries = item.data, _entries(loads(item.data))
+            try:
+                data, entries = item.data, _entries(loads(item.data))
+            except ValueError as error:
+                yield Reject(item.offset, len(item.data), str(error))
+                continue
         marks = (match.start() for match in _ENTRY_MARK.finditer(data))
         for number, entry in enumerate(entries, 1):
             offset = item.offset + next(marks, 0)
