@@ -48,8 +48,8 @@ def _client(address: str) -> Any:
             "--cluster needs Dask, which is not installed; install agentrr with its extra, "
             "as in `pip install '.[cluster]'` in a clone"
         ) from None
-    log = logging.getLogger("distributed")  # it would print a traceback for what we raise
-    log.handlers, log.propagate = [logging.NullHandler()], False
+    for name in ("distributed", "distributed.client"):  # they log tracebacks for what we raise
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
