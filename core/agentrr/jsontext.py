@@ -83,20 +83,28 @@ def parsed(value: Json) -> Json:
     return value
 
 
-def dump_bytes(value: Json) -> bytes:
-    """Compact JSON in UTF-8 that keeps key order, every digit, NaN and lone surrogates."""
+def dumps(value: Json) -> str:
+    """Compact JSON that keeps key order, every digit, NaN and lone surrogates."""
     try:
-        data = _encode(value)
+        text = _encode(value).decode()
         # msgspec writes NaN as null.
-        if b"null" not in data or not _has_non_finite(value):
-            return data
+        if "null" not in text or not _has_non_finite(value):
+            return text
     except UnicodeEncodeError:
         pass
-    return _spell(value, strict=False).encode()
+    return _spell(value, strict=False)
 
 
-def dumps(value: Json) -> str:
-    return dump_bytes(value).decode()
+def dumps_floatless(value: Json) -> str:
+    """`dumps` for a value that is known to hold no float."""
+    try:
+        return _encode(value).decode()
+    except UnicodeEncodeError:
+        return _spell(value, strict=False)
+
+
+def dump_bytes(value: Json) -> bytes:
+    return dumps(value).encode()
 
 
 def dumps_strict(value: Json) -> str:
@@ -152,8 +160,12 @@ def load_prefix(text: str) -> Json:
         return None
 
 
+def may_be_too_deep(data: bytes) -> bool:
+    return len(data) > 2 * MAX_DEPTH and data.count(b"[") + data.count(b"{") > MAX_DEPTH
+
+
 def _too_deep(data: bytes) -> bool:
-    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+    if not may_be_too_deep(data):
         return False
     steps = (1 if bracket in b"[{" else -1 for bracket in _NOT_BRACKETS.sub(b"", data))
     return max(accumulate(steps), default=0) > MAX_DEPTH

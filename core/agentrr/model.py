@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from agentrr.jsontext import Json, dumps, loads
+from agentrr.jsontext import Json, dumps_floatless, loads
 
 Kind: TypeAlias = Literal[
     "llm", "tool", "retrieval", "state", "guardrail", "agent", "outcome", "other"
@@ -200,7 +200,7 @@ def text_in(parts: Iterable[Part]) -> str:
 
 
 def dump_parts(parts: tuple[Part, ...]) -> str:
-    return dumps(parts)
+    return dumps_floatless(parts)
 
 
 _decode_parts = msgspec.json.Decoder(tuple[Part, ...]).decode

@@ -2,10 +2,16 @@
 
 import re
 
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
 MARK = "\ufdd0"  # a noncharacter: Unicode reserves it for a program's own use
 
-# A cheap test, in RE2's syntax, for text that may need the escape although it is valid UTF-8.
-SUSPECT = r"\\u[dD][89a-fA-F]|\x{FDD0}"
+# Valid UTF-8 that holds none of these needs no escape.
+_SUSPECTS = [
+    MARK.encode(),
+    *(f"\\u{d}{next_}".encode() for d in "dD" for next_ in "89abcdefABCDEF"),
+]
+_find_suspects = BytesAhoCorasick(_SUSPECTS, MatchKind.LeftmostFirst).find_matches_as_indexes
 
 _HEX = "[0-9a-fA-F]"
 _TO_ESCAPE = re.compile(
@@ -14,6 +20,10 @@ _TO_ESCAPE = re.compile(
     rf"|([dD][89a-fA-F]{_HEX}{{2}}))"
 )
 _ESCAPED = re.compile(rf"{MARK}(\d{{1,2}})u({_HEX}{{4}})")
+
+
+def may_need_escape(utf8: bytes) -> bool:
+    return bool(_find_suspects(utf8))
 
 
 def escape(text: str) -> str:

@@ -1,6 +1,7 @@
 """The Merkle DAG over a shard's stored cells. Writing, loading and verifying all use this."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,16 +22,16 @@ _DANGLING = b"dangling"
 
 def message_hashes(messages: pa.Table, counts: Sequence[int]) -> list[list[bytes]]:
     """For each run, given how many rows it has, the hash of each message."""
-    previous = messages["previous"].to_pylist()
     rest = _joined(b"", [messages["role"], _payload_hashes(messages["parts"])])
-    runs, row = [], 0
+    rows = zip(messages["previous"].to_pylist(), rest, strict=True)
+    hasher, runs = blake3(), []
     for count in counts:
         hashes: list[bytes] = []
-        for before, tail in zip(previous[row : row + count], rest[row : row + count], strict=True):
-            link = merkle.field(_pointed_to(hashes, before))
-            hashes.append(blake3(_MESSAGE_TAG + link + tail).digest())
+        for before, tail in islice(rows, count):
+            link = merkle.field(None if before is None else _pointed_to(hashes, before))
+            hashes.append(hasher.update(_MESSAGE_TAG + link + tail).digest())
+            hasher.reset()
         runs.append(hashes)
-        row += count
     return runs
 
 
@@ -39,16 +40,16 @@ def span_hashes(
 ) -> list[list[bytes]]:
     pointers = iter(spans["history"].to_pylist())
     histories = [
-        _pointed_to(hashes, next(pointers))
+        None if pos is None else _pointed_to(hashes, pos)
         for count, hashes in zip(counts, messages, strict=True)
-        for _ in range(count)
+        for pos in islice(pointers, count)
     ]
     columns = [
         pa.array(histories, _BYTES) if name == "history" else _hashed_form(spans, name)
         for name in _SPAN_COLUMNS
     ]
-    rows = iter(_joined(merkle.tag("span"), columns))
-    return [[blake3(next(rows)).digest() for _ in range(count)] for count in counts]
+    digests = iter(merkle.digests(_joined(merkle.tag("span"), columns)))
+    return [list(islice(digests, count)) for count in counts]
 
 
 def run_hashes(
@@ -58,12 +59,12 @@ def run_hashes(
     columns.append(pa.array([merkle.tree_root(hashes) for hashes in spans], _BYTES))
     lists = [merkle.node("messages", b"".join(hashes)) for hashes in messages]
     columns.append(pa.array(lists, _BYTES))
-    return [blake3(row).digest() for row in _joined(merkle.tag("run"), columns)]
+    return merkle.digests(_joined(merkle.tag("run"), columns))
 
 
 def leaf_hashes(runs: pa.Table) -> list[bytes]:
     columns = [runs[name] for name in ("hash", *LEAF_COLUMNS)]
-    return [blake3(row).digest() for row in _joined(merkle.tag("leaf"), columns)]
+    return merkle.digests(_joined(merkle.tag("leaf"), columns))
 
 
 def rejects_hash(rejects: pa.Table) -> bytes:
@@ -73,9 +74,7 @@ def rejects_hash(rejects: pa.Table) -> bytes:
     return hasher.digest()
 
 
-def _pointed_to(hashes: list[bytes], pos: int | None) -> bytes | None:
-    if pos is None:
-        return None
+def _pointed_to(hashes: list[bytes], pos: int) -> bytes:
     return hashes[pos] if 0 <= pos < len(hashes) else _DANGLING
 
 
@@ -84,26 +83,27 @@ def _hashed_form(table: pa.Table, name: str) -> pa.Array:
 
 
 def _payload_hashes(column: pa.ChunkedArray) -> pa.Array:
-    hashes = [
-        None if cell is None else blake3(b"%b%d:%b" % (_PAYLOAD_TAG, len(cell), cell)).digest()
-        for cell in column.cast(_BYTES).to_pylist()
-    ]
-    return pa.array(hashes, _BYTES)
+    """Payloads repeat, as a system prompt does, so each is hashed once."""
+    coded = column.cast(_BYTES).combine_chunks().dictionary_encode()
+    hashes = merkle.digests(_joined(_PAYLOAD_TAG, [coded.dictionary]))
+    return pa.array(hashes, _BYTES).take(coded.indices)
 
 
 def _joined(prefix: bytes, columns: Sequence[pa.Array]) -> list[bytes]:
     """`merkle.field` of every cell, joined row by row, at Arrow's speed instead of Python's."""
     rows = len(columns[0])
-    pieces = [pa.repeat(pa.scalar(prefix, _BYTES), rows)]
     colon, null, nothing = (pa.scalar(mark, _BYTES) for mark in (b":", b"-", b""))
+    pieces = [pa.repeat(pa.scalar(prefix, _BYTES), rows)]
     for column in columns:
-        if column.null_count == rows:
-            pieces.append(null)
+        if column.null_count == rows:  # a run of empty columns is joined as one piece
+            nulls = pieces.pop().as_py() if isinstance(pieces[-1], pa.Scalar) else b""
+            pieces.append(pa.scalar(nulls + b"-", _BYTES))
             continue
         if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
             column = column.cast(pa.large_string())
         cells = column.cast(_BYTES)
         lengths = pc.binary_length(cells).cast(pa.large_string()).cast(_BYTES)
-        pieces.append(pc.coalesce(pc.binary_join_element_wise(lengths, cells, colon), null))
+        fields = pc.binary_join_element_wise(lengths, cells, colon)
+        pieces.append(pc.coalesce(fields, null) if fields.null_count else fields)
     joined: list[bytes] = pc.binary_join_element_wise(*pieces, nothing).to_pylist()
     return joined

@@ -1,7 +1,8 @@
 """Hash nodes and RFC 6962-shaped trees."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from blake3 import blake3
@@ -13,6 +14,15 @@ Range: TypeAlias = tuple[int, int]  # the leaves under a branch: the first, and 
 
 def digest(data: bytes) -> bytes:
     return blake3(data).digest()
+
+
+def digests(items: Iterable[bytes]) -> list[bytes]:
+    """Making a hasher costs more than hashing a short value, so one serves for all."""
+    hasher, found = blake3(), []
+    for item in items:
+        found.append(hasher.update(item).digest())
+        hasher.reset()
+    return found
 
 
 def field(value: Field) -> bytes:
@@ -38,16 +48,13 @@ def leaf_node(leaf: bytes, hasher: Hasher = digest) -> bytes:
 def tree_root(leaves: Sequence[bytes], hasher: Hasher = digest) -> bytes:
     if not leaves:
         return hasher(b"")
-    level = [leaf_node(leaf, hasher) for leaf in leaves]
+    hash_all = digests if hasher is digest else partial(map, hasher)
+    level = list(hash_all([b"\0" + leaf for leaf in leaves]))
     while len(level) > 1:
-        level = _next_level(level, hasher)
+        # Pairing from the left and carrying an odd node up gives the RFC's shape.
+        pairs = [b"\1" + level[at] + level[at + 1] for at in range(0, len(level) - 1, 2)]
+        level[: 2 * len(pairs)] = hash_all(pairs)
     return level[0]
-
-
-def _next_level(level: list[bytes], hasher: Hasher) -> list[bytes]:
-    """Pairing from the left and carrying an odd node up gives the RFC's shape."""
-    above = [hasher(b"\1" + level[at] + level[at + 1]) for at in range(0, len(level) - 1, 2)]
-    return above + level[2 * len(above) :]
 
 
 def _halves(start: int, end: int) -> tuple[Range, Range]:

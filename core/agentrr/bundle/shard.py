@@ -1,19 +1,18 @@
 """Runs to tables and back. A shard is three tables that hold the same whole runs."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from agentrr.bundle import hashing
-from agentrr.bundle.escape import SUSPECT, escape, unescape
+from agentrr.bundle.escape import MARK, escape, may_need_escape, unescape
 from agentrr.bundle.manifest import Counts
-from agentrr.bundle.schema import MESSAGES, RUN_ID_DIGITS, RUNS, SPANS
+from agentrr.bundle.schema import MESSAGES, RUN_ID_DIGITS, RUNS, SPANS, TABLES
 from agentrr.jsontext import dumps, loads
 from agentrr.model import History, Message, Run, Span, dump_parts, load_parts
 
@@ -21,6 +20,7 @@ _JSON_COLUMNS = ("gaps", "attributes", "events")
 COUNTED = ("spans", "llm_calls", "tool_calls")
 _TOTALS = (*COUNTED, "input_tokens", "output_tokens")
 _INT_LIMIT = 2**63 - 1
+_BATCH = 4096  # spans: enough to hide the cost of a call to Arrow, and few enough to stay in cache
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class _MessageRows:
 
     def add(self, spans: Iterable[Span]) -> list[int | None]:
         known: dict[History, int] = {}
-        stored: dict[tuple[int | None, Message], int] = {}
+        stored: dict[tuple[int | None, str, str], int] = {}
         pointers = []
         for span in spans:
             link, new = span.history, []
@@ -55,40 +55,57 @@ class _MessageRows:
                 link = link.previous
             pos = None if link is None else known[link]
             for link in reversed(new):
-                message = link.message
-                previous, count = pos, len(stored)
-                known[link] = pos = stored.setdefault((previous, message), count)
-                if pos == count:
-                    self.rows.append((pos, previous, message.role, dump_parts(message.parts)))
+                row = pos, link.message.role, dump_parts(link.message.parts)
+                known[link] = pos = stored.setdefault(row, len(stored))
             pointers.append(pos)
+        self.rows += [(pos, *row) for row, pos in stored.items()]
         self.counts.append(len(stored))
         return pointers
 
 
-def encode(runs: Sequence[Run]) -> Shard:
+def encode(runs: Iterable[Run]) -> Shard:
     """The tables for these runs, sorted by run. Sets each run's `hash` and `run_id`."""
+    copies: Counter[bytes] = Counter()
+    batches = [_encode_batch(batch, copies) for batch in _batches(runs)]
+    tables = (pa.concat_tables([getattr(batch, name) for batch in batches]) for name in TABLES)
+    # The sort is stable, so rows keep their order within a run.
+    return Shard(*(table.sort_by("run_id") for table in tables))
+
+
+def _batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
+    batch: list[Run] = []
+    size = 0
+    for run in runs:
+        if size >= _BATCH:
+            yield batch
+            batch, size = [], 0
+        batch.append(run)
+        size += len(run.spans)
+    yield batch
+
+
+def _encode_batch(runs: list[Run], copies: Counter[bytes]) -> Shard:
     rows = _MessageRows()
-    spans = [span for run in runs for span in run.spans]
-    cells: dict[str, Sequence[Any]] = {
-        "history": [pointer for run in runs for pointer in rows.add(run.spans)],
-        "output": [s.output if s.reply is None else dump_parts(s.reply) for s in spans],
-        "params": [None if s.params is None else dumps(s.params) for s in spans],
-    }
+    cells = _fields(Span, [span for run in runs for span in run.spans])
+    cells["history"] = [pointer for run in runs for pointer in rows.add(run.spans)]
+    cells["output"] = [
+        output if reply is None else dump_parts(reply)
+        for output, reply in zip(cells["output"], cells["reply"], strict=True)
+    ]
+    cells["params"] = [None if value is None else dumps(value) for value in cells["params"]]
     for name in _JSON_COLUMNS:
-        cells[name] = [dumps(value) if value else None for value in map(attrgetter(name), spans)]
-    span_table = _table(SPANS, cells, spans)
-    cells = {name: [row[at] for row in rows.rows] for at, name in enumerate(MESSAGES.names[1:])}
-    message_table = _table(MESSAGES, cells, ())
-    cells = dict(zip(_TOTALS, zip(*map(_totals, runs), strict=True), strict=False))
-    cells["attributes"] = [dumps(run.attributes) for run in runs]
-    cells["gaps"] = [dumps(run.gaps) for run in runs]
-    run_table = _table(RUNS, cells, runs)
+        cells[name] = [dumps(value) if value else None for value in cells[name]]
+    span_table = _table(SPANS, cells)
+    message_table = _table(MESSAGES, _columns(MESSAGES.names[1:], rows.rows))
+    cells = _fields(Run, runs) | _columns(_TOTALS, map(_totals, runs))
+    for name in ("attributes", "gaps"):
+        cells[name] = [dumps(value) for value in cells[name]]
+    run_table = _table(RUNS, cells)
 
     span_counts = [len(run.spans) for run in runs]
     message_hashes = hashing.message_hashes(message_table, rows.counts)
     span_hashes = hashing.span_hashes(span_table, span_counts, message_hashes)
     run_hashes = hashing.run_hashes(run_table, span_hashes, message_hashes)
-    copies: Counter[bytes] = Counter()
     for run, digest in zip(runs, run_hashes, strict=True):
         copies[digest] += 1
         run.hash = digest
@@ -117,26 +134,44 @@ def _totals(run: Run) -> tuple[int | None, ...]:
     )
 
 
-def _table(schema: pa.Schema, cells: dict[str, Sequence[Any]], items: Sequence[Any]) -> pa.Table:
-    """Every column but the id and the hash: from `cells`, or else the items' field of that name."""
+def _fields(kind: type[msgspec.Struct], items: Sequence[Any]) -> dict[str, Sequence[Any]]:
+    return _columns(kind.__struct_fields__, map(msgspec.structs.astuple, items))
+
+
+def _columns(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    return dict(zip(names, list(zip(*rows, strict=True)) or [()] * len(names), strict=True))
+
+
+def _table(schema: pa.Schema, cells: dict[str, Sequence[Any]]) -> pa.Table:
+    """Every column but the id and the hash."""
     columns = {}
     for field in schema:
-        name = field.name
-        if name not in ("run_id", "hash"):
-            values = cells[name] if name in cells else list(map(attrgetter(name), items))
-            is_text = field.type == pa.string()
-            columns[name] = text_array(values) if is_text else pa.array(values, field.type)
+        if field.name not in ("run_id", "hash"):
+            values = cells[field.name]
+            if values == (None,) * len(values):
+                columns[field.name] = pa.nulls(len(values), field.type)
+            elif field.type == pa.string():
+                columns[field.name] = text_array(values)
+            else:
+                columns[field.name] = pa.array(values, field.type)
     return pa.table(columns)
 
 
 def text_array(values: Sequence[str | None]) -> pa.Array:
     try:
         column = pa.array(values, pa.string())
-        if not pc.any(pc.match_substring_regex(column, SUSPECT)).as_py():
+        if not any(map(may_need_escape, _text_blocks(column))):
             return column
     except UnicodeEncodeError:
         pass
     return pa.array([value and escape(value) for value in values], pa.string())
+
+
+def _text_blocks(column: pa.Array | pa.ChunkedArray) -> Iterator[bytes]:
+    """The bytes of a text column's cells, joined, to search them all at once."""
+    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+        if (text := chunk.buffers()[2]) is not None:
+            yield text.to_pybytes()
 
 
 def _keyed(
@@ -146,11 +181,11 @@ def _keyed(
     counts: Sequence[int],
     hashes: list[bytes] | None,
 ) -> pa.Table:
-    ids = [run.run_id for run, count in zip(runs, counts, strict=True) for _ in range(count)]
-    table = table.add_column(0, "run_id", pa.array(ids, pa.string()))
+    ids = chain.from_iterable(map(repeat, (run.run_id for run in runs), counts))
+    table = table.add_column(0, "run_id", pa.array(list(ids), pa.string()))
     if hashes is not None:
         table = table.append_column("hash", pa.array(hashes, pa.binary()))
-    return table.cast(schema).sort_by("run_id")  # stable, so rows keep their order within a run
+    return pa.table(table.columns, schema=schema)
 
 
 def decode(shard: Shard) -> list[Run]:
@@ -171,11 +206,18 @@ def decode(shard: Shard) -> list[Run]:
         raise ValueError(f"a row makes no sense: {error}") from None
 
 
-def _rows(table: pa.Table) -> list[dict[str, Any]]:
-    return [
-        {name: unescape(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
-        for row in table.to_pylist()
-    ]
+def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
+    columns = {name: _cells(table[name]) for name in table.column_names}
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def _cells(column: pa.ChunkedArray) -> list[Any]:
+    if column.null_count == len(column):
+        return [None] * len(column)
+    cells: list[Any] = column.to_pylist()
+    if isinstance(next(filter(None, cells), None), str) and MARK in "".join(filter(None, cells)):
+        return [cell and unescape(cell) for cell in cells]
+    return cells
 
 
 def _span(row: dict[str, Any], histories: list[History]) -> Span:

@@ -20,8 +20,15 @@ from agentrr.bundle.shard import Shard
 from agentrr.bundle.tables import unpacked_size
 
 _ROW_GROUP = 4096  # loading one run reads one or two groups
+_PAGE = 2**22  # a page is compressed alone, and a reader takes whole groups anyway
+_LEVEL = 2
 _WITH_STATISTICS = ["run_id", "start_ns"]
-_NOT_REPEATING = {"hash", "span_id", "start_ns", "end_ns", "response_id", "output", "parts"}
+_NOT_REPEATING = {
+    *("hash", "span_id", "parent_id", "call_id", "response_id"),
+    *("start_ns", "end_ns", "output", "parts"),
+}
+# Requests repeat each other from far apart, so a wide window gains more than a higher level.
+_SOURCE_ZSTD = zstandard.ZstdCompressionParameters.from_level(2, window_log=23)
 _PADDING = b"\x50\x2a\x4d\x18" + (4096).to_bytes(4, "little") + bytes(4096)  # a skippable frame
 
 
@@ -62,6 +69,8 @@ def _parquet(table: pa.Table, compression: str, repeating: list[str]) -> bytes:
         table,
         sink,
         compression=compression,
+        compression_level=_LEVEL if compression == "zstd" else None,
+        data_page_size=_PAGE,
         row_group_size=_ROW_GROUP,
         use_dictionary=repeating,
         write_statistics=[column for column in _WITH_STATISTICS if column in table.column_names],
@@ -88,7 +97,7 @@ def write_source(
 
     def compressed() -> Iterator[bytes]:
         nonlocal size
-        compressor = zstandard.ZstdCompressor(level=3).compressobj()
+        compressor = zstandard.ZstdCompressor(compression_params=_SOURCE_ZSTD).compressobj()
         stored = 0
         for block in blocks:
             digest.update(block)

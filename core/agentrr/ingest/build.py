@@ -2,10 +2,12 @@
 
 import gc
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pyarrow as pa
 from msgspec.structs import replace
 
 from agentrr.assembly.run import assemble
@@ -58,22 +60,40 @@ class Regrouped:
 
 def build(plan: Plan, bucket: int, segments: Sequence[Segment]) -> Built:
     built = Built()
-    # The collector would walk a bucket's million live objects again and again, to free nothing.
-    gc.disable()
-    try:
-        if plan.grouping is None:
-            runs = [
-                r for trace in _traces(plan, segments) for r in _runs(plan, *trace, built.rejects)
-            ]
+    with _lean_memory():
+        runs: Iterable[Run]
+        if plan.grouping is None:  # lazily, so that only a batch of runs is ever in memory
+            traces = _traces(plan, segments)
+            runs = (run for trace in traces for run in _runs(plan, *trace, built.rejects))
         else:
             runs = _joined(plan, plan.grouping, segments)
-        if runs:
-            built.shard = write_shard(plan.folder, f"{bucket:05d}", encode(runs))
+        first: list[Run] = []
+        shard = encode(_noted(runs, built.gaps, first))
+        if first:
+            built.shard = write_shard(plan.folder, f"{bucket:05d}", shard)
+    built.listed = [Listed(r.run_id, r.name, r.trace_id, r.start_ns) for r in first]
+    return built
+
+
+@contextmanager
+def _lean_memory() -> Iterator[None]:
+    """The collector would walk live objects to free nothing, and Arrow's own pool hoards pages."""
+    pool = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    gc.disable()
+    try:
+        yield
     finally:
         gc.enable()
-    built.gaps.update(gap for run in runs for gap in run.gaps)
-    built.listed = [Listed(r.run_id, r.name, r.trace_id, r.start_ns) for r in runs[:LISTED]]
-    return built
+        pa.set_memory_pool(pool)
+
+
+def _noted(runs: Iterable[Run], gaps: Counter[str], first: list[Run]) -> Iterator[Run]:
+    for run in runs:
+        gaps.update(run.gaps)
+        if len(first) < LISTED:
+            first.append(run)
+        yield run
 
 
 def regroup(plan: Plan, segments: Sequence[Segment], buckets: int, path: Path) -> Regrouped:
