@@ -2,6 +2,7 @@
 
 import mmap
 import pickle
+import uuid
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
+import zstandard
 from msgspec.structs import astuple
 
 from agentrr.errors import AgentrrError
@@ -23,6 +25,7 @@ RunKey: TypeAlias = tuple[str, str, int | None]
 PlacedReject: TypeAlias = tuple[int, int, int, str]  # source, offset, size, reason
 
 _FLUSH_AT = 48 * 2**20
+_SPILL_LEVEL = -3  # as fast as writing the plain bytes, in a fraction of the space
 _LISTED_SINGLY = 10_000
 _ROW_SIZE = 200  # what a record costs besides its data
 _TOO_LARGE = f"the record is larger than {MAX_RECORD // 2**20} MiB"
@@ -40,6 +43,7 @@ class Piece:
 class Segment:
     path: Path
     offset: int
+    size: int
 
 
 @dataclass
@@ -60,7 +64,8 @@ class Spill:
     """Records on their way to buckets. Little is held in memory."""
 
     def __init__(self, path: Path, buckets: int) -> None:
-        self._path, self._buckets = path, buckets
+        # A task that was given up for dead may still be writing while it is run again.
+        self._path, self._buckets = path.with_name(f"{path.name}-{uuid.uuid4().hex}"), buckets
         self._held: dict[int, list[tuple[object, ...]]] = defaultdict(list)
         self._size = 0
         self._segments: dict[int, list[Segment]] = defaultdict(list)
@@ -73,10 +78,12 @@ class Spill:
 
     def flush(self) -> dict[int, list[Segment]]:
         """Returns where each bucket's records are."""
+        compress = zstandard.ZstdCompressor(_SPILL_LEVEL).compress
         with self._path.open("ab") as file:
             for bucket, rows in self._held.items():
-                self._segments[bucket].append(Segment(self._path, file.tell()))
-                pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
+                packed = compress(pickle.dumps(rows, pickle.HIGHEST_PROTOCOL))
+                self._segments[bucket].append(Segment(self._path, file.tell(), len(packed)))
+                file.write(packed)
         self._held.clear()
         self._size = 0
         return self._segments
@@ -97,7 +104,8 @@ def read_segment(segment: Segment) -> list[Record]:
     """Spill files are this ingest's own, in a folder that only its owner can enter."""
     with segment.path.open("rb") as file:
         file.seek(segment.offset)
-        return [Record(*row) for row in pickle.load(file)]
+        rows = pickle.loads(zstandard.decompress(file.read(segment.size)))
+    return [Record(*row) for row in rows]
 
 
 def piece_records(piece: Piece, result: Split) -> Iterator[Record]:
