@@ -33,9 +33,11 @@ class Document(msgspec.Struct, gc=False):
     array: int | None = None  # the offset of the array that it is an element of
 
 
-def documents(data: Buffer, open_arrays: bool = True) -> Iterator[Document | Reject]:
+def documents(
+    data: Buffer, open_arrays: bool = True, start: int = 0
+) -> Iterator[Document | Reject]:
     """Each top-level object, and all else as rejects. An array gives its elements, if opened."""
-    at, size, first = 0, len(data), True
+    at, size, first = start, len(data), start == 0
     while (at := _after(_SPACE, data, at)) < size:
         if data[at] == 0:
             end = _after(_NULS, data, at)

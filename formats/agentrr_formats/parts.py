@@ -32,7 +32,9 @@ def first(mapping: dict[str, Json], *keys: str) -> Json:
 
 def word(value: Json) -> str | None:
     """A name or an id, whatever type it came as."""
-    return None if value is None or value == "" else text_of(value)
+    if isinstance(value, str):
+        return value or None
+    return None if value is None else dumps(value)
 
 
 def read_parts(content: Json) -> list[Part]:
@@ -114,8 +116,12 @@ def tool_call(block: dict[str, Json]) -> Part:
         None if arguments is None else text_of(arguments),
         word(first(block, "call_id", "toolCallId", "toolUseId", "id")),
         name,
-        final=name is not None and _FINAL_TOOL.fullmatch(name) is not None,
+        final=name is not None and is_final_tool(name),
     )
+
+
+def is_final_tool(name: str) -> bool:
+    return name.startswith("final_") and _FINAL_TOOL.fullmatch(name) is not None
 
 
 def _tool_result(block: dict[str, Json]) -> Part:
@@ -147,7 +153,7 @@ def result_text(content: Json) -> str | None:
         if not content.startswith('[{"json":'):
             return content
         content = blocks_in(content)
-    if isinstance(content, list) and content:
+    if isinstance(content, list) and content and _block_text(content[0]) is not None:
         texts = [text for block in content if (text := _block_text(block)) is not None]
         if len(texts) == len(content):
             return "\n".join(texts)

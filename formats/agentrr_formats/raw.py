@@ -72,6 +72,8 @@ def otel_id(value: str | None) -> str | None:
     """Lower-case hex, from hex or base64. Hex is valid base64 too, so the length decides."""
     if not value:
         return None
+    if not value.strip("0123456789abcdef"):
+        return value if value.strip("0") else None
     text = value.removeprefix("0x")
     if _HEX.issuperset(text):
         return text.lower() if text.strip("0") else None

@@ -1,13 +1,14 @@
 """OTLP JSON: traces and logs, as the file exporters and the Collector write them."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from functools import lru_cache
 from typing import TypedDict
 
 import msgspec
 
 from agentrr.ingest.reader import Buffer, Chunk, Record, Reject
 from agentrr.jsontext import Json, dump_bytes, loads
-from agentrr_formats.containers.otlp_records import LOG, SPAN, Tolerant, camel_case
+from agentrr_formats.containers.otlp_records import LOG, SPAN, camel_case, tolerant
 from agentrr_formats.containers.traces import SpanContainer
 from agentrr_formats.framing import Document, documents, is_line_framed, samples
 from agentrr_formats.raw import otel_id
@@ -18,6 +19,7 @@ _SIGNALS = [
     (LOG, ("resourceLogs",), ("scopeLogs", "instrumentationLibraryLogs"), "logRecords"),
 ]
 _TOP = {"resourceSpans", "resourceLogs", "batches", "resource_spans", "resource_logs"}
+_CALLED = {SPAN: "span", LOG: "log record"}
 _WRAPPERS = ("data", "trace", "result")
 
 
@@ -46,7 +48,8 @@ class _Traced(msgspec.Struct, gc=False):
 
 
 _usual = msgspec.json.Decoder(_Usual).decode
-_traced = Tolerant(_Traced)
+_traced = tolerant(_Traced)
+_trace_id = lru_cache(maxsize=4096)(otel_id)
 
 
 class OtlpJson(SpanContainer):
@@ -64,7 +67,8 @@ class OtlpJson(SpanContainer):
 
 
 def records_in_json(data: Buffer) -> Iterator[Record | Reject]:
-    for item in documents(data):
+    rest = yield from _usual_lines(data)
+    for item in documents(data, start=rest):
         if isinstance(item, Reject):
             yield item
             continue
@@ -72,6 +76,22 @@ def records_in_json(data: Buffer) -> Iterator[Record | Reject]:
             yield from records_in(_parse(item), item.offset)
         except ValueError as error:
             yield Reject(item.offset, len(item.data), str(error))
+
+
+def _usual_lines(data: Buffer) -> Generator[Record | Reject, None, int]:
+    """Lines of spans need no framing, which saves a pass. Returns where the first other begins."""
+    at, view = 0, memoryview(data)
+    while data[at : at + 1] == b"{":
+        # An indented document is taken as one line, so that a huge one is never copied.
+        is_indented = data[at + 1 : at + 2] in (b"\n", b"\r")
+        end = len(data) if is_indented else data.find(b"\n", at) + 1 or len(data)
+        try:
+            request = _usual(view[at:end])
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            break
+        yield from records_in({"resourceSpans": request.resourceSpans}, at)
+        at = end
+    return at
 
 
 def _parse(document: Document) -> dict[str, Json]:
@@ -122,11 +142,10 @@ def _bytes(value: Json) -> bytes:
 
 
 def _record(form: str, data: bytes, context: bytes, offset: int) -> Record | Reject:
-    what = "span" if form == SPAN else "log record"
     try:
-        trace_id = otel_id(_traced(data).traceId)
+        trace_id = _trace_id(_traced(data).traceId)
     except (ValueError, msgspec.DecodeError) as error:
-        return Reject(offset, len(data), f"unreadable {what}: {error}")
+        return Reject(offset, len(data), f"unreadable {_CALLED[form]}: {error}")
     if trace_id is None:
-        return Reject(offset, len(data), f"a {what} with no trace id")
+        return Reject(offset, len(data), f"a {_CALLED[form]} with no trace id")
     return Record(trace_id, True, form, data, offset, context)

@@ -1,10 +1,12 @@
 """One OTLP JSON span or log record, decoded."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Generic, TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from agentrr.ingest.reader import Record
 from agentrr.jsontext import Json, dumps, exact_number, loads, text_of
@@ -13,6 +15,7 @@ from agentrr_formats.raw import Event, RawLog, RawSpan, link_event, otel_id, sco
 
 SPAN, LOG = "otlp-span", "otlp-log"
 
+_FAILED = (2, "2", "STATUS_CODE_ERROR", "ERROR")
 _T = TypeVar("_T")
 
 
@@ -31,7 +34,7 @@ class _Event(_Attributed):
     time_unix_nano: Json = None
 
 
-class _Status(msgspec.Struct, gc=False):
+class _Status(msgspec.Struct, frozen=True, gc=False):
     code: int | str | None = None
     message: str | None = None
 
@@ -53,6 +56,45 @@ class _Span(_Attributed):
     dropped_events_count: int | str | None = None
 
 
+class _UsualValue(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc=False):
+    string_value: str | None = None
+    int_value: int | str | None = None
+    double_value: Json = None
+    bool_value: bool | None = None
+    array_value: Json = None
+
+    def plain(self) -> Json:
+        """Raises ValueError unless it has just one value."""
+        if astuple(self).count(None) != 4:
+            raise ValueError
+        if self.int_value is not None:
+            return int(self.int_value)
+        if self.double_value is not None:
+            return any_value({"doubleValue": self.double_value})
+        if self.array_value is not None:
+            return any_value({"arrayValue": self.array_value})
+        return self.string_value if self.bool_value is None else self.bool_value
+
+
+class _UsualAttribute(msgspec.Struct, gc=False):
+    key: str
+    value: _UsualValue
+
+
+class _UsualSpan(msgspec.Struct, rename="camel", gc=False):
+    span_id: str
+    name: str
+    start_time_unix_nano: int | str
+    end_time_unix_nano: int | str
+    parent_span_id: str | None = None
+    attributes: tuple[_UsualAttribute, ...] = ()
+    status: _Status = _Status()
+    events: tuple[()] = ()
+    links: tuple[()] = ()
+    dropped_attributes_count: Literal[0] = 0
+    dropped_events_count: Literal[0] = 0
+
+
 class _Log(_Attributed):
     span_id: str | None = None
     event_name: str | None = None
@@ -66,25 +108,50 @@ class _Scope(msgspec.Struct):
     version: str | None = None
 
 
-class Tolerant(Generic[_T]):
+def tolerant(kind: type[_T]) -> Callable[[bytes], _T]:
     """A fast typed decoder that falls back on a slow one for NaN and lone surrogates."""
+    fast = msgspec.json.Decoder(kind, float_hook=exact_number).decode
 
-    def __init__(self, kind: type[_T]) -> None:
-        self._kind = kind
-        self._fast = msgspec.json.Decoder(kind, float_hook=exact_number).decode
-
-    def __call__(self, data: bytes) -> _T:
+    def decode(data: bytes) -> _T:
         try:
-            return self._fast(data)
+            return fast(data)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return msgspec.convert(loads(data), self._kind)
+            return msgspec.convert(loads(data), kind)
+
+    return decode
 
 
-_span, _log = Tolerant(_Span), Tolerant(_Log)
-_context = Tolerant(tuple[_Attributed | None, _Scope | None])
+_span, _log = tolerant(_Span), tolerant(_Log)
+_usual_span = msgspec.json.Decoder(_UsualSpan, float_hook=exact_number).decode
+_context = tolerant(tuple[_Attributed | None, _Scope | None])
 
 
 def decode_span(record: Record) -> RawSpan:
+    try:
+        return _decode_usual_span(record)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return decode_any_span(record)
+
+
+def _decode_usual_span(record: Record) -> RawSpan:
+    """A short cut for spans with no events, links or oddities. Raises for any other."""
+    span = _usual_span(record.data)
+    resource, scope = _origin(record.context)
+    return RawSpan(
+        span_id=otel_id(span.span_id),
+        parent_id=otel_id(span.parent_span_id),
+        name=span.name,
+        start_ns=checked(int(span.start_time_unix_nano)) or None,
+        end_ns=checked(int(span.end_time_unix_nano)) or None,
+        failed=span.status.code in _FAILED,
+        status_message=span.status.message or None,
+        attributes={a.key: a.value.string_value or a.value.plain() for a in span.attributes},
+        resource=resource,
+        scope=scope,
+    )
+
+
+def decode_any_span(record: Record) -> RawSpan:
     span = _span(record.data)
     resource, scope = _origin(record.context)
     status = span.status
@@ -103,7 +170,7 @@ def decode_span(record: Record) -> RawSpan:
         name=span.name or "",
         start_ns=_time(span.start_time_unix_nano),
         end_ns=_time(span.end_time_unix_nano),
-        failed=status is not None and status.code in (2, "2", "STATUS_CODE_ERROR", "ERROR"),
+        failed=status is not None and status.code in _FAILED,
         status_message=(status.message or None) if status else None,
         attributes=_attributes(span),
         events=events,

@@ -19,7 +19,7 @@ from agentrr_formats.raw import RawLog, RawSpan
 RAW_SPAN, RAW_LOG = "raw-span", "raw-log"
 OTLP = "otlp"
 
-_raw_span, _raw_log = otlp_records.Tolerant(RawSpan), otlp_records.Tolerant(RawLog)
+_raw_span, _raw_log = otlp_records.tolerant(RawSpan), otlp_records.tolerant(RawLog)
 _DECODERS: dict[str, Callable[[Record], RawSpan | RawLog]] = {
     otlp_records.SPAN: otlp_records.decode_span,
     otlp_records.LOG: otlp_records.decode_log,
@@ -47,7 +47,7 @@ class SpanContainer:
                 found.append((record, item))
             else:
                 logs.append((record, item))
-        if any(record.form in (RAW_SPAN, RAW_LOG) for record in records):
+        if not {record.form for record in records}.isdisjoint((RAW_SPAN, RAW_LOG)):
             found, logs = _most_exact(found), _most_exact(logs)
         spans = _distinct([span for _, span in found])
         orphans = _join_logs(spans, logs) if logs else []
@@ -74,6 +74,8 @@ def _container(record: Record) -> str:
 
 def _most_exact(found: list[tuple[Record, _Item]]) -> list[tuple[Record, _Item]]:
     """One span in two containers is not two spans, though each rounds and renames its own way."""
+    if len({record.context for record, _ in found}) == 1:
+        return found
     best: dict[str | None, str] = {}
     for record, item in sorted(
         found, key=lambda pair: (_container(pair[0]) != OTLP, pair[0].context)
@@ -91,6 +93,8 @@ def _distinct(spans: list[RawSpan]) -> list[RawSpan]:
         for half in halves:
             if half.span_id in clients:
                 half.span_id, half.parent_id = f"{half.span_id}-shared", half.span_id
+    if len({span.span_id for span in spans}) == len(spans):
+        return sorted(spans, key=lambda span: (span.start_ns or 0, span.span_id or ""))
     uses = Counter(span.span_id for span in spans)
     keyed = {}
     for number, span in enumerate(spans):

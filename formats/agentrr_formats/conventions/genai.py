@@ -1,5 +1,7 @@
 """The OpenTelemetry GenAI conventions, with content in attributes (v1.37 and later)."""
 
+from functools import lru_cache
+
 import msgspec
 
 from agentrr import gaps
@@ -9,6 +11,7 @@ from agentrr_formats.bodies import add_params, finish_reason, tool_definitions
 from agentrr_formats.conventions.reading import Convention, Reading, objects
 from agentrr_formats.messages import last_said, read_messages, read_reply, word
 from agentrr_formats.parts import blocks_in, result_text
+from agentrr_formats.usual_messages import sole_message
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "call_llm"), "llm"),
@@ -47,7 +50,7 @@ _DETAILS = "gen_ai.client.inference.operation.details"
 
 def _read(reading: Reading) -> None:
     span, attributes = reading.span, reading.attributes
-    if details := [event for event in span.events if event["name"] == _DETAILS]:
+    if span.events and (details := [e for e in span.events if e["name"] == _DETAILS]):
         span.events = [event for event in span.events if event["name"] != _DETAILS]
         for event in details:
             for content in (event.get("attributes"), event.get("body")):
@@ -113,9 +116,8 @@ def _kind(reading: Reading) -> Kind | None:
 def _read_model_call(reading: Reading) -> None:
     span, attributes = reading.span, reading.attributes
     reading.fill(_MODEL_CALL)
-    keys = [key for key in attributes if key.startswith(_REQUEST)]
-    if keys:
-        add_params(span, {key.partition("request.")[2]: attributes.pop(key) for key in keys})
+    if params := _params_among(tuple(attributes)):
+        add_params(span, {name: attributes.pop(key) for key, name in params})
     if (defined := reading.take("gen_ai.tool.definitions")) is not None and span.tools is None:
         span.tools = tool_definitions(defined)
         if span.tools is None:
@@ -131,6 +133,11 @@ def _read_model_call(reading: Reading) -> None:
         attributes["gen_ai.system_instructions"] = system
     if (answer := reading.take("gen_ai.output.messages", "gen_ai.output")) is not None:
         reading.reply(_reply(reading, answer))
+
+
+@lru_cache(maxsize=64)
+def _params_among(keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(key, key.partition("request.")[2]) for key in keys if key.startswith(_REQUEST)]
 
 
 def _read_request(reading: Reading, system: Json, asked: Json) -> None:
@@ -152,14 +159,20 @@ def _read_request(reading: Reading, system: Json, asked: Json) -> None:
 
 
 def _reply(reading: Reading, answer: Json) -> tuple[Part, ...]:
+    span = reading.span
+    has_one_choice = (span.params or {}).get("n", 1) == 1
+    if has_one_choice and isinstance(answer, str) and (usual := sole_message(answer)):
+        if span.finish_reason is None:
+            span.finish_reason = finish_reason(usual[1])
+        return usual[0].parts
     choices = reading.json(answer, gaps.CUT_OUTPUT)
     if choices is None:
         return (Part("missing", answer),)
     if not isinstance(choices, list) or not all(isinstance(choice, dict) for choice in choices):
         return read_reply(answer)
-    if choices and reading.span.finish_reason is None:
-        reading.span.finish_reason = finish_reason(choices[-1].get("finish_reason"))
-    if (reading.span.params or {}).get("n", 1) != 1:
+    if choices and span.finish_reason is None:
+        span.finish_reason = finish_reason(choices[-1].get("finish_reason"))
+    if not has_one_choice:
         reading.attributes["other_choices"], choices = choices[1:], choices[:1]
     return read_reply(choices)
 

@@ -38,7 +38,8 @@ CONVENTIONS = [
     *platforms.CONVENTIONS,
     PYDANTIC_AI,
 ]
-_MARKS = frozenset(mark for convention in CONVENTIONS for mark in convention.marks)
+_SESSIONS = ("session.id", "gen_ai.conversation.id")
+_MARKS = frozenset(_SESSIONS).union(*(convention.marks for convention in CONVENTIONS))
 _FAILED_TOOL = ("gen_ai.tool.status", "tool.status")
 
 
@@ -59,7 +60,6 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
         resource=raw.resource,
         scope=raw.scope,
     )
-    reading = Reading(span, trace)
     marks = _MARKS.intersection(raw.attributes)
     if raw.events:
         span.events = [_stored(event) for event in raw.events]
@@ -68,12 +68,14 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
         span.add_gap(gaps.DROPPED)
     if gaps.REDACTION_MARK in raw.attributes.values():
         span.add_gap(gaps.REDACTED)
-    if trace.session_id is None:
-        reading.session("session.id", "gen_ai.conversation.id")
-    for convention in _conventions_with(marks):
-        convention.read(reading)
-    if raw.observed is not None:
-        read_observed(reading, raw.observed)
+    if marks or raw.observed is not None:
+        reading = Reading(span, trace)
+        if not marks.isdisjoint(_SESSIONS):
+            reading.session(*_SESSIONS)
+        for convention in _conventions_with(marks):
+            convention.read(reading)
+        if raw.observed is not None:
+            read_observed(reading, raw.observed)
     if span.kind == "llm":
         _settle_model_call(span)
     elif span.kind == "tool":

@@ -10,9 +10,13 @@ from agentrr import gaps
 from agentrr.jsontext import Json, is_cut, load_prefix, loads, text_of
 from agentrr.model import History, Kind, Message, Part, Span, extend
 from agentrr_formats.bodies import count, finish_reason
-from agentrr_formats.messages import missing_message, read_message, read_messages, word
+from agentrr_formats.messages import missing_message, read_messages, word
+from agentrr_formats.usual_messages import messages_in, sole_message
 
-_COUNTS = {"input_tokens", "output_tokens", "cached_tokens"}
+_CONVERTERS: dict[str, Callable[[Json], Json]] = {
+    **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), count),
+    "finish_reason": finish_reason,
+}
 _INDEX = re.compile(r"[0-9]{1,9}")
 _DEEPEST_KEY = 64
 _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -26,6 +30,8 @@ class Trace:
     _links: dict[tuple[History | None, Message | bytes], History | None] = field(
         default_factory=dict
     )
+    # Its start, how a list that continues it would open, and its last link.
+    _last_request: tuple[History | None, str, History | None] = (None, "", None)
 
     def history(self, messages: Iterable[Message], start: History | None = None) -> History | None:
         for message in messages:
@@ -35,16 +41,26 @@ class Trace:
 
     def history_in(self, text: str, start: History | None) -> History | None:
         """From a JSON list. Every request repeats the last, so a message is parsed only once."""
-        for item in _raw_items(text):
-            key = start, bytes(item)
+        last_start, opening, link = self._last_request
+        items = None
+        if start is last_start and opening and text.startswith(opening):
+            items = _raw_items("[" + text[len(opening) :])
+        if not items:
+            items, link = _raw_items(text), start
+        for item in items:
+            key = link, bytes(item)
             known = self._links.get(key)
             if known is None:
-                known = self._links[key] = extend(start, read_message(loads(key[1])))
-            start = known
-        return start
+                known = self._links[key] = extend(link, messages_in(key[1]))
+            link = known
+        if items and text.endswith("]"):
+            self._last_request = start, text[:-1] + ",", link
+        return link
 
 
 class Reading:
+    __slots__ = ("attributes", "kind_known", "span", "trace")
+
     def __init__(self, span: Span, trace: Trace) -> None:
         self.span = span
         self.trace = trace
@@ -64,18 +80,18 @@ class Reading:
 
     def fill(self, columns: dict[str, str]) -> None:
         """Move attributes into the span's fields. Of two for one field, the first wins."""
-        for key, column in columns.items():
-            if key in self.attributes and getattr(self.span, column) is None:
-                convert = count if column in _COUNTS else word
-                if column == "finish_reason":
-                    convert = finish_reason
-                if (value := convert(self.attributes[key])) is not None:
-                    setattr(self.span, column, value)
-                    del self.attributes[key]
+        span, attributes = self.span, self.attributes
+        for key in filter(attributes.__contains__, columns):
+            if getattr(span, column := columns[key]) is None:
+                value = _CONVERTERS.get(column, word)(attributes[key])
+                if value is not None:
+                    setattr(span, column, value)
+                    del attributes[key]
 
     def session(self, *keys: str) -> None:
         for key in keys:
-            self.trace.session_id = self.trace.session_id or word(self.attributes.get(key))
+            if key in self.attributes:
+                self.trace.session_id = self.trace.session_id or word(self.attributes[key])
 
     def tree(self, prefix: str) -> Json:
         """Take attributes such as `prefix.0.role` as the nested value that they flatten."""
@@ -109,6 +125,8 @@ class Reading:
 
     def messages(self, value: Json, role: str, gap: str) -> list[Message]:
         """Of a list that is cut short: the whole messages, then the rest as a missing one."""
+        if isinstance(value, str) and (usual := sole_message(value)):
+            return [usual[0]]
         whole = self.json(value, gap)
         if whole is not None or not isinstance(value, str):
             return read_messages(whole, role)
