@@ -145,3 +145,22 @@ def test_a_readers_bug_costs_one_trace_and_not_the_ingest(agentrr):
     report = ingest(["a.jsonl"], [Faulty()], Path("bundle"), Options())
     assert (report.runs, report.rejected) == (1, 1)
     assert "ZeroDivisionError" in report.first_rejected[0].reason
+
+
+def test_order_links_a_tool_without_an_id_when_times_are_tied(agentrr):
+    def ask(number):
+        call = {"id": f"c{number}", "function": {"name": "poll", "arguments": "{}"}}
+        return {"kind": "llm", "output": {"role": "assistant", "tool_calls": [call]}}
+
+    poll = {"kind": "tool", "name": "poll", "input": {}, "output": "busy"}
+    tied = {"run_id": "tied", "time": "2026-01-01T00:00:00Z"}
+    agentrr("ingest", write_lines("tied.jsonl", [tied | s for s in (ask(1), ask(2), poll, ask(3))]))
+    found = step(stored("tied"), "tool:poll")
+    assert (found.call_id, found.caller) == ("c2", 1)
+
+
+def test_a_subset_is_pointed_to_the_store(agentrr):
+    agentrr("ingest", STEP_LOG, FIXTURES / "run-a.jsonl")
+    agentrr("export", "claim", "-o", "subset.zip")
+    refusal = agentrr("ingest", "subset.zip", code=2).err
+    assert "copy it into the store, or use --store" in " ".join(refusal.split())

@@ -21,8 +21,8 @@ class Call(msgspec.Struct, eq=False):
     result: Part | None = None
 
 
-def link_calls(steps: Sequence[Span]) -> list[Call]:
-    """Every call in the replies, in order."""
+def link_calls(steps: Sequence[Span], listed: bool = False) -> list[Call]:
+    """Every call in the replies, in order. If `listed`, the steps' order settles ties in time."""
     calls: list[Call] = []
     waiting: dict[str | None, list[Call]] = defaultdict(list)
     seen: set[History] = set()
@@ -35,7 +35,7 @@ def link_calls(steps: Sequence[Span]) -> list[Call]:
                 calls.append(Call(step, index, part))
                 waiting[part.id].append(calls[-1])
     if calls:
-        _attach_spans(calls, steps)
+        _attach_spans(calls, steps, listed)
     return calls
 
 
@@ -44,7 +44,9 @@ def _new_results(history: History | None, seen: set[History]) -> list[Part]:
     results = []
     while history is not None and history not in seen:
         seen.add(history)
-        results += [part for part in history.message.parts if part.type == "tool_result"]
+        for part in history.message.parts:
+            if part.type == "tool_result":
+                results.append(part)
         history = history.previous
     return results
 
@@ -60,25 +62,29 @@ def _answer(waiting: dict[str | None, list[Call]], results: list[Part]) -> None:
                 break
 
 
-def _attach_spans(calls: list[Call], steps: Sequence[Span]) -> None:
+def _attach_spans(calls: list[Call], steps: Sequence[Span], listed: bool) -> None:
     by_id: dict[str | None, list[Call]] = defaultdict(list)
     by_name: dict[str | None, list[Call]] = defaultdict(list)
+    place = {step: at for at, step in enumerate(steps)}
     clocked = all(step.start_ns is not None for step in steps)
-    moment = {s: s.start_ns or 0 if clocked else at for at, s in enumerate(steps)}
-    upcoming = 0
+    time = {step: step.start_ns or 0 for step in steps} if clocked else place
+    moment = place if listed else time
+    identified = named = 0
     for span in steps:
         if span.kind != "tool":
             continue
-        while upcoming < len(calls) and moment[calls[upcoming].asker] <= moment[span]:
-            by_id[calls[upcoming].part.id].append(calls[upcoming])
-            by_name[calls[upcoming].part.name].append(calls[upcoming])
-            upcoming += 1
+        while identified < len(calls) and time[calls[identified].asker] <= time[span]:
+            by_id[calls[identified].part.id].append(calls[identified])
+            identified += 1
+        while named < len(calls) and moment[calls[named].asker] <= moment[span]:
+            by_name[calls[named].part.name].append(calls[named])
+            named += 1
         if span.call_id and span.call_id in by_id:
-            candidates = by_id[span.call_id][-_LOOK_BACK:]
+            candidates, clock = by_id[span.call_id][-_LOOK_BACK:], time
         else:
-            candidates = by_name[span.title][-_LOOK_BACK:]
+            candidates, clock = by_name[span.title][-_LOOK_BACK:], moment
         if candidates:
-            call = _best(span, candidates, moment)
+            call = _best(span, candidates, clock)
             if call is not None:
                 call.spans.append(span)
 

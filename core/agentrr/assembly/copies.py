@@ -1,6 +1,7 @@
 """One call is often recorded several times: by a framework, an SDK and a proxy. Count it once."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from agentrr import gaps
 from agentrr.assembly.tree import Tree
@@ -53,6 +54,8 @@ def _same_tool_call(outer: Span, inner: Span) -> bool:
 def _side_by_side(calls: list[Span]) -> set[Span]:
     """Copies that are siblings: they overlap in time and report one response."""
     copies: set[Span] = set()
+    if all(_follows(*pair) for pair in pairwise(calls)):
+        return copies
     latest: dict[object, Span] = {}
     for call in calls:
         kept = call
@@ -67,6 +70,11 @@ def _side_by_side(calls: list[Span]) -> set[Span]:
         for mark in marks:
             latest[mark] = kept
     return copies
+
+
+def _follows(first: Span, second: Span) -> bool:
+    start, end, next_start = first.start_ns, first.end_ns, second.start_ns
+    return start is not None and end is not None and start <= end <= (next_start or start - 1)
 
 
 def _marks(call: Span) -> list[object]:

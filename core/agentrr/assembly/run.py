@@ -1,7 +1,6 @@
 """Assemble a run. The result depends on the spans' content, never on the order of the export."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from agentrr import gaps
@@ -25,7 +24,7 @@ def assemble(draft: Draft) -> Run:
     for span, fault in tree.faults:
         span.add_gap(fault)
     steps = distinct_steps(spans, tree)
-    calls = link_calls(steps)
+    calls = link_calls(steps, draft.listed_in_order)
     steps += adopt_spans(calls, spans)
     steps += _settle_calls(calls)
     spans = _final_order(spans, calls, tree, draft.listed_in_order)
@@ -129,7 +128,7 @@ def _final_order(spans: list[Span], calls: list[Call], tree: Tree, listed: bool)
             elif not listed and moments[span] == moment:
                 keys[span] = (moment, at, call.index, keys[span][1])
     if not listed:
-        for span in sorted(tree.parent, key=tree.depth.__getitem__):
+        for span in tree.downward:
             parent = tree.parent[span]
             if keys[span][0] == keys[parent][0] and keys[span] < keys[parent]:
                 keys[span] = (*keys[parent], *keys[span])
@@ -137,14 +136,14 @@ def _final_order(spans: list[Span], calls: list[Call], tree: Tree, listed: bool)
 
 
 def _label(steps: list[Span]) -> None:
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     taken: set[str] = set()
     for seq, step in enumerate(steps, 1):
         stem = "llm" if step.kind == "llm" else f"{step.kind}:{step.title}"
         label = None
         while label is None or label in taken:  # a tool may itself be named `x#2`
-            counts[stem] += 1
-            label = stem if counts[stem] == 1 and stem != "llm" else f"{stem}#{counts[stem]}"
+            count = counts[stem] = counts.get(stem, 0) + 1
+            label = stem if count == 1 and stem != "llm" else f"{stem}#{count}"
         taken.add(label)
         step.step, step.seq = label, seq
 

@@ -25,7 +25,12 @@ class Tree:
             elif span.parent_id is not None and not span.derived:
                 self.faults.append((span, gaps.MISSING_PARENT))
         for span in spans:
-            self._measure(span)
+            parent = self.parent.get(span)
+            if parent in self.depth:
+                self.depth[span] = self.depth[parent] + 1
+            else:
+                self._measure(span)
+        self.downward = sorted(self.parent, key=self.depth.__getitem__)  # all that have a parent
 
     def _measure(self, span: Span) -> None:
         path: dict[Span, None] = {}
@@ -44,7 +49,7 @@ class Tree:
     def nearest(self, wanted: set[Span]) -> dict[Span, Span]:
         """For each span, its closest ancestor among `wanted`, if it has one."""
         found: dict[Span, Span] = {}
-        for span in sorted(self.parent, key=self.depth.__getitem__):
+        for span in self.downward if wanted else ():
             parent = self.parent[span]
             if parent in wanted:
                 found[span] = parent
