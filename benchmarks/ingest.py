@@ -39,7 +39,8 @@ with tempfile.TemporaryDirectory() as scratch:
         verify=lambda: run([*AGENTRR, "verify", bundle], watch_memory=True),
     )
     for name, cost in costs.items():
-        print(f"{name:9}{cost.seconds:7.1f} s {cost.peak_bytes / 2**30:6.2f} GiB")
+        peak = cost.peak_bytes / 2**30
+        print(f"{name:9}{cost.seconds:7.1f} s {cost.cpu_seconds:7.1f} CPU s {peak:6.2f} GiB")
     print(f"ingest / baseline  {costs['ingest'].seconds / costs['baseline'].seconds:.2f}")
     print(f"verify / ingest    {costs['verify'].seconds / costs['ingest'].seconds:.2f}")
     print(f"bundle / input     {size_of(bundle) / day.stat().st_size:.3f}")

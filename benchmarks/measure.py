@@ -1,6 +1,7 @@
 """What the benchmarks share: compiled bytecode, interleaved rounds, and medians."""
 
 import compileall
+import os
 import statistics
 import subprocess
 import sys
@@ -19,6 +20,7 @@ AGENTRR = [Path(sys.executable).with_name("agentrr")]
 class Cost:
     seconds: float
     peak_bytes: int  # resident, all processes together
+    cpu_seconds: float = 0.0  # steadier than wall time on a busy machine
 
 
 def compile_sources():
@@ -27,17 +29,22 @@ def compile_sources():
 
 
 def run(command, codes=(0,), watch_memory=False):
-    began, peak = time.perf_counter(), 0
+    began, cpu, peak = time.perf_counter(), _children_cpu(), 0
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
         while watch_memory and process.poll() is None:
             with suppress(psutil.Error):
                 top = psutil.Process(process.pid)
                 family = [top, *top.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
-            time.sleep(0.05)
+            time.sleep(0.1)
     if process.returncode not in codes:
         raise SystemExit(f"exit {process.returncode}: {command}")
-    return Cost(time.perf_counter() - began, peak)
+    return Cost(time.perf_counter() - began, peak, _children_cpu() - cpu)
+
+
+def _children_cpu():
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def medians(rounds, **cases):
@@ -47,7 +54,11 @@ def medians(rounds, **cases):
         for name, case in cases.items():
             costs[name].append(case())
     return {
-        name: Cost(statistics.median(c.seconds for c in own), max(c.peak_bytes for c in own))
+        name: Cost(
+            statistics.median(c.seconds for c in own),
+            max(c.peak_bytes for c in own),
+            statistics.median(c.cpu_seconds for c in own),
+        )
         for name, own in costs.items()
     }
 
