@@ -117,7 +117,20 @@ def one_run(day):
         yield line_of([span | {"traceId": trace_id} for span in spans_of(request)])
 
 
-SHAPES = {shape.__name__: shape for shape in (lines, openinference, protobuf, document, one_run)}
+def transcript(day):
+    """One conversation with a step for each span of the day. Each request implies all before it."""
+    messages = [{"role": "user", "content": "Audit the ledger."}]
+    for turn in range(sum(line.count(b'"spanId"') for line in lines(day)) // 2):
+        call = {"id": f"c{turn}", "function": {"name": "read", "arguments": f'{{"page":{turn}}}'}}
+        messages.append({"role": "assistant", "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": f"c{turn}", "content": f"Page {turn}"})
+    yield json.dumps({"messages": messages}).encode()
+
+
+SHAPES = {
+    shape.__name__: shape
+    for shape in (lines, openinference, protobuf, document, one_run, transcript)
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--spans", type=int, default=100_000, help="the larger size")
