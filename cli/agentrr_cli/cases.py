@@ -93,7 +93,7 @@ def play_case(
         with chdir(folder / case.directory):
             agent = Agent(case.command, tools_from(case.tools, case.tool), timeout)
             agent = frozen(agent, run) if case.freeze else agent
-            stage = stage_for(run, agent, comparing, (), upstream, budget)
+            stage = stage_for(run, agent, comparing, (), upstream, budget, case.expect.never_calls)
             rate = case.min_pass_rate if min_pass_rate is None else min_pass_rate
             result = run_case(name, case, stage, trials, rate)
     except (AgentrrError, OSError) as error:

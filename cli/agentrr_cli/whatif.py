@@ -38,16 +38,25 @@ def stage_for(
     others: Sequence[Run],
     upstream: str | None,
     budget: Budget,
+    forbidden: Sequence[str] = (),
 ) -> Stage:
     if checked_url(upstream) is None:
-        return Stage(run, agent, WIRING, comparing, budget, others)
+        return Stage(run, agent, WIRING, comparing, budget, others, None, forbidden)
     live = partial(Upstream, Endpoints(os.environ, upstream))
-    return Stage(run, agent, LIVE_WIRING, comparing, budget, others, live)
+    return Stage(run, agent, LIVE_WIRING, comparing, budget, others, live, forbidden)
+
+
+def _warn_of_own_code(stage: Stage) -> None:
+    terminal.warn(
+        f"a change may lead the agent's own code to functions that {stage.run.title} never called. "
+        "They run for real, unless named with --tool NAME=MODULE:FUNCTION"
+    )
 
 
 def fork(
     stage: Stage, plan: Plan, reference: str, name: str | None, finder: Finder, as_json: bool
 ) -> None:
+    _warn_of_own_code(stage)
     trial = stage.play(plan)
     sys.stderr.write(terminal.visible(trial.complaints, keep="\n\t"))
     (sys.stderr.write if as_json else terminal.write)(terminal.visible(trial.printed, keep="\n\t"))
@@ -56,7 +65,8 @@ def fork(
     stem = f"{stage.run.title}-fork"
     names = (f"{stem}-{n}" if n > 1 else stem for n in range(1, 10**6))
     name = name or next(free for free in names if not matches(finder.catalog, free))
-    taken = bool(matches(finder.catalog, name))
+    if taken := bool(matches(finder.catalog, name)):
+        terminal.warn(f"the name {name} is taken by another run; name either one by its id")
     bundle = keep(trial.run, name, finder.store)
     try:
         decision = compare_decisions(stage.run, trial.run, stage.options)
@@ -75,6 +85,7 @@ def fork(
 def experiment(
     comparison: Comparison, stage: Stage, trials: int, chosen: Chosen, as_json: bool
 ) -> None:
+    _warn_of_own_code(stage)
     found = prove(comparison, stage, trials, proof.note_experiment)
     if as_json:
         document = bisection_document(comparison, chosen.from_file)
@@ -100,7 +111,7 @@ def perturb(
         found = check_invariance(
             stage, perturbation, trials, seed, lambda done: progress("Trials", done, trials)
         )
-    if found.idle:
+    if found.idle == perturbation.parts():
         raise AgentrrError(
             f"--perturb {text} found nothing to act on, so nothing was tested; "
             "it needs tool calls that have a stand-in (--tools), and parallel ones to reorder"

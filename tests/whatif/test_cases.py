@@ -124,3 +124,29 @@ def test_against_a_live_model_with_a_threshold(agentrr):
         assert (found["cases"][0]["pass_rate"]["count"], found["live"]) == (3, 8)
         assert "3 of 4 trials passed" in agentrr(*live, "--min-pass-rate", 0.75).words
     assert tools_that_ran() == []
+
+
+PAYER = """
+def pay():
+    ran("pay")
+
+ask(user())
+ENDING
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags", "code", "message"),
+    [
+        ("print('APPROVED')", TOOLS, 0, "passed"),
+        ("print('DECLINED')", TOOLS, 1, 'decision is "DECLINED"'),
+        ("exec('try: pay()\\nexcept RuntimeError: pass')", TOOLS, 1, "it called pay"),
+        ("print('Done')", [], 2, "pay has no stand-in"),
+    ],
+)
+def test_what_the_agents_own_code_does_counts(agentrr, ending, flags, code, message):
+    run = write_lines("run.jsonl", [llm("go", '{"decision": "approve"}')])
+    expect = "--expect", "decision=approve", "--must-not-call", "pay"
+    agentrr("test", "add", run, *expect, *flags, *program(PAYER.replace("ENDING", ending)))
+    assert message in agentrr("test", code=code).words
+    assert tools_that_ran() == []

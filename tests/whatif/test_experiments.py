@@ -16,7 +16,7 @@ def experiment(agentrr, rejects, bad, *flags, accounts=16, then=None, code=1):
         command = record(agentrr, url, "bad", **bad)
         rule[0] = then or rejects
         requests.clear()
-        live = [] if "offline" in flags else ["--upstream", url, "--trials", 3, *flags]
+        live = ["--trials", 3] if "offline" in flags else ["--upstream", url, "--trials", 3, *flags]
         found = agentrr.json("bisect-divergence", "good", "bad", *live, *TOOLS, *command, code=code)
     assert tools_that_ran() == [] and found["live"] == len(requests)
     return found

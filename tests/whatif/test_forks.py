@@ -143,3 +143,21 @@ def test_a_field_can_be_set_in_a_repr_or_in_prose(agentrr, recorded, edited):
     run = load(log("r", tool("t", {}, recorded)))
     [answer] = plan_from(run, ["tool:t.output.score=720"], [], None, load).answers.values()
     assert answer.step.output == edited
+
+
+def test_a_function_that_no_run_called_can_be_blocked_and_nothing_goes_live_after(agentrr, scene):
+    url, requests, command = scene
+    with Path("agent.py").open("a") as agent:
+        agent.write(
+            "def pay():\n    ran('pay')\ntry:\n    pay()\nfinally:\n    ask(user('and now?'))\n"
+        )
+    blocked = "--tool", "pay=agent.py:pay", "--upstream", url
+    fork = agentrr.json("replay", "bad", *FIX, *blocked, *command, code=1)
+    assert ["pay" in fork["misses"][0]["message"], len(requests)] == [True, 1]
+
+
+def test_a_fork_of_a_fork_keeps_the_mark_of_an_edit(agentrr, scene):
+    url, _, command = scene
+    agentrr("replay", "bad", *FIX, "--upstream", url, *command)
+    agentrr("replay", "bad-fork", "--from", "llm#2", "--upstream", url, "--name", "again", *command)
+    assert ("tool:balance#2", "edited") in sources(agentrr, "again")

@@ -64,13 +64,16 @@ def command(
     upstream: UpstreamOption = None,
     max_live_calls: MaxLiveCallsOption = MAX_LIVE_CALLS,
     trials: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Runs of each experiment with a live model.")
+        int, typer.Option(min=1, metavar="N", help="Runs of each experiment.")
     ] = _TRIALS,
     config: ConfigOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the step where runs parted, and why; with `-- CMD`, prove it by re-running."""
+    """Find where runs parted, and why.
+
+    With `-- CMD`, prove it by running the agent again.
+    """
     from agentrr.compare.runs import compare
 
     runs = runs or []

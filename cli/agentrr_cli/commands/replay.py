@@ -81,7 +81,10 @@ def command(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Play a run back, or run its agent again on the recorded answers, with or without changes."""
+    """Play a run back, or run its agent again.
+
+    With `-- CMD`, the agent gets the recorded answers, with or without changes.
+    """
     words = agent_options.agent_command(context)
     is_fork = any((assignments, takes, live_from, name)) or (
         not perturb and any((others, upstream))

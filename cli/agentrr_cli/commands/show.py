@@ -16,7 +16,7 @@ def command(
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a run's tree, or what the agent knew and did at one step."""
+    """Show a run, or what the agent knew at one step."""
     from agentrr.paths import find_step
     from agentrr_cli.render.documents import run_document, step_document
     from agentrr_cli.render.run import print_heading, print_tree

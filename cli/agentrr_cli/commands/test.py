@@ -34,7 +34,7 @@ app = typer.Typer(cls=_RunsByDefault, help="Run incidents as tests, or add one w
 @app.command("run")
 def run(
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH]...", help=f"Default: {CASES}.")
+        list[Path] | None, typer.Argument(metavar="PATH", help=f"Default: {CASES}.")
     ] = None,
     upstream: UpstreamOption = None,
     max_live_calls: MaxLiveCallsOption = MAX_LIVE_CALLS,

@@ -87,9 +87,8 @@ def _print_rivals(comparison: Comparison) -> None:
 
 def _print_headline(comparison: Comparison) -> None:
     terminal.wrap(Styled(wording.headline(comparison), "bold"))
-    for run in (comparison.a, comparison.b):
-        if run.origin == "forked":
-            terminal.wrap(Styled(f"{run.title} is a fork, not production evidence.", "yellow"))
+    for line in wording.fork_warnings(comparison):
+        terminal.wrap(Styled(line, "yellow"))
     terminal.say()
 
 

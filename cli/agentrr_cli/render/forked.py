@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from agentrr.compare.decision import outcome_decision
 from agentrr.compare.verdict import Verdict
 from agentrr.jsontext import Json
 from agentrr.model import Span
@@ -69,10 +70,21 @@ def print_fork(stage: Stage, trial: Trial, decision: Verdict | None, bundle: Pat
     for source in _SOURCES:
         labels = [step.label for step in run.steps if step.provenance == source]
         field(source.capitalize(), f"{len(labels):,}", f" ({some(labels)})" if labels else "")
+    if trial.ended is not None and _overrides(trial):
+        printed = terminal.abridge(trial.ended.outcome or "", 80)
+        text = f"the agent printed {printed}, which is not the model's answer. "
+        text += f"{parent} records only the model's, so that was compared"
+        field("Caution", Styled(text, "yellow"))
     print_ending(trial.ending)
     point = f" at {run.fork_point}" if run.fork_point else ""
     field("Fork", f"{run.title}, of {parent} ({stage.run.hash.hex()[:12]}){point}")
     field("Bundle", str(bundle))
+
+
+def _overrides(trial: Trial) -> bool:
+    if trial.run is None or trial.ended is None:
+        return False
+    return outcome_decision(trial.run.outcome) != outcome_decision(trial.ended.outcome)
 
 
 def _headline(parent: str, trial: Trial, decision: Verdict | None) -> Styled:

@@ -24,6 +24,7 @@ def invariance_document(found: Invariance, live: int) -> dict[str, Json]:
     return {
         "pass_rate": found.passed,
         "unknown": len(found.unknown),
+        "idle": found.idle,
         "smallest": found.smallest and _trial(found.smallest),
         "trials": [_trial(outcome) for outcome in found.outcomes],
         "live": live,
@@ -43,6 +44,8 @@ def print_invariance(stage: Stage, found: Invariance, min_pass_rate: float) -> N
             "Pass rate",
             f"{percent(passed.rate)} ({interval(passed)}); the gate is {percent(min_pass_rate)}",
         )
+    if found.idle:
+        field("Not tested", Styled(f"{', '.join(found.idle)} found nothing to act on", "yellow"))
     if found.unknown:
         field("Not known", f"{plural(len(found.unknown), 'trial')}: {found.unknown[0].detail}")
         if stage.upstream is None:

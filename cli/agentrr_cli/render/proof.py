@@ -13,7 +13,8 @@ from agentrr_cli.terminal import Styled, field, plural
 
 def _swapped(experiment: Experiment) -> str:
     return (
-        wording.some([origin.step for origin in experiment.swapped], 3) or "nothing (the control)"
+        wording.some([f"{o.step} ({o.cause})" for o in experiment.swapped], 3)
+        or "nothing (the control)"
     )
 
 
@@ -48,6 +49,8 @@ def print_proof(comparison: Comparison, proof: Proof, live: int, file_note: str 
         together = ", together, caused" if len(proof.cause) > 1 else " caused"
         headline = f"Confirmed: {steps}{together} the change."
     terminal.wrap(Styled(f"{headline} {wording.headline(comparison)}", "bold"))
+    for line in wording.fork_warnings(comparison):
+        terminal.wrap(Styled(line, "yellow"))
     terminal.say()
     for at, origin in enumerate(proof.cause):
         label = "" if at else "Cause" if proof.verdict == "confirmed" else "Best lead"
@@ -58,6 +61,8 @@ def print_proof(comparison: Comparison, proof: Proof, live: int, file_note: str 
         field("Cleared", wording.some([f"{o.step} ({o.cause})" for o in proof.cleared], 4))
     for at, (origin, reason) in enumerate(proof.untested[:6]):
         field("" if at else "Not tested", f"{origin.step} ({origin.cause}): {reason}")
+    for at, gap in enumerate(comparison.gaps if proof.verdict != "confirmed" else ()):
+        field("" if at else "Gaps", Styled(wording.gap_line(comparison, gap), "yellow"))
     field("Live", plural(live, "model call"))
     if file_note:
         field("Settings", file_note)
@@ -67,5 +72,5 @@ def print_proof(comparison: Comparison, proof: Proof, live: int, file_note: str 
     for experiment in proof.experiments:
         rate = experiment.good
         lead = f"  {rate.count:>{len(str(rate.total))}} of {rate.total}  "
-        lead += terminal.pad(interval(rate), 29) if live else ""
+        lead += terminal.pad(interval(rate), 29)
         terminal.wrap(_swapped(experiment), lead=lead)

@@ -49,6 +49,15 @@ def headline(comparison: Comparison) -> str:
     return f"{a} and {b} do not differ{scope}."
 
 
+def fork_warnings(comparison: Comparison) -> list[str]:
+    runs = zip((comparison.a, comparison.b), comparison.titles, strict=True)
+    return [
+        f"{title} is a fork, not production evidence."
+        for run, title in runs
+        if run.origin == "forked"
+    ]
+
+
 def decision_line(comparison: Comparison) -> str:
     """What was taken as the decision, and what became of it."""
     decision, path = comparison.decision, comparison.options.decision

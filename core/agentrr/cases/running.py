@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from agentrr.analysis.statistics import Rate, rate_of
 from agentrr.cases.case import Case
 from agentrr.cases.checks import forbidden_calls, unmet
+from agentrr.replay.script import Script
 from agentrr.whatif.plan import Plan
 from agentrr.whatif.stage import Stage, Trial
 
@@ -40,12 +41,18 @@ def run_case(name: str, case: Case, stage: Stage, trials: int, min_pass_rate: fl
 
 
 def _judge(case: Case, stage: Stage, trial: Trial) -> tuple[Status, list[str]]:
-    if trial.run is None:
+    if trial.ended is None:
         return "error", [trial.fault or ""]
     if trial.lacks_answer:
-        if forbidden := list(forbidden_calls(trial.run, case.expect)):
+        if forbidden := list(forbidden_calls(trial.ended, case.expect)):
             return "failed", forbidden
         is_changed = trial.misses and trial.misses[0].reason == "differs" and not stage.upstream
         return "error", [f"{trial.fault}{'. Run it with --upstream URL' if is_changed else ''}"]
-    failures = [*filter(None, [trial.fault]), *unmet(trial.run, case.expect)]
+    failures = [*filter(None, [trial.fault]), *unmet(trial.ended, case.expect)]
+    # The guard sees what the model asks for, and only a stand-in sees what the agent's code calls.
+    known = Script(stage.run).tools.keys() | trial.stood_in
+    if not failures and (unseen := [tool for tool in case.expect.never_calls if tool not in known]):
+        return "error", [
+            f"{unseen[0]} has no stand-in, so a call would go unseen; add its module to `tools`"
+        ]
     return "failed" if failures else "passed", failures

@@ -73,6 +73,10 @@ def _assign(plan: Plan, run: Run, text: str) -> None:
     if field == "error" and not keys:
         edited = altered(current, error=text_of(value), output=None, reply=None)
     elif field == "output" and step.kind != "llm":
+        if pattern and current.error is not None:
+            raise ValueError(
+                f"{step.label} failed; set its whole output, or a field of a later call"
+            )
         edited = altered(current, output=_with(current.output, pattern, value))
     elif field in ("output", "calls") and step.kind == "llm":
         edited = altered(current, reply=_reply_with(current, field == "calls", pattern, value))

@@ -44,13 +44,13 @@ class _Stopped(Exception):
 def prove(
     comparison: Comparison, stage: Stage, trials: int, on_experiment: Callable[[Experiment], None]
 ) -> Proof:
-    """`stage` plays the bad run, `comparison.b`. Without a live model, one trial says it all."""
+    """`stage` plays the bad run, `comparison.b`."""
     if not comparison.decision.changed:
         why = comparison.decision.why_unknown if comparison.decision.changed is None else "it held"
         raise AgentrrError(f"there is no changed decision to turn back: {why}")
     swaps, untested = swaps_for(comparison)
     proof = Proof(untested=untested)
-    bench = _Bench(comparison, stage, swaps, trials if stage.upstream else 1, proof, on_experiment)
+    bench = _Bench(comparison, stage, swaps, trials, proof, on_experiment)
     try:
         bench.conclude()
     except _Stopped as stop:
@@ -84,11 +84,7 @@ class _Bench:
             )
         found = smallest(self._swaps, self._turns_back)
         if found is None:
-            proof.reason = f"with every origin that can be swapped as in {good}, it still does not"
-            proof.reason += f" decide as {good} did"
-            if not proof.untested:
-                proof.verdict = "refuted"
-                proof.reason += ", so the cause is in neither recording"
+            self._nothing_turns_it(good)
             return
         proof.cause = [swap.origin for swap in found]
         self._weigh(self._run(found), control)
@@ -101,15 +97,21 @@ class _Bench:
             except _Stopped as stop:
                 proof.untested += [(swap.origin, str(stop)) for swap in rest]
 
+    def _nothing_turns_it(self, good: str) -> None:
+        proof = self._proof
+        proof.reason = f"with all that can be swapped, it still does not decide as {good} did"
+        if any(swap.origin.cause == "input" for swap in self._swaps):
+            proof.reason += (
+                "; but the input is swapped only in requests, and the agent's code may read it too"
+            )
+        elif not proof.untested:
+            proof.verdict = "refuted"
+            masked = [name for name in self._comparison.masked if not name.endswith(" id")]
+            proof.reason += ". The cause may be in the agent's code as it is now, or not recorded"
+            proof.reason += f", or masked as noise ({', '.join(masked[:6])})" * bool(masked)
+
     def _weigh(self, swapped: Experiment, control: Experiment) -> None:
         proof, trials = self._proof, self._trials
-        if self._stage.upstream is None:
-            proof.verdict = "confirmed"
-            proof.reason = (
-                "the swap turns the decision back. The answers were recorded ones to the same "
-                "requests; only a live model (--upstream) can rule out chance"
-            )
-            return
         turned = swapped.good.count + control.good.count
         proof.p_value = p = at_least(swapped.good.count, {drawn(2 * trials, turned, trials): 1})
         proof.reason = (
@@ -120,6 +122,10 @@ class _Bench:
             proof.verdict = "confirmed"
         else:
             proof.reason += "; that could be chance, so raise --trials"
+        if self._stage.upstream is None:
+            proof.reason += (
+                ". The model's answers were recorded ones; only --upstream tests the model"
+            )
 
     def _turns_back(self, chosen: Collection[Swap]) -> bool:
         """Nearer to always than to the control's rate."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -11,8 +12,10 @@ from agentrr.replay.exchange import Request, Wiring
 from agentrr.replay.recording import Recording
 from agentrr.replay.script import Script
 from agentrr.replay.source import RECORDED, Execute, Known, Miss, Source, Streaming
-from agentrr.whatif.plan import BORROWED, Plan, Rewording, Setting
+from agentrr.whatif.plan import BORROWED, EDITED, Plan, Rewording, Setting
 from agentrr.whatif.rewrites import Places, rewrite
+
+_Answer = TypeVar("_Answer")
 
 
 @dataclass
@@ -47,9 +50,29 @@ class Fork:
         self.applied: set[Span | Setting | Rewording] = set()
         self.used: set[Span] = set()  # the parent's steps that were asked for
         self.point: Span | None = None  # the first of them that went another way
+        self._has_missed = False
         self._has_parted = not plan.keeps_prefix
 
     async def answer(self, request: Request) -> Known | Streaming | Miss:
+        return self._noted(await self._answer(request))
+
+    async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+        answer = self._noted(await self._result(call, may_run))
+        if not isinstance(answer, Known):
+            return answer
+        # The reply that asked for this call may be another run's, and have another id for it.
+        return Known(replace(answer.step, call_id=None), answer.provenance, answer.put_back)
+
+    def _noted(self, answer: _Answer) -> _Answer | Known:
+        self._has_missed |= isinstance(answer, Miss)
+        if isinstance(answer, Known) and answer.step.provenance in (EDITED, BORROWED):
+            is_kept = answer.provenance == RECORDED  # from a fork, in which it was not evidence
+            return (
+                Known(answer.step, answer.step.provenance, answer.put_back) if is_kept else answer
+            )
+        return answer
+
+    async def _answer(self, request: Request) -> Known | Streaming | Miss:
         plan = self._plan
         place = self._places.take(request.step) if request.step.kind == "llm" else None
         is_late = self._is_late(place)
@@ -90,12 +113,14 @@ class Fork:
     async def _live(self, request: Request, miss: Miss | None) -> Known | Streaming | Miss:
         if self._upstream is None:
             return miss or Miss("not_recorded", "this model call is to be live; give --upstream")
+        if self._has_missed:  # the model would only be answering the miss
+            return Miss("not_recorded", "nothing goes live after a miss")
         if not self._budget.spend():
             limit = self._budget.limit
             return Miss("not_recorded", f"this live call would be over --max-live-calls {limit}")
         return await self._upstream.answer(request)
 
-    async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+    async def _result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
         own = await self._parent.result(call, may_run)
         step = own.step if isinstance(own, Known) else None
         if isinstance(own, Execute):
@@ -103,20 +128,20 @@ class Fork:
         elif isinstance(own, Miss) and own.reason == "not_recorded":
             step = own.nearest  # the call matched, and its result is missing
         if step is not None and step in self._plan.answers and step not in self.applied:
-            return _unlinked(self._planned(step))
+            if isinstance(own, Known) and self._plan.answers[step].step.error is not None:
+                own.put_back()  # a retry after the planned failure gets the parent's result
+            return self._planned(step)
         if step is not None:
             self.used.add(step)
             if self._is_late(step):
                 self._has_parted = True
-        if isinstance(own, Known):
-            return _unlinked(own)
-        if isinstance(own, Execute) or not self._has_parted:
+        if not isinstance(own, Miss) or not self._has_parted:
             return own
         if may_run:
             return Execute()
         for other in self._others:
             if isinstance(found := await other.result(call, False), Known):
-                return _unlinked(Known(found.step, BORROWED))
+                return Known(found.step, BORROWED)
         return own
 
     def _planned(self, step: Span) -> Known:
@@ -134,8 +159,3 @@ class Fork:
     async def close(self) -> None:
         if self._upstream is not None:
             await self._upstream.close()
-
-
-def _unlinked(known: Known) -> Known:
-    """The reply that asked for this call may be another run's, and have another id for it."""
-    return Known(replace(known.step, call_id=None), known.provenance, known.put_back)

@@ -9,13 +9,14 @@ from agentrr.compare.canonical import fingerprint
 from agentrr.compare.noise import Noise
 from agentrr.compare.verdict import compare_decisions
 from agentrr.errors import AgentrrError
-from agentrr.model import Run
 from agentrr.replay.source import Source
 from agentrr.whatif.perturbations import Perturbation, Perturbed, parse_perturbation
 from agentrr.whatif.plan import Plan
-from agentrr.whatif.stage import Stage, Trial, last_line
+from agentrr.whatif.printed import last_line
+from agentrr.whatif.stage import Stage, Trial
 
 _SHORTEST_DELAY_MS = 4  # below this, the machine's own jitter decides
+_CONTROLS = 3
 _REPEATS = 2  # a smaller perturbation must flip it this many times in a row
 
 
@@ -34,7 +35,7 @@ class Invariance:
     outcomes: list[Outcome]
     passed: Rate | None  # of the trials that came to an answer
     smallest: Outcome | None
-    idle: bool  # the perturbation found nothing to act on
+    idle: list[str]  # the parts of the perturbation that found nothing to act on
 
     @property
     def unknown(self) -> list[Outcome]:
@@ -62,21 +63,25 @@ def check_invariance(
         outcomes,
         rate_of([(sum(known), len(known))]) if known else None,
         bench.shrink(flipped) if flipped else None,
-        idle=not flipped and not any(outcome.done for outcome in outcomes),
+        idle=[part for part in perturbation.parts() if part.partition("=")[0] not in bench.acted],
     )
 
 
 class _Bench:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        controls = [stage.play(Plan()) for _ in range(2)]
+        self.acted: set[str] = set()
+        controls = [stage.play(Plan()) for _ in range(_CONTROLS)]
         for control in controls:
             if control.fault is not None:
                 raise AgentrrError(f"the replay fails with no perturbation: {control.fault}")
-        assert controls[0].run is not None  # or it would have a fault
-        self._control: Run = controls[0].run
+        self._control, *others = (control.ended for control in controls if control.ended)
+        if any(compare_decisions(self._control, run, stage.options).changed for run in others):
+            raise AgentrrError(
+                "the agent decides differently from one plain replay to the next; try --freeze"
+            )
         lines = [_quiet_last_line(control) for control in controls]
-        self._line = lines[0] if lines[0] == lines[1] else None
+        self._line = lines[0] if len(set(lines)) == 1 else None
         self._printed = last_line(controls[0].printed)
 
     def try_(self, perturbation: Perturbation, seed: int) -> Outcome:
@@ -87,6 +92,7 @@ class _Bench:
             return sources[0]
 
         trial = self._stage.play(Plan(keeps_prefix=False), through)
+        self.acted |= sources[0].acted
         return Outcome(
             perturbation, seed, *self._judge(trial, perturbation), sources[0].done, trial
         )
@@ -94,14 +100,14 @@ class _Bench:
     def _judge(
         self, trial: Trial, perturbation: Perturbation
     ) -> tuple[Literal["held", "flipped", "unknown"], str]:
-        if trial.fault is not None or trial.run is None:
+        if trial.fault is not None or trial.ended is None:
             # After a failure another request is to be expected. After a delay, it is the finding.
             lacks_evidence = trial.misses and (
                 perturbation.failing or self._stage.budget.is_exceeded
             )
             is_upstreams = trial.lacks_answer and not trial.misses
             return "unknown" if lacks_evidence or is_upstreams else "flipped", trial.fault or ""
-        verdict = compare_decisions(self._control, trial.run, self._stage.options)
+        verdict = compare_decisions(self._control, trial.ended, self._stage.options)
         if verdict.changed:
             change = verdict.changes[0]
             return "flipped", f"{change.path[0]}: {change.a} → {change.b}"

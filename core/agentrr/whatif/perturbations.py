@@ -63,6 +63,7 @@ class Perturbed:
         self._run = run
         self._recorded_order: dict[str | None, int] = {}  # of the calls that were reordered
         self._calls: Counter[str] = Counter()
+        self.acted: set[str] = set()  # the kinds of perturbation that had something to act on
         self.done: list[str] = []  # what was done, in words
 
     def _chance(self, *about: object) -> random.Random:
@@ -79,6 +80,7 @@ class Perturbed:
 
     def _reordered(self, known: Known) -> Known:
         step = known.step
+        self.acted.add("reorder-tools")
         calls = self._chance("order", step.label).sample(step.calls, len(step.calls))
         if calls == step.calls:
             return known
@@ -102,6 +104,7 @@ class Perturbed:
     async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
         self._calls[call.title] += 1
         if call.title in self._perturbation.failing and self._calls[call.title] == 1:
+            self.acted.add("fail")
             self.done.append(f"{call.title} failed")
             return Known(_failure(call, self._run), EDITED)
         answer = await self._source.result(call, may_run)
@@ -117,9 +120,11 @@ class Perturbed:
             s.label for s in self._run.steps if s.caller == step.caller and s.kind == step.kind
         ]
         self._chance("results", step.caller).shuffle(group)
+        self.acted |= {"shuffle-results"} if len(group) > 1 else set()
         return group.index(step.label) if step.label in group and len(group) <= 64 else 0
 
     async def _wait(self, step: Span, slot: int) -> None:
+        self.acted.add("delay")
         share = self._chance("delay", step.label).random()
         if seconds := slot * _SLOT + share * self._perturbation.delay_ms / 1000:
             self.done.append(f"{step.label} came {seconds * 1000:.0f} ms late")

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+import msgspec
+
 from agentrr.compare.causes import answering
-from agentrr.compare.decision import decision_of
 from agentrr.compare.options import Options
 from agentrr.compare.side import Side
 from agentrr.compare.verdict import is_attribute, is_in_outcome
@@ -21,13 +22,17 @@ from agentrr.replay.script import Script
 from agentrr.replay.source import LIVE, Miss, Source
 from agentrr.whatif.fork import Budget, Fork
 from agentrr.whatif.plan import Plan, Rewording, Setting
+from agentrr.whatif.printed import printed_outcome
 
 _KEPT = 2**20  # of what the agent prints, from the end
 
 
 @dataclass(frozen=True)
 class Trial:
-    run: Run | None  # None if the agent asked for nothing
+    # Its outcome is the model's answer if the parent's is. None if the agent asked for nothing.
+    run: Run | None
+    ended: Run | None  # the same, with what the agent printed as its outcome wherever that is one
+    stood_in: set[str]
     ending: Ending
     misses: list[Miss]
     unapplied: list[Span | Setting | Rewording]  # parts of the plan that the agent never came to
@@ -77,6 +82,7 @@ class Stage:
     budget: Budget
     others: Sequence[Run] = ()
     upstream: Callable[[], Source] | None = None
+    forbidden: Sequence[str] = ()  # tools that no run has, and that must not run either
     _scripts: list[Script] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -90,6 +96,8 @@ class Stage:
         for other in self._scripts[1:]:
             for name, definition in other.tools.items():  # these need stand-ins as well
                 self._scripts[0].tools.setdefault(name, definition)
+        for name in (*functions, *self.forbidden):  # a fork may go where no run has been
+            self._scripts[0].tools.setdefault(name, {})
         refuse_unsafe(self._scripts[0], self.agent.tools, self.agent.command)
 
     def play(self, plan: Plan, through: Callable[[Source], Source] = lambda fork: fork) -> Trial:
@@ -108,31 +116,20 @@ class Stage:
             raise KeyboardInterrupt
         run = performance.as_run(self.run, fork.point.label if fork.point else None)
         misses = [event.miss for event in performance.events if event.miss]
-        if run is not None and (outcome := self._printed_outcome(said[0])) is not None:
-            run.outcome, run.gaps = outcome, tuple(gap for gap in run.gaps if gap != NO_OUTCOME)
+        ended = run
+        path = self.options.decision if is_in_outcome(self.options.decision) else None
+        if run is not None and (outcome := printed_outcome(said[0], self.run, path, run.outcome)):
+            gaps = tuple(gap for gap in run.gaps if gap != NO_OUTCOME)
+            ended = msgspec.structs.replace(run, outcome=outcome, gaps=gaps)
+            if answering(Side(self.run, self.options.ignores)) is None:
+                run = ended
         return Trial(
             run,
+            ended,
+            performance.guard.stood_in,
             performance.ending,
             misses,
             [item for item in (*plan.answers, *plan.rewrites) if item not in fork.applied],
             [s for s in (*script.model_calls, *script.tool_calls) if s not in fork.used],
             *said,
         )
-
-    def _printed_outcome(self, printed: str) -> str | None:
-        """The agent's own code has the last word, if it prints the fields that its parent had."""
-        path = self.options.decision if is_in_outcome(self.options.decision) else None
-        wanted = decision_of(self.run, path)
-        keys = set(wanted.fields) if wanted else set()
-        # A bare word could be anything, such as "Done", unless the parent's came from code too.
-        if path is None and keys == {"outcome"} and answering(Side(self.run, self.options.ignores)):
-            return None
-        for text in filter(None, (last_line(printed), printed.strip())):
-            found = decision_of(Run(trace_id="", spans=[], outcome=text), path)
-            if found is not None and (found.fields if path else keys & found.fields.keys()):
-                return text
-        return None
-
-
-def last_line(printed: str) -> str:
-    return printed.strip().rpartition("\n")[2].strip()
