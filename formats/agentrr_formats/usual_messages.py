@@ -20,11 +20,6 @@ class _Exact(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 class _Text(_Exact, tag="text"):
     content: str
 
-    def part(self) -> Part:
-        if not self.content:
-            raise ValueError
-        return Part("text", self.content)
-
 
 class _Call(_Exact, tag="tool_call"):
     name: str
@@ -54,12 +49,22 @@ class _Message(_Exact):
     finish_reason: str | None = None
 
     def message(self) -> Message:
-        parts = tuple([block.part() for block in self.parts])
-        if len(parts) == 1 and parts[0].type == "tool_result":
-            return Message("tool", parts)
-        if self.role == "tool" or _Result in map(type, self.parts):
+        """Raises ValueError for one that has to be split, or loses a part."""
+        parts = []
+        for block in self.parts:
+            if isinstance(block, _Text):
+                if not block.content:
+                    raise ValueError
+                parts.append(Part("text", block.content))
+            elif isinstance(block, _Call):
+                parts.append(block.part())
+            elif len(self.parts) == 1:
+                return Message("tool", (block.part(),))
+            else:
+                raise ValueError
+        if self.role == "tool":
             raise ValueError
-        return Message(self.role, parts)
+        return Message(self.role, tuple(parts))
 
 
 _UNUSUAL = (msgspec.DecodeError, ValueError, RecursionError)

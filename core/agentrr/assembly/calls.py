@@ -32,8 +32,8 @@ def link_calls(steps: Sequence[Span], listed: bool = False) -> list[Call]:
         _answer(waiting, _new_results(step.history, seen))
         for index, part in enumerate(step.reply or ()):
             if part.type == "tool_call":
-                calls.append(Call(step, index, part))
-                waiting[part.id].append(calls[-1])
+                calls.append(call := Call(step, index, part))
+                waiting[part.id].append(call)
     if calls:
         _attach_spans(calls, steps, listed)
     return calls

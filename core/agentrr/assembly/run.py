@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from operator import attrgetter
 
 from agentrr import gaps
 from agentrr.assembly.calls import Call, adopt_spans, complete, derive, link_calls
@@ -33,7 +34,7 @@ def assemble(draft: Draft) -> Run:
     for call in calls:
         for span in call.spans:
             span.caller = call.asker.pos
-    steps = sorted((step for step in steps if step.kind != "outcome"), key=lambda step: step.pos)
+    steps = sorted((step for step in steps if step.kind != "outcome"), key=attrgetter("pos"))
     _label(steps)
     for step in steps:
         _inspect(step)
@@ -83,6 +84,9 @@ def _moments(spans: Sequence[Span]) -> dict[Span, int]:
 def _by_time(draft: Draft) -> list[Span]:
     if draft.listed_in_order:
         return sorted(draft.spans, key=_moments(draft.spans).__getitem__)
+    starts = {span.start_ns or 0: span for span in draft.spans}
+    if len(starts) == len(draft.spans):  # no ties to break
+        return [starts[start] for start in sorted(starts)]
     return sorted(
         draft.spans,
         key=lambda span: (
@@ -119,6 +123,9 @@ def _settle_calls(calls: list[Call]) -> list[Span]:
 def _final_order(spans: list[Span], calls: list[Call], tree: Tree, listed: bool) -> list[Span]:
     """By start. Where the clock cannot tell, a tool follows the call that asked for it."""
     moments = _moments(spans)
+    has_ties = len(set(moments.values())) < len(spans)
+    if not has_ties and not any(span.derived for call in calls for span in call.spans):
+        return sorted(spans, key=moments.__getitem__)
     keys: dict[Span, tuple[int, ...]] = {s: (moments[s], at) for at, s in enumerate(spans)}
     for call in calls:
         moment, at = keys[call.asker]

@@ -69,6 +69,8 @@ class _UsualValue(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc
             raise ValueError
         if self.int_value is not None:
             return int(self.int_value)
+        if type(self.double_value) is float:
+            return self.double_value
         if self.double_value is not None:
             return any_value({"doubleValue": self.double_value})
         if self.array_value is not None:

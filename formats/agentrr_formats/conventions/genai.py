@@ -87,9 +87,9 @@ def _read_tool(reading: Reading) -> None:
         result = result_text(blocks_in(result))
     reading.output(result)
     # Strands records the call and its result as messages.
-    if (asked := reading.take("gen_ai.input.messages")) is not None:
+    if (asked := span.attributes.pop("gen_ai.input.messages", None)) is not None:
         reading.input(_last_part(reading, asked, gaps.CUT_INPUT))
-    if (answer := reading.take("gen_ai.output.messages")) is not None:
+    if (answer := span.attributes.pop("gen_ai.output.messages", None)) is not None:
         reading.output(_last_part(reading, answer, gaps.CUT_OUTPUT))
 
 
@@ -118,15 +118,15 @@ def _read_model_call(reading: Reading) -> None:
     reading.fill(_MODEL_CALL)
     if params := _params_among(tuple(attributes)):
         add_params(span, {name: attributes.pop(key) for key, name in params})
-    if (defined := reading.take("gen_ai.tool.definitions")) is not None and span.tools is None:
+    if (
+        defined := attributes.pop("gen_ai.tool.definitions", None)
+    ) is not None and span.tools is None:
         span.tools = tool_definitions(defined)
         if span.tools is None:
             attributes["gen_ai.tool.definitions"] = defined
             reading.json(defined, gaps.CUT_INPUT)
-    system, asked = (
-        reading.take("gen_ai.system_instructions"),
-        reading.take("gen_ai.input.messages"),
-    )
+    system = attributes.pop("gen_ai.system_instructions", None)
+    asked = attributes.pop("gen_ai.input.messages", None)
     if span.history is None and asked is not None:
         _read_request(reading, system, asked)
     elif system is not None:

@@ -74,7 +74,7 @@ class Reading:
     def take(self, *keys: str) -> Json:
         """The first of these attributes that is there."""
         for key in keys:
-            if (value := self.attributes.pop(key, None)) is not None:
+            if key in self.attributes and (value := self.attributes.pop(key)) is not None:
                 return value
         return None
 
@@ -83,7 +83,11 @@ class Reading:
         span, attributes = self.span, self.attributes
         for key in filter(attributes.__contains__, columns):
             if getattr(span, column := columns[key]) is None:
-                value = _CONVERTERS.get(column, word)(attributes[key])
+                value = attributes[key]
+                if column in _CONVERTERS:
+                    value = _CONVERTERS[column](value)
+                elif type(value) is not str or not value:
+                    value = word(value)
                 if value is not None:
                     setattr(span, column, value)
                     del attributes[key]
