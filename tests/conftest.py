@@ -1,4 +1,7 @@
+import functools
+
 import pytest
+import typer
 from hypothesis import HealthCheck, settings
 
 from driver import ROOT, Agentrr, needs_programs
@@ -12,6 +15,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Typer would build every command's parser anew for each call.
+typer.main.get_command = functools.cache(typer.main.get_command)
 
 PROGRAMS = {
     ROOT / "tests/evidence": ("ssh-keygen", "openssl", "unzip", "sha256sum"),

@@ -1,4 +1,4 @@
-from agentrr_cli.main import main
+from agentrr_cli.launch import launch
 
 if __name__ == "__main__":
-    main()
+    launch()

@@ -1,11 +1,9 @@
 import shutil
 from contextlib import chdir
-from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import typer.main
 
 from driver import Agentrr
 from evidence.authority import Authority, serving
@@ -17,15 +15,6 @@ def _nothing_of_the_users(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-
-
-_built_once = cache(typer.main.get_command)
-
-
-@pytest.fixture(autouse=True)
-def _one_parser(monkeypatch):
-    """Typer would build every command's parser anew for each call."""
-    monkeypatch.setattr(typer.main, "get_command", _built_once)
 
 
 @pytest.fixture(scope="session")

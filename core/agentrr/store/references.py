@@ -178,7 +178,10 @@ def _settle(reference: str, found: list[Entry], is_session: bool = False) -> lis
     lines = [f"{reference} could be any of {len(found):,} runs; name one by its id:"]
     for entry in found[:_LISTED]:
         when = "" if entry.start_ns is None else format_time(entry.start_ns)[:19]
-        about = filter(None, [entry.name, when, f"from {entry.source}", f"in {entry.stored_as}"])
+        about = filter(
+            None,
+            [entry.name, when, entry.source and f"from {entry.source}", f"in {entry.stored_as}"],
+        )
         lines.append(f"  {short_id(entry.run_id)}  {'  '.join(about)}")
     if len(found) > _LISTED:
         lines.append("  ... `agentrr ls` lists them all")
