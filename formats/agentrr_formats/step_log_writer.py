@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from agentrr.jsontext import Json, dumps, is_json, loads, payload
 from agentrr.model import Part, Run, Span
 from agentrr.times import format_time
+from agentrr_formats.logs.step_log import ORIGIN, PROVENANCE
 
 _AS_THEY_ARE = (
     *("agent", "call_id", "model", "response_model", "provider", "fingerprint", "region"),
@@ -20,7 +21,7 @@ def step_log(runs: Iterable[Run]) -> Iterator[str]:
         run_id = f"{run.trace_id}-{run.run_id}" if run.trace_id in taken else run.trace_id
         taken.add(run_id)
         head = {"run_id": run_id, "session_id": run.session_id}
-        origin = {} if run.origin == "exported" else {"agentrr.origin": run.origin}
+        origin = {} if run.origin == "exported" else {ORIGIN: run.origin}
         lines = [_line(span) for span in run.spans]
         last = run.spans[-1]
         if run.outcome is not None and (last.kind, last.output) != ("outcome", run.outcome):
@@ -53,7 +54,7 @@ def _line(span: Span) -> dict[str, Json]:
         line["logprobs"] = span.logprobs and list(map(_token, loads(span.logprobs)))
         usage = {n: getattr(span, n) for n in ("input_tokens", "output_tokens", "cached_tokens")}
         line["usage"] = _present(usage) or None
-    notes = {"agentrr.gaps": span.gaps or None, "agentrr.provenance": span.provenance}
+    notes = {"agentrr.gaps": span.gaps or None, PROVENANCE: span.provenance}
     return line | {"attributes": span.attributes | _present(notes)}
 
 

@@ -52,7 +52,8 @@ def test_a_fork_goes_live_after_its_edit_and_is_marked_for_ever(agentrr, scene):
     )
     agentrr("verify")
     agentrr("export", "bad-fork", "-o", "fork.jsonl")
-    assert agentrr.json("show", "fork.jsonl")["attributes"]["agentrr.origin"] == "forked"
+    assert agentrr.json("show", "fork.jsonl")["origin"] == "forked"
+    assert sources(agentrr, "fork.jsonl") == sources(agentrr, "bad-fork")
 
 
 def test_offline_it_borrows_or_says_where_the_evidence_ends(agentrr, scene):

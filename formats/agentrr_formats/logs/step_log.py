@@ -6,7 +6,7 @@ from typing import get_args
 from agentrr import gaps
 from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
 from agentrr.jsontext import Json, dumps, loads, payload, text_of
-from agentrr.model import Draft, Kind, Span, is_global_id
+from agentrr.model import Draft, Kind, Origin, Span, is_global_id
 from agentrr_formats.bodies import (
     add_params,
     finish_reason,
@@ -34,6 +34,9 @@ _WORDS = {
 _CONTENT = {"input", "output", "input_hash", "output_hash"}
 _OTHER_CONTENT = {"args", "arguments", "result", "prompt", "messages", "response", "completion"}
 _MODEL_WORDS = ("model", "response_model", "provider", "fingerprint", "region", "response_id")
+ORIGIN, PROVENANCE = "agentrr.origin", "agentrr.provenance"
+# A log may say that it is less than evidence, and never that it is more.
+_CLAIMS: dict[str, Origin] = {"forked": "forked", "redacted": "redacted"}
 
 
 class StepLog:
@@ -105,7 +108,10 @@ def draft_of(run_id: str, spans: list[Span], trace: Trace) -> Draft:
         spans=spans,
         name=None if is_global_id(run_id) else run_id,
         session_id=trace.session_id,
-        attributes={key: found.popitem()[1] for key, found in values.items() if len(found) == 1},
+        attributes={
+            key: next(iter(found.values())) for key, found in values.items() if len(found) == 1
+        },
+        origin=_CLAIMS.get(str(next(iter(values.get(ORIGIN, {}).values()), None)), "exported"),
         listed_in_order=True,
     )
 
@@ -138,6 +144,7 @@ def read_step(step: dict[str, Json], trace: Trace) -> Span:
             span.add_gap(gaps.REDACTED)
     given = step.pop("attributes") if isinstance(step.get("attributes"), dict) else {}
     span.attributes = step | given
+    span.provenance = word(span.attributes.pop(PROVENANCE, None))
     return span
 
 
