@@ -26,7 +26,9 @@ def ingest(
     with staging(destination) as stage:
         inputs, options = _inputs(paths, stage.scratch, options)
         report = write_bundle(inputs, readers, options, stage.folder, stage.scratch, progress)
-        path, report.created = stage.publish(report.root, options.name or inputs[0].run_name)
+        read = {source.path for source in report.sources}
+        first = next((item for item in inputs if item.shown in read), inputs[0])
+        path, report.created = stage.publish(report.root, options.name or first.run_name)
     report.bundle = str(path)
     return report
 
