@@ -60,6 +60,22 @@ def test_an_origin_comes_before_its_symptom_without_tasks(agentrr):
     )
 
 
+def test_what_most_good_runs_have_too_does_not_hide_the_origin(agentrr):
+    steps = []
+    for number in range(300):
+        is_bad = number < 100
+        region = "west" if is_bad or number % 4 else "east"
+        score = 580 if number < 90 else 720
+        run = [tool("region", {}, {"region": region}), tool("score", {}, {"score": score})]
+        run.append(outcome({"decision": "decline" if is_bad else "approve"}))
+        steps += [step | {"run_id": f"r{number}"} for step in run]
+    agentrr("ingest", write_lines("day.jsonl", steps))
+    found = agentrr.json("bisect-divergence", *GROUPS, code=1)
+    assert [(o["step"], o["bad"]) for o in found["origins"]] == [("tool:score", 90)]
+    assert [(w["step"], w["bad"], w["good"]) for w in found["weak"]] == [("tool:region", 100, 150)]
+    assert found["unexplained"] == 10
+
+
 def test_one_run_is_compared_with_its_closest_counterpart(agentrr):
     def run(name, task, queue, score, decision):
         steps = (

@@ -41,8 +41,12 @@ def print_separation(found: Separation, by: str | None, file_note: str | None) -
         counts = f"{symptom.bad:,} bad, {symptom.good:,} good"
         text = f"{symptom.step} {symptom.path or 'call'} ({counts}) follows {symptom.symptom_of}"
         terminal.field("" if at else "Symptoms", text)
+    for at, weak in enumerate(found.weak[:_MOST_SHOWN]):
+        counts = f"{weak.bad:,} bad, but also {weak.good:,} good"
+        text = f"{weak.step} {weak.path or 'call'} {weak.rule} ({counts})"
+        terminal.field("" if at else "Weak", text)
     if found.origins and found.unexplained:
-        text = "show none of these; what made them bad may be sampling, or was not recorded"
+        text = "show no origin; what made them bad may be sampling, or was not recorded"
         terminal.field("Unexplained", f"{plural(found.unexplained, 'bad run')} {text}")
     within = f" within {plural(found.tasks, 'task')} by {by}" if by else ""
     test = f"{plural(found.candidates, 'candidate')}{within}; p is corrected for that many"

@@ -14,6 +14,8 @@ from agentrr.paths import format_path
 
 ALPHA = 0.01
 
+Groups = dict[object, tuple[list[int], list[int]]]  # by task, the good and the bad runs
+
 
 @dataclass(frozen=True)
 class Member:
@@ -31,7 +33,7 @@ class Separator(msgspec.Struct, kw_only=True):
     rule: str
     bad: int
     good: int
-    first_in: int  # bad runs in which nothing that separates comes before it
+    first_in: int = 0  # bad runs in which nothing that separates comes before it
     p: float  # corrected for the number of candidates
     symptom_of: str | None = None
     example_good: str
@@ -48,22 +50,32 @@ class Separation(msgspec.Struct, kw_only=True):
     candidates: int
     origins: list[Separator]
     symptoms: list[Separator]
-    unexplained: int  # bad runs that none of these marks
+    weak: list[Separator]  # beyond chance, but nearly as common in good runs
+    unexplained: int  # bad runs that no origin or symptom marks
 
 
 def separate(members: Sequence[Member]) -> Separation:
-    groups: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    groups: Groups = defaultdict(lambda: ([], []))
     for number, member in enumerate(members):
         groups[member.task][member.is_bad].append(number)
     tasks = [group for group in groups.values() if group[0] and group[1]]
-    found = {f: list(candidates(observed)) for f, observed in _observations(members, tasks).items()}
+    observed = _observations(members, tasks)
+    found = {feature: list(candidates(own)) for feature, own in observed.items()}
     tested = sum(candidate.tries for own in found.values() for candidate in own)
     significant = {
         feature: max(passing, key=lambda c: (c.sharpness, not c.rule.startswith("differs")))
         for feature, own in found.items()
         if (passing := [candidate for candidate in own if candidate.p * tested < ALPHA])
     }
-    origins, symptoms = _ranked(members, groups, significant, tested)
+    # With enough runs even a slight lead is beyond chance. What most runs of both groups have
+    # would come first in each of them, and turn the real origins into its symptoms.
+    leading = {f: c for f, c in significant.items() if _doubles(c, observed[f])} or significant
+    origins, symptoms = _ranked(members, groups, leading, tested)
+    weak = [
+        _separator(members, groups, feature, candidate, candidate.bad[0], tested)
+        for feature, candidate in significant.items()
+        if feature not in leading
+    ]
     good, bad = (sum(len(group[at]) for group in tasks) for at in (0, 1))
     all_bad = sum(member.is_bad for member in members)
     return Separation(
@@ -76,8 +88,15 @@ def separate(members: Sequence[Member]) -> Separation:
         candidates=tested,
         origins=origins,
         symptoms=symptoms,
-        unexplained=bad - len({run for c in significant.values() for run in c.bad}),
+        weak=sorted(weak, key=lambda separator: separator.p),
+        unexplained=bad - len({run for c in leading.values() for run in c.bad}),
     )
+
+
+def _doubles(candidate: Candidate, tasks: Sequence[Task]) -> bool:
+    """Whether it marks at least twice the share of bad runs that it marks of good ones."""
+    good, bad = (sum(len(task[at]) for task in tasks) for at in (0, 1))
+    return len(candidate.bad) * good >= 2 * candidate.good * bad
 
 
 def _observations(
@@ -108,7 +127,7 @@ def _observations(
 
 def _ranked(
     members: Sequence[Member],
-    groups: dict[object, tuple[list[int], list[int]]],
+    groups: Groups,
     significant: dict[Feature, Candidate],
     tested: int,
 ) -> tuple[list[Separator], list[Separator]]:
@@ -127,20 +146,8 @@ def _ranked(
     origins, symptoms = [], []
     for feature, candidate in significant.items():
         run = next((r for r in candidate.bad if earliest[r] == feature), candidate.bad[0])
-        separator = Separator(
-            step=feature[0],
-            cause=feature[1],
-            path=format_path(feature[2]),
-            a=candidate.example[0],
-            b=candidate.example[1],
-            rule=candidate.rule,
-            bad=len(candidate.bad),
-            good=candidate.good,
-            first_in=firsts[feature],
-            p=min(1.0, candidate.p * tested),
-            example_good=members[groups[members[run].task][0][0]].profile.run_id,
-            example_bad=members[run].profile.run_id,
-        )
+        separator = _separator(members, groups, feature, candidate, run, tested)
+        separator.first_in = firsts[feature]
         if 2 * firsts[feature] >= len(candidate.bad) - candidate.good and firsts[feature]:
             origins.append(separator)
         else:
@@ -150,6 +157,29 @@ def _ranked(
             symptoms.append(separator)
     origins.sort(key=lambda origin: (-origin.first_in, origin.p))
     return origins, sorted(symptoms, key=lambda symptom: (-symptom.bad, symptom.p))
+
+
+def _separator(
+    members: Sequence[Member],
+    groups: Groups,
+    feature: Feature,
+    candidate: Candidate,
+    example: int,
+    tested: int,
+) -> Separator:
+    return Separator(
+        step=feature[0],
+        cause=feature[1],
+        path=format_path(feature[2]),
+        a=candidate.example[0],
+        b=candidate.example[1],
+        rule=candidate.rule,
+        bad=len(candidate.bad),
+        good=candidate.good,
+        p=min(1.0, candidate.p * tested),
+        example_good=members[groups[members[example].task][0][0]].profile.run_id,
+        example_bad=members[example].profile.run_id,
+    )
 
 
 def _one_of_each(significant: dict[Feature, Candidate]) -> dict[Feature, Candidate]:
