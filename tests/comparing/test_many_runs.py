@@ -74,6 +74,9 @@ def test_what_most_good_runs_have_too_does_not_hide_the_origin(agentrr):
     assert [(o["step"], o["bad"]) for o in found["origins"]] == [("tool:score", 90)]
     assert [(w["step"], w["bad"], w["good"]) for w in found["weak"]] == [("tool:region", 100, 150)]
     assert found["unexplained"] == 10
+    caution = "common in good runs too"
+    assert caution not in agentrr("bisect-divergence", *GROUPS, code=1).words
+    assert caution in agentrr("bisect-divergence", *GROUPS, "--ignore", "score", code=1).words
 
 
 def test_one_run_is_compared_with_its_closest_counterpart(agentrr):

@@ -64,6 +64,9 @@ def print_separation(found: Separation, by: str | None, file_note: str | None) -
         terminal.field(
             "Caution", "only single fields were tested, less noise, and not their combinations"
         )
+    elif all(o.bad * found.good < 2 * o.good * found.bad for o in found.origins):
+        text = "these are common in good runs too, so none of them alone makes a run bad"
+        terminal.field("Caution", Styled(text, "yellow"))
     if file_note:
         terminal.field("Settings", file_note)
 
