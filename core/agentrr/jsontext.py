@@ -13,6 +13,7 @@ import msgspec
 Json: TypeAlias = Any
 
 MAX_DEPTH = 2000
+_SHALLOW = 2 * MAX_DEPTH  # no shorter text can be too deep
 TOO_DEEP = f"JSON nested deeper than {MAX_DEPTH:,} levels"
 
 # Values are walked recursively, at a few frames a level.
@@ -44,7 +45,7 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 def loads(text: str | bytes) -> Json:
     """Parse one JSON value. Raises ValueError with a reason fit for a user."""
-    if len(text) > 2 * MAX_DEPTH and _too_deep(to_bytes(text)):
+    if len(text) > _SHALLOW and _too_deep(to_bytes(text)):
         raise ValueError(TOO_DEEP)
     try:
         try:
@@ -133,6 +134,12 @@ def to_bytes(text: str | bytes) -> bytes:
 
 def is_cut(text: str) -> bool:
     """Whether the text is an object or array that ends early."""
+    if text[-1:] in "}]":
+        try:
+            _skim(text)
+            return False
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            pass
     return bool(_OPENING.match(text)) and not is_json(text) and load_prefix(text) is not None
 
 
@@ -160,8 +167,11 @@ def load_prefix(text: str) -> Json:
         return None
 
 
-def may_be_too_deep(data: bytes) -> bool:
-    return len(data) > 2 * MAX_DEPTH and data.count(b"[") + data.count(b"{") > MAX_DEPTH
+def may_be_too_deep(text: str | bytes) -> bool:
+    if len(text) <= _SHALLOW:
+        return False
+    data = to_bytes(text)
+    return data.count(b"[") + data.count(b"{") > MAX_DEPTH
 
 
 def _too_deep(data: bytes) -> bool:

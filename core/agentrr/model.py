@@ -68,7 +68,7 @@ def extend(history: History | None, messages: Iterable[Message]) -> History | No
     return history
 
 
-class Span(msgspec.Struct, kw_only=True, eq=False):
+class Span(msgspec.Struct, kw_only=True, eq=False, gc=False):
     """One exported record, in agentrr's own terms. docs/bundle-format.md describes each field."""
 
     name: str

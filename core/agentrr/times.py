@@ -6,7 +6,7 @@ from decimal import Decimal
 
 SECOND = 10**9
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LIMIT = 2**63
+TIME_LIMIT = 2**63
 
 ISO_TIME = re.compile(
     r"(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?"
@@ -31,7 +31,7 @@ def parse_time(value: object) -> int:
 
 
 def checked(nanoseconds: int) -> int:
-    if not -_LIMIT < nanoseconds < _LIMIT:
+    if not -TIME_LIMIT < nanoseconds < TIME_LIMIT:
         raise ValueError("a time lies outside the years 1678 to 2262")
     return nanoseconds
 

@@ -29,6 +29,7 @@ _GROUPS = (
     *("kwargs", "extra_body", "config", "generation_config", "generationConfig"),
     *("inferenceConfig", "additionalModelRequestFields", "toolConfig"),
 )
+_ANY_GROUP = frozenset(_GROUPS)
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
 _SCHEMAS = (
     *("parameters", "input_schema", "inputSchema"),
@@ -48,8 +49,9 @@ _NOT_PARAMS = {
     *("id", "object", "created_at", "completed_at", "status", "usage", "billing", "tool_usage"),
 }
 _FINISH_REASONS = {
-    **dict.fromkeys(("tool_call", "tool-calls", "tool_use", "function_call"), "tool_calls"),
-    **dict.fromkeys(("end_turn", "stop_sequence", "completed"), "stop"),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool-calls"), "tool_calls"),
+    **dict.fromkeys(("tool_use", "function_call"), "tool_calls"),
+    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "completed"), "stop"),
     **dict.fromkeys(("max_tokens", "max_output_tokens"), "length"),
     **dict.fromkeys(("content-filter", "refusal", "content_filtered", "safety"), "content_filter"),
 }
@@ -78,6 +80,8 @@ def count(value: Json) -> int | None:
 
 
 def finish_reason(value: Json) -> str | None:
+    if type(value) is str and value in _FINISH_REASONS:
+        return _FINISH_REASONS[value]
     value = parsed(value)
     reason = word(value[0] if isinstance(value, list) and value else value or None)
     reason = reason and reason.removeprefix("FinishReason.").lower()
@@ -99,7 +103,7 @@ def add_params(span: Span, values: dict[str, Json]) -> None:
 
 
 def _ungrouped(values: dict[str, Json]) -> dict[str, Json]:
-    if values.keys().isdisjoint(_GROUPS):
+    if _ANY_GROUP.isdisjoint(values):
         return values
     for group in _GROUPS:
         if isinstance(inner := values.get(group), dict):

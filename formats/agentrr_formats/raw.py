@@ -36,7 +36,7 @@ class Observed(msgspec.Struct, kw_only=True):
     response_id: Json = None
 
 
-class RawSpan(msgspec.Struct, kw_only=True):
+class RawSpan(msgspec.Struct, kw_only=True, gc=False):
     span_id: str | None
     parent_id: str | None = None
     name: str
@@ -72,7 +72,7 @@ def otel_id(value: str | None) -> str | None:
     """Lower-case hex, from hex or base64. Hex is valid base64 too, so the length decides."""
     if not value:
         return None
-    if not value.strip("0123456789abcdef"):
+    if value.lower() == value and "x" not in value and "=" not in value:
         return value if value.strip("0") else None
     text = value.removeprefix("0x")
     if _HEX.issuperset(text):

@@ -3,11 +3,11 @@
 These types admit only what `messages` would read in just the same way, and all else is left to it.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
-from agentrr.jsontext import Json, exact_number, loads, may_be_too_deep, text_of
+from agentrr.jsontext import Json, dumps, exact_number, loads, may_be_too_deep
 from agentrr.model import Message, Part
 from agentrr_formats.messages import read_message
 from agentrr_formats.parts import is_final_tool, result_text
@@ -18,7 +18,10 @@ class _Exact(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 class _Text(_Exact, tag="text"):
-    content: str
+    content: Annotated[str, msgspec.Meta(min_length=1)]
+
+    def part(self) -> Part:
+        return Part("text", self.content)
 
 
 class _Call(_Exact, tag="tool_call"):
@@ -27,9 +30,12 @@ class _Call(_Exact, tag="tool_call"):
     arguments: Json = None
 
     def part(self) -> Part:
-        arguments = None if self.arguments is None else text_of(self.arguments)
-        final = is_final_tool(self.name)
-        return Part("tool_call", arguments, self.id or None, self.name or None, final=final)
+        arguments, name = self.arguments, self.name
+        if arguments is not None and type(arguments) is not str:
+            arguments = dumps(arguments)
+        return Part(
+            "tool_call", arguments, self.id or None, name or None, final=is_final_tool(name)
+        )
 
 
 class _Result(_Exact, tag="tool_call_response"):
@@ -39,8 +45,9 @@ class _Result(_Exact, tag="tool_call_response"):
     result: Json = None
 
     def part(self) -> Part:
-        result = result_text(self.result if self.response is None else self.response)
-        return Part("tool_result", result, self.id or None, self.name or None)
+        result = self.result if self.response is None else self.response
+        text = dumps(result) if type(result) is dict else result_text(result)
+        return Part("tool_result", text, self.id or None, self.name or None)
 
 
 class _Message(_Exact):
@@ -49,19 +56,15 @@ class _Message(_Exact):
     finish_reason: str | None = None
 
     def message(self) -> Message:
-        """Raises ValueError for one that has to be split, or loses a part."""
+        """Raises ValueError for one that has to be split, or whose text is a result."""
+        blocks = self.parts
+        if len(blocks) == 1 and type(blocks[0]) is _Result:
+            return Message("tool", (blocks[0].part(),))
         parts = []
-        for block in self.parts:
-            if isinstance(block, _Text):
-                if not block.content:
-                    raise ValueError
-                parts.append(Part("text", block.content))
-            elif isinstance(block, _Call):
-                parts.append(block.part())
-            elif len(self.parts) == 1:
-                return Message("tool", (block.part(),))
-            else:
+        for block in blocks:
+            if type(block) is _Result:
                 raise ValueError
+            parts.append(block.part())
         if self.role == "tool":
             raise ValueError
         return Message(self.role, tuple(parts))
@@ -69,6 +72,7 @@ class _Message(_Exact):
 
 _UNUSUAL = (msgspec.DecodeError, ValueError, RecursionError)
 _message = msgspec.json.Decoder(_Message, float_hook=exact_number).decode
+_messages = msgspec.json.Decoder(list[_Message], float_hook=exact_number).decode
 _reply = msgspec.json.Decoder(tuple[_Message], float_hook=exact_number).decode
 
 
@@ -82,11 +86,19 @@ def messages_in(data: bytes) -> list[Message]:
     return read_message(loads(data))
 
 
+def usual_messages(text: str) -> list[Message] | None:
+    """The messages of a JSON list, if all are usual."""
+    try:
+        return None if may_be_too_deep(text) else [item.message() for item in _messages(text)]
+    except _UNUSUAL:
+        return None
+
+
 def sole_message(text: str) -> tuple[Message, str | None] | None:
     """For a list of one usual message, the message and its finish reason."""
     try:
-        if not may_be_too_deep(data := text.encode()):
-            (choice,) = _reply(data)
+        if not may_be_too_deep(text):
+            (choice,) = _reply(text)
             return choice.message(), choice.finish_reason
     except _UNUSUAL:
         pass

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentrr.assembly.run import assemble
-from agentrr.bundle.shard import encode
+from agentrr.bundle.encoding import encode
 from agentrr.ingest.reader import Record
 from agentrr.jsontext import dumps, loads
 from agentrr_formats import usual_messages
 from agentrr_formats.containers import otlp_json, otlp_records
-from agentrr_formats.conventions.reading import Trace
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages import read_message, read_messages
 
 ODD = st.sampled_from(

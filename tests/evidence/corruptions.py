@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 from agentrr.bundle import footer, hashing, thrift
+from agentrr.bundle.encoding import encode
 from agentrr.bundle.reader import Bundle
-from agentrr.bundle.shard import encode
 from agentrr.bundle.writer import write_shard, write_table
 from agentrr.evidence import ssh
 from agentrr.evidence.seal import seal_of, signature_name

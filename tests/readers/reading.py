@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentrr.assembly.run import assemble
-from agentrr.bundle.shard import encode
+from agentrr.bundle.encoding import encode
 from agentrr.errors import AgentrrError
 from agentrr.ingest.inputs import file_input
-from agentrr.ingest.split import Piece, Split, piece_records
+from agentrr.ingest.split import Piece, Split, piece_traces
 from agentrr.ingest.survey import Unread, ranges, survey
 from agentrr.store.folder import Store
 from agentrr.store.references import Finder
@@ -51,8 +51,8 @@ def read(data, path, forced=None, step=2**25):
         raise AgentrrError(source.reason)
     result, traces = Split(), defaultdict(list)
     for start, end in ranges(source, step):
-        for record in piece_records(Piece(0, source, start, end), result):
-            traces[record.trace_id].append(record)
+        for (_, trace_id, _), records in piece_traces(Piece(0, source, start, end), result):
+            traces[trace_id] += records
 
     def refuse(record, reason):
         result.rejects.append((0, record.offset, len(record.data), reason))

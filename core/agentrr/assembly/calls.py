@@ -13,7 +13,7 @@ from agentrr.model import History, Part, Span
 _LOOK_BACK = 256
 
 
-class Call(msgspec.Struct, eq=False):
+class Call(msgspec.Struct, eq=False, gc=False):
     asker: Span
     index: int  # its place in the reply
     part: Part
@@ -34,7 +34,7 @@ def link_calls(steps: Sequence[Span], listed: bool = False) -> list[Call]:
             if part.type == "tool_call":
                 calls.append(call := Call(step, index, part))
                 waiting[part.id].append(call)
-    if calls:
+    if calls and not _attach_by_id(calls, steps):
         _attach_spans(calls, steps, listed)
     return calls
 
@@ -55,11 +55,31 @@ def _answer(waiting: dict[str | None, list[Call]], results: list[Part]) -> None:
     """Ids repeat within a run, so each result goes to the latest unanswered call."""
     for result in results:
         unanswered = waiting.get(result.id) or waiting.get(None) or []
+        if unanswered and unanswered[-1].part.id:
+            unanswered.pop().result = result
+            continue
         for at in range(len(unanswered) - 1, max(-1, len(unanswered) - _LOOK_BACK), -1):
             call = unanswered[at]
-            if call.part.id or result.name in (None, call.part.name):
+            if result.name in (None, call.part.name):
                 unanswered.pop(at).result = result
                 break
+
+
+def _attach_by_id(calls: list[Call], steps: Sequence[Span]) -> bool:
+    """A short cut for runs in which each tool's span has the id of one earlier call to itself."""
+    free = {call.part.id: call for call in calls}
+    if len(free) < len(calls):
+        return False
+    pairs = []
+    for span in steps:
+        if span.kind == "tool":
+            call = free.pop(span.call_id, None) if span.call_id else None
+            if call is None or not 0 < (call.asker.start_ns or 0) < (span.start_ns or 0):
+                return False
+            pairs.append((call, span))
+    for call, span in pairs:
+        call.spans.append(span)
+    return True
 
 
 def _attach_spans(calls: list[Call], steps: Sequence[Span], listed: bool) -> None:
@@ -91,10 +111,10 @@ def _attach_spans(calls: list[Call], steps: Sequence[Span], listed: bool) -> Non
 
 def adopt_spans(calls: list[Call], spans: Sequence[Span]) -> list[Span]:
     """A plain span is a tool's if it has the name and the arguments of a call that lacks one."""
-    waiting: dict[str | None, list[Call]] = defaultdict(list)
+    waiting: dict[str | None, list[Call]] = {}
     for call in reversed(calls):
         if not call.spans and not call.part.final:
-            waiting[call.part.name].append(call)
+            waiting.setdefault(call.part.name, []).append(call)
     adopted = []
     for span in spans if waiting else ():
         if span.kind != "other" or span.name not in waiting:

@@ -1,7 +1,6 @@
 """One call is often recorded several times: by a framework, an SDK and a proxy. Count it once."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from agentrr import gaps
 from agentrr.assembly.tree import Tree
@@ -40,7 +39,7 @@ def distinct_steps(spans: Sequence[Span], tree: Tree) -> list[Span]:
             copies.add(first)
             _borrow(outer, first)
     copies |= _side_by_side([s for s in steps if s.kind == "llm" and s not in copies])
-    return [span for span in steps if span not in copies]
+    return [span for span in steps if span not in copies] if copies else steps
 
 
 def _same_tool_call(outer: Span, inner: Span) -> bool:
@@ -54,7 +53,7 @@ def _same_tool_call(outer: Span, inner: Span) -> bool:
 def _side_by_side(calls: list[Span]) -> set[Span]:
     """Copies that are siblings: they overlap in time and report one response."""
     copies: set[Span] = set()
-    if all(_follows(*pair) for pair in pairwise(calls)):
+    if all(map(_follows, calls, calls[1:])):
         return copies
     latest: dict[object, Span] = {}
     for call in calls:

@@ -15,12 +15,14 @@ from agentrr.model import Draft, Run, Span
 # Goes into each bundle's header. Raise it when the same draft would give another run.
 VERSION = 1
 
-_ONLY_ERROR = re.compile(r"""\s*\{\s*["']error["']""")
+_START, _POS = attrgetter("start_ns"), attrgetter("pos")
+_opens_as_error = re.compile(r"""Error: |\s*\{\s*["']error["']""").match
 _REPR_ERROR = re.compile(r"""\{'error': (['"])((?:(?!\1).)+)\1\}""", re.DOTALL)
 
 
 def assemble(draft: Draft) -> Run:
-    spans = _by_time(draft)
+    is_clear = _has_distinct_starts(draft.spans)  # then the clock alone decides the order
+    spans = sorted(draft.spans, key=_START) if is_clear else _by_time(draft)
     tree = Tree(spans)
     for span, fault in tree.faults:
         span.add_gap(fault)
@@ -28,13 +30,14 @@ def assemble(draft: Draft) -> Run:
     calls = link_calls(steps, draft.listed_in_order)
     steps += adopt_spans(calls, spans)
     steps += _settle_calls(calls)
-    spans = _final_order(spans, calls, tree, draft.listed_in_order)
+    if not is_clear or [span for call in calls for span in call.spans if span.derived]:
+        spans = _final_order(spans, calls, tree, draft.listed_in_order)
     for pos, span in enumerate(spans):
         span.pos = pos
     for call in calls:
         for span in call.spans:
             span.caller = call.asker.pos
-    steps = sorted((step for step in steps if step.kind != "outcome"), key=attrgetter("pos"))
+    steps = sorted([step for step in steps if step.kind != "outcome"], key=_POS)
     _label(steps)
     for step in steps:
         _inspect(step)
@@ -44,21 +47,23 @@ def assemble(draft: Draft) -> Run:
             step.agent = agent.agent or agent.name
 
     outcome = draft.outcome if draft.outcome is not None else outcome_of(spans, steps, tree)
-    found = {gap for span in spans for gap in span.gaps}
+    found = {gap for span in spans if span.gaps for gap in span.gaps}
     if outcome is None:
         found.add(gaps.NO_OUTCOME)
     if not steps:
         found.add(gaps.NO_STEPS)
     root = _root(spans, tree)
     resource = (root or spans[0]).resource
-    times = [time for span in spans for time in (span.start_ns, span.end_ns) if time is not None]
+    times = [span.start_ns for span in spans if span.start_ns is not None]
+    times += [span.end_ns for span in spans if span.end_ns is not None]
+    times.sort()
     return Run(
         trace_id=draft.trace_id,
         spans=spans,
         name=draft.name,
         session_id=draft.session_id,
-        start_ns=min(times, default=None),
-        end_ns=max(times, default=None),
+        start_ns=times[0] if times else None,
+        end_ns=times[-1] if times else None,
         input=draft.input if draft.input is not None else input_of(spans, steps, tree),
         outcome=outcome,
         error=root.error if root else None,
@@ -81,12 +86,14 @@ def _moments(spans: Sequence[Span]) -> dict[Span, int]:
     return moments
 
 
+def _has_distinct_starts(spans: Sequence[Span]) -> bool:
+    starts = {span.start_ns for span in spans}
+    return len(starts) == len(spans) and None not in starts
+
+
 def _by_time(draft: Draft) -> list[Span]:
     if draft.listed_in_order:
         return sorted(draft.spans, key=_moments(draft.spans).__getitem__)
-    starts = {span.start_ns or 0: span for span in draft.spans}
-    if len(starts) == len(draft.spans):  # no ties to break
-        return [starts[start] for start in sorted(starts)]
     return sorted(
         draft.spans,
         key=lambda span: (
@@ -123,9 +130,6 @@ def _settle_calls(calls: list[Call]) -> list[Span]:
 def _final_order(spans: list[Span], calls: list[Call], tree: Tree, listed: bool) -> list[Span]:
     """By start. Where the clock cannot tell, a tool follows the call that asked for it."""
     moments = _moments(spans)
-    has_ties = len(set(moments.values())) < len(spans)
-    if not has_ties and not any(span.derived for call in calls for span in call.spans):
-        return sorted(spans, key=moments.__getitem__)
     keys: dict[Span, tuple[int, ...]] = {s: (moments[s], at) for at, s in enumerate(spans)}
     for call in calls:
         moment, at = keys[call.asker]
@@ -135,8 +139,7 @@ def _final_order(spans: list[Span], calls: list[Call], tree: Tree, listed: bool)
             elif not listed and moments[span] == moment:
                 keys[span] = (moment, at, call.index, keys[span][1])
     if not listed:
-        for span in tree.downward:
-            parent = tree.parent[span]
+        for span, parent in tree.downward:
             if keys[span][0] == keys[parent][0] and keys[span] < keys[parent]:
                 keys[span] = (*keys[parent], *keys[span])
     return sorted(keys, key=keys.__getitem__)
@@ -162,7 +165,8 @@ def _inspect(step: Span) -> None:
     else:
         has_input = step.input is not None or step.kind in ("state", "guardrail")
         has_output = step.output is not None
-        if step.error is None and step.output and step.kind in ("tool", "retrieval"):
+        is_call = step.kind in ("tool", "retrieval")
+        if is_call and step.error is None and step.output and _opens_as_error(step.output):
             step.error = _reported_error(step.output)
     if not has_input and step.input_digest is None:
         step.add_gap(gaps.NO_INPUT)
@@ -171,10 +175,9 @@ def _inspect(step: Span) -> None:
 
 
 def _reported_error(output: str) -> str | None:
+    """Of an output that opens like a failure."""
     if output.startswith("Error: "):
         return output
-    if not _ONLY_ERROR.match(output):
-        return None
     result = parsed(output)
     if isinstance(result, dict):
         return text_of(result["error"]) if len(result) == 1 and result["error"] else None

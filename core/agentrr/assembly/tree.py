@@ -13,24 +13,27 @@ class Tree:
         self.depth: dict[Span, int] = {}
         self.faults: list[tuple[Span, str]] = []
         self._spans = spans
-        by_id: dict[str, Span] = {}
+        parents, depths = self.parent, self.depth
+        by_id = {span.span_id: span for span in reversed(spans) if span.span_id is not None}
+        for span in spans if len(by_id) < len(spans) else ():
+            if span.span_id is not None and (first := by_id[span.span_id]) is not span:
+                self.faults += [(first, gaps.DUPLICATE_ID), (span, gaps.DUPLICATE_ID)]
+        unmeasured = []
         for span in spans:
-            if span.span_id is not None:
-                first = by_id.setdefault(span.span_id, span)
-                if first is not span:
-                    self.faults += [(first, gaps.DUPLICATE_ID), (span, gaps.DUPLICATE_ID)]
-        for span in spans:
-            if span.parent_id in by_id:
-                self.parent[span] = by_id[span.parent_id]
-            elif span.parent_id is not None and not span.derived:
-                self.faults.append((span, gaps.MISSING_PARENT))
-        for span in spans:
-            parent = self.parent.get(span)
-            if parent in self.depth:
-                self.depth[span] = self.depth[parent] + 1
+            if span.parent_id not in by_id:
+                depths[span] = 0
+                if span.parent_id is not None and not span.derived:
+                    self.faults.append((span, gaps.MISSING_PARENT))
+                continue
+            parents[span] = parent = by_id[span.parent_id]
+            if parent in depths:
+                depths[span] = depths[parent] + 1
             else:
-                self._measure(span)
-        self.downward = sorted(self.parent, key=self.depth.__getitem__)  # all that have a parent
+                unmeasured.append(span)
+        for span in unmeasured:
+            self._measure(span)
+        # Each span that has a parent, with it. A parent is measured before its children.
+        self.downward = [(span, parents[span]) for span in depths if span in parents]
 
     def _measure(self, span: Span) -> None:
         path: dict[Span, None] = {}
@@ -49,8 +52,7 @@ class Tree:
     def nearest(self, wanted: set[Span]) -> dict[Span, Span]:
         """For each span, its closest ancestor among `wanted`, if it has one."""
         found: dict[Span, Span] = {}
-        for span in self.downward if wanted else ():
-            parent = self.parent[span]
+        for span, parent in self.downward if wanted else ():
             if parent in wanted:
                 found[span] = parent
             elif parent in found:

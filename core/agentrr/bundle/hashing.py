@@ -1,6 +1,7 @@
 """The Merkle DAG over a shard's stored cells. Writing, loading and verifying all use this."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import islice
 
 import pyarrow as pa
@@ -11,8 +12,12 @@ from agentrr.bundle import merkle
 from agentrr.bundle.schema import LEAF_COLUMNS, PAYLOAD_COLUMNS, REJECTS, RUNS, SPANS
 
 _BYTES = pa.large_binary()
+_COLON, _DASH = pa.scalar(b":", _BYTES), pa.scalar(b"-", _BYTES)
+_SHORT = 256  # lengths below this are looked up, which is faster than spelling them
+_SHORT_NULL = pa.scalar(_SHORT, pa.int64())
 _PAYLOAD_TAG = merkle.tag("payload")
 _MESSAGE_TAG = merkle.tag("message")
+_FOLLOWING = _MESSAGE_TAG + b"32:"  # then the hash of the message before
 _SPAN_COLUMNS = [name for name in SPANS.names if name not in ("run_id", "hash")]
 _RUN_COLUMNS = [name for name in RUNS.names if name not in (*LEAF_COLUMNS, "hash")]
 
@@ -28,8 +33,11 @@ def message_hashes(messages: pa.Table, counts: Sequence[int]) -> list[list[bytes
     for count in counts:
         hashes: list[bytes] = []
         for before, tail in islice(rows, count):
-            link = merkle.field(None if before is None else _pointed_to(hashes, before))
-            hashes.append(hasher.update(_MESSAGE_TAG + link + tail).digest())
+            if before is not None and 0 <= before < len(hashes):
+                node = _FOLLOWING + hashes[before] + tail
+            else:
+                node = _MESSAGE_TAG + merkle.field(None if before is None else _DANGLING) + tail
+            hashes.append(hasher.update(node).digest())
             hasher.reset()
         runs.append(hashes)
     return runs
@@ -57,8 +65,8 @@ def run_hashes(
 ) -> list[bytes]:
     columns = [_hashed_form(runs, name) for name in _RUN_COLUMNS]
     columns.append(pa.array([merkle.tree_root(hashes) for hashes in spans], _BYTES))
-    lists = [merkle.node("messages", b"".join(hashes)) for hashes in messages]
-    columns.append(pa.array(lists, _BYTES))
+    lists = pa.array([b"".join(hashes) for hashes in messages], _BYTES)
+    columns.append(pa.array(merkle.digests(_joined(merkle.tag("messages"), [lists])), _BYTES))
     return merkle.digests(_joined(merkle.tag("run"), columns))
 
 
@@ -92,18 +100,37 @@ def _payload_hashes(column: pa.ChunkedArray) -> pa.Array:
 def _joined(prefix: bytes, columns: Sequence[pa.Array]) -> list[bytes]:
     """`merkle.field` of every cell, joined row by row, at Arrow's speed instead of Python's."""
     rows = len(columns[0])
-    colon, null, nothing = (pa.scalar(mark, _BYTES) for mark in (b":", b"-", b""))
-    pieces = [pa.repeat(pa.scalar(prefix, _BYTES), rows)]
+    pieces: list[pa.Array] = []
     for column in columns:
-        if column.null_count == rows:  # a run of empty columns is joined as one piece
-            nulls = pieces.pop().as_py() if isinstance(pieces[-1], pa.Scalar) else b""
-            pieces.append(pa.scalar(nulls + b"-", _BYTES))
+        if column.null_count == rows:
+            prefix += b"-"
             continue
         if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
             column = column.cast(pa.large_string())
         cells = column.cast(_BYTES)
-        lengths = pc.binary_length(cells).cast(pa.large_string()).cast(_BYTES)
-        fields = pc.binary_join_element_wise(lengths, cells, colon)
-        pieces.append(pc.coalesce(fields, null) if fields.null_count else fields)
-    joined: list[bytes] = pc.binary_join_element_wise(*pieces, nothing).to_pylist()
+        pieces += [_openings(prefix, pc.binary_length(cells)), cells]
+        prefix = b""
+    if prefix:
+        pieces.append(pa.repeat(pa.scalar(prefix, _BYTES), rows))
+    joined: list[bytes] = _concatenated(*pieces).to_pylist()
     return joined
+
+
+def _openings(prefix: bytes, lengths: pa.Array) -> pa.Array:
+    """What comes before each cell: the prefix, then its length and a colon, or a dash for null."""
+    if pc.max(lengths).as_py() < _SHORT:
+        return _short_openings(prefix).take(pc.coalesce(lengths, _SHORT_NULL))
+    digits = lengths.cast(pa.large_string()).cast(_BYTES)
+    return _concatenated(prefix, digits, pc.if_else(lengths.is_valid(), _COLON, _DASH))
+
+
+@lru_cache(maxsize=64)
+def _short_openings(prefix: bytes) -> pa.Array:
+    openings = [b"%b%d:" % (prefix, length) for length in range(_SHORT)]
+    return pa.array([*openings, prefix + b"-"], _BYTES)
+
+
+def _concatenated(*pieces: pa.Array | bytes) -> pa.Array:
+    """Row by row. Null counts as empty."""
+    typed = [pa.scalar(p, _BYTES) if isinstance(p, bytes) else p for p in (*pieces, b"")]
+    return pc.binary_join_element_wise(*typed, null_handling="replace")

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import TypeAlias
 
 from blake3 import blake3
@@ -45,16 +44,24 @@ def leaf_node(leaf: bytes, hasher: Hasher = digest) -> bytes:
     return hasher(b"\0" + leaf)
 
 
-def tree_root(leaves: Sequence[bytes], hasher: Hasher = digest) -> bytes:
-    if not leaves:
-        return hasher(b"")
-    hash_all = digests if hasher is digest else partial(map, hasher)
-    level = list(hash_all([b"\0" + leaf for leaf in leaves]))
-    while len(level) > 1:
+def tree_root(leaves: Sequence[bytes]) -> bytes:
+    hasher = blake3()
+    add, finish, reset = hasher.update, hasher.digest, hasher.reset
+    nodes = []
+    for leaf in leaves:
+        add(b"\0" + leaf)
+        nodes.append(finish())
+        reset()
+    while len(nodes) > 1:
         # Pairing from the left and carrying an odd node up gives the RFC's shape.
-        pairs = [b"\1" + level[at] + level[at + 1] for at in range(0, len(level) - 1, 2)]
-        level[: 2 * len(pairs)] = hash_all(pairs)
-    return level[0]
+        level, nodes = iter(nodes), []
+        for left in level:
+            if right := next(level, None):
+                add(b"\1" + left + right)
+                left = finish()
+                reset()
+            nodes.append(left)
+    return nodes[0] if nodes else finish()
 
 
 def _halves(start: int, end: int) -> tuple[Range, Range]:

@@ -8,12 +8,13 @@ import pyarrow as pa
 import zstandard
 
 from agentrr.bundle import limits
+from agentrr.bundle.decoding import decode
 from agentrr.bundle.files import Files, bundles_in, reading
 from agentrr.bundle.findings import Damage, Finding
 from agentrr.bundle.manifest import Manifest, Source, parse_manifest
 from agentrr.bundle.rows import check_rows
 from agentrr.bundle.schema import MANIFEST, TABLES, shard_file
-from agentrr.bundle.shard import Shard, decode
+from agentrr.bundle.shard import Shard
 from agentrr.bundle.tables import TableFile
 from agentrr.errors import AgentrrError
 from agentrr.model import Run

@@ -28,7 +28,8 @@ _NOT_REPEATING = {
     *("start_ns", "end_ns", "output", "parts"),
 }
 # Requests repeat each other from far apart, so a wide window gains more than a higher level.
-_SOURCE_ZSTD = zstandard.ZstdCompressionParameters.from_level(2, window_log=23)
+_SOURCE_ZSTD = zstandard.ZstdCompressionParameters.from_level(1, window_log=23, hash_log=16)
+FRAME = 16 * 2**20  # compressing a source in whole frames takes a quarter less time than streaming
 _PADDING = b"\x50\x2a\x4d\x18" + (4096).to_bytes(4, "little") + bytes(4096)  # a skippable frame
 
 
@@ -90,21 +91,22 @@ def write_shard(folder: Path, name: str, shard: Shard) -> WrittenShard:
 def write_source(
     folder: Path, number: int, name: str, format_name: str, blocks: Iterable[bytes]
 ) -> tuple[Source, str]:
-    """Keep an input's exact bytes. Returns its entry, and the checksum of the stored file."""
+    """Keep an input's exact bytes, a frame for each block. Returns its entry and its checksum."""
     plain_name = re.sub(r"[^A-Za-z0-9._-]+", "_", name.rpartition("/")[2])[-80:]
     path = f"sources/{number}-{plain_name}.zst"
     digest, size = blake3(), 0
 
     def compressed() -> Iterator[bytes]:
         nonlocal size
-        compressor = zstandard.ZstdCompressor(compression_params=_SOURCE_ZSTD).compressobj()
+        compressor = zstandard.ZstdCompressor(compression_params=_SOURCE_ZSTD)
         stored = 0
         for block in blocks:
             digest.update(block)
             size += len(block)
             yield (piece := compressor.compress(block))
             stored += len(piece)
-        yield compressor.flush()
+        if not size:
+            yield compressor.compress(b"")
         while size > limits.allowance(stored):  # a reader would take it for a bomb
             yield _PADDING
             stored += len(_PADDING)

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict
 
 from agentrr import paths
+from agentrr.bundle.encoding import encode
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import REJECTS
-from agentrr.bundle.shard import encode
 from agentrr.bundle.writer import finish, write_shard
 from agentrr.evidence.pseudonyms import Pseudonyms, value_of
 from agentrr.evidence.selection import Choice

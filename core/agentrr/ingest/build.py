@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from agentrr.assembly.run import assemble
-from agentrr.bundle.shard import encode
+from agentrr.bundle.encoding import Encoder
 from agentrr.bundle.writer import WrittenShard, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Reader, Record
 from agentrr.ingest.regroup import Grouping
-from agentrr.ingest.split import PlacedReject, RunKey, Segment, Spill, read_segment, run_key
+from agentrr.ingest.spill import RunKey, Segment, Spill, traces_in
+from agentrr.ingest.split import PlacedReject
 from agentrr.jsontext import dumps, loads
 from agentrr.model import Run
 
@@ -62,16 +62,21 @@ def build(plan: Plan, bucket: int, segments: Sequence[Segment]) -> Built:
     built = Built()
     with _lean_memory():
         runs: Iterable[Run]
-        if plan.grouping is None:  # lazily, so that only a batch of runs is ever in memory
-            traces = _traces(plan, segments)
+        if plan.grouping is None:  # lazily, so that only one run is ever in memory
+            traces = traces_in(segments)
             runs = (run for trace in traces for run in _runs(plan, *trace, built.rejects))
         else:
             runs = _joined(plan, plan.grouping, segments)
-        first: list[Run] = []
-        shard = encode(_noted(runs, built.gaps, first))
+        encoder, first = Encoder(), list[tuple[str | None, str, int | None]]()
+        for run in runs:
+            encoder.add(run)
+            if run.gaps:
+                built.gaps.update(run.gaps)
+            if len(first) < LISTED:
+                first.append((run.name, run.trace_id, run.start_ns))
         if first:
-            built.shard = write_shard(plan.folder, f"{bucket:05d}", shard)
-    built.listed = [Listed(r.run_id, r.name, r.trace_id, r.start_ns) for r in first]
+            built.shard = write_shard(plan.folder, f"{bucket:05d}", encoder.finish())
+    built.listed = [Listed(id_, *run) for id_, run in zip(encoder.run_ids, first, strict=False)]
     return built
 
 
@@ -88,37 +93,28 @@ def _lean_memory() -> Iterator[None]:
         pa.set_memory_pool(pool)
 
 
-def _noted(runs: Iterable[Run], gaps: Counter[str], first: list[Run]) -> Iterator[Run]:
-    for run in runs:
-        gaps.update(run.gaps)
-        if len(first) < LISTED:
-            first.append(run)
-        yield run
-
-
 def regroup(plan: Plan, segments: Sequence[Segment], buckets: int, path: Path) -> Regrouped:
     """A run's group is known only once it is built. Its records then move to the group's bucket."""
     assert plan.grouping is not None
     result, spill = Regrouped(), Spill(path, buckets)
-    for key, records in _traces(plan, segments):
+    for key, records in traces_in(segments):
         runs = _runs(plan, key, records, result.rejects)
         groups = [plan.grouping.group(run, records[0].source) for run in runs]
         result.runs += len(runs)
         result.loose += groups.count(None)
+        family, trace_id, owner = key
         for group in set(groups):
-            for record in records:
-                # One trace may hold runs of several groups, so each copy says which it is for.
-                copy = replace(record, trace_id=dumps([group, record.trace_id]))
-                spill.add(record.trace_id if group is None else group, copy)
+            # One trace may hold runs of several groups, so each copy says which it is for.
+            tagged = family, dumps([group, trace_id]), owner
+            spill.add(trace_id if group is None else group, tagged, records)
     result.segments = spill.flush()
     return result
 
 
 def _joined(plan: Plan, grouping: Grouping, segments: Sequence[Segment]) -> list[Run]:
     members: dict[str | None, list[tuple[int, int, Run]]] = defaultdict(list)
-    for (family, tagged, owner), copies in _traces(plan, segments):
+    for (family, tagged, owner), records in traces_in(segments):
         group, trace_id = loads(tagged)
-        records = [replace(record, trace_id=trace_id) for record in copies]
         source, offset = records[0].source, records[0].offset
         for run in _runs(plan, (family, trace_id, owner), records, []):
             if grouping.group(run, source) == group:
@@ -128,16 +124,6 @@ def _joined(plan: Plan, grouping: Grouping, segments: Sequence[Segment]) -> list
         own.sort(key=lambda member: member[:2])
         runs.append(grouping.join(group or "", [run for _, _, run in own], own[0][0]))
     return runs
-
-
-def _traces(plan: Plan, segments: Sequence[Segment]) -> Iterator[tuple[RunKey, list[Record]]]:
-    families = [reader.family for reader in plan.readers]
-    traces: dict[RunKey, list[Record]] = {}
-    for segment in segments:
-        for record in read_segment(segment):
-            traces.setdefault(run_key(families[record.source], record), []).append(record)
-    for key in list(traces):
-        yield key, traces.pop(key)
 
 
 def _runs(plan: Plan, key: RunKey, records: list[Record], rejects: list[PlacedReject]) -> list[Run]:

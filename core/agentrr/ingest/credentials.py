@@ -47,10 +47,11 @@ _MID_WORD = re.compile(rb"(?<!\\)[A-Za-z0-9+]\Z")
 
 def find_credentials(data: Buffer) -> Iterator[tuple[str, int]]:
     """The kind and offset of each. A search for clues is many times faster than any pattern."""
+    view = memoryview(data)
     for start in range(0, len(data), _WINDOW):
-        window = data[start : start + _WINDOW + _OVERLAP]
+        window = view[start : start + _WINDOW + _OVERLAP]
         suspected = {_CLUES[number][1] for number, _, _ in _find_clues(window)}
-        if b"@" in window:
+        if data.find(b"@", start, start + len(window)) >= 0:
             suspected.add(_URL_PASSWORD)
         for kind, pattern in PATTERNS.items():
             for match in re.finditer(pattern.encode(), window) if kind in suspected else ():

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from agentrr.assembly.run import VERSION
 from agentrr.bundle.manifest import Source
-from agentrr.bundle.writer import finish, write_source
+from agentrr.bundle.writer import FRAME, finish, write_source
 from agentrr.errors import AgentrrError
 from agentrr.ingest import report
 from agentrr.ingest.build import LISTED, Built, Plan, Regrouped, build, regroup
@@ -24,13 +24,15 @@ from agentrr.ingest.plain import is_compressed
 from agentrr.ingest.reader import Reader
 from agentrr.ingest.regroup import SESSION, Grouping
 from agentrr.ingest.sources import survey_all
-from agentrr.ingest.split import Piece, RunKey, Segment, Split, split
+from agentrr.ingest.spill import RunKey, Segment
+from agentrr.ingest.split import Piece, Split, split
 from agentrr.ingest.survey import Surveyed, ranges
 from agentrr.workers import Progress, executor_for, no_progress, run_all
 
 __all__ = ["Options", "write_bundle"]
 
 _USUAL_COMPRESSION = 10
+_PIECES = 4  # to a task: small ones reuse their memory, where each large one is given fresh pages
 
 
 def write_bundle(
@@ -139,7 +141,7 @@ def _regroup_all(
 
 def _keep(folder: Path, number: int, source: Surveyed) -> tuple[Source, str]:
     return write_source(
-        folder, number, source.input.name, source.reader.name, source.input.blocks()
+        folder, number, source.input.name, source.reader.name, source.input.blocks(FRAME)
     )
 
 
@@ -155,8 +157,8 @@ def _split_all(
     batches: list[list[Piece]] = []
     filled = step
     for number, source in enumerate(sources):
-        for start, end in ranges(source, step):
-            if filled + end - start > step:
+        for start, end in ranges(source, step // _PIECES):
+            if filled >= step:
                 batches.append([])
                 filled = 0
             batches[-1].append(Piece(number, source, start, end))

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from agentrr.bundle.cells import text_array
 from agentrr.bundle.schema import REJECTS
-from agentrr.bundle.shard import text_array
 from agentrr.ingest.split import PlacedReject
 from agentrr.ingest.survey import Surveyed
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from agentrr.ingest.leaves import altered, places
 from agentrr.ingest.reader import Chunk, Record
-from agentrr.ingest.split import Piece, Split, piece_records
+from agentrr.ingest.split import Piece, Split, piece_traces
 from agentrr.ingest.survey import Surveyed, ranges
 from agentrr.jsontext import Json, dump_bytes, loads, to_bytes
 from agentrr.paths import Pattern
@@ -29,7 +29,7 @@ class Specimen(Protocol):
 
 def specimen_of(source: Surveyed) -> Specimen:
     piece = Piece(0, source, *next(ranges(source, _PIECE)))
-    traces = _first_traces(piece_records(piece, Split()))
+    traces = _first_traces(r for _, records in piece_traces(piece, Split()) for r in records)
     with source.plain.path.open("rb") as file:
         raw = file.read(min(piece.end, _LARGEST_DOCUMENT))
     if all(records[0].data in raw for records in traces):

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from agentrr.assembly.run import VERSION
+from agentrr.bundle.encoding import encode
 from agentrr.bundle.schema import REJECTS
-from agentrr.bundle.shard import encode
 from agentrr.bundle.writer import finish, write_shard
 from agentrr.model import Run
 from agentrr.store.folder import Store, staging

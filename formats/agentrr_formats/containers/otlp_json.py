@@ -1,5 +1,6 @@
 """OTLP JSON: traces and logs, as the file exporters and the Collector write them."""
 
+import re
 from collections.abc import Generator, Iterator
 from functools import lru_cache
 from typing import TypedDict
@@ -20,6 +21,8 @@ _SIGNALS = [
 ]
 _TOP = {"resourceSpans", "resourceLogs", "batches", "resource_spans", "resource_logs"}
 _CALLED = {SPAN: "span", LOG: "log record"}
+_LEADING_ID = re.compile(rb'\{"traceId": ?"([0-9a-f]{32})"')
+_LEAD = 46  # the length of its longest match
 _WRAPPERS = ("data", "trace", "result")
 
 
@@ -125,7 +128,11 @@ def records_in(request: dict[str, Json], offset: int) -> Iterator[Record | Rejec
                 library = scope.get("scope") or scope.get("instrumentationLibrary")
                 context = b"[%b,%b]" % (_bytes(resource.get("resource")), _bytes(library))
                 for item in items:
-                    yield _record(form, _bytes(item), context, offset)
+                    data = bytes(item) if type(item) is msgspec.Raw else dump_bytes(item)
+                    if trace_id := _leading_id(data[:_LEAD]):
+                        yield Record(trace_id, True, form, data, offset, context)
+                    else:
+                        yield _record(form, data, context, offset)
 
 
 def _listed(holder: Json, *keys: str) -> list[Json]:
@@ -139,6 +146,13 @@ def _listed(holder: Json, *keys: str) -> list[Json]:
 
 def _bytes(value: Json) -> bytes:
     return bytes(value) if isinstance(value, msgspec.Raw) else dump_bytes(value)
+
+
+@lru_cache(maxsize=4096)
+def _leading_id(start: bytes) -> str | None:
+    """Exporters put the trace id first, which saves a pass over the span."""
+    found = _LEADING_ID.match(start)
+    return otel_id(found[1].decode()) if found else None
 
 
 def _record(form: str, data: bytes, context: bytes, offset: int) -> Record | Reject:

@@ -6,16 +6,16 @@ from functools import lru_cache
 from typing import Literal, TypeVar
 
 import msgspec
-from msgspec.structs import astuple
 
 from agentrr.ingest.reader import Record
 from agentrr.jsontext import Json, dumps, exact_number, loads, text_of
-from agentrr.times import checked, parse_time
+from agentrr.times import TIME_LIMIT, checked, parse_time
 from agentrr_formats.raw import Event, RawLog, RawSpan, link_event, otel_id, scope_name
 
 SPAN, LOG = "otlp-span", "otlp-log"
 
 _FAILED = (2, "2", "STATUS_CODE_ERROR", "ERROR")
+_KINDS = ("intValue", "doubleValue", "boolValue", "arrayValue", "kvlistValue", "bytesValue")
 _T = TypeVar("_T")
 
 
@@ -61,21 +61,27 @@ class _UsualValue(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc
     int_value: int | str | None = None
     double_value: Json = None
     bool_value: bool | None = None
-    array_value: Json = None
+    array_value: "_UsualList | None" = None
 
     def plain(self) -> Json:
-        """Raises ValueError unless it has just one value."""
-        if astuple(self).count(None) != 4:
-            raise ValueError
+        """Raises ValueError for one that `any_value` would keep as it is."""
+        if self.string_value is not None:
+            return self.string_value
         if self.int_value is not None:
             return int(self.int_value)
-        if type(self.double_value) is float:
-            return self.double_value
-        if self.double_value is not None:
-            return any_value({"doubleValue": self.double_value})
-        if self.array_value is not None:
-            return any_value({"arrayValue": self.array_value})
-        return self.string_value if self.bool_value is None else self.bool_value
+        if type(number := self.double_value) is float:
+            return number
+        if number is not None:
+            return _double(number)
+        if self.bool_value is not None:
+            return self.bool_value
+        if self.array_value is None:
+            raise ValueError
+        return [item.plain() for item in self.array_value.values]
+
+
+class _UsualList(msgspec.Struct, gc=False):
+    values: tuple[_UsualValue, ...] = ()
 
 
 class _UsualAttribute(msgspec.Struct, gc=False):
@@ -129,25 +135,28 @@ _context = tolerant(tuple[_Attributed | None, _Scope | None])
 
 
 def decode_span(record: Record) -> RawSpan:
+    """By a short cut, if it has no events, links or oddities."""
     try:
-        return _decode_usual_span(record)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+        span = _usual_span(record.data)
+        start, end = int(span.start_time_unix_nano), int(span.end_time_unix_nano)
+        attributes = {}
+        for attribute in span.attributes:
+            attributes[attribute.key] = attribute.value.string_value or attribute.value.plain()
+    except (ValueError, OverflowError, msgspec.DecodeError, RecursionError):
         return decode_any_span(record)
-
-
-def _decode_usual_span(record: Record) -> RawSpan:
-    """A short cut for spans with no events, links or oddities. Raises for any other."""
-    span = _usual_span(record.data)
+    if not 0 < start <= end < TIME_LIMIT:
+        return decode_any_span(record)
     resource, scope = _origin(record.context)
+    status = span.status
     return RawSpan(
         span_id=otel_id(span.span_id),
         parent_id=otel_id(span.parent_span_id),
         name=span.name,
-        start_ns=checked(int(span.start_time_unix_nano)) or None,
-        end_ns=checked(int(span.end_time_unix_nano)) or None,
-        failed=span.status.code in _FAILED,
-        status_message=span.status.message or None,
-        attributes={a.key: a.value.string_value or a.value.plain() for a in span.attributes},
+        start_ns=start,
+        end_ns=end,
+        failed=status.code is not None and status.code in _FAILED,
+        status_message=status.message or None,
+        attributes=attributes,
         resource=resource,
         scope=scope,
     )
@@ -232,13 +241,13 @@ def any_value(value: Json) -> Json:
     if (text := value.get("stringValue")) is not None:
         return text
     try:
-        for kind, inner in value.items():
-            if inner is None:
+        for kind in _KINDS:
+            if (inner := value.get(kind)) is None:
                 continue
             if kind == "intValue":
                 return int(inner) if isinstance(inner, str) else inner
             if kind == "doubleValue":
-                return float(inner) if isinstance(inner, str | int) else inner
+                return _double(inner)
             if kind in ("boolValue", "bytesValue"):
                 return inner
             if kind == "arrayValue":
@@ -249,3 +258,7 @@ def any_value(value: Json) -> Json:
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         pass
     return value or None
+
+
+def _double(number: Json) -> Json:
+    return float(number) if isinstance(number, str | int) else number

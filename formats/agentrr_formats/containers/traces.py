@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -12,7 +13,7 @@ from agentrr.jsontext import dumps
 from agentrr.model import Draft
 from agentrr_formats.containers import otlp_records
 from agentrr_formats.conventions.interpret import interpret_all
-from agentrr_formats.conventions.reading import Trace
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.raw import RawLog, RawSpan
 
 # A record in these forms is decoded already, and its context names the container that it was in.
@@ -35,21 +36,8 @@ class SpanContainer:
     family = "spans"
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        found: list[tuple[Record, RawSpan]] = []
-        logs: list[tuple[Record, RawLog]] = []
-        for record in records:
-            try:
-                item = _DECODERS[record.form](record)
-            except (ValueError, msgspec.DecodeError) as error:
-                refuse(record, f"unreadable span or log record: {error}")
-                continue
-            if isinstance(item, RawSpan):
-                found.append((record, item))
-            else:
-                logs.append((record, item))
-        if not {record.form for record in records}.isdisjoint((RAW_SPAN, RAW_LOG)):
-            found, logs = _most_exact(found), _most_exact(logs)
-        spans = _distinct([span for _, span in found])
+        spans, logs = _decoded(records, refuse)
+        spans = _distinct(spans)
         orphans = _join_logs(spans, logs) if logs else []
         draft = draft_of(records[0].trace_id, spans + orphans)
         for span in draft.spans[len(spans) :]:
@@ -66,6 +54,29 @@ def draft_of(trace_id: str, raws: Iterable[RawSpan]) -> Draft:
     trace = Trace()
     spans = interpret_all(raws, trace)
     return Draft(trace_id=trace_id, spans=spans, session_id=trace.session_id)
+
+
+def _decoded(
+    records: Sequence[Record], refuse: Refuse
+) -> tuple[list[RawSpan], list[tuple[Record, RawLog]]]:
+    if {record.form for record in records} == {otlp_records.SPAN}:  # as most traces are
+        with suppress(ValueError, msgspec.DecodeError):
+            return [otlp_records.decode_span(record) for record in records], []
+    found: list[tuple[Record, RawSpan]] = []
+    logs: list[tuple[Record, RawLog]] = []
+    for record in records:
+        try:
+            item = _DECODERS[record.form](record)
+        except (ValueError, msgspec.DecodeError) as error:
+            refuse(record, f"unreadable span or log record: {error}")
+            continue
+        if isinstance(item, RawSpan):
+            found.append((record, item))
+        else:
+            logs.append((record, item))
+    if any(record.form in (RAW_SPAN, RAW_LOG) for record in records):
+        found, logs = _most_exact(found), _most_exact(logs)
+    return [span for _, span in found], logs
 
 
 def _container(record: Record) -> str:

@@ -2,8 +2,6 @@
 
 from functools import lru_cache
 
-import msgspec
-
 from agentrr import gaps
 from agentrr.jsontext import Json
 from agentrr.model import Kind, Part
@@ -58,7 +56,8 @@ def _read(reading: Reading) -> None:
                     # ADK's span has the tools too, but without their parameters.
                     if key not in attributes or key == "gen_ai.tool.definitions":
                         attributes[key] = value
-    reading.classify(_kind(reading))
+    operation = attributes.get("gen_ai.operation.name")
+    reading.classify(_kind(reading) if operation is None else _KINDS.get(str(operation), "other"))
     if "gen_ai.agent.name" in attributes and span.agent is None:
         span.agent = str(attributes["gen_ai.agent.name"])
     if span.kind == "llm":
@@ -101,9 +100,8 @@ def _last_part(reading: Reading, recorded: Json, gap: str) -> str | None:
 
 
 def _kind(reading: Reading) -> Kind | None:
+    """Of a span that names no operation."""
     attributes = reading.attributes
-    if (operation := attributes.get("gen_ai.operation.name")) is not None:
-        return _KINDS.get(str(operation), "other")
     if "gen_ai.tool.name" in attributes:
         return "tool"
     if "event_loop.cycle_id" in attributes:  # Strands repeats the conversation on each turn
@@ -147,23 +145,17 @@ def _read_request(reading: Reading, system: Json, asked: Json) -> None:
         content = reading.json(system, gaps.CUT_INPUT)
         content = content if isinstance(content, list) else system
         start = trace.history(read_messages({"role": "system", "content": content}))
-    if isinstance(asked, str):
-        if gaps.REDACTION_MARK in asked:
-            span.add_gap(gaps.REDACTED)
-        try:
-            span.history = trace.history_in(asked, start)
-            return
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            pass
-    span.history = trace.history(reading.messages(asked, "user", gaps.CUT_INPUT), start)
+    if not (isinstance(asked, str) and trace.read_request(span, asked, start)):
+        span.history = trace.history(reading.messages(asked, "user", gaps.CUT_INPUT), start)
 
 
 def _reply(reading: Reading, answer: Json) -> tuple[Part, ...]:
     span = reading.span
-    has_one_choice = (span.params or {}).get("n", 1) == 1
+    has_one_choice = not span.params or span.params.get("n", 1) == 1
     if has_one_choice and isinstance(answer, str) and (usual := sole_message(answer)):
         if span.finish_reason is None:
             span.finish_reason = finish_reason(usual[1])
+        reading.trace.note_reply(answer, usual[0], usual[1])
         return usual[0].parts
     choices = reading.json(answer, gaps.CUT_OUTPUT)
     if choices is None:

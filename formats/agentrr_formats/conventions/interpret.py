@@ -21,13 +21,16 @@ from agentrr_formats.conventions.defaults import set_defaults_aside
 from agentrr_formats.conventions.ends import unwrap_ends
 from agentrr_formats.conventions.frameworks import CLOUDWATCH, PYDANTIC_AI
 from agentrr_formats.conventions.observed import read_observed
-from agentrr_formats.conventions.reading import Convention, Reading, Trace
+from agentrr_formats.conventions.reading import Convention, Reading
 from agentrr_formats.conventions.tools import unwrap_tool
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages import word
 from agentrr_formats.raw import RawSpan
 
+_SESSIONS = ("session.id", "gen_ai.conversation.id")
 # The more specific come first: many libraries add a few GenAI attributes to their own.
 CONVENTIONS = [
+    Convention("session", frozenset(_SESSIONS), lambda reading: reading.session(*_SESSIONS)),
     vercel.CONVENTION,
     adk.CONVENTION,
     openinference.CONVENTION,
@@ -38,9 +41,7 @@ CONVENTIONS = [
     *platforms.CONVENTIONS,
     PYDANTIC_AI,
 ]
-_SESSIONS = ("session.id", "gen_ai.conversation.id")
-_MARKS = frozenset(_SESSIONS).union(*(convention.marks for convention in CONVENTIONS))
-_FAILED_TOOL = ("gen_ai.tool.status", "tool.status")
+_MARKS = frozenset[str]().union(*(convention.marks for convention in CONVENTIONS))
 
 
 def interpret_all(raws: Iterable[RawSpan], trace: Trace) -> list[Span]:
@@ -50,29 +51,29 @@ def interpret_all(raws: Iterable[RawSpan], trace: Trace) -> list[Span]:
 
 
 def interpret(raw: RawSpan, trace: Trace) -> Span:
+    attributes = raw.attributes
     span = Span(
         name=raw.name,
         span_id=raw.span_id,
         parent_id=raw.parent_id,
         start_ns=raw.start_ns,
         end_ns=raw.end_ns,
-        attributes=raw.attributes,
+        attributes=attributes,
         resource=raw.resource,
         scope=raw.scope,
     )
-    marks = _MARKS.intersection(raw.attributes)
     if raw.events:
         span.events = [_stored(event) for event in raw.events]
-        marks |= _MARKS.intersection(event.name for event in raw.events)
+        conventions = _conventions_with((*attributes, *(event.name for event in raw.events)))
+    else:
+        conventions = _conventions_with(tuple(attributes))
     if raw.dropped:
         span.add_gap(gaps.DROPPED)
-    if gaps.REDACTION_MARK in raw.attributes.values():
+    if gaps.REDACTION_MARK in attributes.values():
         span.add_gap(gaps.REDACTED)
-    if marks or raw.observed is not None:
+    if conventions or raw.observed is not None:
         reading = Reading(span, trace)
-        if not marks.isdisjoint(_SESSIONS):
-            reading.session(*_SESSIONS)
-        for convention in _conventions_with(marks):
+        for convention in conventions:
             convention.read(reading)
         if raw.observed is not None:
             read_observed(reading, raw.observed)
@@ -80,15 +81,17 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
         _settle_model_call(span)
     elif span.kind == "tool":
         unwrap_tool(span)
-        if "error" in map(span.attributes.get, _FAILED_TOOL):
+        if "error" in (attributes.get("gen_ai.tool.status"), attributes.get("tool.status")):
             span.error = span.error or span.output or "error"
-    if raw.failed or "error.type" in raw.attributes:
+    if raw.failed or "error.type" in attributes:
         _read_error(raw, span)
     return span
 
 
 @lru_cache(maxsize=256)
-def _conventions_with(marks: frozenset[str]) -> list[Convention]:
+def _conventions_with(names: tuple[str, ...]) -> list[Convention]:
+    """By the names of a span's attributes and events, of which a trace has few sets."""
+    marks = _MARKS.intersection(names)
     return [convention for convention in CONVENTIONS if marks & convention.marks]
 
 
@@ -104,8 +107,8 @@ def _settle_model_call(span: Span) -> None:
             span.input_tokens += apart
     if span.response_id is not None and span.response_id.startswith("resp_"):
         set_defaults_aside(span)  # instrumentations copy them from the Responses API's reply
-    if span.region is None:
-        span.region = word(span.attributes.get("cloud.region"))
+    if span.region is None and "cloud.region" in span.attributes:
+        span.region = word(span.attributes["cloud.region"])
     span.output = None
 
 

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-
-import msgspec
+from dataclasses import dataclass
 
 from agentrr import gaps
-from agentrr.jsontext import Json, is_cut, load_prefix, loads, text_of
-from agentrr.model import History, Kind, Message, Part, Span, extend
+from agentrr.jsontext import Json, dumps, is_cut, load_prefix, loads
+from agentrr.model import Kind, Message, Part, Span
 from agentrr_formats.bodies import count, finish_reason
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages import missing_message, read_messages, word
-from agentrr_formats.usual_messages import messages_in, sole_message
+from agentrr_formats.usual_messages import sole_message
 
 _CONVERTERS: dict[str, Callable[[Json], Json]] = {
     **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), count),
@@ -19,43 +18,6 @@ _CONVERTERS: dict[str, Callable[[Json], Json]] = {
 }
 _INDEX = re.compile(r"[0-9]{1,9}")
 _DEEPEST_KEY = 64
-_raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
-
-
-@dataclass
-class Trace:
-    """What the spans of one trace share while they are read."""
-
-    session_id: str | None = None
-    _links: dict[tuple[History | None, Message | bytes], History | None] = field(
-        default_factory=dict
-    )
-    # Its start, how a list that continues it would open, and its last link.
-    _last_request: tuple[History | None, str, History | None] = (None, "", None)
-
-    def history(self, messages: Iterable[Message], start: History | None = None) -> History | None:
-        for message in messages:
-            key = start, message
-            start = self._links.get(key) or self._links.setdefault(key, extend(start, [message]))
-        return start
-
-    def history_in(self, text: str, start: History | None) -> History | None:
-        """From a JSON list. Every request repeats the last, so a message is parsed only once."""
-        last_start, opening, link = self._last_request
-        items = None
-        if start is last_start and opening and text.startswith(opening):
-            items = _raw_items("[" + text[len(opening) :])
-        if not items:
-            items, link = _raw_items(text), start
-        for item in items:
-            key = link, bytes(item)
-            known = self._links.get(key)
-            if known is None:
-                known = self._links[key] = extend(link, messages_in(key[1]))
-            link = known
-        if items and text.endswith("]"):
-            self._last_request = start, text[:-1] + ",", link
-        return link
 
 
 class Reading:
@@ -81,8 +43,8 @@ class Reading:
     def fill(self, columns: dict[str, str]) -> None:
         """Move attributes into the span's fields. Of two for one field, the first wins."""
         span, attributes = self.span, self.attributes
-        for key in filter(attributes.__contains__, columns):
-            if getattr(span, column := columns[key]) is None:
+        for key in columns:
+            if key in attributes and getattr(span, column := columns[key]) is None:
                 value = attributes[key]
                 if column in _CONVERTERS:
                     value = _CONVERTERS[column](value)
@@ -115,17 +77,15 @@ class Reading:
 
     def input(self, value: Json) -> None:
         if value is not None and self.span.input is None:
-            self.span.input = self._payload(value, gaps.CUT_INPUT)
+            self.span.input = text = value if isinstance(value, str) else dumps(value)
+            if is_cut(text):
+                self.span.add_gap(gaps.CUT_INPUT)
 
     def output(self, value: Json) -> None:
         if value is not None and self.span.output is None:
-            self.span.output = self._payload(value, gaps.CUT_OUTPUT)
-
-    def _payload(self, value: Json, gap: str) -> str:
-        text = text_of(value)
-        if is_cut(text):
-            self.span.add_gap(gap)
-        return text
+            self.span.output = text = value if isinstance(value, str) else dumps(value)
+            if is_cut(text):
+                self.span.add_gap(gaps.CUT_OUTPUT)
 
     def messages(self, value: Json, role: str, gap: str) -> list[Message]:
         """Of a list that is cut short: the whole messages, then the rest as a missing one."""

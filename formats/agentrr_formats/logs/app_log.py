@@ -14,7 +14,8 @@ from agentrr.ingest.reader import Buffer, Chunk, Fit, Record, Refuse, Reject
 from agentrr.jsontext import Json, dump_bytes, dumps, loads, payload
 from agentrr.model import Draft, is_global_id
 from agentrr.paths import format_path, select
-from agentrr_formats.conventions.reading import Trace, objects
+from agentrr_formats.conventions.reading import objects
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.dates import read_time
 from agentrr_formats.framing import documents, is_line_framed, samples
 from agentrr_formats.logs.entries import Entry, Step

@@ -16,7 +16,7 @@ from agentrr_formats.bodies import (
     read_usage,
     tool_definitions,
 )
-from agentrr_formats.conventions.reading import Trace
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.dates import read_time
 from agentrr_formats.framing import documents, is_line_framed, samples
 from agentrr_formats.logs.usual import usual_kind

@@ -9,7 +9,8 @@ from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Chunk, Record, Reject
 from agentrr.jsontext import Json, dump_bytes, loads, to_bytes
 from agentrr.model import Span
-from agentrr_formats.conventions.reading import Trace, member, objects
+from agentrr_formats.conventions.reading import member, objects
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.wire.recordings import Exchange
 from agentrr_formats.wire.steps import api_for, span_of
 from agentrr_formats.wire.vcr import Vcr

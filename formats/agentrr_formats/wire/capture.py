@@ -12,7 +12,7 @@ from agentrr.jsontext import Json, dump_bytes, loads, to_bytes
 from agentrr.model import Draft, Span
 from agentrr.replay.exchange import Wire, body_bytes
 from agentrr.times import checked
-from agentrr_formats.conventions.reading import Trace
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.framing import documents, samples
 from agentrr_formats.wire.events import fields
 from agentrr_formats.wire.steps import span_of

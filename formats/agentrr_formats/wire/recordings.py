@@ -12,7 +12,7 @@ from agentrr.ingest.reader import MAX_RECORD, Record, Refuse, Reject
 from agentrr.jsontext import Json, dump_bytes, loads
 from agentrr.model import Draft
 from agentrr.replay.exchange import JSON_TYPE, STREAM_TYPE, Wire, body_text
-from agentrr_formats.conventions.reading import Trace
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.wire.steps import api_for, keeps_body, span_of
 
 _ANY_HEADER = 32 + zlib.MAX_WBITS

@@ -5,7 +5,7 @@ from agentrr.jsontext import Json, loads, text_of
 from agentrr.model import Span, extend
 from agentrr.replay.exchange import Request, Response, Wire, body_bytes, body_text
 from agentrr_formats import bodies
-from agentrr_formats.conventions.reading import Trace
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages import word
 from agentrr_formats.wire.anthropic_messages import AnthropicMessages
 from agentrr_formats.wire.events import fields

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from agentrr.bundle.shard import text_array
+from agentrr.bundle.cells import text_array
 from agentrr.compare.decision import decision_of
 from agentrr.errors import AgentrrError
 from agentrr.jsontext import Json, dumps, loads, text_of

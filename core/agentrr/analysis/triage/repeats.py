@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from agentrr.analysis.triage import names
-from agentrr.bundle.shard import text_array
+from agentrr.bundle.cells import text_array
 from agentrr.query.database import Database
 
 _ROUNDS = 3

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pyarrow as pa
 
 from agentrr.analysis.triage.shapes import Habits
-from agentrr.bundle.shard import text_array
+from agentrr.bundle.cells import text_array
 from agentrr.query.database import Database
 
 # A later call of the same tool that gave a sound result is a recovery, not a failure.

@@ -1,0 +1,44 @@
+"""Python values as Arrow columns, with their text escaped."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from agentrr.bundle.escape import escape, may_need_escape
+
+Row = tuple[Any, ...]
+
+
+def text_array(values: Sequence[str | None]) -> pa.Array:
+    try:
+        column = pa.array(values, pa.string())
+        if not _is_suspect(column):
+            return column
+    except UnicodeEncodeError:
+        pass
+    return pa.array([value and escape(value) for value in values], pa.string())
+
+
+def table_of(rows: Sequence[Row], fields: Sequence[pa.Field]) -> pa.Table:
+    try:
+        columns = pa.array(rows, pa.struct(fields)).flatten()
+    except UnicodeEncodeError:
+        columns = [_column(rows, at, field) for at, field in enumerate(fields)]
+    else:
+        for at, field in enumerate(fields):
+            if field.type == pa.string() and _is_suspect(columns[at]):
+                columns[at] = _column(rows, at, field)
+    return pa.table(columns, schema=pa.schema(fields))
+
+
+def _column(rows: Sequence[Row], at: int, field: pa.Field) -> pa.Array:
+    values = [row[at] for row in rows]
+    return text_array(values) if field.type == pa.string() else pa.array(values, field.type)
+
+
+def _is_suspect(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Searches the bytes of all the cells at once."""
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    texts = (chunk.buffers()[2] for chunk in chunks)
+    return any(text and may_need_escape(text.to_pybytes()) for text in texts)
