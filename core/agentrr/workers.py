@@ -75,11 +75,13 @@ def run_all(
 
 def _start_worker(hide_imports: bool) -> None:
     """Leave Ctrl-C to the parent, and never outlive it."""
+    import gc
     import multiprocessing
     import threading
 
     if hide_imports:
         imports.hide_unused()
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
 

@@ -41,4 +41,4 @@ def _is_suspect(column: pa.Array | pa.ChunkedArray) -> bool:
     """Searches the bytes of all the cells at once."""
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     texts = (chunk.buffers()[2] for chunk in chunks)
-    return any(text and may_need_escape(text.to_pybytes()) for text in texts)
+    return any(text and may_need_escape(memoryview(text).cast("B")) for text in texts)

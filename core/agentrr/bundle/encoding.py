@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, repeat
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -13,8 +14,10 @@ from agentrr.bundle.shard import Shard
 from agentrr.jsontext import dumps
 from agentrr.model import History, Run, Span, dump_parts
 
+_Pointers: TypeAlias = dict[History | None, int | None]  # each link's row in the messages
+
 _INT_LIMIT = 2**63 - 1
-_BATCH = 4096  # spans: enough to hide the cost of a call to Arrow, and few enough to stay in cache
+_BATCH = 8192  # spans: enough to hide the cost of a call to Arrow
 # A row has every column but these two, which follow from the others.
 _FIELDS = {
     name: [field for field in schema if field.name not in ("run_id", "hash")]
@@ -47,8 +50,10 @@ class Encoder:
     def add(self, run: Run) -> None:
         if len(self._rows["spans"]) >= _BATCH:
             self._close_batch()
-        messages, pointers = _message_rows(run.spans)
-        spans = _span_rows(run.spans, pointers)
+        # By identity: a reply is mostly the very message that the next request goes on with.
+        replies = {id(s.reply): dump_parts(s.reply) for s in run.spans if s.reply is not None}
+        messages, pointers = _message_rows(run.spans, replies)
+        spans = _span_rows(run.spans, pointers, replies)
         for name, rows in (("runs", [_run_row(run)]), ("spans", spans), ("messages", messages)):
             self._rows[name] += rows
             self._counts[name].append(len(rows))
@@ -81,10 +86,10 @@ class Encoder:
         return digest.hex()[:RUN_ID_DIGITS] + (f"-{copy}" if copy > 1 else "")
 
 
-def _message_rows(spans: Sequence[Span]) -> tuple[list[Row], dict[History | None, int | None]]:
-    """A run's messages in order of first use, with a shared prefix once, and each link's row."""
+def _message_rows(spans: Sequence[Span], replies: dict[int, str]) -> tuple[list[Row], _Pointers]:
+    """A run's messages in order of first use, with a shared prefix once."""
     rows: list[Row] = []
-    pointers: dict[History | None, int | None] = {None: None}
+    pointers: _Pointers = {None: None}
     stored: dict[Row, int] = {}
     for span in spans:
         if (link := span.history) is None:
@@ -95,14 +100,15 @@ def _message_rows(spans: Sequence[Span]) -> tuple[list[Row], dict[History | None
             link = link.previous
         pos = pointers[link]
         for link in reversed(new):
-            row = pos, link.message.role, dump_parts(link.message.parts)
+            parts = link.message.parts
+            row = pos, link.message.role, replies.get(id(parts)) or dump_parts(parts)
             pointers[link] = pos = stored.setdefault(row, unused := len(rows))
             if pos == unused:
                 rows.append((pos, *row))
     return rows, pointers
 
 
-def _span_rows(spans: Sequence[Span], pointers: dict[History | None, int | None]) -> list[Row]:
+def _span_rows(spans: Sequence[Span], pointers: _Pointers, replies: dict[int, str]) -> list[Row]:
     """Spelled out in the schema's order; a loop over the names is slower."""
     return [
         (
@@ -122,7 +128,7 @@ def _span_rows(spans: Sequence[Span], pointers: dict[History | None, int | None]
             span.tool,
             span.call_id,
             span.input,
-            span.output if span.reply is None else dump_parts(span.reply),
+            span.output if span.reply is None else replies[id(span.reply)],
             span.error,
             span.error_type,
             None if span.params is None else dumps(span.params),

@@ -22,7 +22,7 @@ _TO_ESCAPE = re.compile(
 _ESCAPED = re.compile(rf"{MARK}(\d{{1,2}})u({_HEX}{{4}})")
 
 
-def may_need_escape(utf8: bytes) -> bool:
+def may_need_escape(utf8: bytes | memoryview) -> bool:
     return bool(_find_suspects(utf8))
 
 

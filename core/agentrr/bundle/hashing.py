@@ -119,7 +119,8 @@ def _joined(prefix: bytes, columns: Sequence[pa.Array]) -> list[bytes]:
 def _openings(prefix: bytes, lengths: pa.Array) -> pa.Array:
     """What comes before each cell: the prefix, then its length and a colon, or a dash for null."""
     if pc.max(lengths).as_py() < _SHORT:
-        return _short_openings(prefix).take(pc.coalesce(lengths, _SHORT_NULL))
+        places = pc.coalesce(lengths, _SHORT_NULL) if lengths.null_count else lengths
+        return _short_openings(prefix).take(places)
     digits = lengths.cast(pa.large_string()).cast(_BYTES)
     return _concatenated(prefix, digits, pc.if_else(lengths.is_valid(), _COLON, _DASH))
 

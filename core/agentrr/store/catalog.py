@@ -79,12 +79,13 @@ class Catalog:
         return as_entries(self.entries.filter(mask), self.folder)
 
 
-def open_catalog(store: Store) -> Catalog:
+def open_catalog(store: Store, own: Path | None = None) -> Catalog:
+    """`own` is a bundle that this process has just written."""
     folder, cache = store.path, store.cache / _CACHE_FILE if not store.is_bundle else None
     paths = store.bundles()
     if store.is_bundle:
         paths = [Path(os.path.abspath(path)) for path in paths]
-        folder = paths[0].parent
+        folder, own = paths[0].parent, own and Path(os.path.abspath(own))
     entries, index = _read_cache(cache)
     bundles, damaged, added = {}, {}, []
     for path in paths:
@@ -95,7 +96,7 @@ def open_catalog(store: Store) -> Catalog:
                 if folder / name != path:
                     raise AgentrrError("its name is not UTF-8; rename it")
                 bundle = Bundle(path)
-                rows, counts = entries_of(bundle, name)
+                rows, counts = entries_of(bundle, name, is_own=path == own)
             except (Damage, AgentrrError) as problem:
                 damaged[path] = str(problem)
                 continue

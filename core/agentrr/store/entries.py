@@ -41,14 +41,18 @@ class Entry(msgspec.Struct, frozen=True):
     origin: str = "exported"
 
 
-def entries_of(bundle: Bundle, stored_as: str) -> tuple[pa.Table, Counts]:
-    """Raises Damage unless SQL may be let at the tables, and the runs are under the root."""
+def entries_of(bundle: Bundle, stored_as: str, is_own: bool) -> tuple[pa.Table, Counts]:
+    """Raises Damage unless SQL may be let at the tables, and the runs are under the root.
+
+    Of a bundle that this process has just written, only the runs are opened.
+    """
     manifest = bundle.manifest
     with reading(CHECKSUMS):
         lines = set(io.BytesIO(bundle.files.read(CHECKSUMS, limits.FREE)))
     tables, counts, stored, unpacked = [ENTRIES.empty_table()], Counts(), 0, 0
+    opened = ["runs"] if is_own else list(TABLES)
     for shard in manifest.shards:
-        files = {table: _opened(bundle, table, shard, lines) for table in TABLES}
+        files = {table: _opened(bundle, table, shard, lines) for table in opened}
         with reading(name := shard_file("runs", shard)):
             runs = files["runs"].read([*_COPIED, *COUNTED])
             stored, unpacked = stored + bundle.files.size(name), unpacked + unpacked_size(runs)

@@ -27,10 +27,11 @@ class Finder:
         self.store = store
         self._readers = readers
         self._warn = warn
+        self._own: Path | None = None
 
     @cached_property
     def catalog(self) -> Catalog:
-        catalog = open_catalog(self.store)
+        catalog = open_catalog(self.store, self._own)
         for path, problem in catalog.damaged.items():
             self._warn(f"skipped bundle {path}, which is damaged: {problem}")
         return catalog
@@ -88,6 +89,7 @@ class Finder:
 
     def introduce(self, report: Report) -> list[str]:
         """References to an ingest's first runs. Warns of names and traces that were taken."""
+        self._own = Path(report.bundle) if report.created else None
         catalog = self.catalog
         references = [reference_to(catalog, run.id, run.name) for run in report.first_runs]
         for run, reference in zip(report.first_runs, references, strict=True):

@@ -131,6 +131,7 @@ def tolerant(kind: type[_T]) -> Callable[[bytes], _T]:
 
 _span, _log = tolerant(_Span), tolerant(_Log)
 _usual_span = msgspec.json.Decoder(_UsualSpan, float_hook=exact_number).decode
+_parent_id = lru_cache(maxsize=256)(otel_id)
 _context = tolerant(tuple[_Attributed | None, _Scope | None])
 
 
@@ -150,7 +151,7 @@ def decode_span(record: Record) -> RawSpan:
     status = span.status
     return RawSpan(
         span_id=otel_id(span.span_id),
-        parent_id=otel_id(span.parent_span_id),
+        parent_id=_parent_id(span.parent_span_id),
         name=span.name,
         start_ns=start,
         end_ns=end,

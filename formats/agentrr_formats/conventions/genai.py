@@ -1,12 +1,11 @@
 """The OpenTelemetry GenAI conventions, with content in attributes (v1.37 and later)."""
 
-from functools import lru_cache
-
 from agentrr import gaps
 from agentrr.jsontext import Json
 from agentrr.model import Kind, Part
 from agentrr_formats.bodies import add_params, finish_reason, tool_definitions
-from agentrr_formats.conventions.reading import Convention, Reading, objects
+from agentrr_formats.conventions.names import names_of
+from agentrr_formats.conventions.reading import Convention, Reading, columns, objects
 from agentrr_formats.messages import last_said, read_messages, read_reply, word
 from agentrr_formats.parts import blocks_in, result_text
 from agentrr_formats.usual_messages import sole_message
@@ -18,25 +17,27 @@ _KINDS: dict[str, Kind] = {
     "execute_tool": "tool",
     "retrieval": "retrieval",
 }
-_MODEL_CALL = {
-    "gen_ai.request.model": "model",
-    "gen_ai.response.model": "response_model",
-    "gen_ai.provider.name": "provider",
-    "gen_ai.system": "provider",
-    "gen_ai.response.id": "response_id",
-    "gen_ai.response.finish_reasons": "finish_reason",
-    "gen_ai.response.finish_reason": "finish_reason",
-    "gen_ai.usage.input_tokens": "input_tokens",
-    "gen_ai.usage.prompt_tokens": "input_tokens",
-    "gen_ai.usage.output_tokens": "output_tokens",
-    "gen_ai.usage.completion_tokens": "output_tokens",
-    "gen_ai.usage.cache_read.input_tokens": "cached_tokens",
-    "gen_ai.usage.cache_read_input_tokens": "cached_tokens",
-    "openai.response.system_fingerprint": "fingerprint",
-    "gen_ai.openai.response.system_fingerprint": "fingerprint",
-    "gen_ai.openai.system_fingerprint": "fingerprint",
-}
-_TOOL = {"gen_ai.tool.name": "tool", "gen_ai.tool.call.id": "call_id"}
+_MODEL_CALL = columns(
+    {
+        "gen_ai.request.model": "model",
+        "gen_ai.response.model": "response_model",
+        "gen_ai.provider.name": "provider",
+        "gen_ai.system": "provider",
+        "gen_ai.response.id": "response_id",
+        "gen_ai.response.finish_reasons": "finish_reason",
+        "gen_ai.response.finish_reason": "finish_reason",
+        "gen_ai.usage.input_tokens": "input_tokens",
+        "gen_ai.usage.prompt_tokens": "input_tokens",
+        "gen_ai.usage.output_tokens": "output_tokens",
+        "gen_ai.usage.completion_tokens": "output_tokens",
+        "gen_ai.usage.cache_read.input_tokens": "cached_tokens",
+        "gen_ai.usage.cache_read_input_tokens": "cached_tokens",
+        "openai.response.system_fingerprint": "fingerprint",
+        "gen_ai.openai.response.system_fingerprint": "fingerprint",
+        "gen_ai.openai.system_fingerprint": "fingerprint",
+    }
+)
+_TOOL = columns({"gen_ai.tool.name": "tool", "gen_ai.tool.call.id": "call_id"})
 _REQUEST = ("gen_ai.request.", "gen_ai.openai.request.", "openai.request.")
 CACHE_WRITES = (
     "gen_ai.usage.cache_creation.input_tokens",
@@ -56,6 +57,7 @@ def _read(reading: Reading) -> None:
                     # ADK's span has the tools too, but without their parameters.
                     if key not in attributes or key == "gen_ai.tool.definitions":
                         attributes[key] = value
+        reading.names = names_of(attributes)
     operation = attributes.get("gen_ai.operation.name")
     reading.classify(_kind(reading) if operation is None else _KINDS.get(str(operation), "other"))
     if "gen_ai.agent.name" in attributes and span.agent is None:
@@ -114,8 +116,12 @@ def _kind(reading: Reading) -> Kind | None:
 def _read_model_call(reading: Reading) -> None:
     span, attributes = reading.span, reading.attributes
     reading.fill(_MODEL_CALL)
-    if params := _params_among(tuple(attributes)):
-        add_params(span, {name: attributes.pop(key) for key, name in params})
+    params = {}
+    for key, name in reading.names[_params_among]:
+        if key in attributes:
+            params[name] = attributes.pop(key)
+    if params:
+        add_params(span, params)
     if (
         defined := attributes.pop("gen_ai.tool.definitions", None)
     ) is not None and span.tools is None:
@@ -133,7 +139,6 @@ def _read_model_call(reading: Reading) -> None:
         reading.reply(_reply(reading, answer))
 
 
-@lru_cache(maxsize=64)
 def _params_among(keys: tuple[str, ...]) -> list[tuple[str, str]]:
     return [(key, key.partition("request.")[2]) for key in keys if key.startswith(_REQUEST)]
 

@@ -1,7 +1,6 @@
 """Give a raw span its meaning, by every convention that it uses."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 import msgspec
 
@@ -20,6 +19,7 @@ from agentrr_formats.conventions import (
 from agentrr_formats.conventions.defaults import set_defaults_aside
 from agentrr_formats.conventions.ends import unwrap_ends
 from agentrr_formats.conventions.frameworks import CLOUDWATCH, PYDANTIC_AI
+from agentrr_formats.conventions.names import names_of
 from agentrr_formats.conventions.observed import read_observed
 from agentrr_formats.conventions.reading import Convention, Reading
 from agentrr_formats.conventions.tools import unwrap_tool
@@ -62,17 +62,18 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
         resource=raw.resource,
         scope=raw.scope,
     )
+    names = names_of(attributes)
     if raw.events:
         span.events = [_stored(event) for event in raw.events]
         conventions = _conventions_with((*attributes, *(event.name for event in raw.events)))
     else:
-        conventions = _conventions_with(tuple(attributes))
+        conventions = names[_conventions_with]
     if raw.dropped:
         span.add_gap(gaps.DROPPED)
     if gaps.REDACTION_MARK in attributes.values():
         span.add_gap(gaps.REDACTED)
     if conventions or raw.observed is not None:
-        reading = Reading(span, trace)
+        reading = Reading(span, trace, attributes, names)
         for convention in conventions:
             convention.read(reading)
         if raw.observed is not None:
@@ -88,11 +89,10 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
     return span
 
 
-@lru_cache(maxsize=256)
 def _conventions_with(names: tuple[str, ...]) -> list[Convention]:
-    """By the names of a span's attributes and events, of which a trace has few sets."""
+    """By the names of a span's attributes and events."""
     marks = _MARKS.intersection(names)
-    return [convention for convention in CONVENTIONS if marks & convention.marks]
+    return [convention for convention in CONVENTIONS if not marks.isdisjoint(convention.marks)]
 
 
 def _stored(event: msgspec.Struct) -> dict[str, Json]:

@@ -5,7 +5,7 @@ from agentrr.jsontext import Json, is_cut
 from agentrr.model import Kind, Message, Part
 from agentrr_formats.bodies import read_request, read_response, tool_definitions
 from agentrr_formats.conventions.observed import with_echo
-from agentrr_formats.conventions.reading import Convention, Reading, member, objects
+from agentrr_formats.conventions.reading import Convention, Reading, columns, member, objects
 from agentrr_formats.messages import missing_message, read_message, read_messages, read_reply, word
 
 _KINDS: dict[str, Kind] = {
@@ -16,16 +16,18 @@ _KINDS: dict[str, Kind] = {
     "GUARDRAIL": "guardrail",
     "AGENT": "agent",
 }
-_MODEL_CALL = {
-    "llm.model_name": "response_model",
-    "llm.provider": "provider",
-    "llm.system": "provider",
-    "llm.finish_reason": "finish_reason",
-    "llm.token_count.prompt": "input_tokens",
-    "llm.token_count.completion": "output_tokens",
-    "llm.token_count.prompt_details.cache_read": "cached_tokens",
-}
-_TOOL = {"tool.name": "tool", "tool.id": "call_id", "tool_call.id": "call_id"}
+_MODEL_CALL = columns(
+    {
+        "llm.model_name": "response_model",
+        "llm.provider": "provider",
+        "llm.system": "provider",
+        "llm.finish_reason": "finish_reason",
+        "llm.token_count.prompt": "input_tokens",
+        "llm.token_count.completion": "output_tokens",
+        "llm.token_count.prompt_details.cache_read": "cached_tokens",
+    }
+)
+_TOOL = columns({"tool.name": "tool", "tool.id": "call_id", "tool_call.id": "call_id"})
 
 
 def _read(reading: Reading) -> None:

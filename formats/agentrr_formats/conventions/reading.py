@@ -4,10 +4,13 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import msgspec
+
 from agentrr import gaps
 from agentrr.jsontext import Json, dumps, is_cut, load_prefix, loads
 from agentrr.model import Kind, Message, Part, Span
 from agentrr_formats.bodies import count, finish_reason
+from agentrr_formats.conventions.names import Names, Rule
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages import missing_message, read_messages, word
 from agentrr_formats.usual_messages import sole_message
@@ -20,14 +23,25 @@ _INDEX = re.compile(r"[0-9]{1,9}")
 _DEEPEST_KEY = 64
 
 
-class Reading:
-    __slots__ = ("attributes", "kind_known", "span", "trace")
+def columns(fields: dict[str, str]) -> Rule:
+    """For `Reading.fill`: attributes and their fields. Of two for one field, the first wins."""
 
-    def __init__(self, span: Span, trace: Trace) -> None:
-        self.span = span
-        self.trace = trace
-        self.attributes = span.attributes
-        self.kind_known = False
+    def present(names: tuple[str, ...]) -> list[tuple[str, str, Callable[[Json], Json]]]:
+        return [
+            (key, field, _CONVERTERS.get(field, word))
+            for key, field in fields.items()
+            if key in names
+        ]
+
+    return present
+
+
+class Reading(msgspec.Struct, gc=False):
+    span: Span
+    trace: Trace
+    attributes: dict[str, Json]  # the span's
+    names: Names  # of the attributes, before any was taken
+    kind_known: bool = False
 
     def classify(self, kind: Kind | None) -> None:
         if kind is not None and not self.kind_known:
@@ -40,19 +54,16 @@ class Reading:
                 return value
         return None
 
-    def fill(self, columns: dict[str, str]) -> None:
-        """Move attributes into the span's fields. Of two for one field, the first wins."""
+    def fill(self, columns: Rule) -> None:
+        """Move attributes into the span's fields."""
         span, attributes = self.span, self.attributes
-        for key in columns:
-            if key in attributes and getattr(span, column := columns[key]) is None:
-                value = attributes[key]
-                if column in _CONVERTERS:
-                    value = _CONVERTERS[column](value)
-                elif type(value) is not str or not value:
-                    value = word(value)
-                if value is not None:
-                    setattr(span, column, value)
-                    del attributes[key]
+        for key, field, convert in self.names[columns]:
+            value = attributes.get(key)
+            if convert is not word or type(value) is not str or not value:
+                value = convert(value)
+            if value is not None and getattr(span, field) is None:
+                setattr(span, field, value)
+                del attributes[key]
 
     def session(self, *keys: str) -> None:
         for key in keys:

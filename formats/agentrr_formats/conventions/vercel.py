@@ -4,24 +4,26 @@ from agentrr import gaps
 from agentrr.jsontext import parsed, text_of
 from agentrr.model import Kind, Part
 from agentrr_formats.bodies import add_params, tool_definitions
-from agentrr_formats.conventions.reading import Convention, Reading, objects
+from agentrr_formats.conventions.reading import Convention, Reading, columns, objects
 from agentrr_formats.messages import last_said, read_messages, tool_call, word
 
-_MODEL_CALL = {
-    "ai.model.id": "model",
-    "ai.model.provider": "provider",
-    "ai.response.model": "response_model",
-    "ai.response.id": "response_id",
-    "ai.response.finishReason": "finish_reason",
-    "ai.finishReason": "finish_reason",
-    "ai.usage.inputTokens": "input_tokens",
-    "ai.usage.promptTokens": "input_tokens",
-    "ai.usage.outputTokens": "output_tokens",
-    "ai.usage.completionTokens": "output_tokens",
-    "ai.usage.cachedInputTokens": "cached_tokens",
-    "ai.usage.inputTokenDetails.cacheReadTokens": "cached_tokens",
-}
-_TOOL = {"ai.toolCall.name": "tool", "ai.toolCall.id": "call_id"}
+_MODEL_CALL = columns(
+    {
+        "ai.model.id": "model",
+        "ai.model.provider": "provider",
+        "ai.response.model": "response_model",
+        "ai.response.id": "response_id",
+        "ai.response.finishReason": "finish_reason",
+        "ai.finishReason": "finish_reason",
+        "ai.usage.inputTokens": "input_tokens",
+        "ai.usage.promptTokens": "input_tokens",
+        "ai.usage.outputTokens": "output_tokens",
+        "ai.usage.completionTokens": "output_tokens",
+        "ai.usage.cachedInputTokens": "cached_tokens",
+        "ai.usage.inputTokenDetails.cacheReadTokens": "cached_tokens",
+    }
+)
+_TOOL = columns({"ai.toolCall.name": "tool", "ai.toolCall.id": "call_id"})
 _ANSWERS = ("ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object")
 _SESSIONS = [f"ai.telemetry.metadata.{key}" for key in ("sessionId", "session_id", "threadId")]
 _SETTINGS = "ai.settings."
