@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from datetime import date, datetime
 from decimal import Decimal
@@ -11,6 +10,7 @@ from functools import lru_cache
 import msgspec
 
 from agentrr.jsontext import Json, loads
+from agentrr.reprs import Dialect
 
 _LONGEST_REPR = 200_000
 _MOST_ATTEMPTS = 200  # brackets tried in one text
@@ -19,7 +19,6 @@ _EMBEDDED_START = re.compile(r"""\{\s*["']|\[\s*(?:[\[{"']|\])""")
 _BRACKET = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|[\[\]{}]""", re.DOTALL)
 _FENCE = re.compile(r"```\w*\s*\n(.*)\n\s*```", re.DOTALL)
 _WORD = re.compile(r"\w+(?:[-.,:/@']\w+)*")
-_JSON_NAMES = {"true": True, "false": False, "null": None, "nan": float("nan"), "inf": float("inf")}
 
 
 class Prose(msgspec.Struct, frozen=True):
@@ -86,37 +85,26 @@ def _structure(text: str) -> Json:
         if len(text) > _LONGEST_REPR:
             return None
     try:
-        with warnings.catch_warnings(action="ignore"):
-            value = _literal(ast.parse(text, mode="eval").body)
-    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
+        value = _PRINTED.parse(text)
+    except ValueError:
         return None
     return value if isinstance(value, dict | list) else None
 
 
-def _literal(node: ast.expr) -> Json:
-    """The value that a repr spells. Nothing is evaluated."""
-    match node:
-        case ast.Constant(value=None | bool() | int() | float() | str() as value):
-            return value
-        case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return -_literal(operand)
-        case ast.Name(id=name) if name in _JSON_NAMES:
-            return _JSON_NAMES[name]
-        case ast.List(elts=items) | ast.Tuple(elts=items):
-            return [_literal(item) for item in items]
-        case ast.Set(elts=items):
-            return sorted((_literal(item) for item in items), key=repr)
-        case ast.Dict(keys=keys, values=values):
-            pairs = zip(keys, values, strict=True)
-            return {str(_literal(key)): _literal(value) for key, value in pairs if key}
-        case ast.Call():
-            return _constructed(node)
+def _object(node: ast.expr) -> Json:
+    if isinstance(node, ast.Set):
+        return sorted(map(_PRINTED.value, node.elts), key=repr)
+    if isinstance(node, ast.Call):
+        return _constructed(node)
     raise ValueError("not a repr")
+
+
+_PRINTED = Dialect({"true": True, "false": False, "null": None}, _object)
 
 
 def _constructed(call: ast.Call) -> Json:
     name = ast.unparse(call.func).rpartition(".")[2]
-    arguments = [_literal(argument) for argument in call.args]
+    arguments = [_PRINTED.value(argument) for argument in call.args]
     if name in ("UUID", "Decimal") and len(arguments) == 1:
         return Decimal(arguments[0]) if name == "Decimal" else arguments[0]
     if name == "date":
@@ -126,7 +114,7 @@ def _constructed(call: ast.Call) -> Json:
         return datetime(*arguments).isoformat()
     if name == "datetime" or not call.keywords:
         return ast.unparse(call)
-    fields = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
+    fields = {str(keyword.arg): _PRINTED.value(keyword.value) for keyword in call.keywords}
     return {"__class__": name, **({"__args__": arguments} if arguments else {}), **fields}
 
 
