@@ -28,6 +28,20 @@ def compile_sources():
         compileall.compile_dir(ROOT / package, quiet=1)
 
 
+def add_tools_option(parser):
+    parser.add_argument(
+        "--tools",
+        type=Path,
+        default=ROOT.parent / "shared" / "tools",
+        help="the folder of make_traces.py and load_baseline.py",
+    )
+
+
+def make_traces(tools, spans, path):
+    command = [sys.executable, tools / "make_traces.py", "--spans", spans]
+    run([*command, "--out", path, "--truth", path.with_suffix(".tsv")])
+
+
 def run(command, codes=(0,), watch_memory=False):
     began, cpu, peak = time.perf_counter(), _children_cpu(), 0
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:

@@ -4,11 +4,10 @@ import argparse
 import json
 import random
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
-from measure import AGENTRR, ROOT, compile_sources, run, size_of
+from measure import AGENTRR, add_tools_option, compile_sources, make_traces, run, size_of
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
@@ -135,12 +134,7 @@ SHAPES = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--spans", type=int, default=100_000, help="the larger size")
 parser.add_argument("--shape", choices=SHAPES, action="append")
-parser.add_argument(
-    "--tools",
-    type=Path,
-    default=ROOT.parent / "shared" / "tools",
-    help="the folder of make_traces.py",
-)
+add_tools_option(parser)
 options = parser.parse_args()
 compile_sources()
 
@@ -150,8 +144,7 @@ with tempfile.TemporaryDirectory() as scratch:
         size: Path(scratch, f"{size}.jsonl") for size in (options.spans // GROWTH, options.spans)
     }
     for size, day in days.items():
-        make = [sys.executable, options.tools / "make_traces.py", "--spans", size]
-        run([*make, "--out", day, "--truth", Path(scratch, "day.tsv")])
+        make_traces(options.tools, size, day)
     print("shape              spans   input MiB  wall s   CPU s  peak GiB  bundle / input")
     for name in options.shape or SHAPES:
         for size, day in days.items():
