@@ -1,9 +1,10 @@
 """Find the JSON documents in a file: one, one a line, an array of them, or several among prints."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import lru_cache
 from itertools import islice
+from typing import TypeVar
 
 import msgspec
 
@@ -22,6 +23,7 @@ _CONTINUATION = re.compile(rb"(?:\n[ \t][^\n\0]*+)*+(?:\n[}\]][ \t\r,]*+(?=\n|\Z
 _RECORD_START = re.compile(rb'\{\s*"')
 _OPENING_LINE = re.compile(rb"[\[{]+[ \t\r]*\n")
 _SAMPLES = 50
+_T = TypeVar("_T")
 
 _elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _whole = msgspec.json.Decoder(msgspec.Raw).decode
@@ -50,6 +52,18 @@ def documents(
         else:
             end = yield from _broken(data, at)
         at, first = end, False
+
+
+def read_each(data: Buffer, read: Callable[[Document], _T]) -> Iterator[_T | Reject]:
+    """What `read` makes of each document. One for which it raises ValueError is rejected."""
+    for item in documents(data):
+        if isinstance(item, Reject):
+            yield item
+            continue
+        try:
+            yield read(item)
+        except (ValueError, msgspec.ValidationError) as error:
+            yield Reject(item.offset, len(item.data), str(error))
 
 
 def whole_file(chunk: Chunk) -> Iterator[Record | Reject]:

@@ -17,7 +17,7 @@ from agentrr.paths import format_path, select
 from agentrr_formats.conventions.reading import objects
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.dates import read_time
-from agentrr_formats.framing import documents, is_line_framed, samples
+from agentrr_formats.framing import Document, is_line_framed, read_each, samples
 from agentrr_formats.logs.entries import Entry, Step
 from agentrr_formats.logs.halves import join_halves
 from agentrr_formats.logs.layout import Layout
@@ -186,16 +186,13 @@ class JsonLog(_AppLog):
         return f"no record can be read; from line {line}: {item.reason}"
 
     def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
-        for item in documents(data):
-            if isinstance(item, Reject):
-                yield item
-                continue
-            try:
-                if not isinstance(value := loads(item.data), dict):
-                    raise ValueError("a record must be a JSON object")
-                yield _Parsed(item.offset, value, item.data)
-            except ValueError as error:
-                yield Reject(item.offset, len(item.data), str(error))
+        return read_each(data, _parsed_object)
+
+
+def _parsed_object(document: Document) -> _Parsed:
+    if not isinstance(value := loads(document.data), dict):
+        raise ValueError("a record must be a JSON object")
+    return _Parsed(document.offset, value, document.data)
 
 
 class KeyValueLog(_AppLog):

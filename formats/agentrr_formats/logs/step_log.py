@@ -18,7 +18,7 @@ from agentrr_formats.bodies import (
 )
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.dates import read_time
-from agentrr_formats.framing import documents, is_line_framed, samples
+from agentrr_formats.framing import Document, is_line_framed, read_each, samples
 from agentrr_formats.logs.usual import usual_kind
 from agentrr_formats.messages import read_messages, read_reply, word
 
@@ -54,19 +54,15 @@ class StepLog:
         return is_line_framed(head)
 
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
-        for item in documents(chunk.data):
-            if isinstance(item, Reject):
-                yield item
-                continue
-            try:
-                step = loads(item.data)
-                if (run_id := _run_id(step)) is None:
-                    raise ValueError("a step needs a run_id")
-                if not isinstance(step.get("kind"), str):
-                    raise ValueError("a step needs a kind")
-                yield Record(run_id, is_global_id(run_id), self.name, item.data, item.offset)
-            except ValueError as error:
-                yield Reject(item.offset, len(item.data), str(error))
+        return read_each(chunk.data, self._record)
+
+    def _record(self, document: Document) -> Record:
+        step = loads(document.data)
+        if (run_id := _run_id(step)) is None:
+            raise ValueError("a step needs a run_id")
+        if not isinstance(step.get("kind"), str):
+            raise ValueError("a step needs a kind")
+        return Record(run_id, is_global_id(run_id), self.name, document.data, document.offset)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         trace = Trace()

@@ -11,7 +11,7 @@ from agentrr.jsontext import Json, dump_bytes, loads, parsed, to_bytes
 from agentrr.model import Draft, Span
 from agentrr_formats.bodies import add_params, finish_reason, read_usage, tool_definitions
 from agentrr_formats.conventions.reading import member, objects
-from agentrr_formats.framing import documents, samples
+from agentrr_formats.framing import Document, read_each, samples
 from agentrr_formats.messages import first, read_message, unwrapped, word
 from agentrr_formats.transcripts.conversation import Conversation, time_at
 from agentrr_formats.transcripts.unsupported import unsupported_format
@@ -65,23 +65,19 @@ class MessageLists:
 
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
         names: dict[object, bytes] = {}
-        for item in documents(chunk.data):
-            if isinstance(item, Reject):
-                yield item
-                continue
-            try:
-                value = loads(item.data)
-                if _holder(value) is not None:
-                    form, key = _WHOLE, f"at {item.offset}"
-                elif is_message(value):
-                    form, key = _SINGLE, f"in {item.array} {word(first(value, *_IDS, *_SESSIONS))}"
-                else:
-                    raise ValueError("neither a message nor a list of messages")
-            except ValueError as error:
-                yield Reject(item.offset, len(item.data), str(error))
-                continue
+
+        def record(item: Document) -> Record:
+            value = loads(item.data)
+            if _holder(value) is not None:
+                form, key = _WHOLE, f"at {item.offset}"
+            elif is_message(value):
+                form, key = _SINGLE, f"in {item.array} {word(first(value, *_IDS, *_SESSIONS))}"
+            else:
+                raise ValueError("neither a message nor a list of messages")
             name = names.setdefault(key, to_bytes(f"{stem(chunk.name)}-{len(names) + 1}"))
-            yield Record(key, False, form, item.data, item.offset, name)
+            return Record(key, False, form, item.data, item.offset, name)
+
+        return read_each(chunk.data, record)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         values = [loads(record.data) for record in records]

@@ -13,7 +13,7 @@ from agentrr.model import Draft, Span
 from agentrr.replay.exchange import Wire, body_bytes
 from agentrr.times import checked
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.framing import documents, samples
+from agentrr_formats.framing import Document, read_each, samples
 from agentrr_formats.wire.events import fields
 from agentrr_formats.wire.steps import span_of
 
@@ -77,14 +77,10 @@ class Capture:
         return True
 
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
-        for item in documents(chunk.data):
-            if isinstance(item, Reject):
-                yield item
-                continue
-            try:
-                yield Record(_line(item.data).run, True, self.name, item.data, item.offset)
-            except (ValueError, msgspec.ValidationError) as error:
-                yield Reject(item.offset, len(item.data), str(error))
+        return read_each(chunk.data, self._record)
+
+    def _record(self, document: Document) -> Record:
+        return Record(_line(document.data).run, True, self.name, document.data, document.offset)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         trace, spans = Trace(), []
