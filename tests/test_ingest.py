@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import zstandard
 from hypothesis import given, settings
@@ -90,6 +91,20 @@ def test_run_hashes_depend_on_content_alone(seed, compress, bucket_size):
 def test_the_root_does_not_depend_on_workers_or_shards():
     alone = hashes([RUN_A, RUN_B], workers=1)
     assert hashes([RUN_B, RUN_A], workers=2, bucket_size=4000) == alone
+
+
+def test_a_trace_that_is_packed_in_parts_and_a_source_in_many_frames_give_the_same_root(
+    agentrr, monkeypatch
+):
+    usual = hashes([RUN_A])[0]
+    monkeypatch.setattr("agentrr.ingest.split._HELD", 1)
+    monkeypatch.setattr("agentrr.ingest.spill._FLUSH_AT", 1)
+    monkeypatch.setattr("agentrr.ingest.pipeline.FRAME", 1000)
+    assert ingest([str(RUN_A)], READERS, Path("bundle"), Options()).root == usual
+    (source,) = Path("bundle/sources").iterdir()
+    assert source.read_bytes().count(zstandard.FRAME_HEADER) > 5
+    assert pa.input_stream(source, compression="zstd").read() == RUN_A.read_bytes()
+    assert agentrr.json("verify", "bundle")["ok"]
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,15 @@
 
 import json
 from contextlib import ExitStack
+from functools import partial
 from unittest.mock import patch
 
 import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentrr.assembly.run import assemble
+from agentrr.assembly import calls, run
 from agentrr.bundle.encoding import encode
 from agentrr.ingest.reader import Record
 from agentrr.jsontext import dumps, loads
@@ -16,6 +18,7 @@ from agentrr_formats import usual_messages
 from agentrr_formats.containers import otlp_json, otlp_records
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages import read_message, read_messages
+from traces import TRACE, attributes, request, span, tool_span
 
 ODD = st.sampled_from(
     [
@@ -92,18 +95,50 @@ SPANS = shaped(
 def exports(draw):
     """Requests that mostly continue each other, as an agent's do."""
     history, lines = draw(st.lists(MESSAGES, max_size=4)), []
-    for span in draw(st.lists(SPANS, min_size=1, max_size=3)):
+    for item in draw(st.lists(SPANS, min_size=1, max_size=3)):
         asked = json.dumps(history[: draw(st.integers(0, 4))])
         texts = {
             "gen_ai.operation.name": draw(st.sampled_from(["chat", "chat", "invoke_agent"])),
             "gen_ai.input.messages": asked[:-1] + draw(st.sampled_from([*"]]]]", ",]", "", "] "])),
             "gen_ai.output.messages": json.dumps(draw(st.lists(MESSAGES, min_size=1, max_size=2))),
         }
-        if isinstance(span, dict):
+        if isinstance(item, dict):
             own = [{"key": key, "value": {"stringValue": text}} for key, text in texts.items()]
-            span = span | {"traceId": "ab" * 16, "attributes": own + span.get("attributes", [])}
-        lines.append(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}))
+            item = {"traceId": TRACE} | item | {"attributes": own + item.get("attributes", [])}
+        lines.append(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [item]}]}]}))
     return "\n".join(lines).encode()
+
+
+@st.composite
+def conversations(draw):
+    """An agent's turns: each request mostly repeats the last, its reply and the tools' results."""
+    spell = partial(json.dumps, separators=draw(st.sampled_from([(",", ":"), (", ", ": ")])))
+    texts = st.sampled_from(["Hello", "Hi", "Hi", "Yes", "__REDACTED__"])
+    times = st.integers(-1, 1).map(lambda roll: roll * 10 if roll else 1) | st.just(1)
+    history, spans = [said("user", draw(texts))], []
+    for _ in range(draw(st.integers(2, 4))):
+        ids = draw(st.lists(st.sampled_from(["c1", "c2", "c3", "c4", "c5", None]), max_size=2))
+        reply = said("assistant", draw(texts))
+        reply["parts"] += [{"type": "tool_call", "id": id_, "name": "f"} for id_ in ids]
+        ending = draw(st.sampled_from([{}, {"finish_reason": "stop"}, {"finish_reason": 'a"}]'}]))
+        values = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": spell(history)}
+        values["gen_ai.output.messages"] = spell([reply | ending])
+        if draw(st.integers(0, 7)) == 7:
+            values["gen_ai.system_instructions"] = "Be brief."
+        spans.append(span(len(spans) + 1, values))
+        history.append(draw(mostly(st.just(reply), MESSAGES)))
+        for id_ in ids:
+            call = tool_span(len(spans) + 1, "f", "{}", "ok", start=len(spans) * 10 + draw(times))
+            call["attributes"] += attributes({"gen_ai.tool.call.id": id_} if id_ else {})
+            spans += [call] * draw(st.sampled_from([1, 1, 1, 0]))
+            result = {"type": "tool_call_response", "id": id_, "response": draw(texts)}
+            history.append({"role": "tool", "parts": [result]})
+        history = draw(mostly(st.just(history), st.just(history[1:]))).copy()
+    return spell(request(*spans)).encode()
+
+
+def said(role, text):
+    return {"role": role, "parts": [{"type": "text", "content": text}]}
 
 
 def refuse(*_):
@@ -116,12 +151,15 @@ def without_short_cuts():
         (otlp_json, "_usual_lines"),
         (otlp_records, "_usual_span"),
         (usual_messages, "_message"),
+        (usual_messages, "_messages"),
         (usual_messages, "_reply"),
     ]:
         stand_in = (lambda _: no_lines()) if name == "_usual_lines" else refuse
         stack.enter_context(patch.object(module, name, stand_in))
-    forgetful = property(lambda _: (None, "", None), lambda *_: None)
-    stack.enter_context(patch.object(Trace, "_last_request", forgetful))
+    stack.enter_context(patch.object(Trace, "_continued", lambda _, text, start: (start, None)))
+    stack.enter_context(patch.object(otlp_json, "_leading_id", lambda _: None))
+    stack.enter_context(patch.object(calls, "_attach_by_id", lambda *_: False))
+    stack.enter_context(patch.object(run, "_has_distinct_starts", lambda _: False))
     return stack
 
 
@@ -136,13 +174,13 @@ def outcome(data):
     drafts = (
         otlp_json.OtlpJson().build(records, lambda *why: refused.append(why)) if records else []
     )
-    runs = [assemble(draft) for draft in drafts if draft.spans]
+    runs = [run.assemble(draft) for draft in drafts if draft.spans]
     encode(runs)
-    return items, refused, [run.hash for run in runs]
+    return items, refused, [each.hash for each in runs]
 
 
-@settings(max_examples=150)
-@given(exports())
+@settings(max_examples=300)
+@given(exports() | conversations())
 def test_an_export_gives_the_same_run(data):
     with without_short_cuts():
         expected = outcome(data)
@@ -158,16 +196,29 @@ def test_a_message_is_read_alike(message):
         assert [sole[0]] == read_messages([loads(text)], "assistant")
 
 
-def test_the_short_cuts_are_taken():
-    said = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Hello"}]}])
-    texts = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": said}
-    span = {"traceId": "ab" * 16, "spanId": "a1", "name": "chat"}
-    span |= {"startTimeUnixNano": "1", "endTimeUnixNano": "2"}
-    span["attributes"] = [{"key": k, "value": {"stringValue": v}} for k, v in texts.items()]
-    data = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}).encode()
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+def test_the_short_cuts_are_taken(separators):
+    spell = partial(json.dumps, separators=separators)
+    reply = {"role": "assistant", "parts": [{"type": "tool_call", "id": "c1", "name": "f"}]}
+    result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "result": "2"}]}
+
+    def chat(number, asked, answer):
+        values = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": spell(asked)}
+        answers = [answer | {"finish_reason": "stop"}]
+        return span(number, values | {"gen_ai.output.messages": spell(answers)})
+
+    call = tool_span(2, "f", "{}", "2")
+    call["attributes"] += attributes({"gen_ai.tool.call.id": "c1"})
+    asked = [said("user", "Hello"), reply, result]
+    spans = chat(1, asked[:1], reply), call, chat(3, asked, said("assistant", "Two"))
     with (
         patch.object(otlp_json, "_parse", None),
+        patch.object(otlp_json, "_record", None),
         patch.object(otlp_records, "decode_any_span", None),
         patch.object(usual_messages, "read_message", None),
+        patch.object(usual_messages, "_messages", wraps=usual_messages._messages) as parse,
+        patch.object(calls, "_attach_spans", None),
+        patch.object(run, "_final_order", None),
     ):
-        assert len(outcome(data)[2]) == 1
+        assert len(outcome(spell(request(*spans)).encode())[2]) == 1
+    assert [loads(each.args[0]) for each in parse.call_args_list] == [asked[:1], [result]]
