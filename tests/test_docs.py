@@ -11,7 +11,7 @@ import pytest
 import typer
 from markdown_it import MarkdownIt
 
-from agentrr_cli.main import app
+from agentrr_cli.main import application
 from driver import FIXTURES, ROOT, needs_programs, write_lines
 from evidence.authority import Authority
 from evidence.casework import make_key, signer_line
@@ -127,7 +127,11 @@ def test_every_command_runs(agentrr, name, tmp_path, monkeypatch):
 
 
 def test_every_option_is_documented():
-    text, pending, missing = "\n".join(PAGES.values()), [typer.main.get_command(app)], set()
+    text, pending, missing = (
+        "\n".join(PAGES.values()),
+        [typer.main.get_command(application())],
+        set(),
+    )
     for command in pending:
         pending += getattr(command, "commands", {}).values()
         flags = (flag for option in command.params for flag in option.opts if flag.startswith("--"))

@@ -18,28 +18,30 @@ from agentrr_cli.options import CONFIG_VARIABLE, STORE_VARIABLE
 # The main job comes first in the help, in its own order.
 _FIRST = ("ingest", "ls", "show", "diff", "bisect_divergence", "replay", "verify", "query")
 
-app = typer.Typer(
-    name="agentrr",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit codes: 0 done, the same or intact; 1 a finding; 2 could not do the job.",
-)
 
+def application(first_word: str | None = None) -> typer.Typer:
+    """With just the command that this word names, which starts faster, or else with all.
 
-def _add_commands() -> None:
-    """Each module of `commands` is one: its `command` function, or its `app` of subcommands."""
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    for name in [*_FIRST, *sorted(set(names) - set(_FIRST))]:
-        module = importlib.import_module(f"{commands.__name__}.{name}")
+    Each module of `commands` is one: its `command` function, or its `app` of subcommands.
+    """
+    app = typer.Typer(
+        name="agentrr",
+        callback=_shared_options,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        epilog="Exit codes: 0 done, the same or intact; 1 a finding; 2 could not do the job.",
+    )
+    found = {module.name for module in pkgutil.iter_modules(commands.__path__)}
+    modules = {name.replace("_", "-"): name for name in [*_FIRST, *sorted(found - set(_FIRST))]}
+    for name in [first_word] if first_word in modules else modules:
+        module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name.replace("_", "-"))
+            app.add_typer(module.app, name=name)
         else:
-            app.command(name.replace("_", "-"), cls=getattr(module, "CLASS", None))(module.command)
-
-
-_add_commands()
+            app.command(name, cls=getattr(module, "CLASS", None))(module.command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -48,7 +50,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _shared_options(
     store: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder of bundles.")
@@ -71,7 +72,7 @@ def main() -> None:
     try:
         terminal.prepare()
         try:
-            app(prog_name="agentrr")
+            application(*sys.argv[1:2])(prog_name="agentrr")
         finally:
             terminal.flush()
     except KeyboardInterrupt:
