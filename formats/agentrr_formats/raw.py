@@ -36,7 +36,7 @@ class Observed(msgspec.Struct, kw_only=True):
     response_id: Json = None
 
 
-class RawSpan(msgspec.Struct, kw_only=True, gc=False):
+class RawSpan(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     span_id: str | None
     parent_id: str | None = None
     name: str
@@ -53,7 +53,7 @@ class RawSpan(msgspec.Struct, kw_only=True, gc=False):
     observed: Observed | None = None
 
 
-class RawLog(msgspec.Struct, kw_only=True):
+class RawLog(msgspec.Struct, kw_only=True, omit_defaults=True):
     span_id: str | None
     event: Event
     resource: str | None = None

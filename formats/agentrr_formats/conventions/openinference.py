@@ -6,6 +6,7 @@ from agentrr.model import Kind, Message, Part
 from agentrr_formats.bodies import read_request, read_response, tool_definitions
 from agentrr_formats.conventions.observed import with_echo
 from agentrr_formats.conventions.reading import Convention, Reading, columns, member, objects
+from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages import missing_message, read_message, read_messages, read_reply, word
 
 _KINDS: dict[str, Kind] = {
@@ -75,20 +76,21 @@ def _read_model_call(reading: Reading) -> None:
     # The API's own bodies are more exact than the flattened copies, where they are there.
     asked = reading.take("input.value")
     body = reading.json(asked, gaps.CUT_INPUT)
-    flattened = _messages(reading.tree("llm.input_messages"))
+    flattened = reading.tree("llm.input_messages")
     answer = reading.attributes.get("output.value")
     response = reading.json(answer, gaps.CUT_OUTPUT)
     if isinstance(body, dict) and "model" in body and not _holds_reprs(body):
         reading.request(read_request(span, body))
     elif objects(body) and isinstance(response, dict) and response.get("object") == "response":
         reading.request(with_echo(reading, read_messages(body), response))
-    reading.request(flattened)
+    if span.history is None:
+        reading.request(_messages(flattened, reading.trace))
     if span.history is None and (asked := reading.take("llm.prompts") or asked) is not None:
         said = body.get("messages", asked) if isinstance(body, dict) else asked
         reading.request(reading.messages(said, "user", gaps.CUT_INPUT))
 
     whole = read_response(span, response)
-    replies = _messages(reading.tree("llm.output_messages"))
+    replies = _messages(reading.tree("llm.output_messages"), reading.trace)
     if whole is not None and (replies is None or "generations" not in response):
         reading.reply(whole)
     elif replies is not None:
@@ -103,7 +105,7 @@ def _holds_reprs(body: dict[str, Json]) -> bool:
     return isinstance(said, list) and any(isinstance(message, str) for message in said)
 
 
-def _messages(flattened: Json) -> list[Message] | None:
+def _messages(flattened: Json, trace: Trace) -> list[Message] | None:
     """Past its attribute limit an SDK drops the oldest, which leaves holes and stumps."""
     if not isinstance(flattened, list):
         return None
@@ -114,20 +116,22 @@ def _messages(flattened: Json) -> list[Message] | None:
             if messages[-1:] != [missing_message()]:
                 messages.append(missing_message())
             continue
-        if "contents" in fields:
-            blocks = [member(block, "message_content") for block in objects(fields["contents"])]
-            kept = [block for block in blocks if block.get("type") != "tool_use"]
-            fields["content"] = [fields["content"], *kept] if "content" in fields else kept
-        fields["tool_calls"] = [
-            member(call, "tool_call") for call in objects(fields.get("tool_calls"))
-        ]
-        if "function_call_name" in fields:
-            arguments = fields.get("function_call_arguments_json")
-            fields["tool_calls"].append({"name": fields["function_call_name"], "args": arguments})
-        if "tool_call_id" in fields:
-            fields["role"] = "tool"
-        messages += read_message(fields)
+        messages += trace.read_once(fields, _message)
     return messages
+
+
+def _message(fields: dict[str, Json]) -> list[Message]:
+    if "contents" in fields:
+        blocks = [member(block, "message_content") for block in objects(fields["contents"])]
+        kept = [block for block in blocks if block.get("type") != "tool_use"]
+        fields["content"] = [fields["content"], *kept] if "content" in fields else kept
+    fields["tool_calls"] = [member(call, "tool_call") for call in objects(fields.get("tool_calls"))]
+    if "function_call_name" in fields:
+        arguments = fields.get("function_call_arguments_json")
+        fields["tool_calls"].append({"name": fields["function_call_name"], "args": arguments})
+    if "tool_call_id" in fields:
+        fields["role"] = "tool"
+    return read_message(fields)
 
 
 CONVENTION = Convention(

@@ -1,6 +1,5 @@
 """The tools that conventions read a span with. What they take leaves the span's attributes."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from agentrr import gaps
 from agentrr.jsontext import Json, dumps, is_cut, load_prefix, loads
 from agentrr.model import Kind, Message, Part, Span
 from agentrr_formats.bodies import count, finish_reason
+from agentrr_formats.conventions.flattened import take_tree
 from agentrr_formats.conventions.names import Names, Rule
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages import missing_message, read_messages, word
@@ -19,8 +19,6 @@ _CONVERTERS: dict[str, Callable[[Json], Json]] = {
     **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), count),
     "finish_reason": finish_reason,
 }
-_INDEX = re.compile(r"[0-9]{1,9}")
-_DEEPEST_KEY = 64
 
 
 def columns(fields: dict[str, str]) -> Rule:
@@ -125,34 +123,6 @@ class Convention:
     name: str
     marks: frozenset[str]  # a span with any of these attributes or event names is read by it
     read: Callable[[Reading], None]
-
-
-def take_tree(flat: dict[str, Json], prefix: str) -> Json:
-    root: dict[str, Json] = {}
-    start = prefix + "."
-    for key in [key for key in flat if key.startswith(start)]:
-        *path, leaf = key[len(start) :].split(".", _DEEPEST_KEY)
-        node = root
-        for part in path:
-            if not isinstance(node := node.setdefault(part, {}), dict):
-                break
-        else:
-            node.setdefault(leaf, flat.pop(key))
-    return _with_lists(root) if root else None
-
-
-def _with_lists(node: Json) -> Json:
-    """Numbered keys become a list, with None where a run of numbers is skipped."""
-    if not isinstance(node, dict):
-        return node
-    if not node or not all(_INDEX.fullmatch(key) for key in node):
-        return {key: _with_lists(value) for key, value in node.items()}
-    items: list[Json] = []
-    expected = 0
-    for key in sorted(node, key=int):
-        items += [None] * (int(key) > expected) + [_with_lists(node[key])]
-        expected = int(key) + 1
-    return items
 
 
 def objects(value: Json) -> list[dict[str, Json]]:

@@ -1,12 +1,12 @@
 """What the spans of one trace share while they are read: above all, their requests' messages."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import msgspec
 
 from agentrr import gaps
-from agentrr.jsontext import dumps
+from agentrr.jsontext import Json, dumps
 from agentrr.model import History, Message, Span
 from agentrr_formats.usual_messages import messages_in, usual_messages
 
@@ -21,7 +21,7 @@ class Trace:
         # The links that follow a link. Most have one, which is found without hashing any text.
         self._first: dict[History | None, History] = {}
         self._others: dict[tuple[History | None, Message], History] = {}
-        self._parsed: dict[bytes, list[Message]] = {}
+        self._parsed: dict[object, list[Message]] = {}
         # Its start, its text less the closing bracket, and its last link.
         self._last_request: tuple[History | None, str, History | None] | None = None
         # How the next request would spell it, and what it says.
@@ -63,6 +63,13 @@ class Trace:
             if text.endswith(ending) and text[0] == "[" and gaps.REDACTION_MARK not in text:
                 self._last_reply = text[1 : -len(ending)] + "},", (message,)
                 return
+
+    def read_once(self, value: Json, read: Callable[[Json], list[Message]]) -> list[Message]:
+        """For a message that was not recorded as JSON. Each later request repeats it."""
+        key = read, dumps(value)
+        if key not in self._parsed:
+            self._parsed[key] = read(value)
+        return self._parsed[key]
 
     def _continued(self, text: str, start: History | None) -> tuple[History | None, str | None]:
         """The last link that is known already, and the messages after it as a list."""

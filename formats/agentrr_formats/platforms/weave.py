@@ -8,8 +8,9 @@ from agentrr.model import Draft
 from agentrr_formats.bodies import is_request, is_response
 from agentrr_formats.containers.rows import Row, RowReader, folded, record_of
 from agentrr_formats.containers.traces import draft_of
+from agentrr_formats.conventions.flattened import take_tree
 from agentrr_formats.conventions.platforms import kind_named
-from agentrr_formats.conventions.reading import member, take_tree
+from agentrr_formats.conventions.reading import member
 from agentrr_formats.literals import structure
 from agentrr_formats.messages import word
 from agentrr_formats.platforms.merged import merged_rows, object_in, spans_of, times_checked
