@@ -218,6 +218,29 @@ def test_values_that_each_occur_once_are_no_shift(agentrr):
     assert agentrr.json("drift", *VARIANTS)["comparison"]["path"]["divergence"] == 0
 
 
+@pytest.mark.parametrize("task", ["{side} {n}", "Decide"])
+def test_a_flip_that_hides_among_amounts_earns_no_pass(agentrr, task):
+    def side(name, decision):
+        for n in range(100):
+            outcome = {"decision": decision, "amount": n}
+            yield from run(f"{name}-{n}", outcome=outcome, task=task.format(side=name, n=n), v=name)
+
+    ingest(agentrr, list(side("old", "approve")), list(side("new", "decline")))
+    gated = "drift", *VARIANTS, "--max-divergence", "0.05"
+    gate = agentrr.json(*gated, code=2)["gate"]
+    assert (gate["verdict"], gate["too_rare"]) == ("too_few_runs", 1)
+    assert "100% of the candidate's runs have a decision too rare" in agentrr(*gated, code=2).words
+    assert agentrr.json(*gated, "--decision", "decision", code=1)["gate"]["divergence"] == 1
+
+
+@pytest.mark.parametrize(("outcome", "share", "code"), [("approve", 0, 0), ("decline", 0.5, 2)])
+def test_runs_on_new_tasks_are_not_overlooked(agentrr, outcome, share, code):
+    others = many(100, "other", outcome=outcome, task="Another", v="new")
+    ingest(agentrr, variant("old", 100, 0), variant("new", 100, 0), others)
+    gate = agentrr.json("drift", *VARIANTS, "--max-divergence", "0.05", code=code)["gate"]
+    assert (gate["divergence"], gate["on_other_tasks"]) == (0, share)
+
+
 def test_a_small_canary_gets_the_exact_test_and_no_pass(agentrr):
     ingest(agentrr, variant("old", 70, 1), variant("new", 4, 0))
     result = agentrr("drift", *VARIANTS, "--max-divergence", "0.05", code=2)

@@ -10,7 +10,7 @@ from agentrr.model import short_id
 from agentrr_cli import options, terminal
 from agentrr_cli.render.figures import interval, outcomes_text, percent
 from agentrr_cli.render.path_tree import print_node
-from agentrr_cli.render.variants import print_comparison
+from agentrr_cli.render.variants import blind_spot, print_comparison
 from agentrr_cli.terminal import Piece, Styled, plural
 
 
@@ -150,6 +150,8 @@ def shortfall(gate: Gate, found: Drift) -> str:
     if gate.divergence is None:
         return f"none has a {gate.measure} to compare"
     if gate.runs >= gate.runs_needed:
+        if gate.unknown < max(gate.too_rare, gate.on_other_tasks):
+            return blind_spot(gate, gate.measure)
         whose = "more of the candidate's" if found.comparison else "of the"
         return f"{percent(gate.unknown)} {whose} runs recorded no {gate.measure}"
     side = " on each side" * bool(found.comparison)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from agentrr.analysis.drift.gate import Gate
 from agentrr.analysis.drift.variants import Comparison, Shift, Variant
 from agentrr.analysis.statistics import LEVEL, Test
 from agentrr_cli import terminal
@@ -10,6 +11,7 @@ from agentrr_cli.render.figures import p_value, percent
 from agentrr_cli.terminal import Styled, plural
 
 _MOST_DECISIONS = 6
+_WORTH_SAYING = 0.05
 _MEASURES = {
     "Latency, median": ("latency_p50_ms", " ms"),
     "Latency, 95th percentile": ("latency_p95_ms", " ms"),
@@ -73,9 +75,20 @@ def shift_text(shift: Shift | None, noun: str) -> str:
     basis = "over all runs, as the variants share too few tasks"
     if shift.shared_tasks:
         basis = f"on the {plural(shift.shared_tasks, 'task')} that both ran"
+    is_blind = max(shift.too_rare, shift.on_other_tasks) >= _WORTH_SAYING
     return (
         f"the mix {verdict} ({p_value(shift.test)}); divergence {percent(shift.divergence)} {basis}"
-    )
+    ) + f"; but {blind_spot(shift, noun)}" * is_blind
+
+
+def blind_spot(shift: Shift | Gate, noun: str) -> str:
+    """The larger share of the candidate's runs that the divergence says nothing about."""
+    if shift.on_other_tasks > shift.too_rare:
+        share = percent(shift.on_other_tasks)
+        return f"{share} of the candidate's runs differ on tasks that the baseline did not run"
+    advice = "; --decision picks a field with fewer values" * (noun == "decision")
+    share = percent(shift.too_rare)
+    return f"{share} of the candidate's runs have a {noun} too rare to compare{advice}"
 
 
 def print_comparison(compared: Comparison) -> None:

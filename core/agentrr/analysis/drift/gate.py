@@ -20,21 +20,24 @@ class Gate(msgspec.Struct, kw_only=True):
     runs_needed: int
     beyond_chance: bool = False  # the 95% interval is all on one side of the limit; or p < 0.05
     unknown: float = 0  # the share of runs with no value; with variants, the candidate's excess
+    too_rare: float = 0  # both as in the variants' shift
+    on_other_tasks: float = 0
 
     @property
     def has_blind_spot(self) -> bool:
-        """Runs that crash record no decision, and leaving them out must not earn a pass."""
-        return self.unknown > self.limit + _ROUNDING
+        """Leaving runs out must not earn a pass: those that crash, for one, record no decision."""
+        return max(self.unknown, self.too_rare, self.on_other_tasks) > self.limit + _ROUNDING
 
 
 def gate(found: Drift, measure: str, limit: float, min_runs: int | None) -> Gate:
     """Too few runs never pass. They do fail, where chance cannot explain what they show."""
-    needed = min_runs or (runs_to_bound(limit) if limit else _RUNS_FOR_ZERO)
+    needed = min_runs or (runs_to_bound(limit) if limit > _ROUNDING else _RUNS_FOR_ZERO)
     result = Gate(measure=measure, limit=limit, runs_needed=needed)
     if compared := found.comparison:
         if shift := compared.decision if measure == "decision" else compared.path:
             result.divergence, result.runs = shift.divergence, shift.compared_runs
             result.beyond_chance = shift.test.p_value < LEVEL
+            result.too_rare, result.on_other_tasks = shift.too_rare, shift.on_other_tasks
             known = shift.baseline_runs / compared.baseline.runs
             result.unknown = max(known - shift.candidate_runs / compared.candidate.runs, 0)
     elif agreed := found.decision if measure == "decision" else found.path:

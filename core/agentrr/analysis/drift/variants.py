@@ -1,7 +1,7 @@
 """A baseline against a candidate."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -45,6 +45,9 @@ class Shift(msgspec.Struct):
     divergence: float  # the share of candidate runs that depart from the baseline
     shared_tasks: int  # 0 if the divergence is over all runs, and not task by task
     compared_runs: int  # on the smaller side
+    # Further shares of the candidate's runs that may depart, though the divergence cannot show it.
+    too_rare: float  # their values were pooled
+    on_other_tasks: float  # they look different, on tasks that the baseline did not run
 
 
 class Comparison(msgspec.Struct):
@@ -87,11 +90,7 @@ def _two_rates(a: tuple[int, int], b: tuple[int, int]) -> Test | None:
 
 def _shift(sides: Sequence[Sequence[Cell]], measure: str) -> Shift | None:
     before, after = (tallies(side, measure) for side in sides)
-    totals: list[Counter[Value]] = [Counter(), Counter()]
-    for total, side in zip(totals, (before, after), strict=True):
-        for own in side.values():
-            total.update(own)
-    a, b = totals
+    a, b = _total(before.values()), _total(after.values())
     size_a, size_b = a.total(), b.total()
     values = sorted(a | b, key=lambda value: (-a[value] * size_b - b[value] * size_a, str(value)))
     if (test := independence([(a[value], b[value]) for value in values])) is None:
@@ -101,18 +100,30 @@ def _shift(sides: Sequence[Sequence[Cell]], measure: str) -> Shift | None:
     # Live traffic seldom repeats a task, and the few that it does are no fair sample.
     if 2 * matched[1] >= size_b:
         pairs = [(before[task], after[task]) for task in shared]
-        divergence = max(_excess_disagreement(pairs), _matched_distance(pairs))
+        (across, within), (distance, pooled) = _disagreement(pairs), _matched_distance(pairs)
+        # Pooled values hide nothing where the baseline agrees with itself: then each flip counts.
+        divergence, too_rare = max(across - within, distance), min(pooled, within)
         tasks, compared = len(shared), min(matched)
+        others = b - _total(after[task] for task in shared)
+        unmatched = sum(_distance(a, others)) * others.total() / size_b if others else 0
     else:
-        divergence, tasks, compared = _distance(a, b), 0, min(size_a, size_b)
+        divergence, too_rare = _distance(a, b)
+        tasks, compared, unmatched = 0, min(size_a, size_b), 0
     shares = [Share(value, a[value], b[value]) for value in values[:_MOST_VALUES]]
-    return Shift(shares, size_a, size_b, test, divergence, tasks, compared)
+    return Shift(shares, size_a, size_b, test, divergence, tasks, compared, too_rare, unmatched)
 
 
-def _excess_disagreement(pairs: Sequence[_Pair]) -> float:
-    """How much likelier a baseline run is to disagree with a candidate run than with its own kind.
+def _total(tasks: Iterable[Mapping[Value, int]]) -> Counter[Value]:
+    total: Counter[Value] = Counter()
+    for own in tasks:
+        total.update(own)
+    return total
 
-    Variants that are alike come to 0 on average, however random the agent and few its runs.
+
+def _disagreement(pairs: Sequence[_Pair]) -> tuple[float, float]:
+    """How likely a baseline run is to disagree with a candidate run, and with its own kind.
+
+    For variants that are alike the two are equal on average, however random the agent.
     """
     across = within = runs = repeated = 0.0
     for a, b in pairs:
@@ -122,10 +133,10 @@ def _excess_disagreement(pairs: Sequence[_Pair]) -> float:
         if size_a > 1:
             repeated += size_b
             within += size_b * (1 - sum(n * (n - 1) for n in a.values()) / (size_a * (size_a - 1)))
-    return across / runs - (within / repeated if repeated else 0)
+    return across / runs, within / repeated if repeated else 0
 
 
-def _matched_distance(pairs: Sequence[_Pair]) -> float:
+def _matched_distance(pairs: Sequence[_Pair]) -> tuple[float, float]:
     """The distance between the variants, had the baseline run each task as often."""
     expected: dict[Value, float] = defaultdict(float)
     seen: Counter[Value] = Counter()
@@ -136,15 +147,19 @@ def _matched_distance(pairs: Sequence[_Pair]) -> float:
     return _distance(expected, seen)
 
 
-def _distance(a: Mapping[Value, float], b: Mapping[Value, float]) -> float:
+def _distance(a: Mapping[Value, float], b: Mapping[Value, float]) -> tuple[float, float]:
     """Total variation: the share of one sample that must move for it to look like the other.
 
-    Which side a rare value fell on is mostly chance, so the rare values count as one.
+    Which side a rare value fell on is mostly chance, so the rare values count as one. The
+    second result is how much more the distance would be if they did not.
     """
     size_a, size_b = sum(a.values()), sum(b.values())
     shifts: dict[Value | None, float] = defaultdict(float)
+    apart = 0.0
     for value in {**a, **b}:
         old, new = a.get(value, 0), b.get(value, 0)
         is_rare = old + new < _RARE_RUNS and max(old / size_a, new / size_b) < _RARE_SHARE
         shifts[None if is_rare else value] += new / size_b - old / size_a
-    return round(sum(map(abs, shifts.values())) / 2, 12)
+        apart += abs(new / size_b - old / size_a)
+    pooled = sum(map(abs, shifts.values()))
+    return round(pooled / 2, 12), round(max(apart - pooled, 0) / 2, 12)
