@@ -57,6 +57,18 @@ def test_a_closed_pipe_leaves_the_exit_code_alone(agentrr):
         assert (done.returncode, done.stderr) == (code, b"")
 
 
+@pytest.mark.parametrize(
+    ("words", "code"), [(["ingest", "torn.jsonl"], 0), (["show", "nobody"], 2), (["show"], 2)]
+)
+def test_so_does_one_that_takes_the_warnings_too(agentrr, words, code):
+    Path("torn.jsonl").write_bytes(Path(RUNS[0]).read_bytes() + b'{"resourceSp')
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, *words], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert done.returncode == code
+
+
 @needs_shared
 @pytest.mark.parametrize("stack", STACKS)
 def test_each_captured_stack_end_to_end(agentrr, stack):

@@ -82,8 +82,15 @@ def pad(text: str, columns: int) -> str:
 
 def write(text: str) -> None:
     """Once the reader has gone, output is dropped, so that the exit code is still the answer."""
-    with _surviving_closed_pipe():
+    with _surviving_closed_pipe(sys.stdout):
         sys.stdout.write(text)
+
+
+def write_aside(text: str) -> None:
+    """The same, to standard error."""
+    with _surviving_closed_pipe(sys.stderr):
+        sys.stderr.write(text)
+        sys.stderr.flush()
 
 
 def clear() -> None:
@@ -91,7 +98,7 @@ def clear() -> None:
 
 
 def flush() -> None:
-    with _surviving_closed_pipe():
+    with _surviving_closed_pipe(sys.stdout):
         sys.stdout.flush()
 
 
@@ -100,13 +107,13 @@ def pipe_closed() -> bool:
 
 
 @contextmanager
-def _surviving_closed_pipe() -> Iterator[None]:
+def _surviving_closed_pipe(stream: TextIO) -> Iterator[None]:
     global _pipe_closed
     try:
         yield
     except BrokenPipeError:
-        _pipe_closed = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _pipe_closed |= stream is sys.stdout
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _painted(pieces: Iterable[Piece], stream: TextIO) -> str:
@@ -163,7 +170,7 @@ def note(message: str, label: Piece = "") -> None:
     """To standard error."""
     flush()
     for line in message.split("\n"):
-        sys.stderr.write(_painted([label, line], sys.stderr))
+        write_aside(_painted([label, line], sys.stderr))
         label = ""
 
 

@@ -1,7 +1,6 @@
 """Forks, experiments and perturbations, from the parsed options to the exit code."""
 
 import os
-import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -58,8 +57,9 @@ def fork(
 ) -> None:
     _warn_of_own_code(stage)
     trial = stage.play(plan)
-    sys.stderr.write(terminal.visible(trial.complaints, keep="\n\t"))
-    (sys.stderr.write if as_json else terminal.write)(terminal.visible(trial.printed, keep="\n\t"))
+    terminal.write_aside(terminal.visible(trial.complaints, keep="\n\t"))
+    write = terminal.write_aside if as_json else terminal.write
+    write(terminal.visible(trial.printed, keep="\n\t"))
     if trial.run is None:
         raise AgentrrError(f"no fork was made: {trial.fault}")
     stem = f"{stage.run.title}-fork"
