@@ -41,7 +41,9 @@ def costs_of(store, logs):
 
 def one_line_logs(lines, folder):
     for number in count():
-        (log := folder / f"log-{number}.jsonl").write_bytes(next(lines))
+        if not (line := lines.readline()):
+            raise SystemExit(f"{options.input} is too short: each bundle takes one line of it")
+        (log := folder / f"log-{number}.jsonl").write_bytes(line)
         yield log
         log.unlink()
 
