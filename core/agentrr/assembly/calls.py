@@ -111,10 +111,10 @@ def _attach_spans(calls: list[Call], steps: Sequence[Span], listed: bool) -> Non
 
 def adopt_spans(calls: list[Call], spans: Sequence[Span]) -> list[Span]:
     """A plain span is a tool's if it has the name and the arguments of a call that lacks one."""
-    waiting: dict[str | None, list[Call]] = {}
+    waiting: dict[str | None, list[Call]] = defaultdict(list)
     for call in reversed(calls):
         if not call.spans and not call.part.final:
-            waiting.setdefault(call.part.name, []).append(call)
+            waiting[call.part.name].append(call)
     adopted = []
     for span in spans if waiting else ():
         if span.kind != "other" or span.name not in waiting:

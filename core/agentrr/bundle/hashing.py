@@ -17,7 +17,6 @@ _SHORT = 256  # lengths below this are looked up, which is faster than spelling 
 _SHORT_NULL = pa.scalar(_SHORT, pa.int64())
 _PAYLOAD_TAG = merkle.tag("payload")
 _MESSAGE_TAG = merkle.tag("message")
-_FOLLOWING = _MESSAGE_TAG + b"32:"  # then the hash of the message before
 _SPAN_COLUMNS = [name for name in SPANS.names if name not in ("run_id", "hash")]
 _RUN_COLUMNS = [name for name in RUNS.names if name not in (*LEAF_COLUMNS, "hash")]
 
@@ -33,11 +32,8 @@ def message_hashes(messages: pa.Table, counts: Sequence[int]) -> list[list[bytes
     for count in counts:
         hashes: list[bytes] = []
         for before, tail in islice(rows, count):
-            if before is not None and 0 <= before < len(hashes):
-                node = _FOLLOWING + hashes[before] + tail
-            else:
-                node = _MESSAGE_TAG + merkle.field(None if before is None else _DANGLING) + tail
-            hashes.append(hasher.update(node).digest())
+            link = merkle.field(None if before is None else _pointed_to(hashes, before))
+            hashes.append(hasher.update(_MESSAGE_TAG + link + tail).digest())
             hasher.reset()
         runs.append(hashes)
     return runs
@@ -65,8 +61,8 @@ def run_hashes(
 ) -> list[bytes]:
     columns = [_hashed_form(runs, name) for name in _RUN_COLUMNS]
     columns.append(pa.array([merkle.tree_root(hashes) for hashes in spans], _BYTES))
-    lists = pa.array([b"".join(hashes) for hashes in messages], _BYTES)
-    columns.append(pa.array(merkle.digests(_joined(merkle.tag("messages"), [lists])), _BYTES))
+    lists = [merkle.node("messages", b"".join(hashes)) for hashes in messages]
+    columns.append(pa.array(lists, _BYTES))
     return merkle.digests(_joined(merkle.tag("run"), columns))
 
 

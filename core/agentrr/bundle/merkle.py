@@ -45,23 +45,14 @@ def leaf_node(leaf: bytes, hasher: Hasher = digest) -> bytes:
 
 
 def tree_root(leaves: Sequence[bytes]) -> bytes:
-    hasher = blake3()
-    add, finish, reset = hasher.update, hasher.digest, hasher.reset
-    nodes = []
-    for leaf in leaves:
-        add(b"\0" + leaf)
-        nodes.append(finish())
-        reset()
-    while len(nodes) > 1:
+    if not leaves:
+        return digest(b"")
+    level = digests([b"\0" + leaf for leaf in leaves])
+    while len(level) > 1:
         # Pairing from the left and carrying an odd node up gives the RFC's shape.
-        level, nodes = iter(nodes), []
-        for left in level:
-            if right := next(level, None):
-                add(b"\1" + left + right)
-                left = finish()
-                reset()
-            nodes.append(left)
-    return nodes[0] if nodes else finish()
+        pairs = [b"\1" + level[at] + level[at + 1] for at in range(0, len(level) - 1, 2)]
+        level[: 2 * len(pairs)] = digests(pairs)
+    return level[0]
 
 
 def _halves(start: int, end: int) -> tuple[Range, Range]:

@@ -58,8 +58,7 @@ def _read(reading: Reading) -> None:
                     if key not in attributes or key == "gen_ai.tool.definitions":
                         attributes[key] = value
         reading.names = names_of(attributes)
-    operation = attributes.get("gen_ai.operation.name")
-    reading.classify(_kind(reading) if operation is None else _KINDS.get(str(operation), "other"))
+    reading.classify(_kind(reading))
     if "gen_ai.agent.name" in attributes and span.agent is None:
         span.agent = str(attributes["gen_ai.agent.name"])
     if span.kind == "llm":
@@ -102,8 +101,9 @@ def _last_part(reading: Reading, recorded: Json, gap: str) -> str | None:
 
 
 def _kind(reading: Reading) -> Kind | None:
-    """Of a span that names no operation."""
     attributes = reading.attributes
+    if (operation := attributes.get("gen_ai.operation.name")) is not None:
+        return _KINDS.get(str(operation), "other")
     if "gen_ai.tool.name" in attributes:
         return "tool"
     if "event_loop.cycle_id" in attributes:  # Strands repeats the conversation on each turn

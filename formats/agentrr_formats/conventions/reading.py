@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from agentrr import gaps
-from agentrr.jsontext import Json, dumps, is_cut, load_prefix, loads
+from agentrr.jsontext import Json, is_cut, load_prefix, loads, text_of
 from agentrr.model import Kind, Message, Part, Span
 from agentrr_formats.bodies import count, finish_reason
 from agentrr_formats.conventions.flattened import take_tree
@@ -86,15 +86,17 @@ class Reading(msgspec.Struct, gc=False):
 
     def input(self, value: Json) -> None:
         if value is not None and self.span.input is None:
-            self.span.input = text = value if isinstance(value, str) else dumps(value)
-            if is_cut(text):
-                self.span.add_gap(gaps.CUT_INPUT)
+            self.span.input = self._payload(value, gaps.CUT_INPUT)
 
     def output(self, value: Json) -> None:
         if value is not None and self.span.output is None:
-            self.span.output = text = value if isinstance(value, str) else dumps(value)
-            if is_cut(text):
-                self.span.add_gap(gaps.CUT_OUTPUT)
+            self.span.output = self._payload(value, gaps.CUT_OUTPUT)
+
+    def _payload(self, value: Json, gap: str) -> str:
+        text = text_of(value)
+        if is_cut(text):
+            self.span.add_gap(gap)
+        return text
 
     def messages(self, value: Json, role: str, gap: str) -> list[Message]:
         """Of a list that is cut short: the whole messages, then the rest as a missing one."""
