@@ -4,6 +4,7 @@ import pytest
 import typer
 from hypothesis import HealthCheck, settings
 
+from agentrr_cli import main
 from driver import ROOT, Agentrr, needs_programs
 
 settings.register_profile(
@@ -16,7 +17,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Typer would build every command's parser anew for each call.
+# The application, and Typer's parser for it, would be built anew for each call.
+main.application = functools.cache(main.application)
 typer.main.get_command = functools.cache(typer.main.get_command)
 
 PROGRAMS = {
