@@ -1,10 +1,7 @@
 """Median wall and CPU time of agentrr commands. On a busy machine only the second is steady."""
 
 import json
-import os
-import statistics
 import subprocess
-from collections import defaultdict
 from functools import partial
 
 from measure import AGENTRR, medians, run
@@ -19,14 +16,10 @@ def answer(*words):
 
 def timed(rounds, commands):
     """For each name, (wall, CPU) seconds. A command is its words, or a function that gives them."""
-    cpu = defaultdict(list)
 
-    def case(name, words):
+    def case(words):
         words = words() if callable(words) else words
-        before = os.times()
-        cost = run([*AGENTRR, *words], codes=(0, 1) if words[0] == "diff" else (0,))
-        cpu[name].append(sum(os.times()[2:4]) - sum(before[2:4]))
-        return cost
+        return run([*AGENTRR, *words], codes=(0, 1) if words[0] == "diff" else (0,))
 
-    costs = medians(rounds, **{name: partial(case, name, w) for name, w in commands.items()})
-    return {name: (cost.seconds, statistics.median(cpu[name])) for name, cost in costs.items()}
+    costs = medians(rounds, **{name: partial(case, words) for name, words in commands.items()})
+    return {name: (cost.seconds, cost.cpu_seconds) for name, cost in costs.items()}
