@@ -12,7 +12,7 @@ from measure import compile_sources
 from agentrr.ingest.job import ingest
 from agentrr.ingest.options import Options
 from agentrr.store.folder import Store
-from agentrr_formats.readers import READERS
+from agentrr_formats.readers.registry import READERS
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--input", type=Path, required=True, help="a file that make_traces.py wrote")

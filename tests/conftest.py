@@ -5,7 +5,7 @@ import typer
 from hypothesis import HealthCheck, settings
 
 from agentrr_cli import main
-from driver import ROOT, Agentrr, needs_programs
+from support.driver import ROOT, Agentrr, needs_programs
 
 settings.register_profile(
     "seeded",
@@ -22,8 +22,8 @@ main.application = functools.cache(main.application)
 typer.main.get_command = functools.cache(typer.main.get_command)
 
 PROGRAMS = {
-    ROOT / "tests/evidence": ("ssh-keygen", "openssl", "unzip", "sha256sum"),
-    ROOT / "tests/analysis/test_docs.py": ("jq",),
+    ROOT / "tests/core/evidence": ("ssh-keygen", "openssl", "unzip", "sha256sum"),
+    ROOT / "tests/e2e/test_recipes.py": ("jq",),
 }
 
 

@@ -8,23 +8,31 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentrr.bundle.reader import Bundle
-from agentrr.cases.case import CASE_FILE, RUN_FOLDER, Case, Expectations, case_text, read_case
-from agentrr.cases.running import Result, run_case
-from agentrr.compare.ignores import Ignores
-from agentrr.compare.options import Options
-from agentrr.compare.verdict import is_attribute, is_in_outcome
+from agentrr.decision.compare import is_attribute, is_in_outcome
+from agentrr.diff.ignores import Ignores
+from agentrr.diff.options import Options
 from agentrr.errors import AgentrrError
-from agentrr.jsontext import is_json, loads
-from agentrr.paths import parse_path, split_assignment
+from agentrr.experiments.cases.case import (
+    CASE_FILE,
+    RUN_FOLDER,
+    Case,
+    Expectations,
+    case_text,
+    read_case,
+)
+from agentrr.experiments.cases.running import Result, run_case
+from agentrr.experiments.fork.answers import Budget
+from agentrr.model.paths import parse_path, split_assignment
 from agentrr.replay.engine import Agent
 from agentrr.replay.job import frozen
-from agentrr.replay.script import Script
+from agentrr.replay.matching.recorded_calls import Script
 from agentrr.store.references import Finder
-from agentrr.whatif.fork import Budget
-from agentrr.whatif.keeping import keep
-from agentrr_cli import options, terminal
-from agentrr_cli.agent_options import tools_from
+from agentrr.store.save_run import keep
+from agentrr.text.jsontext import is_json, loads
+from agentrr_cli import options
+from agentrr_cli.options.agent import tools_from
 from agentrr_cli.redacting import redactor_for
+from agentrr_cli.render import terminal
 from agentrr_cli.whatif import stage_for
 
 

@@ -11,9 +11,10 @@ import typer
 
 from agentrr import __version__
 from agentrr.errors import AgentrrError
-from agentrr_cli import commands, terminal
+from agentrr_cli import commands
 from agentrr_cli.exits import CANNOT, INTERRUPTED
 from agentrr_cli.options import CONFIG_VARIABLE, STORE_VARIABLE
+from agentrr_cli.render import terminal
 
 # The main job comes first in the help, in its own order.
 _FIRST = ("ingest", "ls", "show", "diff", "bisect_divergence", "replay", "verify", "query")

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from agentrr.errors import AgentrrError
-from agentrr.evidence.pseudonyms import default_key_file, load_key
-from agentrr.evidence.redaction import Redactor, RedactSettings
-from agentrr.model import Run
+from agentrr.evidence.redaction.pseudonyms import default_key_file, load_key
+from agentrr.evidence.redaction.redactor import Redactor, RedactSettings
+from agentrr.model.run import Run
 from agentrr.settings import load_settings
-from agentrr_cli import terminal
+from agentrr_cli.render import terminal
 
 
 def redactor_for(

@@ -5,29 +5,29 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from agentrr.compare.options import Options
 from agentrr.compare.runs import Comparison
-from agentrr.compare.verdict import compare_decisions
+from agentrr.decision.compare import compare_decisions
+from agentrr.diff.options import Options
 from agentrr.errors import AgentrrError
-from agentrr.model import Run
+from agentrr.experiments.confirm.experiment import prove
+from agentrr.experiments.fork.answers import Budget
+from agentrr.experiments.fork.plan import Plan
+from agentrr.experiments.perturb.invariance import check_invariance
+from agentrr.experiments.perturb.perturbations import parse_perturbation
+from agentrr.experiments.trials import Stage
+from agentrr.model.run import Run
 from agentrr.replay.engine import Agent
-from agentrr.replay.upstream import Upstream
+from agentrr.replay.network.upstream import Upstream
 from agentrr.store.references import Finder, matches
-from agentrr.whatif.experiment import prove
-from agentrr.whatif.fork import Budget
-from agentrr.whatif.invariance import check_invariance
-from agentrr.whatif.keeping import keep
-from agentrr.whatif.perturbations import parse_perturbation
-from agentrr.whatif.plan import Plan
-from agentrr.whatif.stage import Stage
-from agentrr_cli import options, terminal
-from agentrr_cli.agent_options import checked_url
-from agentrr_cli.compare_options import Chosen
+from agentrr.store.save_run import keep
+from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.render import forked, invariance, proof
+from agentrr_cli.options.agent import checked_url
+from agentrr_cli.options.compare import Chosen
+from agentrr_cli.render import forked, invariance, proof, terminal
 from agentrr_cli.render.comparison_json import bisection_document
-from agentrr_formats.wire.variables import Endpoints
-from agentrr_formats.wire.wiring import LIVE_WIRING, WIRING
+from agentrr_formats.protocols.adapter import LIVE_WIRING, WIRING
+from agentrr_formats.protocols.variables import Endpoints
 
 
 def stage_for(

@@ -4,8 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import agent_options, options, terminal
-from agentrr_cli.agent_options import (
+from agentrr_cli import options
+from agentrr_cli.exits import finish
+from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+from agentrr_cli.options import agent as agent_options
+from agentrr_cli.options.agent import (
     MAX_LIVE_CALLS,
     FreezeOption,
     LiveToolsOption,
@@ -16,7 +19,7 @@ from agentrr_cli.agent_options import (
     UpstreamOption,
     WithOption,
 )
-from agentrr_cli.compare_options import (
+from agentrr_cli.options.compare import (
     Chosen,
     DecisionOption,
     FailOnGapsOption,
@@ -25,8 +28,7 @@ from agentrr_cli.compare_options import (
     NoiseFromOption,
     choose,
 )
-from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
     from agentrr.compare.runs import Comparison
@@ -94,9 +96,9 @@ def command(
         if not words:
             _report(comparison, runs, chosen, store, as_json)
             return
+        from agentrr.experiments.fork.answers import Budget
         from agentrr.replay.engine import Agent
         from agentrr.replay.job import frozen
-        from agentrr.whatif.fork import Budget
         from agentrr_cli import whatif
 
         agent = Agent(words, agent_options.tools_from(modules, functions, live), timeout)
@@ -138,7 +140,7 @@ def _report(
 def _with_nearest(
     finder: "Finder", reference: str, chosen: Chosen, as_json: bool
 ) -> "tuple[Comparison, str]":
-    from agentrr.compare.nearest import nearest
+    from agentrr.analysis.similar import nearest
     from agentrr.query.database import open_database
     from agentrr.store.references import reference_to
 
@@ -156,9 +158,9 @@ def _with_nearest(
 def _separate(
     finder: "Finder", good: list[str], bad: list[str], by: str | None, chosen: Chosen, as_json: bool
 ) -> None:
-    from agentrr.compare.cohorts.gather import gather
-    from agentrr.compare.cohorts.separate import separate
-    from agentrr.model import short_id
+    from agentrr.analysis.cohorts.gather import gather
+    from agentrr.analysis.cohorts.separate import separate
+    from agentrr.model.run import short_id
     from agentrr.query.database import open_database
     from agentrr_cli.render.separation import print_separation, separation_document
 

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import options, terminal
+from agentrr_cli import options
 from agentrr_cli.commands.sign import KeyOption, TsaOption
 from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption, WorkersOption
-from agentrr_cli.terminal import field, plural
+from agentrr_cli.render import terminal
+from agentrr_cli.render.terminal import field, plural
 
 if TYPE_CHECKING:
     from agentrr.evidence.export import ExportedBundle
-    from agentrr.evidence.redaction import Redactor
+    from agentrr.evidence.redaction.redactor import Redactor
     from agentrr.evidence.selection import Choice
 
 
@@ -63,7 +64,7 @@ def command(
     """Hand over runs: as evidence in one zip, as a step log, or as the original files."""
     from agentrr.evidence.export import export
     from agentrr.evidence.selection import choose, excepted_elsewhere
-    from agentrr.evidence.signing import Signing
+    from agentrr.evidence.signing.sign import Signing
 
     redact = bool(redact or patterns or hidden or redact_key)
     is_log = kind is Format.jsonl or (not (kind or sources) and str(output).endswith(".jsonl"))
@@ -119,7 +120,7 @@ def command(
 
 def _write_log(choices: "list[Choice]", redactor: "Redactor | None", output: Path | None) -> None:
     from agentrr.bundle.scratch import write_new
-    from agentrr_formats.step_log_writer import step_log
+    from agentrr_formats.readers.logs.step_log_writer import step_log
 
     runs = (run for choice in choices for shard in choice.loaded() for run in shard)
     lines = step_log(map(redactor.run, runs) if redactor else runs)

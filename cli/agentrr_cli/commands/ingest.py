@@ -4,9 +4,10 @@ from typing import Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import options, terminal
-from agentrr_cli.cluster_option import ClusterOption, chosen_workers
+from agentrr_cli import options
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
+from agentrr_cli.options.cluster import ClusterOption, chosen_workers
+from agentrr_cli.render import terminal
 
 
 def command(
@@ -48,7 +49,7 @@ def command(
 
     from msgspec.structs import asdict
 
-    from agentrr.ingest.job import ingest, rehearse
+    from agentrr.ingest.job import ingest, name_new_runs, rehearse
     from agentrr.ingest.pipeline import Options
     from agentrr.ingest.plain import read_text
     from agentrr.store.folder import Store, prepared
@@ -75,7 +76,7 @@ def command(
         settings = replace(settings, workers=chosen)
         report = ingest(paths, options.readers(), destination, settings, progress)
     warn_about(report)
-    references = options.finder(output or store).introduce(report)
+    references = name_new_runs(options.finder(output or store), report)
     if as_json:
         terminal.emit_json(report)
         return

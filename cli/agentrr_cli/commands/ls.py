@@ -2,9 +2,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agentrr_cli import options, terminal
+from agentrr_cli import options
 from agentrr_cli.exits import finish
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
     from agentrr.store.catalog import Catalog
@@ -35,10 +36,10 @@ def command(
 
 
 def _list_runs(catalog: "Catalog", where: str | None, limit: int | None, as_json: bool) -> None:
-    from agentrr.model import short_id
+    from agentrr.model.run import short_id
+    from agentrr.model.times import format_time
     from agentrr.query.database import open_database
     from agentrr.query.runs import list_runs
-    from agentrr.times import format_time
     from agentrr_cli.render.rows import print_table
 
     with open_database(catalog) as database:

@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from agentrr_cli import options, terminal
+from agentrr_cli import options
 from agentrr_cli.options import DEFAULT_STORE, StoreOption
+from agentrr_cli.render import terminal
 
 
 def command(
@@ -23,9 +24,9 @@ def command(
     ] = False,
 ) -> None:
     """Serve a run's tool results over MCP, on stdio."""
-    from agentrr.replay.desk import open_desk
-    from agentrr_formats.wire.mcp import McpServer
-    from agentrr_formats.wire.wiring import WIRING
+    from agentrr.replay.tools.backend import open_desk
+    from agentrr_formats.protocols.adapter import WIRING
+    from agentrr_formats.protocols.mcp import McpServer
 
     run = None if reference is None else options.finder(store).run(reference)
     server = McpServer(open_desk(run, WIRING), only or (), prefix)

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from agentrr_cli import options, terminal
+from agentrr_cli import options
 from agentrr_cli.exits import finish
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
-from agentrr_cli.terminal import Styled
+from agentrr_cli.render import terminal
+from agentrr_cli.render.terminal import Styled
 
 
 class Format(StrEnum):

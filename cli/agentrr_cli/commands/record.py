@@ -4,9 +4,11 @@ from typing import Annotated
 
 import typer
 
-from agentrr_cli import agent_options, exits, options, terminal
-from agentrr_cli.agent_options import TimeoutOption, ToolOption, ToolsOption
+from agentrr_cli import exits, options
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from agentrr_cli.options import agent as agent_options
+from agentrr_cli.options.agent import TimeoutOption, ToolOption, ToolsOption
+from agentrr_cli.render import terminal
 
 
 def command(
@@ -32,12 +34,13 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Run an agent for real, and keep every exchange as a bundle."""
+    from agentrr.ingest.job import name_new_runs
     from agentrr.replay.engine import Agent
     from agentrr.store.folder import Store
     from agentrr_cli.render.ingested import warn_about
     from agentrr_cli.render.recorded import print_recorded, recorded_document, warn_of_holes
-    from agentrr_formats.wire.recorder import record
-    from agentrr_formats.wire.variables import Endpoints
+    from agentrr_formats.protocols.variables import Endpoints
+    from agentrr_formats.readers.http.recorder import record
 
     tools = agent_options.tools_from(modules, functions)
     agent = Agent(words, tools, timeout, stdout=agent_options.STDERR if as_json else None)
@@ -46,7 +49,7 @@ def command(
     report, performance = record(agent, endpoints, pins, name, output or Store(store))
     warn_about(report)
     warn_of_holes(performance, pins)
-    reference = options.finder(output or store).introduce(report)[0]
+    reference = name_new_runs(options.finder(output or store), report)[0]
     if as_json:
         terminal.emit_json(recorded_document(report, performance))
     else:

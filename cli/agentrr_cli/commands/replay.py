@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import agent_options, exits, options, terminal
-from agentrr_cli.agent_options import (
+from agentrr_cli import exits, options
+from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
+from agentrr_cli.options import agent as agent_options
+from agentrr_cli.options.agent import (
     MAX_LIVE_CALLS,
     FreezeOption,
     LiveToolsOption,
@@ -17,12 +19,12 @@ from agentrr_cli.agent_options import (
     UpstreamOption,
     WithOption,
 )
-from agentrr_cli.compare_options import DecisionOption, IgnoreOption, NoiseFromOption, choose
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
+from agentrr_cli.options.compare import DecisionOption, IgnoreOption, NoiseFromOption, choose
+from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
-    from agentrr.compare.ignores import Ignores
-    from agentrr.model import Run
+    from agentrr.diff.ignores import Ignores
+    from agentrr.model.run import Run
     from agentrr.replay.engine import Agent
 
 CLASS = agent_options.RunsAnAgent
@@ -111,8 +113,8 @@ def command(
     run = finder.run(reference)
     if check:
         from agentrr.replay.check import check as prospects
-        from agentrr.replay.script import Script
-        from agentrr_cli.render.prospects import print_prospects
+        from agentrr.replay.matching.recorded_calls import Script
+        from agentrr_cli.render.replay_check import print_prospects
 
         rows = prospects(Script(run, tools.functions), tools, words or ())
         ok = print_prospects(run, rows, bool(tools.targets), as_json)
@@ -130,7 +132,7 @@ def command(
     if not (is_fork or perturb):
         _replay(run, agent, chosen.options.ignores, as_json)
         return
-    from agentrr.whatif.fork import Budget
+    from agentrr.experiments.fork.answers import Budget
     from agentrr_cli import whatif
 
     beside = [finder.run(other) for other in others or ()]
@@ -140,7 +142,7 @@ def command(
         gate = 1.0 if min_pass_rate is None else min_pass_rate
         whatif.perturb(stage, perturb, trials or _TRIALS, seed or 0, gate, store, again, as_json)
     else:
-        from agentrr.whatif.edits import plan_from
+        from agentrr.experiments.fork.edits import plan_from
 
         plan = plan_from(run, assignments or (), takes or (), live_from, finder.run)
         whatif.fork(stage, plan, reference, name, finder, as_json)
@@ -159,10 +161,10 @@ def _play_back(run: "Run", as_json: bool) -> None:
 
 
 def _replay(run: "Run", agent: "Agent", ignores: "Ignores", as_json: bool) -> None:
-    from agentrr.replay.exchange import Variables
     from agentrr.replay.job import replay
+    from agentrr.replay.server.exchange import Variables
     from agentrr_cli.render.replayed import print_variables, print_verdict, verdict_document
-    from agentrr_formats.wire.wiring import WIRING
+    from agentrr_formats.protocols.adapter import WIRING
 
     def announce(url: str, variables: Variables) -> None:
         if not agent.command:

@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import options, terminal
+from agentrr_cli import options
 from agentrr_cli.commands.verify import SignersOption, TsaCaOption
-from agentrr_cli.compare_options import (
+from agentrr_cli.exits import finish
+from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+from agentrr_cli.options.compare import (
     DecisionOption,
     IgnoreOption,
     LevelOption,
     NoiseFromOption,
     choose,
 )
-from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
     from agentrr.evidence.audit import Audit, Trust
@@ -145,7 +146,7 @@ def _verifying(audit: "Audit", trust: "Trust") -> list[str]:
 
 def _deliver(text: str, output: Path | None) -> None:
     from agentrr.bundle.scratch import write_new
-    from agentrr.ingest.credentials import find_credentials
+    from agentrr.text.secrets import find_credentials
 
     if output is None:
         terminal.write(text)

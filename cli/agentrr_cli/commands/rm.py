@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import terminal
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from agentrr_cli.render import terminal
 
 
 def command(

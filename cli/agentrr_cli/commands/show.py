@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
-from agentrr_cli import options, terminal
+from agentrr_cli import options
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, RunArgument, StoreOption
+from agentrr_cli.render import terminal
 
 
 def command(
@@ -17,7 +18,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Show a run, or what the agent knew at one step."""
-    from agentrr.paths import find_step
+    from agentrr.model.paths import find_step
     from agentrr_cli.render.documents import run_document, step_document
     from agentrr_cli.render.run import print_heading, print_tree
     from agentrr_cli.render.step import print_step

@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import options, terminal
+from agentrr_cli import options
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
+from agentrr_cli.render import terminal
 
 KeyOption = Annotated[
     Path | None,
@@ -32,7 +33,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Seal a bundle with an SSH signature, and timestamp that."""
-    from agentrr.evidence.signing import Signing, sign, write_query
+    from agentrr.evidence.signing.sign import Signing, sign, write_query
 
     if not (key or tsa or tsa_query or tsa_reply):
         raise AgentrrError("give --key FILE, such as ~/.ssh/id_ed25519")

@@ -5,8 +5,11 @@ import typer
 from typer.core import TyperGroup
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import agent_options, options, terminal
-from agentrr_cli.agent_options import (
+from agentrr_cli import options
+from agentrr_cli.exits import finish
+from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
+from agentrr_cli.options import agent as agent_options
+from agentrr_cli.options.agent import (
     MAX_LIVE_CALLS,
     FreezeOption,
     MaxLiveCallsOption,
@@ -15,9 +18,8 @@ from agentrr_cli.agent_options import (
     ToolsOption,
     UpstreamOption,
 )
-from agentrr_cli.compare_options import IgnoreOption
-from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
+from agentrr_cli.options.compare import IgnoreOption
+from agentrr_cli.render import terminal
 
 CASES = Path("agentrr-tests")
 _TRIALS, _TIMEOUT = 10, 600
@@ -52,9 +54,9 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run the cases, with their tools always recorded. `agentrr test add` makes one."""
-    from agentrr.cases.case import find_cases
-    from agentrr.cases.junit import junit_xml
-    from agentrr.whatif.fork import Budget
+    from agentrr.experiments.cases.case import find_cases
+    from agentrr.experiments.cases.junit import junit_xml
+    from agentrr.experiments.fork.answers import Budget
     from agentrr_cli.cases import play_case
     from agentrr_cli.render.tested import print_result, print_totals, tested_document
 
@@ -108,7 +110,7 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Keep a run as a case that can be committed."""
-    from agentrr.cases.case import Case
+    from agentrr.experiments.cases.case import Case
     from agentrr_cli.cases import expectations, write_case
 
     words = agent_options.agent_command(context)

@@ -2,9 +2,10 @@ from typing import Annotated
 
 import typer
 
-from agentrr_cli import options, terminal
+from agentrr_cli import options
 from agentrr_cli.exits import finish
 from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+from agentrr_cli.render import terminal
 
 
 def command(

@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli import options, terminal
-from agentrr_cli.cluster_option import ClusterOption, chosen_workers
+from agentrr_cli import options
 from agentrr_cli.exits import finish
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
+from agentrr_cli.options.cluster import ClusterOption, chosen_workers
+from agentrr_cli.render import terminal
 
 SignersOption = Annotated[
     Path | None,
@@ -48,7 +49,7 @@ def command(
     from agentrr.bundle.files import Files, bundles_in
     from agentrr.evidence.audit import Trust, audit
     from agentrr.evidence.sources import match_source
-    from agentrr_cli.render.verdicts import print_verdicts
+    from agentrr_cli.render.verify import print_verdicts
 
     if root is not None and not re.fullmatch(r"[0-9a-f]{64}", root := root.strip().lower()):
         raise AgentrrError("--root takes all 64 hex digits of a root, as `ingest` printed it")

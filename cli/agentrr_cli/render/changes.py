@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from agentrr.compare.fields import Change, one_sided
-from agentrr.compare.texts import hunks
-from agentrr.jsontext import Json, dumps, is_json
-from agentrr.paths import format_path
-from agentrr_cli import terminal
-from agentrr_cli.terminal import Piece, Styled, abridge
+from agentrr.diff.fields import Change, one_sided
+from agentrr.model.paths import format_path
+from agentrr.model.run import Json
+from agentrr.text.jsontext import dumps, is_json
+from agentrr.text.words import hunks
+from agentrr_cli.render import terminal
+from agentrr_cli.render.terminal import Piece, Styled, abridge
 
 _SHORT = 44  # values up to this long are shown whole
 _LONGEST_VALUE = 150

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from itertools import chain, repeat
 
+from agentrr.compare.align.pairs import Row
 from agentrr.compare.differences import Difference, Weight
-from agentrr.compare.options import Level
-from agentrr.compare.rows import Row
 from agentrr.compare.runs import Comparison
-from agentrr_cli import terminal
-from agentrr_cli.render import wording
+from agentrr.diff.options import Level
+from agentrr_cli.render import terminal, wording
 from agentrr_cli.render.changes import print_changes
-from agentrr_cli.terminal import Piece, Styled, abridge, plural
+from agentrr_cli.render.terminal import Piece, Styled, abridge, plural
 
 _COLUMN = 18
 _MOST_SUSPECTS, _MOST_FIELDS, _MOST_ROWS = 3, 6, 30

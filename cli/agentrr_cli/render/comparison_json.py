@@ -1,12 +1,12 @@
 """A comparison as `--json` gives it. Keys are only ever added."""
 
-from agentrr.compare.circumstances import margin
+from agentrr.compare.align.pairs import Row
 from agentrr.compare.differences import Difference
-from agentrr.compare.fields import Change
-from agentrr.compare.rows import Row
+from agentrr.compare.environment import margin
 from agentrr.compare.runs import Comparison
-from agentrr.jsontext import Json
-from agentrr.paths import format_path
+from agentrr.diff.fields import Change
+from agentrr.model.paths import format_path
+from agentrr.model.run import Json
 
 
 def _change(change: Change) -> dict[str, Json]:

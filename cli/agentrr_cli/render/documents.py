@@ -1,8 +1,8 @@
 """Runs and steps as `--json` gives them. Keys are only ever added."""
 
 from agentrr.bundle.content import ContentHashes
-from agentrr.jsontext import Json, loads
-from agentrr.model import Part, Run, Span
+from agentrr.model.run import Json, Part, Run, Span
+from agentrr.text.jsontext import loads
 
 
 def _part(part: Part) -> dict[str, Json]:

@@ -6,12 +6,13 @@ from agentrr.analysis.drift.agreement import Agreement, Success, Task, dissent
 from agentrr.analysis.drift.gate import Gate
 from agentrr.analysis.drift.summary import Drift
 from agentrr.analysis.drift.trials import Question
-from agentrr.model import short_id
-from agentrr_cli import options, terminal
+from agentrr.model.run import short_id
+from agentrr_cli import options
+from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import interval, outcomes_text, percent
 from agentrr_cli.render.path_tree import print_node
+from agentrr_cli.render.terminal import Piece, Styled, plural
 from agentrr_cli.render.variants import blind_spot, print_comparison
-from agentrr_cli.terminal import Piece, Styled, plural
 
 
 def print_drift(

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from agentrr.analysis.drift.agreement import Outcome
-from agentrr.analysis.statistics import Rate, Test
-from agentrr.times import format_time
-from agentrr_cli import terminal
+from agentrr.model.times import format_time
+from agentrr.stats import Rate, Test
+from agentrr_cli.render import terminal
 
 _LONGEST_DECISION = 40
 

@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-from agentrr.compare.decision import outcome_decision
-from agentrr.compare.verdict import Verdict
-from agentrr.jsontext import Json
-from agentrr.model import Span
-from agentrr.replay.source import LIVE, RECORDED
-from agentrr.whatif.plan import BORROWED, EDITED, Setting
-from agentrr.whatif.stage import Stage, Trial
-from agentrr_cli import terminal
+from agentrr.decision.compare import Verdict
+from agentrr.decision.read import outcome_decision
+from agentrr.experiments.fork.plan import BORROWED, EDITED, Setting
+from agentrr.experiments.trials import Stage, Trial
+from agentrr.model.run import Json, Span
+from agentrr.replay.server.answers import LIVE, RECORDED
+from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.replayed import miss_document, print_ending
+from agentrr_cli.render.terminal import Styled, field
 from agentrr_cli.render.wording import old_and_new, some
-from agentrr_cli.terminal import Styled, field
 
 _SOURCES = (RECORDED, EDITED, BORROWED, LIVE)
 

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from agentrr import gaps
 from agentrr.ingest.report import Report
-from agentrr.model import short_id
-from agentrr_cli import terminal
-from agentrr_cli.terminal import Styled, field, plural
+from agentrr.model import gaps
+from agentrr.model.run import short_id
+from agentrr_cli.render import terminal
+from agentrr_cli.render.terminal import Styled, field, plural
 
 _SHOWN, _FILES = 5, 20
 

@@ -1,13 +1,13 @@
 """The output of `replay --perturb`."""
 
-from agentrr.jsontext import Json
-from agentrr.whatif.invariance import Invariance, Outcome
-from agentrr.whatif.stage import Stage
-from agentrr_cli import terminal
+from agentrr.experiments.perturb.invariance import Invariance, Outcome
+from agentrr.experiments.trials import Stage
+from agentrr.model.run import Json
+from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.figures import interval, percent
+from agentrr_cli.render.terminal import Styled, abridge, field, plural
 from agentrr_cli.render.wording import some
-from agentrr_cli.terminal import Styled, abridge, field, plural
 
 
 def _trial(outcome: Outcome) -> dict[str, Json]:

@@ -4,9 +4,9 @@ import re
 
 from agentrr.analysis.drift.summary import Drift
 from agentrr.analysis.drift.tree import Node
-from agentrr_cli import terminal
+from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import outcomes_text
-from agentrr_cli.terminal import Piece, Styled, plural
+from agentrr_cli.render.terminal import Piece, Styled, plural
 
 _MOST_STAGES = 8
 

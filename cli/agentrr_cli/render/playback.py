@@ -2,12 +2,12 @@
 
 import typer
 
-from agentrr import gaps
-from agentrr.model import History, Message, Run, Span
-from agentrr_cli import terminal
+from agentrr.model import gaps
+from agentrr.model.run import History, Message, Run, Span
+from agentrr_cli.render import terminal
 from agentrr_cli.render.run import duration, model_of, print_heading
 from agentrr_cli.render.step import TEXT_LIMIT, print_messages, print_parts, print_step, print_text
-from agentrr_cli.terminal import Styled
+from agentrr_cli.render.terminal import Styled
 
 _FORWARD = {"n", "j", "l", " ", "\r", "\n", "\x1b[C", "\x1b[B"}
 _BACK = {"p", "b", "k", "h", "\x7f", "\x1b[D", "\x1b[A"}

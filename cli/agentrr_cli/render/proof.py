@@ -1,14 +1,13 @@
 """The output of `bisect-divergence GOOD BAD -- CMD`."""
 
 from agentrr.compare.runs import Comparison
-from agentrr.jsontext import Json
-from agentrr.whatif.experiment import Experiment, Proof
-from agentrr_cli import terminal
-from agentrr_cli.render import wording
+from agentrr.experiments.confirm.experiment import Experiment, Proof
+from agentrr.model.run import Json
+from agentrr_cli.render import terminal, wording
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.comparison_json import origin_document
 from agentrr_cli.render.figures import interval
-from agentrr_cli.terminal import Styled, field, plural
+from agentrr_cli.render.terminal import Styled, field, plural
 
 
 def _swapped(experiment: Experiment) -> str:

@@ -1,11 +1,11 @@
 """The summary that ends a recording."""
 
 from agentrr.ingest.report import Report
-from agentrr.jsontext import Json
+from agentrr.model.run import Json
 from agentrr.replay.engine import Performance
-from agentrr_cli import terminal
+from agentrr_cli.render import terminal
 from agentrr_cli.render.replayed import print_ending
-from agentrr_cli.terminal import field, plural
+from agentrr_cli.render.terminal import field, plural
 
 
 def recorded_document(report: Report, performance: Performance) -> dict[str, Json]:

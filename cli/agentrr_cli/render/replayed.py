@@ -4,16 +4,15 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
-from agentrr.jsontext import Json
-from agentrr.model import Span
-from agentrr.paths import format_path
-from agentrr.replay.exchange import Variables
-from agentrr.replay.process import Ending
-from agentrr.replay.source import Miss
-from agentrr.replay.verdict import Verdict
-from agentrr_cli import terminal
+from agentrr.model.paths import format_path
+from agentrr.model.run import Json, Span
+from agentrr.replay.agent_process import Ending
+from agentrr.replay.result import Verdict
+from agentrr.replay.server.answers import Miss
+from agentrr.replay.server.exchange import Variables
+from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
-from agentrr_cli.terminal import Styled, field, plural
+from agentrr_cli.render.terminal import Styled, field, plural
 
 _MISSES_SHOWN, _CHANGES_SHOWN, _LABELS_SHOWN = 3, 6, 8
 _COLUMN = 13

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain, islice
 
-from agentrr.jsontext import Json, dumps_strict, text_of
-from agentrr_cli import terminal
-from agentrr_cli.terminal import Styled
+from agentrr.model.run import Json
+from agentrr.text.jsontext import dumps_strict, text_of
+from agentrr_cli.render import terminal
+from agentrr_cli.render.terminal import Styled
 
 Row = Sequence[Json]
 

@@ -1,13 +1,13 @@
 """One run: its facts and its tree of spans."""
 
-from agentrr import gaps
 from agentrr.assembly.tree import Tree
 from agentrr.bundle.content import ContentHashes
-from agentrr.jsontext import text_of
-from agentrr.model import Run, Span
-from agentrr.times import format_time
-from agentrr_cli import terminal
-from agentrr_cli.terminal import Piece, Styled, abridge, field, plural
+from agentrr.model import gaps
+from agentrr.model.run import Run, Span
+from agentrr.model.times import format_time
+from agentrr.text.jsontext import text_of
+from agentrr_cli.render import terminal
+from agentrr_cli.render.terminal import Piece, Styled, abridge, field, plural
 
 _DEEPEST = 12  # levels of indentation
 _DIGITS = 8

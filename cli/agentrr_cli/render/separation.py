@@ -1,9 +1,10 @@
 """The output of `bisect-divergence --good --bad`."""
 
-from agentrr.compare.cohorts.separate import ALPHA, Separation, Separator
-from agentrr.jsontext import Json, text_of
-from agentrr_cli import terminal
-from agentrr_cli.terminal import Styled, abridge, plural
+from agentrr.analysis.cohorts.separate import ALPHA, Separation, Separator
+from agentrr.model.run import Json
+from agentrr.text.jsontext import text_of
+from agentrr_cli.render import terminal
+from agentrr_cli.render.terminal import Styled, abridge, plural
 
 _MOST_SHOWN = 8
 _FEW = 12  # with fewer runs than this on a side, even a real cause is hard to tell from chance

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from agentrr import gaps
 from agentrr.bundle.content import ContentHashes
-from agentrr.jsontext import dumps, loads, text_of
-from agentrr.model import Message, Part, Run, Span
-from agentrr.times import format_time
-from agentrr_cli import terminal
+from agentrr.model import gaps
+from agentrr.model.run import Message, Part, Run, Span
+from agentrr.model.times import format_time
+from agentrr.text.jsontext import dumps, loads, text_of
+from agentrr_cli.render import terminal
 from agentrr_cli.render.run import duration, model_of, tokens_of
-from agentrr_cli.terminal import Style, Styled, field
+from agentrr_cli.render.terminal import Style, Styled, field
 
 TEXT_LIMIT = 4000
 _BLOB_LIMIT = 300

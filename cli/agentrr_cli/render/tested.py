@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from agentrr.cases.running import Result
-from agentrr.jsontext import Json
-from agentrr_cli import terminal
+from agentrr.experiments.cases.running import Result
+from agentrr.model.run import Json
+from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import interval
-from agentrr_cli.terminal import Styled, plural
+from agentrr_cli.render.terminal import Styled, plural
 
 _COLUMN = 12
 

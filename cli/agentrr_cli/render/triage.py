@@ -7,13 +7,13 @@ import msgspec
 
 from agentrr.analysis.scope import Scope
 from agentrr.analysis.triage.groups import Group, Hit, Triage
-from agentrr.jsontext import Json
-from agentrr.model import short_id
+from agentrr.model.run import Json, short_id
 from agentrr.settings import DEFAULT_FILE
-from agentrr_cli import options, terminal
+from agentrr_cli import options
+from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import moment, percent, period
 from agentrr_cli.render.rows import print_table
-from agentrr_cli.terminal import Styled, plural
+from agentrr_cli.render.terminal import Styled, plural
 
 _INDENT = " " * 4
 _LONGEST_NAME = 24

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from agentrr.analysis.drift.gate import Gate
 from agentrr.analysis.drift.variants import Comparison, Shift, Variant
-from agentrr.analysis.statistics import LEVEL, Test
-from agentrr_cli import terminal
+from agentrr.stats import LEVEL, Test
+from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import p_value, percent
-from agentrr_cli.terminal import Styled, plural
+from agentrr_cli.render.terminal import Styled, plural
 
 _MOST_DECISIONS = 6
 _WORTH_SAYING = 0.05

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Sequence
 
-from agentrr.compare.blind_spots import Gap
-from agentrr.compare.circumstances import margin
 from agentrr.compare.differences import Difference, Weight
-from agentrr.compare.fields import Change
-from agentrr.compare.options import Level
+from agentrr.compare.environment import margin
+from agentrr.compare.gaps import Gap
 from agentrr.compare.runs import Comparison
-from agentrr.jsontext import text_of
+from agentrr.diff.fields import Change
+from agentrr.diff.options import Level
+from agentrr.text.jsontext import text_of
 from agentrr_cli.render.changes import spelled
-from agentrr_cli.terminal import abridge, plural
+from agentrr_cli.render.terminal import abridge, plural
 
 
 def some(names: Sequence[str], limit: int = 6) -> str:

@@ -7,8 +7,8 @@ from agentrr.analysis.drift.tree import Node
 from agentrr.analysis.triage.groups import Interval
 from agentrr_cli.render.figures import moment, percent
 from agentrr_cli.render.path_tree import steps_text
+from agentrr_cli.render.terminal import abridge, plural
 from agentrr_cli.report.html_page import Html, tag
-from agentrr_cli.terminal import abridge, plural
 
 _WIDTH, _ROW = 960, 24
 _LABELS, _FIGURES = 540, 130

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from agentrr_cli.terminal import Piece
+from agentrr_cli.render.terminal import Piece
 
 Line: TypeAlias = Sequence[Piece]
 Mark: TypeAlias = Literal["cause", "origin", "effect", "failed", "same"]

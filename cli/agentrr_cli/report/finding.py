@@ -3,16 +3,16 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
+from agentrr.compare.align.pairs import Row
 from agentrr.compare.differences import Difference
-from agentrr.compare.options import Level
-from agentrr.compare.rows import Row
 from agentrr.compare.runs import Comparison
-from agentrr.model import Span
+from agentrr.diff.options import Level
+from agentrr.model.run import Span
 from agentrr_cli.render import wording
 from agentrr_cli.render.changes import change_pieces, path_of
+from agentrr_cli.render.terminal import Styled, abridge, plural
 from agentrr_cli.report.document import Cell, Fact, Line, Mark, PathRow
 from agentrr_cli.report.steps import MOST_STEPS, anchor, facts
-from agentrr_cli.terminal import Styled, abridge, plural
 
 _MOST_FIELDS, _MOST_RIVALS, _MOST_EQUAL = 6, 5, 12
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
+from agentrr_cli.render.terminal import plural, visible
 from agentrr_cli.report.document import (
     MARK_WORDS,
     NO_GAPS,
@@ -16,7 +17,6 @@ from agentrr_cli.report.document import (
     RunView,
     StepView,
 )
-from agentrr_cli.terminal import plural, visible
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 

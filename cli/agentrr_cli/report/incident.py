@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agentrr import __version__, gaps
+from agentrr import __version__
 from agentrr.compare.runs import Comparison
 from agentrr.evidence.audit import Audit, Trust
-from agentrr.model import Run
-from agentrr_cli.render import verdicts, wording
+from agentrr.model import gaps
+from agentrr.model.run import Run
+from agentrr_cli.render import verify, wording
+from agentrr_cli.render.terminal import Styled, abridge, plural
 from agentrr_cli.report.document import Fact, Report, Section
 from agentrr_cli.report.finding import Finding
 from agentrr_cli.report.steps import RunViewer, facts
-from agentrr_cli.terminal import Styled, abridge, plural
 
 _MOST_FINDINGS = 10
 _FOOTER = (
     f"Made by agentrr {__version__}. This page is a reading of the evidence, not the evidence: "
-    f"anyone can edit it, so run the commands. {verdicts.LIMIT}"
+    f"anyone can edit it, so run the commands. {verify.LIMIT}"
 )
 
 
@@ -110,8 +111,8 @@ def _evidence(subjects: Sequence[Subject], titles: Sequence[str], trust: Trust) 
             state = Styled("read from a file that is in no bundle: nothing seals it", "yellow")
             sections.append(Section(title, [Fact("State", [state])]))
     for audit, names in held.values():
-        listed = [Fact("State", [verdicts.headline(audit, trust)])]
-        listed += [Fact(label, [line]) for label, line in verdicts.facts(audit)]
+        listed = [Fact("State", [verify.headline(audit, trust)])]
+        listed += [Fact(label, [line]) for label, line in verify.facts(audit)]
         listed += [
             Fact("Finding", [Styled(finding.code, "red"), f" {finding}"])
             for finding in audit.findings[:_MOST_FINDINGS]

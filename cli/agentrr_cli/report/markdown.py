@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from agentrr_cli.render.terminal import plural, visible
 from agentrr_cli.report.document import (
     MARK_WORDS,
     NO_GAPS,
@@ -13,7 +14,6 @@ from agentrr_cli.report.document import (
     RunView,
     StepView,
 )
-from agentrr_cli.terminal import plural, visible
 
 # Not markup, a link, an @mention, a #reference, an :emoji:, nor the number of a list item.
 _WORD = r"[^\W_]+(?:[_'-][^\W_]+)*"

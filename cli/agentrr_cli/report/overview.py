@@ -13,7 +13,7 @@ from agentrr.analysis.drift.trials import Question
 from agentrr.analysis.scope import Scope
 from agentrr.analysis.triage.groups import Interval, failures_over_time, triage
 from agentrr.analysis.triage.patterns import own_patterns
-from agentrr.model import short_id
+from agentrr.model.run import short_id
 from agentrr.query.database import open_database
 from agentrr.settings import load_settings
 from agentrr.store.catalog import Catalog
@@ -22,9 +22,9 @@ from agentrr_cli.render import drift as drift_words
 from agentrr_cli.render import triage as triage_words
 from agentrr_cli.render.figures import outcomes_text, percent, period
 from agentrr_cli.render.path_tree import node_facts, steps_text
+from agentrr_cli.render.terminal import abridge, plural
 from agentrr_cli.report.charts import Bar, bar_chart, time_chart, tree_chart
 from agentrr_cli.report.html_page import Html
-from agentrr_cli.terminal import abridge, plural
 
 _GROUPS, _TASKS, _BUNDLES = 15, 5, 20
 _COLUMNS = 60

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
-from agentrr import gaps
 from agentrr.bundle.content import ContentHashes
-from agentrr.jsontext import loads, text_of
-from agentrr.model import History, Part, Run, Span
-from agentrr.times import format_time
+from agentrr.model import gaps
+from agentrr.model.run import History, Part, Run, Span
+from agentrr.model.times import format_time
+from agentrr.text.jsontext import loads, text_of
 from agentrr_cli.render.run import duration, model_of, tokens_of
 from agentrr_cli.render.step import TEXT_LIMIT
+from agentrr_cli.render.terminal import abridge, plural
 from agentrr_cli.render.wording import some
 from agentrr_cli.report.document import Fact, Mark, Passage, RunView, StepView
-from agentrr_cli.terminal import abridge, plural
 
 MOST_STEPS = 300
 _MOST_MESSAGES = 40

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from agentrr import gaps
-from agentrr.jsontext import is_cut, parsed, text_of
-from agentrr.model import History, Part, Span
+from agentrr.model import gaps
+from agentrr.model.run import History, Part, Span
+from agentrr.text.jsontext import is_cut, parsed, text_of
 
 # How many earlier calls of one tool are searched for a span that has no call id.
 _LOOK_BACK = 256

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from agentrr import gaps
 from agentrr.assembly.tree import Tree
-from agentrr.model import STEP_KINDS, Span
+from agentrr.model import gaps
+from agentrr.model.run import STEP_KINDS, Span
 
 _BORROWED = (
     *("history", "reply", "input", "output", "tools", "call_id", "agent", "model"),

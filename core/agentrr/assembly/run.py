@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from operator import attrgetter
 
-from agentrr import gaps
 from agentrr.assembly.calls import Call, adopt_spans, complete, derive, link_calls
 from agentrr.assembly.copies import distinct_steps
-from agentrr.assembly.ends import input_of, outcome_of
+from agentrr.assembly.input_outcome import input_of, outcome_of
 from agentrr.assembly.tree import Tree
-from agentrr.jsontext import loads, parsed, text_of
-from agentrr.model import Draft, Run, Span
+from agentrr.model import gaps
+from agentrr.model.run import Draft, Run, Span
+from agentrr.text.jsontext import loads, parsed, text_of
 
 # Goes into each bundle's header. Raise it when the same draft would give another run.
 VERSION = 1

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from agentrr import gaps
 from agentrr.assembly.run import assemble
 from agentrr.bundle import merkle
-from agentrr.model import Draft, Run, Span
+from agentrr.model import gaps
+from agentrr.model.run import Draft, Run, Span
 
 # Assembly finds these again, and a later trace may hold what an earlier one lacked.
 _FOUND_AGAIN = {gaps.UNANSWERED_CALL, gaps.NO_INPUT, gaps.NO_OUTPUT}

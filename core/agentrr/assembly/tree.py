@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentrr import gaps
-from agentrr.model import Span
+from agentrr.model import gaps
+from agentrr.model.run import Span
 
 
 class Tree:

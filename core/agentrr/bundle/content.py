@@ -2,7 +2,8 @@
 
 from agentrr.bundle import merkle
 from agentrr.bundle.escape import escape
-from agentrr.model import History, Span, dump_parts
+from agentrr.model.run import History, Span
+from agentrr.text.jsontext import dump_parts
 
 
 class ContentHashes:

@@ -8,16 +8,16 @@ import pyarrow as pa
 import zstandard
 
 from agentrr.bundle import limits
-from agentrr.bundle.decoding import decode
 from agentrr.bundle.files import Files, bundles_in, reading
 from agentrr.bundle.findings import Damage, Finding
+from agentrr.bundle.from_tables import decode
 from agentrr.bundle.manifest import Manifest, Source, parse_manifest
+from agentrr.bundle.parquet.table_file import TableFile
 from agentrr.bundle.rows import check_rows
 from agentrr.bundle.schema import MANIFEST, TABLES, shard_file
 from agentrr.bundle.shard import Shard
-from agentrr.bundle.tables import TableFile
 from agentrr.errors import AgentrrError
-from agentrr.model import Run
+from agentrr.model.run import Run
 
 _BLOCK = 2**20
 

@@ -17,6 +17,7 @@ from agentrr.bundle import hashing, limits
 from agentrr.bundle.files import Files, reading
 from agentrr.bundle.findings import Damage, Finding
 from agentrr.bundle.manifest import Counts, Manifest, Source, sources_hash
+from agentrr.bundle.parquet.statistics import false_claims
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.rows import check_rows
 from agentrr.bundle.schema import (
@@ -30,7 +31,6 @@ from agentrr.bundle.schema import (
     shard_file,
 )
 from agentrr.bundle.shard import Shard
-from agentrr.bundle.statistics import false_claims
 from agentrr.workers import Progress, Workers, executor_for, no_progress, run_all
 
 _CHECKSUM_LINE = re.compile(rb"([0-9a-f]{64})  ([!-~]+)\n")

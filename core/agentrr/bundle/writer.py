@@ -13,11 +13,11 @@ import zstandard
 from blake3 import blake3
 
 from agentrr.bundle import hashing, limits
-from agentrr.bundle.footer import pruned
 from agentrr.bundle.manifest import Counts, Header, Manifest, Source, root_hash, sources_hash
+from agentrr.bundle.parquet.footer import pruned
+from agentrr.bundle.parquet.table_file import unpacked_size
 from agentrr.bundle.schema import CHECKSUMS, FORMAT, MANIFEST, REJECTS_FILE, TABLES, shard_file
 from agentrr.bundle.shard import Shard
-from agentrr.bundle.tables import unpacked_size
 
 _ROW_GROUP = 4096  # loading one run reads one or two groups
 _PAGE = 2**22  # a page is compressed alone, and a reader takes whole groups anyway

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
-from agentrr.compare.fields import Change
-from agentrr.compare.rows import Row
+from agentrr.compare.align.pairs import Row
+from agentrr.diff.fields import Change
 
 Cause: TypeAlias = Literal[
     "input",

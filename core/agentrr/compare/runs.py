@@ -4,20 +4,20 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
-from agentrr import gaps
-from agentrr.compare.blind_spots import Gap, find_gaps, has_content
-from agentrr.compare.causes import INPUT, OUTCOME, answering, trace_outcome, trace_steps
-from agentrr.compare.circumstances import Environment, environment, shared_settings
+from agentrr.compare.align.indexed_run import Side
+from agentrr.compare.align.pairs import Row, side_by_side
+from agentrr.compare.causes.attribute import INPUT, OUTCOME, answering, trace_outcome, trace_steps
+from agentrr.compare.causes.ranking import rank
+from agentrr.compare.causes.state import Walk
 from agentrr.compare.differences import Difference, Weight
-from agentrr.compare.fields import Differ
-from agentrr.compare.options import Level, Options
-from agentrr.compare.ranking import rank
-from agentrr.compare.rows import Row, side_by_side
-from agentrr.compare.side import Side
-from agentrr.compare.verdict import Verdict, compare_decisions, is_in_outcome
-from agentrr.compare.walk import Walk
+from agentrr.compare.environment import Environment, environment, shared_settings
+from agentrr.compare.gaps import Gap, find_gaps, has_content
+from agentrr.decision.compare import Verdict, compare_decisions, is_in_outcome
+from agentrr.diff.fields import Differ
+from agentrr.diff.options import Level, Options
 from agentrr.errors import AgentrrError
-from agentrr.model import Run
+from agentrr.model import gaps
+from agentrr.model.run import Run
 
 
 @dataclass(frozen=True)

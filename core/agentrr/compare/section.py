@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from agentrr.compare.options import Level
+from agentrr.diff.options import Level
 
 
 class CompareSection(BaseModel):

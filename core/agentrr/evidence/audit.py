@@ -13,9 +13,9 @@ from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import MANIFEST, ORIGINAL, SEAL, SIGNATURES
 from agentrr.bundle.verify import Verdict, verify
 from agentrr.errors import AgentrrError
-from agentrr.evidence import ssh, timestamps
-from agentrr.evidence.programs import Refused, is_installed
-from agentrr.evidence.seal import (
+from agentrr.evidence.signing import ssh, timestamps
+from agentrr.evidence.signing.programs import Refused, is_installed
+from agentrr.evidence.signing.seal import (
     Sealing,
     read_sealing,
     reply_name,

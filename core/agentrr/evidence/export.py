@@ -12,9 +12,9 @@ from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import ANY_PATH
 from agentrr.bundle.scratch import publish, scratch_folder, taken
 from agentrr.evidence.audit import require_intact
-from agentrr.evidence.redaction import Redactor, write_redacted
+from agentrr.evidence.redaction.redactor import Redactor, write_redacted
 from agentrr.evidence.selection import Choice
-from agentrr.evidence.signing import Signing, sign
+from agentrr.evidence.signing.sign import Signing, sign
 from agentrr.evidence.sources import credentials_in
 from agentrr.evidence.subset import write_subset
 from agentrr.store.folder import stored_name

@@ -7,7 +7,7 @@ from pathlib import Path
 from agentrr.bundle.files import bundles_in, looks_like_bundle
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.errors import AgentrrError
-from agentrr.model import Run, is_global_id
+from agentrr.model.run import Run, is_global_id
 from agentrr.store.entries import Entry, load
 from agentrr.store.references import Finder, entries_in, matches
 

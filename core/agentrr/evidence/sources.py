@@ -15,9 +15,9 @@ from agentrr.bundle.schema import TABLES, shard_file
 from agentrr.bundle.scratch import publish, scratch_folder
 from agentrr.bundle.writer import write_file
 from agentrr.errors import AgentrrError
-from agentrr.ingest.credentials import find_credentials
-from agentrr.ingest.inputs import file_input
+from agentrr.ingest.discover import file_input
 from agentrr.ingest.plain import plain_form
+from agentrr.text.secrets import find_credentials
 
 _BLOCK = 2**20
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\]")

@@ -10,8 +10,8 @@ from agentrr.bundle.manifest import Branch
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import MANIFEST, ORIGINAL, RUNS, SIGNATURES, shard_file
 from agentrr.bundle.writer import write_checksums, write_file, write_shard
-from agentrr.evidence.seal import read_sealing
 from agentrr.evidence.selection import Choice
+from agentrr.evidence.signing.seal import read_sealing
 
 
 def write_subset(choice: Choice, folder: Path) -> None:

@@ -10,15 +10,15 @@ from pathlib import Path
 import pyarrow as pa
 
 from agentrr.assembly.run import assemble
-from agentrr.bundle.encoding import Encoder
+from agentrr.bundle.to_tables import Encoder
 from agentrr.bundle.writer import WrittenShard, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Reader, Record
 from agentrr.ingest.regroup import Grouping
 from agentrr.ingest.spill import RunKey, Segment, Spill, traces_in
 from agentrr.ingest.split import PlacedReject
-from agentrr.jsontext import dumps, loads
-from agentrr.model import Run
+from agentrr.model.run import Run
+from agentrr.text.jsontext import dumps, loads
 
 LISTED = 20  # runs that a report names
 

@@ -1,18 +1,21 @@
 """One call of `ingest`, from the user's paths to a published bundle."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from agentrr.bundle.files import looks_like_bundle
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.verify import verify
 from agentrr.errors import AgentrrError
-from agentrr.ingest.inputs import Input, file_input, gather
+from agentrr.ingest.discover import Input, file_input, gather
 from agentrr.ingest.pipeline import Options, write_bundle
 from agentrr.ingest.reader import Reader
 from agentrr.ingest.report import Report
+from agentrr.model.run import Run
+from agentrr.store.entries import load
 from agentrr.store.folder import Store, staging
+from agentrr.store.references import Finder, entries_in, matches, reference_to
 from agentrr.workers import Progress, no_progress
 
 
@@ -79,3 +82,31 @@ def _stored_sources(
                 file.writelines(bundle.source_blocks(source))
             inputs.append(file_input(copy, source.name, source.name, named=False))
     return inputs, options.after(bundle.manifest.header.options, bundle.manifest.root)
+
+
+def read_export(path: str, readers: Sequence[Reader], warn: Callable[[str], None]) -> Run:
+    """The one run in an export, read without being stored."""
+    with tempfile.TemporaryDirectory(prefix="agentrr-") as folder:
+        report = ingest([path], readers, Path(folder, "bundle"), Options())
+        if report.rejected:
+            warn(f"{report.rejected:,} unreadable, such as {report.first_rejected[0]}")
+        if report.runs > 1:
+            raise AgentrrError(f"{path} holds {report.runs:,} runs; ingest it and name one")
+        return load(entries_in(Path(report.bundle)))[0]
+
+
+def name_new_runs(finder: Finder, report: Report) -> list[str]:
+    """References to an ingest's first runs. Warns of names and traces that were taken."""
+    finder.new_bundle = Path(report.bundle) if report.created else None
+    catalog = finder.catalog
+    references = [reference_to(catalog, run.id, run.name) for run in report.first_runs]
+    for run, reference in zip(report.first_runs, references, strict=True):
+        if run.name and len(matches(catalog, run.name)) > 1:
+            finder.warn(f"the name {run.name} is taken by another run; call this one {reference}")
+    if traces := catalog.conflicts_in(Path(report.bundle).name):
+        others = f" (and {len(traces) - 1:,} more)" if len(traces) > 1 else ""
+        finder.warn(
+            f"another export of trace {traces[0]}{others} is stored, and neither contains the "
+            "other, so both stay; if they are parts of one run, ingest them together"
+        )
+    return references

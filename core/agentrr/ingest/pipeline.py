@@ -16,8 +16,9 @@ from agentrr.bundle.writer import FRAME, finish, write_source
 from agentrr.errors import AgentrrError
 from agentrr.ingest import report
 from agentrr.ingest.build import LISTED, Built, Plan, Regrouped, build, regroup
-from agentrr.ingest.inputs import Input
-from agentrr.ingest.lineage import trace_fields
+from agentrr.ingest.detect import Surveyed, ranges
+from agentrr.ingest.discover import Input
+from agentrr.ingest.explain.lineage import trace_fields
 from agentrr.ingest.options import Options
 from agentrr.ingest.places import lines_at, rejects_table
 from agentrr.ingest.plain import is_compressed
@@ -26,7 +27,6 @@ from agentrr.ingest.regroup import SESSION, Grouping
 from agentrr.ingest.sources import survey_all
 from agentrr.ingest.spill import RunKey, Segment
 from agentrr.ingest.split import Piece, Split, split
-from agentrr.ingest.survey import Surveyed, ranges
 from agentrr.workers import Progress, executor_for, no_progress, run_all
 
 __all__ = ["Options", "write_bundle"]

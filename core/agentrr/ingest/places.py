@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from agentrr.bundle.cells import text_array
 from agentrr.bundle.schema import REJECTS
+from agentrr.ingest.detect import Surveyed
 from agentrr.ingest.split import PlacedReject
-from agentrr.ingest.survey import Surveyed
 
 
 def lines_at(path: Path, offsets: Iterable[int]) -> Iterator[int]:

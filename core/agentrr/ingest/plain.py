@@ -13,7 +13,7 @@ import zstandard
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.archives import expansion_limit
-from agentrr.ingest.inputs import Input
+from agentrr.ingest.discover import Input
 
 _DECOMPRESSORS: dict[bytes, tuple[str, Callable[[], Any]]] = {
     b"\x1f\x8b": ("gzip", partial(zlib.decompressobj, 31)),

@@ -1,17 +1,15 @@
 """What ingest asks of a format. Readers are passed in; the core knows none of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from mmap import mmap
 from pathlib import Path
 from typing import Protocol, TypeAlias, runtime_checkable
 
 import msgspec
 
-from agentrr.model import Draft
+from agentrr.model.run import Draft
+from agentrr.text.decoding import Buffer
 
 MAX_RECORD = 256 * 2**20
-
-Buffer: TypeAlias = bytes | mmap
 
 
 class Chunk(msgspec.Struct, frozen=True):

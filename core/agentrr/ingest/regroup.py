@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentrr.assembly.session import join_session
-from agentrr.ingest.inputs import Input, stem
-from agentrr.jsontext import text_of
-from agentrr.model import Run
-from agentrr.paths import Pattern, parse_path, select
+from agentrr.ingest.discover import Input, stem
+from agentrr.model.paths import Pattern, parse_path, select
+from agentrr.model.run import Run
+from agentrr.text.jsontext import text_of
 
 SESSION, FILE = "session", "file"
 

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from agentrr.errors import AgentrrError
-from agentrr.ingest.inputs import Input
+from agentrr.ingest.detect import Surveyed, Unread, survey, tie
+from agentrr.ingest.discover import Input
 from agentrr.ingest.options import Options
 from agentrr.ingest.reader import Mappable, Reader
-from agentrr.ingest.survey import Surveyed, Unread, survey, tie
 from agentrr.workers import Progress, run_all
 
 _LISTED = 20

@@ -14,7 +14,7 @@ import zstandard
 from msgspec.structs import astuple
 
 from agentrr.ingest.reader import Record
-from agentrr.jsontext import to_bytes
+from agentrr.text.jsontext import to_bytes
 
 # The reader's family, the trace id, and the source unless the id is global.
 RunKey: TypeAlias = tuple[str, str, int | None]

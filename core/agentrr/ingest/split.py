@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from agentrr.errors import AgentrrError
-from agentrr.ingest.credentials import find_credentials
+from agentrr.ingest.detect import Surveyed
 from agentrr.ingest.reader import MAX_RECORD, Chunk, Record, Reject
 from agentrr.ingest.spill import RunKey, Segment, Spill
-from agentrr.ingest.survey import Surveyed
+from agentrr.text.secrets import find_credentials
 
 PlacedReject: TypeAlias = tuple[int, int, int, str]  # source, offset, size, reason
 

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from agentrr.bundle.escape import unescape
 from agentrr.errors import AgentrrError
-from agentrr.jsontext import Json, loads
+from agentrr.model.run import Json
 from agentrr.query.views import VIEWS, definitions
 from agentrr.store.catalog import Catalog
+from agentrr.text.jsontext import loads
 
 # Some table functions write files or run other SQL, so only those known to read are let in.
 _TABLE_FUNCTIONS = frozenset(

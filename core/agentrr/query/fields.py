@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentrr.paths import Key, Wildcard
+from agentrr.model.paths import Key, Wildcard
 from agentrr.query.views import literal
 
 _MOST_JOINED = 6  # each further key doubles the spellings

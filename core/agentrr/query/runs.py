@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from agentrr.errors import AgentrrError
-from agentrr.paths import parse_path
+from agentrr.model.paths import parse_path
 from agentrr.query.database import Database
 from agentrr.query.fields import field_text
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from agentrr.bundle.files import Files
 from agentrr.bundle.schema import TABLES, shard_file
-from agentrr.jsontext import dumps
 from agentrr.store.catalog import Catalog
+from agentrr.text.jsontext import dumps
 
 _TIMES = """
     make_timestamp_ns(start_ns) AS start_time,

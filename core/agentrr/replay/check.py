@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from agentrr import gaps
 from agentrr.errors import AgentrrError
-from agentrr.model import Span
-from agentrr.replay.control import hook_settings
-from agentrr.replay.guard import Tools
-from agentrr.replay.hook import rewrite
-from agentrr.replay.script import Script, why_unservable
+from agentrr.model import gaps
+from agentrr.model.run import Span
+from agentrr.replay.matching.recorded_calls import Script, why_unservable
+from agentrr.replay.tools.control import hook_settings
+from agentrr.replay.tools.guard import Tools
+from agentrr.replay.tools.hook import rewrite
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqRsuvx]*[IES]")

@@ -12,15 +12,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentrr.assembly.run import assemble
-from agentrr.model import Draft, Run, Span
-from agentrr.replay import process
-from agentrr.replay.control import Control
-from agentrr.replay.exchange import Variables, Wiring
-from agentrr.replay.guard import Guard, Tools
-from agentrr.replay.script import Script
-from agentrr.replay.server import HOST, serving
-from agentrr.replay.source import LIVE, Source
-from agentrr.replay.switchboard import Event, Switchboard
+from agentrr.model.run import Draft, Run, Span
+from agentrr.replay import agent_process
+from agentrr.replay.matching.recorded_calls import Script
+from agentrr.replay.server.answers import LIVE, Source
+from agentrr.replay.server.dispatcher import Event, Switchboard
+from agentrr.replay.server.exchange import Variables, Wiring
+from agentrr.replay.server.http import HOST, serving
+from agentrr.replay.tools.control import Control
+from agentrr.replay.tools.guard import Guard, Tools
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Performance:
     """What one run of the agent asked for and got."""
 
     events: list[Event]
-    ending: process.Ending
+    ending: agent_process.Ending
     guard: Guard
     start_ns: int
     end_ns: int
@@ -81,8 +81,8 @@ def perform(
     board = Switchboard(source, Guard(agent.tools, script), wiring, on_step)
     present = os.environ if agent.environment is None else agent.environment
 
-    async def attend(control: Control) -> process.Ending:
-        with process.interruptions() as interrupted:
+    async def attend(control: Control) -> agent_process.Ending:
+        with agent_process.interruptions() as interrupted:
             try:
                 async with serving(board, control, agent.port) as port:
                     url = f"http://{HOST}:{port}"
@@ -90,10 +90,12 @@ def perform(
                     variables = Variables(wiring.variables(url, present, keeps_keys), paths)
                     on_ready(url, variables)
                     if not agent.command:
-                        return process.Ending(None, await process.wait(interrupted, agent.timeout))
+                        return agent_process.Ending(
+                            None, await agent_process.wait(interrupted, agent.timeout)
+                        )
                     environment = variables.applied(present, os.pathsep)
                     streams = agent.stdout, agent.stderr
-                    return await process.supervise(
+                    return await agent_process.supervise(
                         agent.command, environment, streams, interrupted, agent.timeout
                     )
             finally:

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from agentrr import gaps
-from agentrr.compare.ignores import Ignores
+from agentrr.diff.ignores import Ignores
 from agentrr.errors import AgentrrError
-from agentrr.model import Run
+from agentrr.model import gaps
+from agentrr.model.run import Run
 from agentrr.replay.check import refuse_unsafe
 from agentrr.replay.engine import Agent, perform
-from agentrr.replay.exchange import Variables, Wiring
-from agentrr.replay.recording import Recording
-from agentrr.replay.script import Script, why_unservable
-from agentrr.replay.verdict import Verdict, judge
+from agentrr.replay.matching.recorded_calls import Script, why_unservable
+from agentrr.replay.matching.recording import Recording
+from agentrr.replay.result import Verdict, judge
+from agentrr.replay.server.exchange import Variables, Wiring
 
 RANDOM_SEED = "python.random_seed"  # the attribute of a recorded run
 

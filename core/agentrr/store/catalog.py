@@ -186,3 +186,8 @@ def _write_cache(path: Path | None, entries: pa.Table, index: _Index) -> None:
             with (scratch / "new").open("wb") as file, pa.ipc.new_file(file, table.schema) as out:
                 out.write_table(table)
             (scratch / "new").replace(path)
+
+
+def stored_entries(catalog: Catalog, run_ids: Sequence[str]) -> list[Entry]:
+    """One entry for each id, although several bundles may hold the run."""
+    return list({entry.run_id: entry for entry in catalog.among("run_id", run_ids)}.values())

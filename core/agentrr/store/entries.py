@@ -13,12 +13,12 @@ from agentrr.bundle.escape import unescape
 from agentrr.bundle.files import reading
 from agentrr.bundle.findings import Damage, Finding
 from agentrr.bundle.manifest import Counts
+from agentrr.bundle.parquet.statistics import forbidden_claims
+from agentrr.bundle.parquet.table_file import TableFile, unpacked_size
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import CHECKSUMS, MANIFEST, RUNS, TABLES, shard_file
 from agentrr.bundle.shard import COUNTED, counts_of
-from agentrr.bundle.statistics import forbidden_claims
-from agentrr.bundle.tables import TableFile, unpacked_size
-from agentrr.model import Run
+from agentrr.model.run import Run
 
 _COPIED = ["run_id", "name", "source", "trace_id", "session_id", "start_ns", "origin", "hash"]
 ENTRIES = pa.schema(

@@ -12,12 +12,12 @@ from blake3 import blake3
 
 from agentrr.bundle.files import Files, reading
 from agentrr.bundle.findings import Damage
+from agentrr.bundle.parquet.table_file import TableFile
 from agentrr.bundle.schema import SPANS, shard_file
-from agentrr.bundle.tables import TableFile
 from agentrr.errors import AgentrrError
-from agentrr.jsontext import dumps
-from agentrr.model import Run, Span, is_global_id
+from agentrr.model.run import Run, Span, is_global_id
 from agentrr.store.entries import Entry, as_entries, by_shard, load
+from agentrr.text.jsontext import dumps
 
 _LOADED_AT_ONCE = 1000
 _CONTENT = ("input", "output", "error", "reply", "params", "tools", "model", "response_model")

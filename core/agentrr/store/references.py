@@ -1,19 +1,17 @@
 """From what a user typed to a run. An ambiguous reference fails; it never picks one."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 from agentrr.bundle.files import looks_like_bundle
 from agentrr.errors import AgentrrError
-from agentrr.ingest.reader import Reader
-from agentrr.ingest.report import Report
-from agentrr.model import Run, short_id
+from agentrr.model.run import Run, short_id
+from agentrr.model.times import format_time
 from agentrr.store.catalog import Catalog, open_catalog
 from agentrr.store.entries import Entry, load
 from agentrr.store.folder import Store
-from agentrr.times import format_time
 
 _SESSION = "session:"
 _SHORTEST_PREFIX = 4
@@ -22,18 +20,18 @@ _LISTED = 12
 
 class Finder:
     def __init__(
-        self, store: Store, readers: Callable[[], Sequence[Reader]], warn: Callable[[str], None]
+        self, store: Store, read_export: Callable[[str], Run], warn: Callable[[str], None]
     ) -> None:
         self.store = store
-        self._readers = readers
-        self._warn = warn
-        self._own: Path | None = None
+        self._read_export = read_export
+        self.warn = warn
+        self.new_bundle: Path | None = None  # just written, so the catalog need not check it
 
     @cached_property
     def catalog(self) -> Catalog:
-        catalog = open_catalog(self.store, self._own)
+        catalog = open_catalog(self.store, self.new_bundle)
         for path, problem in catalog.damaged.items():
-            self._warn(f"skipped bundle {path}, which is damaged: {problem}")
+            self.warn(f"skipped bundle {path}, which is damaged: {problem}")
         return catalog
 
     def run(self, reference: str) -> Run:
@@ -73,7 +71,7 @@ class Finder:
         if found:
             for entry in found:
                 if fuller := self.catalog.overlap.fuller.get(entry.run_id):
-                    self._warn(f"{short_id(fuller)} is a fuller export of {reference}")
+                    self.warn(f"{short_id(fuller)} is a fuller export of {reference}")
             return _settle(reference, found, reference.startswith(_SESSION))
         if is_path:
             return _settle(reference, entries_in(path)) if looks_like_bundle(path) else None
@@ -86,38 +84,6 @@ class Finder:
         if reference and self.store.matching(reference):
             return _settle(reference, entries_in(self.store.find(reference)))
         raise AgentrrError(self._unknown(reference))
-
-    def introduce(self, report: Report) -> list[str]:
-        """References to an ingest's first runs. Warns of names and traces that were taken."""
-        self._own = Path(report.bundle) if report.created else None
-        catalog = self.catalog
-        references = [reference_to(catalog, run.id, run.name) for run in report.first_runs]
-        for run, reference in zip(report.first_runs, references, strict=True):
-            if run.name and len(matches(catalog, run.name)) > 1:
-                self._warn(
-                    f"the name {run.name} is taken by another run; call this one {reference}"
-                )
-        if traces := catalog.conflicts_in(Path(report.bundle).name):
-            others = f" (and {len(traces) - 1:,} more)" if len(traces) > 1 else ""
-            self._warn(
-                f"another export of trace {traces[0]}{others} is stored, and neither contains the "
-                "other, so both stay; if they are parts of one run, ingest them together"
-            )
-        return references
-
-    def _read_export(self, path: str) -> Run:
-        import tempfile
-
-        from agentrr.ingest.job import ingest
-        from agentrr.ingest.pipeline import Options
-
-        with tempfile.TemporaryDirectory(prefix="agentrr-") as folder:
-            report = ingest([path], self._readers(), Path(folder, "bundle"), Options())
-            if report.rejected:
-                self._warn(f"{report.rejected:,} unreadable, such as {report.first_rejected[0]}")
-            if report.runs > 1:
-                raise AgentrrError(f"{path} holds {report.runs:,} runs; ingest it and name one")
-            return load(entries_in(Path(report.bundle)))[0]
 
     def _unknown(self, reference: str) -> str:
         if not self.catalog.bundles and not self.catalog.damaged:

@@ -1,11 +1,11 @@
 """Google's Agent Development Kit, which keeps whole Gemini bodies in attributes of its own."""
 
-from agentrr import gaps
-from agentrr.jsontext import Json, parsed, text_of
-from agentrr.model import Part
-from agentrr_formats.bodies import read_request, read_response
+from agentrr.model import gaps
+from agentrr.model.run import Json, Part
+from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.reading import Convention, Reading
-from agentrr_formats.messages import missing_message
+from agentrr_formats.messages.bodies import read_request, read_response
+from agentrr_formats.messages.chat import missing_message
 
 _REQUEST, _RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
 _ARGUMENTS, _RESULT = "gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.tool_response"

@@ -1,7 +1,6 @@
 """Parameters that the program never sent, and that an exporter filled in with the API's default."""
 
-from agentrr.jsontext import Json
-from agentrr.model import Span
+from agentrr.model.run import Json, Span
 
 _ATTRIBUTE = "default_params"
 _DEFAULTS: dict[str, tuple[Json, ...]] = {

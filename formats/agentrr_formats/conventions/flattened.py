@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from agentrr.jsontext import Json
+from agentrr.model.run import Json
 
 _INDEX = re.compile(r"[0-9]{1,9}")
 _DEEPEST_KEY = 64

@@ -2,11 +2,12 @@
 
 from msgspec.structs import replace
 
-from agentrr import gaps
-from agentrr.jsontext import Json, parsed
+from agentrr.model import gaps
+from agentrr.model.run import Json
+from agentrr.text.jsontext import parsed
 from agentrr_formats.conventions.reading import Convention, Reading, member, objects
-from agentrr_formats.messages import word
-from agentrr_formats.parts import blocks_in
+from agentrr_formats.messages.chat import word
+from agentrr_formats.messages.parts import blocks_in
 
 # CloudWatch names a record of content after the library that made the span.
 CLOUDWATCH_RECORDS = frozenset(

@@ -1,14 +1,13 @@
 """The OpenTelemetry GenAI conventions, with content in attributes (v1.37 and later)."""
 
-from agentrr import gaps
-from agentrr.jsontext import Json
-from agentrr.model import Kind, Part
-from agentrr_formats.bodies import add_params, finish_reason, tool_definitions
+from agentrr.model import gaps
+from agentrr.model.run import Json, Kind, Part
 from agentrr_formats.conventions.names import names_of
 from agentrr_formats.conventions.reading import Convention, Reading, columns, objects
-from agentrr_formats.messages import last_said, read_messages, read_reply, word
-from agentrr_formats.parts import blocks_in, result_text
-from agentrr_formats.usual_messages import sole_message
+from agentrr_formats.messages.bodies import add_params, finish_reason, tool_definitions
+from agentrr_formats.messages.chat import last_said, read_messages, read_reply, word
+from agentrr_formats.messages.fast_path import sole_message
+from agentrr_formats.messages.parts import blocks_in, result_text
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "call_llm"), "llm"),

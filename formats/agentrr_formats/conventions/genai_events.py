@@ -1,14 +1,14 @@
 """The GenAI conventions up to v1.36, with content in span events or log records."""
 
-from agentrr import gaps
-from agentrr.jsontext import Json, parsed
-from agentrr.model import Message
-from agentrr_formats.bodies import finish_reason, log_probabilities
+from agentrr.model import gaps
+from agentrr.model.run import Json, Message
+from agentrr.text.jsontext import parsed
 from agentrr_formats.conventions.frameworks import CLOUDWATCH_RECORDS
 from agentrr_formats.conventions.observed import with_blocks
 from agentrr_formats.conventions.reading import Convention, Reading, objects
-from agentrr_formats.messages import last_said, read_message
-from agentrr_formats.parts import blocks_in, result_text
+from agentrr_formats.messages.bodies import finish_reason, log_probabilities
+from agentrr_formats.messages.chat import last_said, read_message
+from agentrr_formats.messages.parts import blocks_in, result_text
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE = "gen_ai.choice"

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import msgspec
 
-from agentrr import gaps
-from agentrr.jsontext import Json, text_of
-from agentrr.model import Span
+from agentrr.model import gaps
+from agentrr.model.run import Json, Span
+from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions import (
     adk,
     genai,
@@ -17,15 +17,15 @@ from agentrr_formats.conventions import (
     vercel,
 )
 from agentrr_formats.conventions.defaults import set_defaults_aside
-from agentrr_formats.conventions.ends import unwrap_ends
 from agentrr_formats.conventions.frameworks import CLOUDWATCH, PYDANTIC_AI
+from agentrr_formats.conventions.input_outcome import unwrap_ends
 from agentrr_formats.conventions.names import names_of
 from agentrr_formats.conventions.observed import read_observed
+from agentrr_formats.conventions.raw_span import RawSpan
 from agentrr_formats.conventions.reading import Convention, Reading
 from agentrr_formats.conventions.tools import unwrap_tool
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.messages import word
-from agentrr_formats.raw import RawSpan
+from agentrr_formats.messages.chat import word
 
 _SESSIONS = ("session.id", "gen_ai.conversation.id")
 # The more specific come first: many libraries add a few GenAI attributes to their own.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from agentrr.jsontext import Json
+from agentrr.model.run import Json
 
 Rule: TypeAlias = Callable[[tuple[str, ...]], Any]
 

@@ -1,9 +1,11 @@
 """Make sense of a call that a platform recorded as a type, an input and an output."""
 
-from agentrr import gaps
-from agentrr.jsontext import Json, parsed, text_of
-from agentrr.model import Message, Part
-from agentrr_formats.bodies import (
+from agentrr.model import gaps
+from agentrr.model.run import Json, Message, Part
+from agentrr.text.jsontext import parsed, text_of
+from agentrr_formats.conventions.raw_span import Observed
+from agentrr_formats.conventions.reading import Reading
+from agentrr_formats.messages.bodies import (
     add_params,
     finish_reason,
     is_request,
@@ -13,10 +15,8 @@ from agentrr_formats.bodies import (
     system_messages,
     tool_definitions,
 )
-from agentrr_formats.conventions.reading import Reading
-from agentrr_formats.messages import is_message, read_messages, read_reply, word
-from agentrr_formats.parts import blocks_in, is_block
-from agentrr_formats.raw import Observed
+from agentrr_formats.messages.chat import is_message, read_messages, read_reply, word
+from agentrr_formats.messages.parts import blocks_in, is_block
 
 _ECHOED = (
     *("temperature", "top_p", "max_output_tokens", "reasoning", "text"),

@@ -1,13 +1,19 @@
 """OpenInference, as written by the instrumentations for Arize Phoenix."""
 
-from agentrr import gaps
-from agentrr.jsontext import Json, is_cut
-from agentrr.model import Kind, Message, Part
-from agentrr_formats.bodies import read_request, read_response, tool_definitions
+from agentrr.model import gaps
+from agentrr.model.run import Json, Kind, Message, Part
+from agentrr.text.jsontext import is_cut
 from agentrr_formats.conventions.observed import with_echo
 from agentrr_formats.conventions.reading import Convention, Reading, columns, member, objects
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.messages import missing_message, read_message, read_messages, read_reply, word
+from agentrr_formats.messages.bodies import read_request, read_response, tool_definitions
+from agentrr_formats.messages.chat import (
+    missing_message,
+    read_message,
+    read_messages,
+    read_reply,
+    word,
+)
 
 _KINDS: dict[str, Kind] = {
     "LLM": "llm",

@@ -1,12 +1,12 @@
 """OpenLLMetry (Traceloop): indexed prompts and completions, and its decorators' spans."""
 
-from agentrr import gaps
-from agentrr.jsontext import Json, parsed
-from agentrr.model import Kind, Message
-from agentrr_formats.bodies import add_params, finish_reason, tool_definitions
+from agentrr.model import gaps
+from agentrr.model.run import Json, Kind, Message
+from agentrr.text.jsontext import parsed
 from agentrr_formats.conventions.reading import Convention, Reading, objects
-from agentrr_formats.messages import missing_message, read_message, word
-from agentrr_formats.parts import blocks_in
+from agentrr_formats.messages.bodies import add_params, finish_reason, tool_definitions
+from agentrr_formats.messages.chat import missing_message, read_message, word
+from agentrr_formats.messages.parts import blocks_in
 
 _KINDS: dict[str, Kind] = {"tool": "tool", "agent": "agent", "workflow": "agent"}
 _REQUEST_KINDS: dict[str, Kind] = {"chat": "llm", "completion": "llm", "rerank": "retrieval"}

@@ -1,13 +1,13 @@
 """The attributes that platforms' own SDKs put on spans, in their exports and over OTLP alike."""
 
-from agentrr.jsontext import Json, loads, parsed
-from agentrr.model import Kind
-from agentrr_formats.bodies import count
+from agentrr.model.run import Json, Kind
+from agentrr.text.jsontext import loads, parsed
 from agentrr_formats.conventions.defaults import set_defaults_aside
 from agentrr_formats.conventions.observed import read_observed
+from agentrr_formats.conventions.raw_span import Observed
 from agentrr_formats.conventions.reading import Convention, Reading, member, objects
-from agentrr_formats.messages import first, unwrapped
-from agentrr_formats.raw import Observed
+from agentrr_formats.messages.bodies import count
+from agentrr_formats.messages.chat import first, unwrapped
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("llm", "generation", "chat_model"), "llm"),

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import msgspec
 
-from agentrr import gaps
-from agentrr.jsontext import Json, is_cut, load_prefix, loads, text_of
-from agentrr.model import Kind, Message, Part, Span
-from agentrr_formats.bodies import count, finish_reason
+from agentrr.model import gaps
+from agentrr.model.run import Json, Kind, Message, Part, Span
+from agentrr.text.jsontext import is_cut, load_prefix, loads, text_of
 from agentrr_formats.conventions.flattened import take_tree
 from agentrr_formats.conventions.names import Names, Rule
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.messages import missing_message, read_messages, word
-from agentrr_formats.usual_messages import sole_message
+from agentrr_formats.messages.bodies import count, finish_reason
+from agentrr_formats.messages.chat import missing_message, read_messages, word
+from agentrr_formats.messages.fast_path import sole_message
 
 _CONVERTERS: dict[str, Callable[[Json], Json]] = {
     **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), count),

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import msgspec
 
-from agentrr import gaps
-from agentrr.jsontext import Json, dumps
-from agentrr.model import History, Message, Span
-from agentrr_formats.usual_messages import messages_in, usual_messages
+from agentrr.model import gaps
+from agentrr.model.run import History, Json, Message, Span
+from agentrr.text.jsontext import dumps
+from agentrr_formats.messages.fast_path import messages_in, usual_messages
 
 _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 

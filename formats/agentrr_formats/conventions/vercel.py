@@ -1,11 +1,11 @@
 """The Vercel AI SDK's telemetry, versions 4 to 6."""
 
-from agentrr import gaps
-from agentrr.jsontext import parsed, text_of
-from agentrr.model import Kind, Part
-from agentrr_formats.bodies import add_params, tool_definitions
+from agentrr.model import gaps
+from agentrr.model.run import Kind, Part
+from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.reading import Convention, Reading, columns, objects
-from agentrr_formats.messages import last_said, read_messages, tool_call, word
+from agentrr_formats.messages.bodies import add_params, tool_definitions
+from agentrr_formats.messages.chat import last_said, read_messages, tool_call, word
 
 _MODEL_CALL = columns(
     {

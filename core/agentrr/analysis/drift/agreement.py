@@ -8,7 +8,7 @@ from typing import TypeAlias
 import msgspec
 
 from agentrr.analysis.drift.trials import Cell, ToolPath, Trials
-from agentrr.analysis.statistics import Rate, all_pass, rate_of
+from agentrr.stats import Rate, all_pass, rate_of
 
 Value: TypeAlias = str | ToolPath | bool
 Tallies: TypeAlias = dict[int | None, dict[Value, int]]

@@ -12,13 +12,13 @@ from decimal import Decimal
 import pyarrow as pa
 
 from agentrr.bundle.cells import text_array
-from agentrr.compare.decision import decision_of
+from agentrr.decision.read import decision_of
 from agentrr.errors import AgentrrError
-from agentrr.jsontext import Json, dumps, loads, text_of
-from agentrr.model import Run, Span, load_parts
-from agentrr.paths import Path, parse_path
+from agentrr.model.paths import Path, parse_path
+from agentrr.model.run import Json, Run, Span
 from agentrr.query.database import Database
 from agentrr.settings import Settings
+from agentrr.text.jsontext import dumps, load_parts, loads, text_of
 
 _COLUMNS_FOR = {
     **{key: (key,) for key in ("input", "output", "error", "attributes", "model", "params")},

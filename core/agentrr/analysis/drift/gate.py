@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from agentrr.analysis.drift.summary import Drift
-from agentrr.analysis.statistics import LEVEL, runs_to_bound
+from agentrr.stats import LEVEL, runs_to_bound
 
 _RUNS_FOR_ZERO = 30  # no number of runs proves a rate of 0
 _ROUNDING = 1e-12

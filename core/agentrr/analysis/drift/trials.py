@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agentrr import gaps
 from agentrr.analysis.drift.decisions import keep_decisions
 from agentrr.analysis.scope import Scope, blamed_on
 from agentrr.errors import AgentrrError
-from agentrr.paths import Path
+from agentrr.model import gaps
+from agentrr.model.paths import Path
 from agentrr.query.database import Database
 from agentrr.query.runs import condition, named_field, task_expression
 

@@ -7,9 +7,9 @@ import msgspec
 
 from agentrr.analysis.drift.agreement import Agreement, Success, Value, agreement, success, tallies
 from agentrr.analysis.drift.trials import Cell
-from agentrr.analysis.statistics import Test, independence
-from agentrr.jsontext import Json
+from agentrr.model.run import Json
 from agentrr.query.database import Database
+from agentrr.stats import Test, independence
 
 _MOST_VALUES = 20
 _RARE_RUNS, _RARE_SHARE = 10, 0.1

@@ -1,6 +1,6 @@
 """The two narrow tables that most patterns read, so that each payload is scanned once."""
 
-from agentrr import gaps
+from agentrr.model import gaps
 from agentrr.query.database import Database
 
 

@@ -14,10 +14,10 @@ from agentrr.analysis.triage.patterns import (
     built_in_hits,
 )
 from agentrr.errors import AgentrrError
+from agentrr.model.times import SECOND
 from agentrr.query.database import Database
 from agentrr.query.runs import condition
 from agentrr.query.views import literal
-from agentrr.times import SECOND
 
 _EXAMPLES = 3
 _ID_DIGITS = 8

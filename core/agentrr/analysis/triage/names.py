@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from agentrr.compare.noise import volatile
+from agentrr.diff.noise import volatile
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 

@@ -1,8 +1,8 @@
 """Model output that is invalid or cut off, and the model version behind an alias."""
 
-from agentrr import gaps
 from agentrr.analysis.triage.calls import OUTPUT_LOST, broken_json, has_gap
 from agentrr.analysis.triage.reproducibility import is_pinned
+from agentrr.model import gaps
 
 _BROKEN_ARGUMENTS = "'wrote tool arguments that are not valid JSON'"
 _PARTS = """'[{"type": "VARCHAR", "content": "VARCHAR"}]'"""

@@ -1,6 +1,6 @@
 """What keeps a run from being reproduced. None of it is a failure."""
 
-from agentrr import gaps
+from agentrr.model import gaps
 from agentrr.query.views import literal
 
 # A date, a numbered revision such as -0613 or -002, a versioned id such as -v1:0, or a digest.

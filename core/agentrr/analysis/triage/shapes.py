@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from agentrr.analysis.triage import names
-from agentrr.jsontext import Json, parsed
-from agentrr.paths import Keys, format_path
+from agentrr.model.paths import Keys, format_path
+from agentrr.model.run import Json
+from agentrr.text.jsontext import parsed
 
 _DEEPEST = 3
 _OFTEN, _MOSTLY, _NEARLY_ALWAYS = 0.5, 0.75, 0.9

@@ -1,0 +1,78 @@
+"""Options that several commands share."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentrr_cli.render import terminal
+
+if TYPE_CHECKING:
+    from agentrr.ingest.reader import Reader
+    from agentrr.model.run import Run
+    from agentrr.store.references import Finder
+
+STORE_VARIABLE = "AGENTRR_STORE"
+CONFIG_VARIABLE = "AGENTRR_CONFIG"
+DEFAULT_STORE = Path(".agentrr")
+# Read before `agentrr --store DIR COMMAND` sets it, since the user's next command will lack that.
+AMBIENT_STORE = Path(os.environ.get(STORE_VARIABLE) or DEFAULT_STORE)
+
+StoreOption = Annotated[
+    Path,
+    typer.Option("--store", envvar=STORE_VARIABLE, metavar="DIR", help="The folder of bundles."),
+]
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", envvar=CONFIG_VARIABLE, metavar="FILE", help="Settings; default ./agentrr.toml."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+WorkersOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Processes; default by size and cores.")
+]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="A name, an id, session:ID, BUNDLE:RUN or a file.")
+]
+
+
+def readers() -> "Sequence[Reader]":
+    from agentrr_formats.readers.registry import READERS
+
+    return READERS
+
+
+def finder(store: Path) -> "Finder":
+    from agentrr.store.folder import Store
+    from agentrr.store.references import Finder
+
+    return Finder(Store(store), _read_export, terminal.warn)
+
+
+def _read_export(path: str) -> "Run":
+    from agentrr.ingest.job import read_export
+
+    return read_export(path, readers(), terminal.warn)
+
+
+def command_line(store: Path, *words: str) -> str:
+    """A command to suggest. Names come from traces, so each is quoted for the shell."""
+    where = [] if store == AMBIENT_STORE else ["--store", str(store)]
+    return " ".join(map(_quoted, ["agentrr", *words[:1], *where, *words[1:]]))
+
+
+def _quoted(word: str) -> str:
+    if word.isprintable():
+        # A hash starts a comment only at the start of a word, and labels are full of them.
+        plain = word[:1] + word[1:].replace("#", "_")
+        return word if shlex.quote(plain) == plain else shlex.quote(word)
+    data = word.encode("utf-8", "surrogatepass")
+    return (
+        "$'"
+        + "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\x{b:02x}" for b in data)
+        + "'"
+    )

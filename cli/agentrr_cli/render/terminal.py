@@ -1,0 +1,212 @@
+"""All output. Text from a trace reaches a terminal only through `visible`."""
+
+import io
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from typing import TYPE_CHECKING, Literal, NamedTuple, TextIO, TypeAlias
+
+if TYPE_CHECKING:
+    from agentrr.workers import Progress
+
+Style: TypeAlias = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
+_CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+
+# Controls, marks that reorder or hide text, and lone surrogates.
+_UNSEEN = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"
+)
+_WORD = re.compile(r" +|[^ ]+")
+_PIPE_WIDTH, _WIDEST = 80, 140
+
+
+class Styled(NamedTuple):
+    text: str
+    style: Style
+
+
+Piece: TypeAlias = str | Styled
+
+_pipe_closed = False
+
+
+def visible(text: str, keep: str = "") -> str:
+    """The text, with each character that could act on a terminal spelled as an escape."""
+    return _UNSEEN.sub(lambda mark: mark[0] if mark[0] in keep else ascii(mark[0])[1:-1], text)
+
+
+def prepare() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def width() -> int:
+    if sys.stdout.isatty() or "COLUMNS" in os.environ:
+        return max(40, min(shutil.get_terminal_size().columns, _WIDEST))
+    return _PIPE_WIDTH
+
+
+def cells(text: str) -> int:
+    """How many columns the text takes."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def abridge(text: str, limit: int) -> str:
+    """One line of at most `limit` columns."""
+    shown = visible(text[: limit + 1])
+    if len(text) <= limit and cells(shown) <= limit:
+        return shown
+    shown = shown[: max(limit - 1, 0)]
+    while shown and cells(shown) >= limit:
+        shown = shown[:-1]
+    return shown + "…"
+
+
+def pad(text: str, columns: int) -> str:
+    text = visible(text)
+    return text + " " * (columns - cells(text))
+
+
+def write(text: str) -> None:
+    """Once the reader has gone, output is dropped, so that the exit code is still the answer."""
+    with _surviving_closed_pipe(sys.stdout):
+        sys.stdout.write(text)
+
+
+def write_aside(text: str) -> None:
+    """The same, to standard error."""
+    with _surviving_closed_pipe(sys.stderr):
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
+def clear() -> None:
+    write("\x1b[H\x1b[2J")
+
+
+def flush() -> None:
+    with _surviving_closed_pipe(sys.stdout):
+        sys.stdout.flush()
+
+
+def pipe_closed() -> bool:
+    return _pipe_closed
+
+
+@contextmanager
+def _surviving_closed_pipe(stream: TextIO) -> Iterator[None]:
+    global _pipe_closed
+    try:
+        yield
+    except BrokenPipeError:
+        _pipe_closed |= stream is sys.stdout
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _painted(pieces: Iterable[Piece], stream: TextIO) -> str:
+    colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    line = []
+    styled = (Styled(piece, "plain") if isinstance(piece, str) else piece for piece in pieces)
+    for style, run in groupby(styled, key=lambda piece: piece.style):
+        text = visible("".join(piece.text for piece in run))
+        line.append(f"\x1b[{_CODES[style]}m{text}\x1b[0m" if colour and style != "plain" else text)
+    return "".join(line).rstrip(" ") + "\n"
+
+
+def say(*pieces: Piece) -> None:
+    """One line, as it is."""
+    write(_painted(pieces, sys.stdout))
+
+
+def wrap(*pieces: Piece, lead: Piece = "", hang: int | None = None) -> None:
+    """A paragraph after `lead`. Later lines are indented by `hang`, or to where it began."""
+    used = cells(visible(lead if isinstance(lead, str) else lead.text))
+    indent, limit = used if hang is None else hang, width()
+    line: list[Piece] = [lead]
+    for piece in pieces:
+        text, style = Styled(piece, "plain") if isinstance(piece, str) else piece
+        for word in _WORD.findall(visible(text)):
+            if used + cells(word) > limit and len(line) > 1 and word[0] != " ":
+                say(*line)
+                line, used = [" " * indent], indent
+            while cells(word) > limit > used + 10 and word[0] != " ":  # hashes stay whole
+                head = abridge(word, limit - used + 1)[:-1]
+                say(*line, Styled(head, style))
+                word, line, used = word[len(head) :], [" " * indent], indent
+            line.append(Styled(word, style))
+            used += cells(word)
+    say(*line)
+
+
+def field(label: str, *pieces: Piece, column: int = 12) -> None:
+    wrap(*pieces, lead=Styled(pad(label + " ", column), "bold"))
+
+
+def suggest(command: str) -> None:
+    say()
+    say(Styled("Next: ", "bold"), Styled(command, "cyan"))
+
+
+def emit_json(value: object) -> None:
+    from agentrr.text.jsontext import dumps_strict
+
+    write(dumps_strict(value) + "\n")
+
+
+def note(message: str, label: Piece = "") -> None:
+    """To standard error."""
+    flush()
+    for line in message.split("\n"):
+        write_aside(_painted([label, line], sys.stderr))
+        label = ""
+
+
+def warn(message: str) -> None:
+    note(message, Styled("warning: ", "yellow"))
+
+
+def fail(message: str) -> None:
+    note(message, Styled("error: ", "red"))
+
+
+def plural(count: int, noun: str, several: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else several or noun + 's'}"
+
+
+@contextmanager
+def progress() -> "Iterator[Progress]":
+    """A bar on standard error, if that is a terminal and the work outlasts half a second."""
+    import time
+
+    bar, began = None, time.monotonic()
+
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None and sys.stderr.isatty() and time.monotonic() - began > 0.5:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            bar.add_task(stage)
+            bar.start()
+        if bar is not None:
+            bar.update(bar.task_ids[0], description=stage, completed=done, total=total)
+
+    try:
+        yield report
+    finally:
+        if bar is not None:
+            bar.stop()

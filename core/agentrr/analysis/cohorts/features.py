@@ -1,0 +1,209 @@
+"""A run as named values, in the order in which they came about."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeAlias
+
+from blake3 import blake3
+
+from agentrr.compare.align.indexed_run import Side
+from agentrr.compare.align.reorders import is_write
+from agentrr.compare.causes.attribute import answering
+from agentrr.compare.differences import Cause
+from agentrr.diff.canonical import canonical
+from agentrr.diff.ignores import Ignores, Place
+from agentrr.diff.messages import calls_in
+from agentrr.diff.options import Level, Options
+from agentrr.model import gaps
+from agentrr.model.paths import Keys
+from agentrr.model.run import Json, Run, Span
+from agentrr.text.jsontext import dumps, loads, to_bytes
+from agentrr.text.structure import read_value
+
+Feature: TypeAlias = tuple[str, Cause, Keys]  # step, cause, path
+PRESENT: Keys = ()
+NO_ERROR = "no error"
+
+_LONGEST, _DEEPEST, _MOST_ITEMS, _MOST_KEYS = 72, 6, 3, 64
+_MOST_NUMBERS, _LONGEST_PROSE = 4, 200
+_FIGURE = re.compile(r"(?<![\w-])(?=[\w-]{0,80}\d)[\w-]++(?:\.\d+)?")
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,6})?")
+_CAUSES: dict[str, tuple[Cause, Cause]] = {
+    "state": ("state", "state"),
+    "guardrail": ("guardrail", "guardrail"),
+}
+
+
+@dataclass
+class Profile:
+    run_id: str
+    values: dict[Feature, Json]  # each a hashable summary; their order is the run's
+    lacks_content: bool
+
+
+def profile(run: Run, options: Options) -> Profile:
+    """The answer itself is left out: it is what the groups were made by, and explains nothing."""
+    side = Side(run, options.ignores)
+    reader = _Reader(side, options.ignores)
+    if run.input is not None:
+        reader.payload("input", "input", ("input",), run.input)
+    final = answering(side)
+    uses: Counter[str] = Counter()
+    failed: dict[tuple[str, object], str] = {}
+    last: tuple[object, str] | None = None
+    for step in _by_ending(side):
+        if step.kind == "llm":
+            reader.model_call(step, is_final=step is final)
+            continue
+        # A retry takes the label of the attempt that failed, as it would have had without it.
+        stem, call = f"{step.kind}:{step.title}", (step.title, step.input)
+        label = failed.pop(call, None)
+        if label is None and last is not None and last[0] == call and not is_write(step):
+            label = last[1]  # a poll: its last result is the one that counts
+            reader.forget(label, "tool_result")
+        if label is None:
+            uses[stem] += 1
+            label = stem if uses[stem] == 1 else f"{stem}#{uses[stem]}"
+        if step.error is not None:
+            failed[call] = label
+        reader.other_step(step, label)
+        last = call, label
+    lacks = not {gaps.NO_INPUT, gaps.NO_OUTPUT, gaps.CUT_OUTPUT, gaps.REDACTED}.isdisjoint(run.gaps)
+    values = reader.values
+    if options.level in (Level.ACTIONS, Level.DECISION):
+        values = {f: v for f, v in values.items() if f[1] not in ("input", "context")}
+    return Profile(run.run_id, values, lacks)
+
+
+def _by_ending(side: Side) -> Iterator[Span]:
+    """A tool's result comes after the steps that ran inside it."""
+    if not side.owner:
+        yield from side.steps
+        return
+    ends = {step: (step.pos, 0) for step in side.steps}
+    for step in side.steps:
+        for depth, owner in enumerate(side.owners(step), 1):
+            ends[owner] = max(ends[owner], (step.pos, depth))
+    yield from sorted(side.steps, key=ends.__getitem__)
+
+
+class _Reader:
+    def __init__(self, side: Side, ignores: Ignores) -> None:
+        self.values: dict[Feature, Json] = {}
+        self._side, self._ignores = side, ignores
+        self._settings: dict[tuple[str | None, str], Json] = {}
+        self._told: set[object] = set()
+
+    def forget(self, label: str, cause: Cause) -> None:
+        for feature in [f for f in self.values if f[:2] == (label, cause)]:
+            del self.values[feature]
+
+    def payload(self, label: str, cause: Cause, keys: Keys, text: str) -> None:
+        if gaps.REDACTION_MARK not in text:
+            self._value(label, cause, keys, read_value(text))
+
+    def _value(self, label: str, cause: Cause, keys: Keys, value: Json) -> None:
+        place = Place((label,), keys)
+        if not self._ignores.hiding(place):
+            self._flatten(
+                label, cause, keys, canonical(value, self._side.noise, place, self._ignores)
+            )
+
+    def _flatten(self, label: str, cause: Cause, keys: Keys, value: Json) -> None:
+        values, feature = self.values, (label, cause, keys)
+        if len(keys) < _DEEPEST and isinstance(value, dict) and 0 < len(value) <= _MOST_KEYS:
+            values.setdefault(feature, _summary("{" + ", ".join(value) + "}"))
+            for key, item in value.items():
+                self._flatten(label, cause, (*keys, key), item)
+        elif len(keys) < _DEEPEST and isinstance(value, list) and value:
+            values.setdefault(feature, f"[{len(value)} item{'s' * (len(value) > 1)}]")
+            for at, item in enumerate(value[:_MOST_ITEMS]):
+                self._flatten(label, cause, (*keys, at), item)
+            if len(value) > _MOST_ITEMS:
+                values.setdefault((label, cause, (*keys, "rest")), _summary(value[_MOST_ITEMS:]))
+            self._across(label, cause, keys, value)
+        else:
+            values.setdefault(feature, _summary(value))
+            if isinstance(value, str) and " " in value[:_LONGEST_PROSE] and _FIGURE.search(value):
+                # Each run's own ids and figures would hide what the texts have in common.
+                values.setdefault(
+                    (label, cause, (*keys, "wording")), _summary(_FIGURE.sub("#", value))
+                )
+                numbers = (m[0] for m in _FIGURE.finditer(value) if _NUMBER.fullmatch(m[0]))
+                for at, number in enumerate(islice(numbers, _MOST_NUMBERS)):
+                    values.setdefault((label, cause, (*keys, "numbers", at)), read_value(number))
+
+    def _across(self, label: str, cause: Cause, keys: Keys, items: list[Json]) -> None:
+        """The few values that a field takes in a list's rows, wherever a row stands."""
+        seen: dict[str, set[str]] = defaultdict(set)
+        for item in items if len(items) > _MOST_ITEMS else ():
+            for key, value in item.items() if isinstance(item, dict) else ():
+                if len(seen[key]) <= _MOST_ITEMS:
+                    seen[key].add(str(_summary(value)))
+        for key, values in seen.items():
+            if len(values) <= _MOST_ITEMS:
+                self.values.setdefault(
+                    (label, cause, (*keys, "any", key)), ", ".join(sorted(values))
+                )
+
+    def other_step(self, step: Span, label: str) -> None:
+        given, gave = _CAUSES.get(step.kind, ("tool_args", "tool_result"))
+        self.values.setdefault((label, "control_flow", PRESENT), "called")
+        if step.input is not None and gaps.CUT_INPUT not in step.gaps:
+            self.payload(label, given, ("input",), step.input)
+        failure: Cause = "tool_error" if gave == "tool_result" else gave
+        self._value(label, failure, ("error",), step.error or NO_ERROR)
+        if step.error is None and step.output is not None and gaps.CUT_OUTPUT not in step.gaps:
+            self.payload(label, gave, ("output",), step.output)
+        elif step.output_digest is not None:
+            self._value(label, gave, ("output_hash",), step.output_digest)
+
+    def model_call(self, step: Span, is_final: bool) -> None:
+        """Settings count where they first appear or change, not again in every request."""
+        label = step.label
+        settings: list[tuple[Cause, str, Json]] = [
+            *(("model_version", name, getattr(step, name)) for name in _VERSION),
+            ("params", "params", step.params),
+            ("tools", "tools", step.tools),
+        ]
+        for cause, name, value in settings:
+            if value is not None and self._settings.get((step.agent, name)) != value:
+                self._settings[step.agent, name] = value
+                self._value(label, cause, (name,), _by_name(value) if name == "tools" else value)
+        link, fresh = step.history, []
+        while link is not None and link not in self._told:
+            self._told.add(link)
+            if link not in self._side.source and link.message not in self._told:
+                self._told.add(link.message)
+                fresh.append(link)
+            link = link.previous
+        for link in reversed(fresh):
+            cause = _ROLES.get(link.message.role, "context")
+            self.payload(label, cause, ("input", link.length - 1), link.message.text)
+        if step.error is not None:
+            self._value(label, "tool_error", ("error",), step.error)
+        if step.reply is not None and not is_final and step.calls:
+            names = sorted(str(call.name) for call in calls_in(step.reply))
+            self.values.setdefault((label, "sampling", ("calls",)), _summary(", ".join(names)))
+
+
+_VERSION = ("model", "response_model", "fingerprint", "region")
+_ROLES: dict[str, Cause] = {"system": "prompt", "user": "input"}
+
+
+def _by_name(tools: str) -> dict[str, str]:
+    listed = enumerate(loads(tools))
+    return {str(t.get("name", at) if isinstance(t, dict) else at): _summary(t) for at, t in listed}
+
+
+def _summary(value: Json) -> Json:
+    """Short enough to keep for a million runs, and equal only if the values are."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and value == value:
+        return value
+    text = value if isinstance(value, str) else dumps(value)
+    if len(text) <= _LONGEST:
+        return text
+    return f"{text[:40]}… ({blake3(to_bytes(text)).hexdigest(8)})"

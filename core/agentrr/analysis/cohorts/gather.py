@@ -1,0 +1,99 @@
+"""Choose the good and the bad runs of a store, and profile them shard by shard."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from agentrr.analysis.cohorts.features import Profile, profile
+from agentrr.analysis.cohorts.separate import Member
+from agentrr.analysis.scope import Scope
+from agentrr.diff.options import Options
+from agentrr.errors import AgentrrError
+from agentrr.query.database import Database
+from agentrr.query.runs import condition, task_expression
+from agentrr.query.views import literal
+from agentrr.store.catalog import Catalog, stored_entries
+from agentrr.store.entries import Entry, load
+from agentrr.store.references import matches
+from agentrr.workers import Progress, executor_for, run_all
+
+_BYTES_A_RUN = 40_000  # a guess, only to judge whether more processes would pay
+
+
+def gather(
+    catalog: Catalog,
+    database: Database,
+    good: Sequence[str],
+    bad: Sequence[str],
+    by: str | None,
+    options: Options,
+    progress: Progress,
+) -> list[Member]:
+    task = task_expression(database, by) if by else "0"
+    chosen = database.select(
+        f"""SELECT * FROM (
+            SELECT run_id, ({task}\n)::VARCHAR AS task,
+                {_any_of(catalog, good)} AS good, {_any_of(catalog, bad)} AS bad
+            FROM runs) WHERE good OR bad ORDER BY run_id"""
+    )
+    rows = list(chosen.rows)
+    for at, flag in ((2, "--good"), (3, "--bad")):
+        if not any(row[at] for row in rows):
+            raise AgentrrError(f"{flag} matches no run; try it with `agentrr ls --where`")
+    if both := [row[0] for row in rows if row[2] and row[3]]:
+        raise AgentrrError(
+            f"{len(both):,} run(s) are both --good and --bad, such as {both[0][:12]}"
+        )
+    shared = {row[1] for row in rows if row[2]} & {row[1] for row in rows if row[3]} - {None}
+    if not shared:
+        raise AgentrrError(f"no value of --by {by} has both a good run and a bad run")
+
+    wanted = [row[0] for row in rows if row[1] in shared]
+    shards: dict[object, list[Entry]] = defaultdict(list)
+    for entry in stored_entries(catalog, wanted):
+        shards[entry.bundle, entry.shard].append(entry)
+    tasks: list[Callable[[], list[Profile]]] = [
+        partial(_profiles, entries, options) for entries in shards.values()
+    ]
+    with executor_for(len(wanted) * _BYTES_A_RUN, None) as executor:
+        profiles = {
+            p.run_id: p for own in run_all(executor, tasks, "Comparing", progress) for p in own
+        }
+    return [
+        Member(
+            profiles.get(run_id) or Profile(run_id, {}, False),
+            object() if task is None else task,
+            bool(is_bad),
+        )
+        for run_id, task, _, is_bad in rows
+    ]
+
+
+def _profiles(entries: list[Entry], options: Options) -> list[Profile]:
+    return [profile(run, options) for run in load(entries)]
+
+
+def _any_of(catalog: Catalog, choices: Sequence[str]) -> str:
+    """Each choice is run references, apart by commas, or else a condition."""
+    conditions = []
+    for choice in choices:
+        references = [choice] if matches(catalog, choice) else choice.split(",")
+        found = [matches(catalog, reference.strip()) for reference in references]
+        if not all(found):
+            if not any(mark in choice for mark in " =<>(") and choice.lower() not in (
+                "true",
+                "false",
+            ):
+                missing = next(r for r, own in zip(references, found, strict=True) if not own)
+                raise AgentrrError(f"no stored run is named {missing}; `agentrr ls` lists the runs")
+            # A what-if is no evidence of what production did, unless it is asked for.
+            conditions.append(f"{condition(choice)} AND {Scope(choice).admits()}")
+            continue
+        for reference, own in zip(references, found, strict=True):
+            if len(own) > 1 and not reference.strip().startswith("session:"):
+                raise AgentrrError(
+                    f"{reference} could be any of {len(own)} runs; name one by its id"
+                )
+        ids = ", ".join(literal(entry.run_id) for own in found for entry in own)
+        conditions.append(f"run_id IN ({ids})")
+    return f"coalesce(({') OR ('.join(conditions)}), false)"

@@ -1,0 +1,68 @@
+"""Find the run to compare one with: the same input, another decision, and otherwise most alike."""
+
+from agentrr.bundle.escape import escape
+from agentrr.compare.differences import Weight
+from agentrr.compare.runs import Comparison, compare
+from agentrr.decision.compare import compare_decisions, is_in_outcome
+from agentrr.diff.canonical import fingerprint
+from agentrr.diff.noise import Noise
+from agentrr.diff.options import Options
+from agentrr.errors import AgentrrError
+from agentrr.model.run import Run
+from agentrr.query.database import Database
+from agentrr.query.views import literal
+from agentrr.store.catalog import Catalog, stored_entries
+from agentrr.store.entries import load
+
+_MOST_LOADED, _MOST_COMPARED = 500, 40
+
+
+def nearest(
+    run: Run, catalog: Catalog, database: Database, options: Options
+) -> tuple[Comparison, int]:
+    """The comparison with the closest such run, and how many runs it was chosen from."""
+    if run.input is None:
+        raise AgentrrError(f"the input of {run.title} was not recorded; name a second run")
+    # Inputs that hold a time or an id differ in their digits, which only Python can judge.
+    shape = r"regexp_replace({}, '[\w:.+-]*\d[\w:.+-]*', '', 'g')"
+    text = literal(escape(run.input).replace("\0", ""))
+    outcome = literal(escape(run.outcome or "").replace("\0", ""))
+    candidates = database.select(
+        f"""SELECT run_id FROM runs
+        WHERE origin <> 'forked' AND run_id <> {literal(run.run_id)}
+            AND {shape.format("input")} = {shape.format(text)}
+            {f"AND outcome <> {outcome}" if is_in_outcome(options.decision) else ""}
+        ORDER BY input <> {text},
+            row_number() OVER (PARTITION BY input = {text}, outcome ORDER BY run_id),
+            abs(start_ns::HUGEINT - {run.start_ns or 0}), run_id
+        LIMIT {_MOST_LOADED}"""
+    )
+    others = [
+        other
+        for other in load(stored_entries(catalog, [row[0] for row in candidates.rows]))
+        if _input(other) == _input(run) and _decides_otherwise(other, run, options)
+    ]
+    if not others:
+        raise AgentrrError(
+            f"no stored run has the input of {run.title} and another decision; name a second run"
+        )
+    others.sort(key=lambda other: abs((other.start_ns or 0) - (run.start_ns or 0)))
+    comparisons = [compare(other, run, options) for other in others[:_MOST_COMPARED]]
+    return min(comparisons, key=_distance), len(others)
+
+
+def _input(run: Run) -> str | None:
+    return fingerprint(run.input, Noise.of(run))
+
+
+def _decides_otherwise(other: Run, run: Run, options: Options) -> bool:
+    try:
+        return bool(compare_decisions(other, run, options).changed)
+    except AgentrrError:
+        return False
+
+
+def _distance(comparison: Comparison) -> tuple[int, int, int]:
+    origins = comparison.origins
+    weighty = sum(origin.weight > Weight.WORDING for origin in origins)
+    return weighty, len(origins), len(comparison.differences)

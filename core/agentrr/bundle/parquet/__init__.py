@@ -1,0 +1,1 @@
+"""A bundle's Parquet files, and the checks on their footers."""

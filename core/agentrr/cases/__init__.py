@@ -1,1 +1,0 @@
-"""Incidents kept as tests."""

@@ -1,0 +1,1 @@
+"""Pair each step of one run with its counterpart in the other."""

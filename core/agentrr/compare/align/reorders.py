@@ -1,0 +1,71 @@
+"""Steps that both runs have, but in another order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agentrr.compare.align.indexed_run import Side, overlap
+from agentrr.compare.align.pairs import Row
+from agentrr.decision import writes
+from agentrr.model.run import Span
+
+_NEIGHBOURS = 48  # a step that moved further still swaps with its nearest
+
+
+@dataclass(frozen=True)
+class Swap:
+    first: Row  # in run b
+    second: Row
+    is_ordered: bool  # they did not run side by side, so the order is the program's choice
+
+
+def find_swaps(rows: Sequence[Row], a: Side, b: Side) -> list[Swap]:
+    pairs = [row for row in rows if row.is_pair]
+    starts = [row.attempts_a[0].pos for row in pairs]
+    ends = [(row.attempts_a[0].end_ns, row.attempts_b[0].end_ns) for row in pairs]
+    swaps = []
+    latest_start = -1
+    latest_ends = [0, 0]
+    for at, row in enumerate(pairs):
+        end_a, end_b = ends[at]
+        is_late = end_a and end_b and (end_a < latest_ends[0] or end_b < latest_ends[1])
+        if starts[at] < latest_start or is_late:
+            for before in range(max(0, at - _NEIGHBOURS), at):
+                moved = starts[before] > starts[at]
+                if moved or _ends_swapped(ends[before], ends[at]):
+                    ordered = moved and _is_ordered(pairs[before], row, a, b)
+                    swaps.append(Swap(pairs[before], row, ordered))
+        latest_start = max(latest_start, starts[at])
+        latest_ends = [max(latest_ends[0], end_a or 0), max(latest_ends[1], end_b or 0)]
+    return swaps
+
+
+def _ends_swapped(x: tuple[int | None, int | None], y: tuple[int | None, int | None]) -> bool:
+    (x_a, x_b), (y_a, y_b) = x, y
+    return bool(x_a and x_b and y_a and y_b and (x_a - y_a) * (x_b - y_b) < 0)
+
+
+def is_write(step: Span) -> bool:
+    return step.kind == "state" or (step.kind == "tool" and writes.writes(step.title))
+
+
+def _is_ordered(first: Row, second: Row, a: Side, b: Side) -> bool:
+    sides = (
+        (a, first.attempts_a[0], second.attempts_a[0]),
+        (b, first.attempts_b[0], second.attempts_b[0]),
+    )
+    both_write = is_write(first.step) and is_write(second.step)
+    for side, x, y in sides:
+        if x.caller is not None and x.caller == y.caller:
+            # One reply's calls are unordered, unless the clock shows writes made one by one.
+            if not both_write or x.start_ns is None or x.start_ns == y.start_ns or overlap(x, y):
+                return False
+        elif x.caller is not None or y.caller is not None or side.concurrent(x, y):
+            return False  # where a model chose the order, its replies differ
+        elif x.start_ns == y.start_ns and not both_write and _may_be_together(x, y):
+            return False
+    return True
+
+
+def _may_be_together(x: Span, y: Span) -> bool:
+    """For steps that no clock tells apart: a tie, or two look-ups in a log without times."""
+    return x.start_ns is not None or (writes.reads(x.title) and writes.reads(y.title))

@@ -1,0 +1,1 @@
+"""Tell the differences that are origins from those that are their effects."""

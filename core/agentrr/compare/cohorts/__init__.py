@@ -1,1 +1,0 @@
-"""Many runs at once: which steps and fields separate the bad from the good."""

@@ -1,0 +1,103 @@
+"""What is shown beside a finding: the settings both runs share, their environments, the odds."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from agentrr.compare.align.pairs import Row
+from agentrr.compare.differences import Difference
+from agentrr.model import gaps
+from agentrr.model.run import Json, Run
+from agentrr.text.jsontext import loads, text_of
+
+_ENVIRONMENT = re.compile(
+    r"version|release|revision|commit|environment|^(host|service|deployment)\.name$", re.IGNORECASE
+)
+
+
+class Environment(msgspec.Struct):
+    key: str
+    a: Json
+    b: Json
+
+
+class Margin(msgspec.Struct):
+    """Where two replies part, and how likely the model of one run found each token."""
+
+    run: str
+    chosen: str
+    chosen_probability: float
+    other: str
+    other_probability: float | None  # None if it was not among the recorded alternatives
+
+
+def shared_settings(rows: Sequence[Row], differences: Sequence[Difference]) -> list[str]:
+    """Only what both runs recorded at the first model call, and that never differs."""
+    calls = (row for row in rows if row.is_pair and row.step.kind == "llm")
+    row = next(calls, None)
+    if row is None or row.a is None or row.b is None:
+        return []
+    a, b = row.a, row.b
+    paths = {change.path[:2] for difference in differences for change in difference.changes}
+    changed = {str(path[0]) for path in paths} | {".".join(map(str, path)) for path in paths}
+    causes = {difference.cause for difference in differences}
+    is_whole = set(a.gaps + b.gaps).isdisjoint((gaps.CUT_INPUT, gaps.DROPPED, gaps.REDACTED))
+    inherited = (c for d in differences if d.row is row and d.cause is None for c in d.changes)
+    same = []
+    if is_whole and a.history and b.history and all(c.path[0] != "input" for c in inherited):
+        roles = [{message.role for message in own.messages()} for own in (a.history, b.history)]
+        for name, role in (("input", "user"), ("prompt", "system")):
+            same += [name] * (role in roles[0] & roles[1] and name not in causes)
+    same += ["tools"] * bool(a.tools and b.tools and is_whole and "tools" not in changed)
+    for name in ("response_model", "model"):
+        if getattr(a, name) and getattr(b, name):
+            same += [f"model {getattr(a, name)}"] * (name not in changed)
+            break
+    first, second = a.params or {}, b.params or {}
+    for key in ("temperature", "top_p", "seed"):
+        if key in first and first[key] == second.get(key) and f"params.{key}" not in changed:
+            same.append(f"{key} {text_of(first[key]).removesuffix('.0')}")
+    return same
+
+
+def environment(a: Run, b: Run) -> list[Environment]:
+    first, second = _environment(a), _environment(b)
+    return [
+        Environment(k, first[k], second[k]) for k in first if k in second and first[k] != second[k]
+    ]
+
+
+def _environment(run: Run) -> dict[str, Json]:
+    values = dict(run.attributes)
+    for step in run.steps:
+        values |= {key: value for key, value in step.attributes.items() if key not in values}
+    found = {key: value for key, value in values.items() if _ENVIRONMENT.search(key)}
+    if scopes := sorted({step.scope for step in run.steps if step.scope and step.kind == "llm"}):
+        found["instrumentation"] = ", ".join(scopes)
+    return found
+
+
+def margin(origin: Difference) -> Margin | None:
+    """From log probabilities: at the first token that differs."""
+    a, b = (origin.row.a, origin.row.b) if origin.row else (None, None)
+    if origin.cause not in ("sampling", "tool_args") or not (a and b and a.logprobs and b.logprobs):
+        return None
+    pairs = zip(loads(a.logprobs), loads(b.logprobs), strict=False)
+    parting = next(((x, y) for x, y in pairs if x["token"] != y["token"]), None)
+    if parting is None:
+        return None
+    x, y = parting
+    name, own, other = (
+        ("b", y, x) if x["token"] in y["top"] or y["token"] not in x["top"] else ("a", x, y)
+    )
+    chosen = _probability(own["logprob"])
+    if chosen is None:
+        return None
+    rival = _probability(own["top"].get(other["token"]))
+    return Margin(name, str(own["token"]), chosen, str(other["token"]), rival)
+
+
+def _probability(logprob: Json) -> float | None:
+    return math.exp(min(logprob, 0)) if isinstance(logprob, int | float) else None

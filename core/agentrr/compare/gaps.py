@@ -1,0 +1,81 @@
+"""What a comparison could not see."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from agentrr.compare.causes.request_settings import ONE_SIDED
+from agentrr.compare.differences import Difference
+from agentrr.diff.fields import Differ
+from agentrr.model import gaps
+from agentrr.model.paths import format_path
+from agentrr.model.run import Run, Span
+
+_SAMPLING_PARAMS = ("temperature", "top_p", "seed", "max_tokens", "tool_choice")
+
+
+class Gap(msgspec.Struct):
+    code: str
+    message: str
+    runs: list[str]  # "a", "b" or both
+    steps: list[str] = []
+
+
+def has_content(run: Run) -> bool:
+    texts = [run.outcome, *(span.output_digest for span in run.spans if span.kind == "outcome")]
+    for step in run.steps:
+        texts += [step.input, step.output, step.input_digest, step.output_digest]
+        parts = (*(step.reply or ()), *(step.history.message.parts if step.history else ()))
+        texts += [part.content for part in parts]
+    return any(text not in (None, gaps.REDACTION_MARK) for text in texts)
+
+
+def find_gaps(a: Run, b: Run, differ: Differ, origins: Sequence[Difference]) -> list[Gap]:
+    found: dict[str, Gap] = {}
+
+    def note(code: str, message: str, runs: str, steps: Sequence[str | None]) -> None:
+        gap = found.setdefault(code, Gap(code, message, []))
+        gap.runs = sorted({*gap.runs, *runs})
+        gap.steps += filter(None, steps)
+
+    for name, run in (("a", a), ("b", b)):
+        for code in run.gaps:
+            steps = [step.step for step in run.steps if code in step.gaps]
+            note(code, gaps.describe(code), name, steps)
+        if derived := [step.step for step in run.steps if step.derived]:
+            message = "tool calls have no spans, so their timing, order and status are unknown"
+            note("no_tool_spans", message, name, derived)
+        if hashed := [step.step for step in run.steps if _is_hash_only(step)]:
+            note("hashes_only", "only hashes were recorded, not content", name, hashed)
+    fields = [format_path(place.keys) for place, code in differ.unknown if code == ONE_SIDED]
+    for place, code in differ.unknown:
+        message = gaps.describe(code)
+        if code == ONE_SIDED and code not in found:
+            message = f"recorded in one run only: {', '.join(dict.fromkeys(fields))}"
+        note(code, message, "" if code in found else "ab", place.labels[-1:])
+    sampled = [o for o in origins if o.cause in ("sampling", "tool_args") and o.row]
+    calls = [o.row for o in sampled if o.row and o.row.step.kind == "llm"]
+    lacking = (name for row in calls for name in _unrecorded(row.a or row.step, row.b or row.step))
+    if names := list(dict.fromkeys(lacking)):
+        message = f"neither trace has {', '.join(names)}; a change there would look like sampling"
+        note("unrecorded_request_fields", message, "ab", [row.step.step for row in calls])
+    for gap in found.values():
+        gap.steps = list(dict.fromkeys(gap.steps))
+    return list(found.values())
+
+
+def _unrecorded(a: Span, b: Span) -> Iterator[str]:
+    params = (a.params or {}) | (b.params or {})
+    yield from (name for name in _SAMPLING_PARAMS if name not in params)
+    for name, field in (
+        ("messages", "history"),
+        ("tools", "tools"),
+        ("the model version", "response_model"),
+    ):
+        if getattr(a, field) is None and getattr(b, field) is None:
+            yield name
+
+
+def _is_hash_only(step: Span) -> bool:
+    has_digest = step.input_digest is not None or step.output_digest is not None
+    return has_digest and step.output is None and step.reply is None

@@ -1,0 +1,71 @@
+"""Learn noise from two runs that are known to be equivalent."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from agentrr.compare.runs import compare
+from agentrr.diff.fields import Change
+from agentrr.diff.ignores import Ignore
+from agentrr.diff.options import Options
+from agentrr.errors import AgentrrError
+from agentrr.model.paths import Path, Wildcard, format_path
+from agentrr.model.run import Run
+from agentrr.text.words import hunks
+
+_MOST_WORDS, _CONTEXT = 4, 16
+
+
+def learn_noise(a: Run, b: Run, options: Options) -> list[Ignore]:
+    comparison = compare(a, b, Options(decision=options.decision, ignores=options.ignores))
+    if comparison.decision.changed:
+        raise AgentrrError(
+            f"--noise-from needs equivalent runs, and {a.title} and {b.title} decided differently"
+        )
+    rules: dict[Ignore, None] = {}
+    for difference in comparison.differences:
+        row = difference.row
+        if row is not None and (not row.is_pair or difference.cause in ("tool_error", "order")):
+            continue
+        for change in difference.changes:
+            label = row.step.step if row else None
+            # What one call of a tool mints, all do; and a prompt is repeated in every request.
+            if label and (
+                not label.startswith("llm#") or change.path[0] not in ("output", "calls")
+            ):
+                label = re.sub(r"(#\d+)?$", "#*", label, count=1)
+            rules |= dict.fromkeys(_rules(label, change))
+    return list(rules)
+
+
+def _rules(label: str | None, change: Change) -> Iterator[Ignore]:
+    patterns = _changing_words(change)
+    is_message = change.path[0] == "input" and isinstance(change.path[-1], int)
+    keys = tuple(
+        Wildcard.ANY if isinstance(key, int) and (patterns or not is_message) else key
+        for key in change.path
+    )
+    path = Path(format_path(keys, label), label, keys)
+    if patterns:
+        yield from (Ignore(path, pattern, learned=True) for pattern in patterns)
+    else:
+        yield Ignore(path, learned=True)
+
+
+def _changing_words(change: Change) -> list[re.Pattern[str]]:
+    """In a longer text only the words that changed are noise, known by the text round them."""
+    if not isinstance(change.a, str) or not isinstance(change.b, str):
+        return []
+    found, kept = hunks(change.a, change.b)
+    if kept < 0.5 or any(len(f"{old} {new}".split()) > 2 * _MOST_WORDS for _, old, new in found):
+        return []
+    patterns = []
+    for number, ((before, old, new), (after, _, _)) in enumerate(pairwise(found)):
+        lead = rf"(?<={re.escape(before[-_CONTEXT:])})"
+        lead = r"\A" if not number and not before else lead
+        words = max(len(old.split()), len(new.split()), 1)
+        end = f"(?={re.escape(after[:8])})" if after else r"\Z"
+        patterns.append(
+            re.compile(rf"{lead}\s*?(?:[^\s,<>]++\s++){{0,{words - 1}}}?[^\s,<>]*?\s*?{end}")
+        )
+    return patterns

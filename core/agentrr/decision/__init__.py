@@ -1,0 +1,1 @@
+"""What a run decided and did: its decision, its writes and its failures."""

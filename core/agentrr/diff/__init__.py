@@ -1,0 +1,1 @@
+"""Compare two values: their fields, less noise and what the user ignores."""

@@ -1,0 +1,180 @@
+"""Noise is what each run mints afresh. It is judged against the run that a value came from."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from functools import cached_property, lru_cache
+
+from agentrr.model.paths import Key, Keys, format_path
+from agentrr.model.run import Json, Run, Span
+from agentrr.model.times import ISO_TIME, SECOND, parse_time
+from agentrr.text.structure import Prose, opened, read_value
+
+# Clocks differ a little, and times are often cut to whole seconds.
+_SLACK = 2 * SECOND
+_SHORTEST_ID = 8
+
+_FRESH_IDS = r"(?:x[ _-]?)?(?:request|req|trace|span|correlation)[ _-]?id|traceparent"
+_TIMINGS = (
+    r"(?:latency|elapsed|took|(?:response|execution|elapsed)[ _-]?time)(?:[ _-]?(?:ms|s|seconds))?"
+    r"|duration[ _-]?ms|timestamp"
+)
+_TOKENS = r"(?:prompt|completion|input|output|total|cached|reasoning)_?tokens|cost_?usd"
+_VOLATILE_KEY = re.compile(f"{_FRESH_IDS}|{_TIMINGS}|{_TOKENS}|created", re.IGNORECASE)
+# Fresh where a result holds them. As an argument, such an id chooses what to act on.
+_EXCHANGE_KEY = re.compile(
+    r"(?:(?:previous_)?response|message|conversation|session|thread|(?:tool_?)?call|tool_?use)_?id",
+    re.IGNORECASE,
+)
+_HTTP_TIME = re.compile(r"\b[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d GMT")
+_RANDOM = re.compile(r"(?=[0-9a-f]*[a-f])(?=[0-9a-f]*\d)[0-9a-f]{8}|(?=\w*\d)\w{16}", re.IGNORECASE)
+_ID_KEY = re.compile(r".*id|traceparent", re.IGNORECASE)
+_IN_TEXT = re.compile(
+    rf"(?P<lead>\b(?P<key>{_FRESH_IDS}|{_TIMINGS})[\"']?\s*[:=#>]\s*[\"']?)"
+    rf"(?P<value>{ISO_TIME.pattern}|\w+(?:[-.:+]\w+)*)"
+    r"|(?P<took>\b(?:took|latency|elapsed) )\d+(?:\.\d+)? ?ms\b"
+    rf"|(?P<time>\b{ISO_TIME.pattern}|{_HTTP_TIME.pattern}"
+    r"|\b1\d{9}(?:\d{3}){0,3}\b(?:\.\d+)?)"
+    r"|(?P<address>(?<= at )0x[0-9a-f]{6,16}(?=>))"
+    rf"|(?P<id>(?<![\w-])(?=[\w-]{{0,64}}\d)[\w-]{{{_SHORTEST_ID},128}}(?![\w-]))",
+    re.IGNORECASE | re.ASCII,
+)
+_DIGIT = re.compile(r"[0-9]")
+
+
+@dataclass(frozen=True)
+class Mask:
+    name: str  # as it is counted in the output
+    identity: str  # two masked values stand for each other only if this is equal
+
+
+_TIME = Mask("time", "time")
+
+
+@lru_cache(maxsize=4096)
+def _key_mask(key: str, in_result: bool) -> Mask | None:
+    if _VOLATILE_KEY.fullmatch(key) or (in_result and _EXCHANGE_KEY.fullmatch(key)):
+        return Mask(key, "volatile")
+    return None
+
+
+def volatile(keys: Keys, holder: Mapping[str, Json] | None, value: Json) -> Mask | None:
+    """The mask for a value that is noise by its key alone. `created: false` is still data."""
+    key: Key = keys[-1] if keys else 0
+    if not isinstance(key, str) or isinstance(value, bool | dict | list):
+        return None
+    if key == "id" and holder and "content" in holder and ("role" in holder or _is_turn(holder)):
+        return Mask("message id", "volatile")
+    if "cost" in key.lower() and len(keys) > 1 and "usage" in str(keys[-2]).lower():
+        return Mask(key, "volatile")
+    is_argument = keys[0] == "calls" or (
+        keys[0] == "input" and isinstance(keys[1:2] and keys[1], str)
+    )
+    if is_argument and _chooses(key, value):
+        return None
+    return _key_mask(key, not is_argument)
+
+
+def is_id(value: Json) -> bool:
+    """Long enough that the same text elsewhere is the same thing."""
+    return isinstance(value, str) and re.fullmatch(r"(?=.*\d)[\w-]{8,128}", value) is not None
+
+
+def looks_random(value: Json) -> bool:
+    return isinstance(value, str) and " " not in value and _RANDOM.search(value[:200]) is not None
+
+
+def _chooses(key: str, value: Json) -> bool:
+    """Given to a tool or said by a user, REQ-1001 or a time says what to act on."""
+    if key.lower() in ("timestamp", "created"):
+        return True  # it is still noise if it is the run's own time
+    return _ID_KEY.fullmatch(key) is not None and not looks_random(value)
+
+
+def _is_turn(holder: Mapping[str, Json]) -> bool:
+    return holder.get("type") in ("human", "ai", "tool", "system")
+
+
+@dataclass
+class Noise:
+    """One run's clock and ids. `windows` are the spans of time in which it ran."""
+
+    windows: list[tuple[int, int]] = field(default_factory=list)
+    spans: Iterable[Span] = ()
+    trace_id: str = ""
+
+    @classmethod
+    def of(cls, run: Run) -> "Noise":
+        timed = run.start_ns is not None and run.end_ns is not None
+        windows = [(run.start_ns or 0, run.end_ns or 0)] if timed else []
+        return cls(windows, run.spans, run.trace_id)
+
+    @cached_property
+    def minted(self) -> dict[str, Mask]:
+        """Fresh ids, which stay noise wherever they are repeated."""
+        found = {self.trace_id: Mask("trace id", "trace id")}
+        for span in self.spans:
+            for name, value in (("call id", span.call_id), ("response id", span.response_id)):
+                if value:
+                    found[value] = Mask(name, name)
+            if span.kind == "tool" and span.output and "id" in span.output.lower():
+                _collect(read_value(span.output), ("output",), span.title, found)
+        return {value: mask for value, mask in found.items() if len(value) >= _SHORTEST_ID}
+
+    def number(self, value: float | Decimal) -> Mask | None:
+        is_epoch = self.windows and value == value and 10**9 < value < 10**19
+        return _TIME if is_epoch and self._is_own_time(value) else None
+
+    def text(self, text: str, keys: Keys, unless_in: str = "") -> tuple[str, list[tuple[str, str]]]:
+        """The text with its noise replaced, and the name and value of each piece of noise.
+
+        A time or id that the other run's text has as well was not minted afresh, and stays.
+        """
+        found: list[tuple[str, str]] = []
+
+        def replace(match: re.Match[str]) -> str:
+            key, value = match["key"], match["value"]
+            if key and keys[:1] in (("input",), ("calls",)) and _chooses(key, value):
+                quiet, inner = self.text(value, (), unless_in)
+                found.extend(inner)
+                return match["lead"] + quiet
+            if lead := match["lead"] or match["took"]:
+                found.append((match["key"] or lead.strip(), match[0]))
+                return f"{lead}\u27e8masked\u27e9"
+            if match["address"]:
+                mask: Mask | None = Mask("address", "address")
+            elif match["time"]:
+                mask = _TIME if self._is_own_time(match[0]) else None
+            else:
+                mask = self.minted.get(match[0])
+            if mask is None or match[0] in unless_in:
+                return match[0]
+            found.append((mask.name, match[0]))
+            return f"\u27e8{mask.identity}\u27e9"
+
+        return _IN_TEXT.sub(replace, text) if _DIGIT.search(text) else text, found
+
+    def _is_own_time(self, value: object) -> bool:
+        try:
+            if isinstance(value, str) and _HTTP_TIME.fullmatch(value):
+                value = datetime.strptime(value[5:], "%d %b %Y %H:%M:%S GMT").isoformat()
+            moment = parse_time(value)
+        except ValueError:
+            return False
+        return any(start - _SLACK <= moment <= end + _SLACK for start, end in self.windows)
+
+
+def _collect(value: Json, keys: Keys, tool: str, found: dict[str, Mask]) -> None:
+    if isinstance(value, str):
+        key = str(keys[-1])
+        if _ID_KEY.fullmatch(key) and _key_mask(key, True):
+            found.setdefault(value, Mask(key, f"{tool} {format_path(keys[1:])}"))
+            return
+        value = opened(value)
+    if isinstance(value, Prose):
+        value = list(value.values)
+    if isinstance(value, dict | list):
+        for key_, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _collect(item, (*keys, key_), tool, found)

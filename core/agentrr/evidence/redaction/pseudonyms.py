@@ -1,0 +1,169 @@
+"""Replace sensitive values by keyed pseudonyms, in prose and in JSON at any depth of quoting."""
+
+import hmac
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from agentrr.bundle.scratch import publish, scratch_folder
+from agentrr.errors import AgentrrError
+from agentrr.evidence.redaction import detectors
+from agentrr.evidence.redaction.detectors import Hit
+from agentrr.model.run import Json
+from agentrr.text.jsontext import dumps, is_json, loads, text_of, to_bytes
+
+_DIGITS = 16
+_SHORTEST_KEY = 16
+_SHORTEST_PHRASE = 3  # anything shorter would be found all over
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[{}\[\]]|[^\s,"{}\[\]]+', re.DOTALL)
+_SECRET_KEY = re.compile(rf"(?i){detectors.SECRET_NAME}\Z")
+_SCHEME = re.compile(r"(?i)(bearer|basic|token) +")
+_PSEUDONYM = re.compile(rf"<[a-z]+:[0-9a-f]{{{_DIGITS}}}>")
+
+
+def default_key_file() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "agentrr/redact.key")
+
+
+def load_key(path: Path) -> tuple[bytes, bool]:
+    """The key in a file, and whether it was made just now."""
+    is_new = not path.exists()
+    if is_new:
+        with scratch_folder(path.absolute().parent) as scratch:
+            (scratch / "key").write_text(secrets.token_hex(32) + "\n")
+            (scratch / "key").chmod(0o600)
+            is_new = publish(scratch / "key", path)
+    key = path.read_bytes().strip()
+    if len(key) < _SHORTEST_KEY:
+        raise AgentrrError(f"{path} is too short for a key; name a new file, and one is made")
+    return key, is_new
+
+
+class Pseudonyms:
+    def __init__(self, key: bytes, patterns: Sequence[str]) -> None:
+        self._key = key
+        self._patterns = [_compiled(pattern) for pattern in patterns]
+        self._phrases = detectors.Phrases()
+        self._members: set[tuple[str, str]] = set()
+        self.unmatched = set(patterns)
+        self.replaced: dict[str, set[str]] = {}  # the distinct pseudonyms of each kind
+        # Histories and attributes repeat the same text many times.
+        self._cached = lru_cache(maxsize=4096)(self._redact)
+
+    def keyed(self, purpose: str, value: str) -> str:
+        return hmac.new(self._key, to_bytes(f"{purpose}\0{value}"), "sha256").hexdigest()
+
+    def hide(self, name: str, value: Json) -> None:
+        """From now on, replace this value under a key of this name, and in any text."""
+        if isinstance(value, dict | list):
+            members = value.items() if isinstance(value, dict) else ((name, v) for v in value)
+            for key, member in members:
+                self.hide(key, member)
+        elif value not in (None, ""):
+            self._members.add((_last_word(name), text := text_of(value)))
+            if len(text) >= _SHORTEST_PHRASE and not isinstance(value, bool):
+                for quoted in (f'"{text}"', dumps(text), json.dumps(text), ascii(text)):
+                    self._phrases.add(quoted[1:-1])
+
+    def text(self, text: str) -> str:
+        return self._cached(text)
+
+    def value(self, value: Json) -> Json:
+        text = dumps(value)
+        redacted = self._in_json(text)
+        return value if redacted == text else loads(redacted)
+
+    def _redact(self, text: str) -> str:
+        if ("", text) in self._members:
+            return self._pseudonym("value", text)
+        if text.lstrip()[:1] in ("{", "[", '"') and is_json(text):
+            return self._in_json(text)
+        pieces, at = [], 0
+        for hit in _merged(self._hits(text)):
+            pieces += [text[at : hit.start], self._pseudonym(hit.kind, text[hit.start : hit.end])]
+            at = hit.end
+        return "".join([*pieces, text[at:]])
+
+    def _in_json(self, text: str) -> str:
+        """Token by token, so that spacing, order and even a repeated key stay as they were."""
+        keys = [""]
+
+        def replaced(token: re.Match[str]) -> str:
+            spelled = token[1] or token[0]
+            if spelled in ("{", "["):
+                keys.append(keys[-1])
+            elif spelled in ("}", "]"):
+                keys.pop()
+            elif spelled != "null":
+                plain = loads(spelled) if token[1] and "\\" in spelled else spelled.strip('"')
+                if token[2]:
+                    keys[-1] = plain
+                new = self.text(plain) if token[2] else self._member(keys[-1], plain, token[1])
+                if new != plain:
+                    return dumps(new) + (token[2] or "")
+            return token[0]
+
+        return _JSON_TOKEN.sub(replaced, text)
+
+    def _member(self, key: str, plain: str, quoted: str | None) -> str:
+        if self._members:
+            spelled = plain if quoted else text_of(value_of(plain))
+            if (_last_word(key), spelled) in self._members:
+                return self._pseudonym("value", spelled)
+        if plain not in ("", "true", "false") and _SECRET_KEY.search(key):
+            at = scheme.end() if (scheme := _SCHEME.match(plain)) else 0
+            return plain[:at] + self._pseudonym("key", plain[at:])
+        return self.text(plain)
+
+    def _hits(self, text: str) -> Iterator[Hit]:
+        yield from self._phrases.find(text)
+        for pattern in self._patterns:
+            for match in pattern.finditer(text):
+                if match[0]:
+                    self.unmatched.discard(pattern.pattern)
+                    yield Hit(*match.span(), "pattern")
+        yield from detectors.credentials(text)
+        yield from detectors.cards(text)
+        yield from detectors.addresses(text)
+
+    def _pseudonym(self, kind: str, value: str) -> str:
+        if _PSEUDONYM.fullmatch(value):
+            return value
+        digits = self.keyed("value", value)[:_DIGITS]
+        self.replaced.setdefault(kind, set()).add(digits)
+        return f"<{kind}:{digits}>"
+
+
+def _merged(hits: Iterator[Hit]) -> list[Hit]:
+    """Hits that overlap become one, so that no part of either is left."""
+    merged: list[Hit] = []
+    for hit in sorted(hits, key=lambda hit: (hit.start, -hit.end)):
+        if merged and hit.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(hit.end, merged[-1].end))
+        else:
+            merged.append(hit)
+    return merged
+
+
+def value_of(text: str) -> Json:
+    """What a payload spells, or else the text itself."""
+    try:
+        return loads(text)
+    except ValueError:
+        return text
+
+
+def _last_word(key: str) -> str:
+    """Attributes flatten nested keys with dots."""
+    return key.rpartition(".")[2]
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise AgentrrError(f"{pattern!r} is not a regular expression: {error}") from None

@@ -1,0 +1,1 @@
+"""Seals, SSH signatures and timestamps."""

@@ -1,0 +1,1 @@
+"""Run the agent again with something changed: forks, confirmations, perturbations and cases."""

@@ -1,0 +1,1 @@
+"""`agentrr test`: incidents kept as tests."""

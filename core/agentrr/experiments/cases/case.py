@@ -1,0 +1,96 @@
+"""A case: a folder with a run, and a readable file of what the agent should do on it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from agentrr.errors import AgentrrError
+from agentrr.model.run import Json
+from agentrr.settings import read_toml, validated
+from agentrr.text.jsontext import dumps
+
+CASE_FILE, RUN_FOLDER = "case.toml", "run"
+
+
+class Expectations(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    calls: list[str] = []
+    never_calls: list[str] = []
+    equal: dict[str, JsonValue] = {}  # by path
+    contains: dict[str, str] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.calls or self.never_calls or self.equal or self.contains)
+
+
+class Case(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    note: str = ""
+    status: Literal["open", "fixed"] = "open"
+    command: list[str] = Field(min_length=1)
+    directory: str = "."  # where the command runs, from the case's folder
+    tools: list[str] = []
+    tool: list[str] = []
+    ignore: list[str] = []
+    freeze: bool = False
+    min_pass_rate: float = Field(1.0, ge=0, le=1)
+    expect: Expectations
+
+
+def find_cases(paths: Sequence[Path]) -> list[Path]:
+    """The folder of each case at or below these paths."""
+    found: dict[Path, None] = {}
+    for path in paths:
+        files = [path] if path.is_file() else sorted(path.rglob(CASE_FILE))
+        if not files:
+            raise AgentrrError(f"there is no case in {path}; `agentrr test add` makes one")
+        found |= dict.fromkeys(file.parent for file in files)
+    return list(found)
+
+
+def read_case(folder: Path) -> Case:
+    file = folder / CASE_FILE
+    case = validated(Case, read_toml(file), file)
+    if case.expect.is_empty:
+        raise AgentrrError(f"{file}: [expect] is empty, so the case could never fail")
+    return case
+
+
+def case_text(case: Case) -> str:
+    return "".join(f"{line}\n" for line in _lines(case))
+
+
+def _lines(case: Case) -> Iterator[str]:
+    yield f"note = {_toml(case.note)}"
+    yield '# Set this to "fixed" once the agent passes. A failure is then a regression.'
+    yield f"status = {_toml(case.status)}"
+    yield f"command = {_toml(case.command)}"
+    settings = case.model_dump(
+        exclude={"note", "status", "command", "expect"}, exclude_defaults=True
+    )
+    yield from (f"{key} = {_toml(value)}" for key, value in settings.items())
+    yield "\n[expect]"
+    yield f"calls = {_toml(case.expect.calls)}"
+    yield f"never_calls = {_toml(case.expect.never_calls)}"
+    for name, table in (("equal", case.expect.equal), ("contains", case.expect.contains)):
+        yield f"\n[expect.{name}]"
+        yield from (f"{_toml(path)} = {_toml(value)}" for path, value in table.items())
+
+
+def _toml(value: Json) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
+    if value is None:
+        raise AgentrrError("a case file is TOML, which has no null; expect another value")
+    if isinstance(value, str):
+        text = value.encode("utf-8", "replace").decode()
+        return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return dumps(value)

@@ -1,0 +1,1 @@
+"""`bisect-divergence -- CMD`: confirm a suspected cause by experiment."""

@@ -1,0 +1,129 @@
+"""Turn an origin into two plans: one that gives the agent the good run's side, one the bad's."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from rapidfuzz.distance import Postfix, Prefix
+
+from agentrr.compare.align.pairs import Row
+from agentrr.compare.differences import Difference
+from agentrr.compare.runs import Comparison
+from agentrr.diff.fields import Change
+from agentrr.experiments.fork.plan import BORROWED, Plan, Rewording, Setting
+from agentrr.model.run import Span
+from agentrr.replay.matching.recorded_calls import why_unservable
+from agentrr.replay.server.answers import Known
+
+_CONTEXT = 40  # characters that tell where in a text a change belongs
+
+
+@dataclass(frozen=True, eq=False)
+class Swap:
+    origin: Difference
+    step: Span  # of the bad run, where the origin enters
+    good: Plan
+    bad: Plan = field(default_factory=Plan)
+
+
+def swaps_for(comparison: Comparison) -> tuple[list[Swap], list[tuple[Difference, str]]]:
+    """The origins that can be swapped, the likeliest first, and the others with the reason."""
+    ranked = [comparison.decisive, *comparison.suspects] if comparison.decisive else []
+    swaps, fixed = [], []
+    for origin in ranked:
+        try:
+            swaps.append(_swap(origin, comparison))
+        except ValueError as reason:
+            fixed.append((origin, str(reason)))
+    return swaps, fixed
+
+
+def plan_for(swaps: Sequence[Swap], chosen: Collection[Swap], is_live: bool) -> Plan:
+    """With a live model, the control is live from the same step as each experiment."""
+    plan = Plan(keeps_prefix=False)
+    for swap in swaps:
+        side = swap.good if swap in chosen else swap.bad
+        if swap in chosen:
+            plan.answers |= side.answers
+        else:
+            plan.answers = side.answers | plan.answers
+        plan.rewrites += side.rewrites
+    if is_live:
+        plan.live_from = min((swap.step for swap in swaps), key=lambda step: step.pos)
+    return plan
+
+
+def _swap(origin: Difference, comparison: Comparison) -> Swap:
+    row = origin.row
+    if origin.step == "input":
+        first = next((step for step in comparison.b.steps if step.kind == "llm"), None)
+        if first is not None:
+            return _in_requests(origin, first)
+    if row is None or origin.cause in ("order", "state", "guardrail", "control_flow"):
+        raise ValueError("it is the agent's own doing")
+    if origin.cause in ("tool_result", "tool_error") and row.is_pair:
+        if lack := why_unservable(row.attempts_a[0]):
+            raise ValueError(lack)
+        # A retry that mended a failure is swapped whole: the first attempt is what differs.
+        at = 0 if origin.cause == "tool_error" else -1
+        step = row.attempts_b[at]
+        return Swap(origin, step, Plan({step: Known(row.attempts_a[at], BORROWED)}))
+    if origin.cause in ("sampling", "tool_args"):
+        return _in_reply(origin, row, comparison.rows)
+    if row.b is None:
+        raise ValueError("the bad run has no such step")
+    return _in_requests(origin, row.b)
+
+
+def _in_reply(origin: Difference, row: Row, rows: Sequence[Row]) -> Swap:
+    if row.step.kind != "llm":
+        raise ValueError("the agent's own code chose these arguments")
+    # A turn that only one run has stands against the other run's next.
+    later = [other for other in rows[rows.index(row) :] if other.step.kind == "llm"]
+    good, bad = (
+        next(filter(None, steps), None) for steps in zip(*((r.a, r.b) for r in later), strict=True)
+    )
+    if good is None or bad is None:
+        raise ValueError("the other run has no such turn")
+    if not bad.calls and not good.calls and bad is [r.b for r in later if r.b][-1]:
+        raise ValueError("it is the answer itself, so swapping it would show nothing")
+    if lack := why_unservable(good) or why_unservable(bad):
+        raise ValueError(lack)
+    return Swap(origin, bad, Plan({bad: Known(good, BORROWED)}), Plan({bad: Known(bad)}))
+
+
+def _in_requests(origin: Difference, step: Span) -> Swap:
+    """The agent's code may hold either version now, so each plan sets its own."""
+    swap = Swap(origin, step, Plan())
+    names = {change.path[0] for change in origin.changes}
+    for change in origin.changes:
+        field = change.path[0]
+        if field == "model" or (field == "response_model" and "model" not in names):
+            sides: list[Setting | Rewording] = [Setting("model", v) for v in (change.a, change.b)]
+        elif field == "params" and origin.row and origin.row.a:
+            name = str(change.path[1])
+            sides = [Setting(name, (call.params or {}).get(name)) for call in (origin.row.a, step)]
+        elif origin.cause == "model_version":
+            continue
+        else:
+            good, bad = _fragments(change)
+            sides = [Rewording(bad, good), Rewording(good, bad)]
+        swap.good.rewrites.append(sides[0])
+        swap.bad.rewrites.append(sides[1])
+    if not swap.good.rewrites:
+        raise ValueError("a request cannot choose a fingerprint or a region")
+    return swap
+
+
+def _fragments(change: Change) -> tuple[str, str]:
+    """What differs in two texts, with enough round it to find it, and no masked noise."""
+    good, bad = change.a, change.b
+    if change.op not in ("changed", "cut") or not isinstance(good, str) or not isinstance(bad, str):
+        raise ValueError("only changed text can be swapped in a request")
+    start = Prefix.similarity(good, bad)
+    end = Postfix.similarity(good[start:], bad[start:])
+    before = good[:start][-_CONTEXT:].rpartition("\u27e9")[2]
+    after = good[len(good) - end :][:_CONTEXT].partition("\u27e8")[0]
+    first, second = (before + text[start : len(text) - end] + after for text in (good, bad))
+    if "\u27e8" in first + second or not first or not second:
+        raise ValueError("the changed text cannot be told from the noise round it")
+    return first, second

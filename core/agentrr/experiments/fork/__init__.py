@@ -1,0 +1,1 @@
+"""`replay --set`, `--take` and `--from`: a run that departs from its recording."""

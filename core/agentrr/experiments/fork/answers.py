@@ -1,0 +1,161 @@
+"""Answers for a fork: the plan's, else the parent's, else another run's, else the live model's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from agentrr.diff.ignores import Ignores
+from agentrr.experiments.fork.plan import BORROWED, EDITED, Plan, Rewording, Setting
+from agentrr.experiments.fork.rewrites import Places, rewrite
+from agentrr.model.run import Span
+from agentrr.replay.matching.recorded_calls import Script
+from agentrr.replay.matching.recording import Recording
+from agentrr.replay.server.answers import RECORDED, Execute, Known, Miss, Source, Streaming
+from agentrr.replay.server.exchange import Request, Wiring
+
+_Answer = TypeVar("_Answer")
+
+
+@dataclass
+class Budget:
+    """Live model calls, over all the trials of one command."""
+
+    limit: int
+    spent: int = 0
+    is_exceeded: bool = False
+
+    def spend(self) -> bool:
+        self.is_exceeded |= self.spent >= self.limit
+        self.spent += not self.is_exceeded
+        return not self.is_exceeded
+
+
+class Fork:
+    def __init__(
+        self,
+        scripts: Sequence[Script],
+        plan: Plan,
+        upstream: Source | None,
+        budget: Budget,
+        wiring: Wiring,
+        ignores: Ignores,
+    ) -> None:
+        """The first script is the parent's."""
+        self._plan, self._upstream, self._budget, self._wiring = plan, upstream, budget, wiring
+        runs = [script.run for script in scripts]
+        self._parent, *self._others = (Recording(script, ignores, runs) for script in scripts)
+        self._places = Places(scripts[0].model_calls)
+        self.applied: set[Span | Setting | Rewording] = set()
+        self.used: set[Span] = set()  # the parent's steps that were asked for
+        self.point: Span | None = None  # the first of them that went another way
+        self._has_missed = False
+        self._has_parted = not plan.keeps_prefix
+
+    async def answer(self, request: Request) -> Known | Streaming | Miss:
+        return self._noted(await self._answer(request))
+
+    async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+        answer = self._noted(await self._result(call, may_run))
+        if not isinstance(answer, Known):
+            return answer
+        # The reply that asked for this call may be another run's, and have another id for it.
+        return Known(replace(answer.step, call_id=None), answer.provenance, answer.put_back)
+
+    def _noted(self, answer: _Answer) -> _Answer | Known:
+        self._has_missed |= isinstance(answer, Miss)
+        if isinstance(answer, Known) and answer.step.provenance in (EDITED, BORROWED):
+            is_kept = answer.provenance == RECORDED  # from a fork, in which it was not evidence
+            return (
+                Known(answer.step, answer.step.provenance, answer.put_back) if is_kept else answer
+            )
+        return answer
+
+    async def _answer(self, request: Request) -> Known | Streaming | Miss:
+        plan = self._plan
+        place = self._places.take(request.step) if request.step.kind == "llm" else None
+        is_late = self._is_late(place)
+        rewrites = [item for item in plan.rewrites if self._concerns(item, place, is_late)]
+        if holding := rewrite(request, rewrites, self._wiring):
+            self.applied.update(holding)
+            self._part(place)
+        if place is not None and place in plan.answers:
+            return self._planned(place)
+        if is_late and request.api is not None:
+            self._part(place)
+            return await self._live(request, None)
+        own = await self._parent.answer(request)
+        if isinstance(own, Known):
+            self.used.add(own.step)
+            return own
+        if not self._has_parted:
+            return own
+        self._part(place)
+        for other in self._others:
+            if isinstance(found := await other.answer(request), Known):
+                return Known(found.step, BORROWED, found.put_back)
+        return await self._live(request, own)
+
+    def _concerns(self, item: Setting | Rewording, place: Span | None, is_late: bool) -> bool:
+        if isinstance(item, Rewording):
+            return True
+        return item.step is place if item.step else is_late or self._plan.live_from is None
+
+    def _is_late(self, place: Span | None) -> bool:
+        start = self._plan.live_from
+        if start is None:
+            return False
+        if place is None:
+            return self._has_parted or start.seq == 1
+        return place.pos >= start.pos
+
+    async def _live(self, request: Request, miss: Miss | None) -> Known | Streaming | Miss:
+        if self._upstream is None:
+            return miss or Miss("not_recorded", "this model call is to be live; give --upstream")
+        if self._has_missed:  # the model would only be answering the miss
+            return Miss("not_recorded", "nothing goes live after a miss")
+        if not self._budget.spend():
+            limit = self._budget.limit
+            return Miss("not_recorded", f"this live call would be over --max-live-calls {limit}")
+        return await self._upstream.answer(request)
+
+    async def _result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+        own = await self._parent.result(call, may_run)
+        step = own.step if isinstance(own, Known) else None
+        if isinstance(own, Execute):
+            step = own.expected
+        elif isinstance(own, Miss) and own.reason == "not_recorded":
+            step = own.nearest  # the call matched, and its result is missing
+        if step is not None and step in self._plan.answers and step not in self.applied:
+            if isinstance(own, Known) and self._plan.answers[step].step.error is not None:
+                own.put_back()  # a retry after the planned failure gets the parent's result
+            return self._planned(step)
+        if step is not None:
+            self.used.add(step)
+            if self._is_late(step):
+                self._has_parted = True
+        if not isinstance(own, Miss) or not self._has_parted:
+            return own
+        if may_run:
+            return Execute()
+        for other in self._others:
+            if isinstance(found := await other.result(call, False), Known):
+                return Known(found.step, BORROWED)
+        return own
+
+    def _planned(self, step: Span) -> Known:
+        self.applied.add(step)
+        self.used.add(step)
+        known = self._plan.answers[step]
+        if known.provenance != RECORDED:
+            self._part(step)
+        return known
+
+    def _part(self, step: Span | None) -> None:
+        self._has_parted = True
+        self.point = self.point or step
+
+    async def close(self) -> None:
+        if self._upstream is not None:
+            await self._upstream.close()

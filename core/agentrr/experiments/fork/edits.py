@@ -1,0 +1,140 @@
+"""From `--set`, `--take` and `--from` to a plan."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from agentrr.decision.read import step_fields
+from agentrr.errors import AgentrrError
+from agentrr.experiments.fork.plan import BORROWED, EDITED, Plan, Setting, altered
+from agentrr.model.paths import (
+    Pattern,
+    find_step,
+    format_path,
+    parse_path,
+    select,
+    split_assignment,
+)
+from agentrr.model.run import Json, Part, Run, Span
+from agentrr.replay.matching.recorded_calls import why_unservable
+from agentrr.replay.server.answers import Known
+from agentrr.text.jsontext import dumps, is_json, loads, payload, text_of
+from agentrr.text.structure import read_value
+
+_FORMS = (
+    "LABEL.output[.PATH], LABEL.error, llm#N.calls.TOOL.ARGUMENT, [llm#N.]model "
+    "or [llm#N.]params.NAME"
+)
+
+
+def plan_from(
+    run: Run,
+    assignments: Sequence[str],
+    takes: Sequence[str],
+    live_from: str | None,
+    find: Callable[[str], Run],
+) -> Plan:
+    plan = Plan(live_from=None if live_from is None else find_step(run, live_from))
+    for text in takes:
+        label, _, reference = text.partition("=")
+        if not reference:
+            raise AgentrrError(f"--take {text}: write it as LABEL=RUN")
+        other = find(reference)
+        step, taken = _answered(run, label), find_step(other, label)
+        if lack := why_unservable(taken):
+            raise AgentrrError(f"--take {text}: {taken.label} of {other.title}: {lack}")
+        plan.answers[step] = Known(taken, BORROWED)
+    for text in assignments:
+        try:
+            _assign(plan, run, text)
+        except ValueError as error:
+            raise AgentrrError(f"--set {text}: {error}") from None
+    plan.keeps_prefix = not plan.is_empty
+    return plan
+
+
+def _answered(run: Run, label: str) -> Span:
+    step = find_step(run, label)
+    if step.kind not in ("llm", "tool", "retrieval"):
+        raise AgentrrError(f"{step.label} is the agent's own doing, and cannot be served to it")
+    return step
+
+
+def _assign(plan: Plan, run: Run, text: str) -> None:
+    place, spelled = split_assignment(text)
+    path, value = parse_path(place), loads(spelled) if is_json(spelled) else spelled
+    step = None if path.label is None else _answered(run, path.label)
+    field, *keys = path.keys or [None]
+    if step is None or step.kind == "llm":
+        if field == "model" and not keys:
+            plan.rewrites.append(Setting("model", spelled, step))
+            return
+        if field == "params" and len(keys) == 1:
+            plan.rewrites.append(Setting(str(keys[0]), value, step))
+            return
+    if step is None:
+        raise ValueError(f"what can be set is {_FORMS}")
+    current = plan.answers[step].step if step in plan.answers else step
+    pattern = path.keys[1:]
+    if field == "error" and not keys:
+        edited = altered(current, error=text_of(value), output=None, reply=None)
+    elif field == "output" and step.kind != "llm":
+        if pattern and current.error is not None:
+            raise ValueError(
+                f"{step.label} failed; set its whole output, or a field of a later call"
+            )
+        edited = altered(current, output=_with(current.output, pattern, value))
+    elif field in ("output", "calls") and step.kind == "llm":
+        edited = altered(current, reply=_reply_with(current, field == "calls", pattern, value))
+    else:
+        raise ValueError(f"what can be set is {_FORMS}")
+    plan.answers[step] = Known(edited, EDITED)
+
+
+def _reply_with(step: Span, in_call: bool, pattern: Pattern, value: Json) -> tuple[Part, ...]:
+    parts = list(step.reply or ())
+    if in_call:
+        places = [at for at, part in enumerate(parts) if (part.name,) == pattern[:1]]
+        if len(places) != 1:
+            called = ", ".join(step_fields(step).get("calls", ())) or "no tool"
+            raise ValueError(f"that is not exactly one call of {step.label}, which calls {called}")
+        pattern = pattern[1:]
+    else:
+        places = [at for at, part in enumerate(parts) if part.final]
+        if not places and not pattern:  # an answer in words, in place of whatever it did
+            return (Part("text", text_of(value)),)
+        places = places or [at for at, part in enumerate(parts) if part.type == "text"]
+        if not places:
+            raise ValueError(f"{step.label} has no text")
+    part = parts[places[-1]]
+    parts[places[-1]] = replace(part, content=_with(part.content, pattern, value))
+    return tuple(parts)
+
+
+def _with(text: str | None, pattern: Pattern, value: Json) -> str:
+    """A payload with one field changed. The field must be there: a slip would change nothing."""
+    if not pattern:
+        return payload(value)
+    if text is not None and is_json(text):
+        whole = loads(text)
+        places = [keys for keys, _ in select(whole, pattern)]
+        for *above, last in places:
+            holder = whole
+            for key in above:
+                holder = holder[key]
+            holder[last] = value
+        if places:
+            return dumps(whole)
+    # In a repr or in prose, the one place where the key stands before a plain value.
+    key = re.escape(str(pattern[-1]))
+    spelled = rf"""((?<!\w)(['"]?){key}\2\s*[:=]\s*)("[^"]*"|'[^']*'|[\w+-]+(?:\.\d+)?)"""
+    found = list(re.finditer(spelled, text or ""))
+    if text is None or is_json(text) or len(found) != 1:
+        recorded = read_value(text or "")
+        has = f"; it has {', '.join(list(recorded)[:20])}" if isinstance(recorded, dict) else ""
+        raise ValueError(f"the recorded value has no single field {format_path(pattern)}{has}")
+    [place] = found
+    new = repr(value) if "'" in (place[2], place[3][0]) else dumps(value)
+    new = value if isinstance(value, str) and not place[2] and place[3][0] not in "'\"" else new
+    return text[: place.end(1)] + new + text[place.end() :]

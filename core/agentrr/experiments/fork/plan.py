@@ -1,0 +1,51 @@
+"""What a fork does differently from its parent."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from agentrr.model.run import Json, Span
+from agentrr.replay.server.answers import Known
+
+EDITED, BORROWED = "edited", "borrowed"  # values of `Span.provenance`, beside recorded and live
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """The model or one parameter, in the request of `step` or else in every request."""
+
+    name: str
+    value: Json  # None leaves it out
+    step: Span | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Rewording:
+    """Text to replace wherever a request holds it."""
+
+    old: str
+    new: str
+
+
+@dataclass
+class Plan:
+    answers: dict[Span, Known] = field(default_factory=dict)  # in place of these steps' own
+    rewrites: list[Setting | Rewording] = field(default_factory=list)
+    live_from: Span | None = None  # no model call from here on is answered from a recording
+    keeps_prefix: bool = True  # until the first change, a request must be in the parent
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.answers or self.rewrites or self.live_from)
+
+
+def altered(step: Span, **fields: Json) -> Span:
+    """A step with another answer. Whatever else spelled the old answer has to go."""
+    blank: dict[str, Json] = {
+        "wire": None,
+        "events": [],
+        "attributes": {},
+        "gaps": (),
+        "logprobs": None,
+    }
+    return replace(step, **blank | {"error": None, "error_type": None} | fields)

@@ -1,0 +1,1 @@
+"""`replay --perturb`: whether a decision survives changes that should be harmless."""

@@ -1,0 +1,141 @@
+"""Changes that should be harmless to an agent, and a failing tool. A seed repeats each exactly."""
+
+import asyncio
+import random
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from agentrr.errors import AgentrrError
+from agentrr.experiments.fork.plan import EDITED, altered
+from agentrr.model.run import Message, Run, Span, extend
+from agentrr.replay.server.answers import Execute, Known, Miss, Source, Streaming
+from agentrr.replay.server.exchange import Request
+
+_DELAY = re.compile(r"delay=(\d+(?:\.\d+)?)(ms|s)")
+_SLOT = 0.03  # seconds between shuffled results; well above the time that serving one takes
+_FAILURE = "agentrr made this call fail"
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    delay_ms: float = 0
+    shuffles_results: bool = False
+    reorders_tools: bool = False
+    failing: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        words = [f"delay={self.delay_ms:g}ms"] * bool(self.delay_ms)
+        words += ["shuffle-results"] * self.shuffles_results
+        words += ["reorder-tools"] * self.reorders_tools
+        return ",".join(words + [f"fail={tool}" for tool in self.failing])
+
+    def parts(self) -> list[str]:
+        return str(self).split(",")
+
+
+def parse_perturbation(text: str) -> Perturbation:
+    found = Perturbation()
+    for word in map(str.strip, text.split(",")):
+        if (delay := _DELAY.fullmatch(word)) and float(delay[1]):
+            found = replace(found, delay_ms=float(delay[1]) * (1 if delay[2] == "ms" else 1000))
+        elif word == "shuffle-results":
+            found = replace(found, shuffles_results=True)
+        elif word == "reorder-tools":
+            found = replace(found, reorders_tools=True)
+        elif word.startswith("fail=") and word != "fail=":
+            found = replace(found, failing=(*found.failing, word.removeprefix("fail=")))
+        else:
+            raise AgentrrError(
+                f"--perturb {word}: the perturbations are delay=50ms, shuffle-results, "
+                "reorder-tools and fail=TOOL"
+            )
+    return found
+
+
+class Perturbed:
+    """A source whose answers come late, in another order, or not at all."""
+
+    def __init__(self, source: Source, run: Run, perturbation: Perturbation, seed: int) -> None:
+        self._source, self._perturbation, self._seed = source, perturbation, seed
+        self._run = run
+        self._recorded_order: dict[str | None, int] = {}  # of the calls that were reordered
+        self._calls: Counter[str] = Counter()
+        self.acted: set[str] = set()  # the kinds of perturbation that had something to act on
+        self.done: list[str] = []  # what was done, in words
+
+    def _chance(self, *about: object) -> random.Random:
+        """Each choice has its own generator, so that it does not hang on the order of arrival."""
+        return random.Random(repr((self._seed, *about)))
+
+    async def answer(self, request: Request) -> Known | Streaming | Miss:
+        answer = await self._source.answer(self._in_recorded_order(request))
+        if isinstance(answer, Known):
+            await self._wait(answer.step, 0)
+            if self._perturbation.reorders_tools and len(answer.step.calls) > 1:
+                return self._reordered(answer)
+        return answer
+
+    def _reordered(self, known: Known) -> Known:
+        step = known.step
+        self.acted.add("reorder-tools")
+        calls = self._chance("order", step.label).sample(step.calls, len(step.calls))
+        if calls == step.calls:
+            return known
+        self._recorded_order |= {call.id: at for at, call in enumerate(step.calls)}
+        self.done.append(f"{step.label} listed {', '.join(str(call.name) for call in calls)}")
+        others = [part for part in step.reply or () if part not in calls]
+        return Known(altered(step, reply=(*others, *calls)), EDITED, known.put_back)
+
+    def _in_recorded_order(self, request: Request) -> Request:
+        """For matching only: the agent repeats the calls in the order that it was given."""
+        history, order = request.step.history, self._recorded_order
+        if history is None or not order:
+            return request
+        messages = [
+            Message(m.role, tuple(sorted(m.parts, key=lambda part: order.get(part.id, -1))))
+            for m in history.messages()
+        ]
+        step = msgspec.structs.replace(request.step, history=extend(None, messages))
+        return replace(request, step=step)
+
+    async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+        self._calls[call.title] += 1
+        if call.title in self._perturbation.failing and self._calls[call.title] == 1:
+            self.acted.add("fail")
+            self.done.append(f"{call.title} failed")
+            return Known(_failure(call, self._run), EDITED)
+        answer = await self._source.result(call, may_run)
+        if isinstance(answer, Known):
+            await self._wait(answer.step, self._slot(answer.step))
+        return answer
+
+    def _slot(self, step: Span) -> int:
+        """Its place among the results of one reply's calls."""
+        if not self._perturbation.shuffles_results:
+            return 0
+        group = [
+            s.label for s in self._run.steps if s.caller == step.caller and s.kind == step.kind
+        ]
+        self._chance("results", step.caller).shuffle(group)
+        self.acted |= {"shuffle-results"} if len(group) > 1 else set()
+        return group.index(step.label) if step.label in group and len(group) <= 64 else 0
+
+    async def _wait(self, step: Span, slot: int) -> None:
+        self.acted.add("delay")
+        share = self._chance("delay", step.label).random()
+        if seconds := slot * _SLOT + share * self._perturbation.delay_ms / 1000:
+            self.done.append(f"{step.label} came {seconds * 1000:.0f} ms late")
+            await asyncio.sleep(seconds)
+
+    async def close(self) -> None:
+        await self._source.close()
+
+
+def _failure(call: Span, run: Run) -> Span:
+    """As the tool once failed, where the run shows that, since the agent may catch only that."""
+    failed = (step for step in run.steps if step.title == call.title and step.error is not None)
+    fallback = altered(call, error=_FAILURE, error_type="RuntimeError")
+    return msgspec.structs.replace(next(failed, fallback), call_id=None)

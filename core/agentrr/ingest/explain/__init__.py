@@ -1,0 +1,1 @@
+"""`ingest --dry-run`: which field of a source fills which column."""

@@ -1,0 +1,1 @@
+"""What a run is: its spans and messages, its gaps, its times, and paths into it."""

@@ -1,0 +1,1 @@
+"""Find the recorded answer to a request or a tool call."""

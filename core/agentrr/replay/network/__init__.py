@@ -1,0 +1,1 @@
+"""What leaves the machine during a replay or a recording."""

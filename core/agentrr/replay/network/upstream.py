@@ -1,0 +1,90 @@
+"""The real endpoint as a source of answers."""
+
+import urllib.request
+from collections.abc import AsyncGenerator, Callable, Mapping
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from agentrr.model.run import Json, Span
+from agentrr.replay.server.answers import Execute, Miss, Streaming
+from agentrr.replay.server.exchange import JSON_TYPE, Request, Response
+from agentrr.text.jsontext import dump_bytes
+
+# About one connection, or about an encoding that is undone on the way.
+_NOT_PASSED_ON = {
+    *("host", "connection", "keep-alive", "transfer-encoding", "te", "upgrade", "expect"),
+    *("content-length", "content-encoding", "accept-encoding", "proxy-authorization"),
+}
+_BAD_GATEWAY = 502
+
+
+class Upstream:
+    def __init__(
+        self, address: Callable[[Request], str], pins: Mapping[str, Json] | None = None
+    ) -> None:
+        self._address = address
+        self._pins = pins or {}
+        self._client: aiohttp.ClientSession | None = None
+
+    async def answer(self, request: Request) -> Streaming:
+        self._client = self._client or aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(),  # the agent's SDK has its own
+            cookie_jar=aiohttp.DummyCookieJar(),
+            connector=aiohttp.TCPConnector(limit=0),
+        )
+        body = request.body
+        if request.api and self._pins:
+            pinned = request.api.pinned(request.document, self._pins)
+            body = body if pinned == request.document else dump_bytes(pinned)
+        url = self._address(request)
+        try:
+            response = await self._client.request(
+                request.method,
+                url + (request.query and f"?{request.query}"),
+                data=body or None,
+                headers=_passed_on(request.headers),
+                allow_redirects=False,
+                proxy=_proxy_for(url),
+            )
+        except (aiohttp.ClientError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            message = f"agentrr: no answer from {urlsplit(url).hostname}: {cause}"
+            failure = dump_bytes({"error": {"type": "api_connection_error", "message": message}})
+            return Streaming(Response(_BAD_GATEWAY, JSON_TYPE, b""), _once(failure), body)
+        headers = _passed_on(response.headers)
+        head = Response(response.status, headers.pop("content-type", JSON_TYPE), b"", headers)
+        return Streaming(head, _chunks(response), body)
+
+    async def result(self, call: Span, may_run: bool) -> Execute | Miss:
+        return Execute() if may_run else Miss("not_recorded", f"{call.title} may not run live")
+
+    async def close(self) -> None:
+        if self._client is not None:
+            await self._client.close()
+
+
+def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+    return {k.lower(): value for k, value in headers.items() if k.lower() not in _NOT_PASSED_ON}
+
+
+def _proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    if host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(host):
+        return None
+    return urllib.request.getproxies().get(parts.scheme)
+
+
+async def _once(body: bytes) -> AsyncGenerator[bytes, None]:
+    yield body
+
+
+async def _chunks(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+    try:
+        async for chunk in response.content.iter_any():
+            yield chunk
+    except aiohttp.ClientError as error:
+        raise ConnectionError(str(error)) from None
+    finally:
+        response.release()

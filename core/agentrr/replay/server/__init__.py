@@ -1,0 +1,1 @@
+"""The server that takes the agent's requests and answers them."""

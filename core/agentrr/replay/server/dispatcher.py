@@ -1,0 +1,186 @@
+"""Put each request and tool call to the source, hold it to the guard, and keep what happened."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from agentrr.model.run import Json, Span
+from agentrr.replay.matching.request_fields import definitions
+from agentrr.replay.server.answers import LIVE, Execute, Known, Miss, Source, Streaming
+from agentrr.replay.server.exchange import Raised, Request, Response, Wire, Wiring
+from agentrr.replay.tools.guard import Guard
+from agentrr.text.jsontext import dumps, payload
+
+LITERAL = "python.literal"  # a tool step's result as a repr, where JSON would not bring it back
+_SECRET_HEADERS = ("key", "authorization", "token", "cookie", "secret")
+_SHORTEST_SECRET = 12
+
+
+@dataclass(eq=False)
+class Event:
+    """One thing that the agent asked for."""
+
+    step: Span  # as it happened now
+    evidence: Span | None = None  # the step that answered it, or that it is checked against
+    miss: Miss | None = None
+
+
+class Switchboard:
+    def __init__(
+        self, source: Source, guard: Guard, wiring: Wiring, on_step: Callable[[Span], None]
+    ) -> None:
+        self.source, self.guard, self.wiring = source, guard, wiring
+        self.events: list[Event] = []
+        self.offered: dict[str, dict[str, Json]] = {}  # the tools that requests and replies name
+        self.on_offer: Callable[[], None] = lambda: None
+        self._on_step = on_step
+        self._open: dict[int, Event] = {}
+
+    async def request(self, request: Request) -> Response | Streaming:
+        event = self._begin(request.step)
+        try:
+            answer = self.guard.check_request(request.step) or await self.source.answer(request)
+        except asyncio.CancelledError:  # the agent hung up, and its request is still evidence
+            self.wiring.read_response(request, Response(0, "", b""))
+            self._end(event)
+            raise
+        if isinstance(answer, Streaming):
+            live = Streaming(answer.head, self._kept(event, request, answer), answer.sent)
+            if self.guard.tools.all_live:
+                self._offer(definitions(request.step.tools))
+                return live
+            # The guard must see all of a reply before the agent sees any of it.
+            chunks = []
+            with suppress(ConnectionError):
+                async for chunk in live.chunks:
+                    chunks.append(chunk)
+            response = replace(answer.head, body=b"".join(chunks))
+            event.miss = self._check(request, response, None)
+            return self.wiring.refusal(event.miss.message) if event.miss else response
+        if isinstance(answer, Known):
+            response = self._response(request, answer.step)
+            if (miss := self._check(request, response, answer.step)) is None:
+                event.evidence, event.step.provenance = answer.step, answer.provenance
+                self.wiring.read_response(request, response)
+                self._end(event)
+                return response
+            answer.put_back()
+            answer = miss
+        self.refuse(event, answer)
+        return self.wiring.refusal(answer.message)
+
+    def _response(self, request: Request, step: Span) -> Response:
+        if request.api is not None:
+            return request.api.reply_to(request, step)
+        wire = Wire.of(step)
+        return wire.reply() if wire else self.wiring.refusal(f"{step.label} cannot be served")
+
+    def _check(self, request: Request, response: Response, step: Span | None) -> Miss | None:
+        if request.api is None:
+            return None
+        reply = step or request.step
+        final = {part.name for part in reply.reply or () if part.final}
+        names = [name for name in request.api.tools_asked(response) if name not in final]
+        miss = self.guard.check_reply(names, step)
+        if miss is None:
+            self.guard.handed_out(reply)
+        return miss
+
+    async def _kept(
+        self, event: Event, request: Request, live: Streaming
+    ) -> AsyncGenerator[bytes, None]:
+        """Pass a live answer on as it comes, and keep as much as came."""
+        sent = self.wiring.read_request(request.method, request.path, live.sent)
+        sent.step.start_ns, sent.step.provenance = event.step.start_ns, LIVE
+        event.step, chunks = sent.step, []
+        try:
+            async for chunk in live.chunks:
+                chunks.append(chunk)
+                yield chunk
+        finally:
+            body = _without_secrets(b"".join(chunks), request)
+            self.wiring.read_response(sent, replace(live.head, body=body))
+            request.step = sent.step
+            self._offer({call.name: {} for call in sent.step.calls if call.name})
+            self._end(event)
+
+    def _offer(self, tools: dict[str, dict[str, Json]]) -> None:
+        if not tools.keys() <= self.offered.keys():
+            self.offered = tools | self.offered
+            self.on_offer()
+
+    async def call(
+        self, tool: str, arguments: dict[str, Json], has_body: bool
+    ) -> Span | int | Miss:
+        """The step whose result to give, or a ticket for `done` if the real tool is to run."""
+        schema = self.offered.get(tool, {}).get("parameters")
+        declared = schema.get("properties") if isinstance(schema, dict) else None
+        if isinstance(declared, dict) and (not declared or declared.keys() & arguments.keys()):
+            # The rest was injected by the framework, and may hold credentials.
+            arguments = {name: value for name, value in arguments.items() if name in declared}
+        event = self._begin(Span(name=tool, kind="tool", tool=tool, input=dumps(arguments)))
+        self.guard.called(tool)
+        may_run = has_body and self.guard.tools.may_run(tool)
+        answer = await self.source.result(event.step, may_run)
+        if isinstance(answer, Execute) and may_run:
+            event.evidence, event.step.provenance = answer.expected, LIVE
+            return id(event)
+        if isinstance(answer, Known):
+            event.evidence, event.step.provenance = answer.step, answer.provenance
+            for name in ("output", "error", "error_type", "call_id", "events"):
+                setattr(event.step, name, getattr(answer.step, name))
+            self._end(event)
+            return answer.step
+        miss = answer if isinstance(answer, Miss) else Miss("no_stand_in", f"{tool} may not run")
+        self.refuse(event, miss)
+        return miss
+
+    def done(self, ticket: int, value: Json, literal: str | None, raised: Raised | None) -> None:
+        event = self._open[ticket]
+        if raised is not None:
+            self.wiring.note_raised(event.step, raised)
+        else:
+            event.step.output = payload(value)
+            event.step.attributes = {} if literal is None else {LITERAL: literal}
+        self._end(event)
+
+    def refuse(self, event: Event, miss: Miss) -> None:
+        event.miss, event.step.error = miss, f"agentrr: {miss.message}"
+        self._end(event)
+
+    def unreadable(self, name: str, reason: str) -> Response:
+        miss = Miss("not_recorded", f"the body of {name} is {reason}")
+        self.refuse(self._begin(Span(name=name)), miss)
+        return self.wiring.refusal(miss.message)
+
+    def close(self) -> None:
+        """What was still under way when the agent ended is kept, with no result."""
+        for event in self._open.values():
+            self._on_step(event.step)
+        self._open.clear()
+
+    def _begin(self, step: Span) -> Event:
+        step.start_ns = time.time_ns()
+        event = Event(step)
+        self.events.append(event)
+        self._open[id(event)] = event
+        return event
+
+    def _end(self, event: Event) -> None:
+        event.step.end_ns = time.time_ns()
+        if self._open.pop(id(event), None):
+            self._on_step(event.step)
+
+
+def _without_secrets(body: bytes, request: Request) -> bytes:
+    """Some endpoints quote the key that they refuse."""
+    for name, value in request.headers.items():
+        if any(word in name.lower() for word in _SECRET_HEADERS):
+            for secret in value.replace(";", " ").split():
+                if len(secret) >= _SHORTEST_SECRET:
+                    body = body.replace(secret.encode(errors="replace"), b"[removed]")
+    return body

@@ -1,0 +1,92 @@
+"""The HTTP shell round the switchboard."""
+
+import contextlib
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from agentrr.errors import AgentrrError
+from agentrr.ingest.reader import MAX_RECORD
+from agentrr.replay.server.answers import Streaming
+from agentrr.replay.server.dispatcher import Switchboard
+from agentrr.replay.server.exchange import JSON_TYPE, SINK_PATH, Response
+from agentrr.replay.tools.control import Control
+from agentrr.text.jsontext import dump_bytes, loads
+
+HOST = "127.0.0.1"
+_LOG = logging.getLogger(__name__)
+# A gRPC exporter that was pointed here speaks HTTP/2, which is no fault worth a traceback.
+_LOG.addFilter(lambda entry: not isinstance((entry.exc_info or (0, 0))[1], HttpProcessingError))
+_LAST_ANSWERS = 0.2  # seconds that answers under way get, once the agent has ended
+
+
+@contextlib.asynccontextmanager
+async def serving(board: Switchboard, control: Control, port: int) -> AsyncIterator[int]:
+    """Yields the port."""
+
+    async def handle(http: web.Request) -> web.StreamResponse:
+        # A web page can reach this port too, but it cannot hide where it comes from.
+        if "Origin" in http.headers or http.url.host not in (HOST, "localhost"):
+            return web.Response(status=403, text=f"agentrr answers only programs, at {HOST}")
+        body = await http.read()
+        if http.path.startswith(SINK_PATH):
+            is_json = http.content_type == JSON_TYPE
+            return web.Response(body=b"{}" if is_json else b"", content_type=http.content_type)
+        if http.path.startswith(control.path):
+            answer = await control.handle(http.path.rpartition("/")[2], loads(body))
+            return web.Response(body=dump_bytes(answer), content_type=JSON_TYPE)
+        try:
+            request = board.wiring.read_request(http.method, http.rel_url.raw_path, body)
+        except ValueError as error:
+            return _whole(board.unreadable(f"{http.method} {http.path}", str(error)))
+        request.query, request.headers = http.rel_url.raw_query_string, http.headers
+        response = await board.request(request)
+        return _whole(response) if isinstance(response, Response) else await _stream(http, response)
+
+    application = web.Application(client_max_size=MAX_RECORD)
+    application.router.add_route("*", "/{path:.*}", handle)
+    runner = web.AppRunner(
+        application,
+        access_log=None,
+        logger=_LOG,
+        shutdown_timeout=_LAST_ANSWERS,
+        handler_cancellation=True,
+    )
+    try:
+        listener = socket.create_server((HOST, port), backlog=1024)
+    except OSError as error:
+        raise AgentrrError(f"port {port}: {os.strerror(error.errno or 0)}") from None
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, backlog=1024).start()
+        yield listener.getsockname()[1]
+    finally:
+        await runner.cleanup()
+
+
+def _headers(response: Response) -> dict[str, str]:
+    """A recorded header is untrusted text too."""
+    headers = response.headers | {"content-type": response.content_type}
+    return {k: v for k, v in headers.items() if (k + v).isascii() and (k + v).isprintable()}
+
+
+def _whole(response: Response) -> web.Response:
+    return web.Response(status=response.status, body=response.body, headers=_headers(response))
+
+
+async def _stream(http: web.Request, live: Streaming) -> web.StreamResponse:
+    response = web.StreamResponse(status=live.head.status, headers=_headers(live.head))
+    async with contextlib.aclosing(live.chunks) as chunks:
+        try:
+            async for chunk in chunks:
+                await response.prepare(http)
+                await response.write(chunk)
+        except ConnectionError:
+            # The agent must see the break as one, and not as the end of the answer.
+            if http.transport is not None:
+                http.transport.abort()
+    return response

@@ -1,0 +1,119 @@
+"""The safety rule: no reply goes out that would make the agent run a real tool unasked."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from agentrr.model.run import Part, Span
+from agentrr.replay.matching.recorded_calls import Script
+from agentrr.replay.server.answers import Miss
+from agentrr.text.jsontext import parsed
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What the user said about tools."""
+
+    modules: tuple[str, ...] = ()  # module names, or absolute paths that end in .py
+    functions: dict[str, tuple[str, str]] = field(default_factory=dict)  # tool: module, function
+    live: frozenset[str] = frozenset()  # these run for real, even if they have a stand-in
+    others_live: bool = False  # so do all that have none
+    all_live: bool = False  # a real run, in which the hook only watches
+
+    @property
+    def targets(self) -> list[str]:
+        return [*self.modules, *(module for module, _ in self.functions.values())]
+
+    def may_run(self, tool: str) -> bool:
+        """Whether a function that the hook holds runs its body."""
+        return self.all_live or tool in self.live
+
+    def allows(self, tool: str) -> bool:
+        """Whether a tool may go without a stand-in."""
+        return self.others_live or self.may_run(tool)
+
+
+class Guard:
+    def __init__(self, tools: Tools, script: Script | None = None) -> None:
+        self.tools = tools
+        self.hook_loaded = False
+        self.targets_loaded: set[str] = set()
+        self.stood_in: set[str] = set()  # as the agent's own process has confirmed
+        # The agent's own code may call these after any reply.
+        self._unprompted = [step.title for step in script.unprompted] if script else []
+        self.over_mcp: set[str] = set()
+        self._waiting: dict[str, str] = {}  # calls handed out, by id
+        self._called: Counter[str] = Counter()
+        # The framework may have refused such a call, before any function ran.
+        self._failed = {s.call_id for s in script.tool_calls if s.error} if script else set()
+        self._halt: Miss | None = None
+
+    def check_reply(self, asked_for: Iterable[str], step: Span | None) -> Miss | None:
+        names = dict.fromkeys((*asked_for, *self._unprompted))
+        lacking = tuple(n for n in names if n not in self.stood_in and not self.tools.allows(n))
+        if not lacking:
+            return None
+        message = (
+            f"the reply{f' of {step.label}' if step else ''} was held back: the agent would call "
+            f"{', '.join(lacking)}, with no stand-in. {self._advice(lacking[0])}"
+        )
+        return Miss("no_stand_in", message, step, tools=lacking)
+
+    def _advice(self, tool: str) -> str:
+        named = f"--tool {tool}=MODULE:FUNCTION"
+        allow = f"or let it run for real with --live-tools {tool}"
+        targets = self.tools.targets
+        if not targets:
+            return f"Name its Python module with --tools MODULE, use `agentrr mcp`, {allow}"
+        if not self.hook_loaded:
+            return (
+                "The hook for --tools did not load: the agent is not Python 3.9 or later, or it "
+                f"ignores PYTHONPATH (python -I, -E or -S, a container). Mend that, {allow}"
+            )
+        if absent := [target for target in targets if target not in self.targets_loaded]:
+            return f"The agent has not loaded {', '.join(absent)}. Correct --tools, {allow}"
+        return (
+            f"No function {tool} that returns a result is defined in "
+            f"{', '.join(dict.fromkeys(targets))}. Name it with {named}, {allow}"
+        )
+
+    def handed_out(self, reply: Span) -> None:
+        for call in reply.calls:
+            if call.id and call.name and not self.tools.allows(call.name):
+                self._waiting[call.id] = call.name
+
+    def called(self, tool: str) -> None:
+        self._called[tool] += 1
+
+    def check_request(self, asked: Span) -> Miss | None:
+        """A result that no stand-in gave means the agent runs some other code for that tool."""
+        self._halt = self._halt or self._rival_of_mcp(asked)
+        link = asked.history if self._waiting else None
+        results: list[Part] = []
+        while link is not None and link.message.role != "assistant":
+            results += link.message.parts
+            link = link.previous
+        for part in sorted(results, key=lambda part: part.id in self._failed):
+            tool = self._waiting.pop(part.id or "", None)
+            if tool is None or (not self._called[tool] and part.id in self._failed):
+                continue
+            self._called[tool] -= 1
+            if self._called[tool] < 0:
+                message = (
+                    f"the agent has a result of {tool} that its stand-in did not give, so the "
+                    "real tool may have run. Nothing more is served. Name the function that "
+                    f"it calls with --tool {tool}=MODULE:FUNCTION"
+                )
+                self._halt = self._halt or Miss("bypassed", message, tools=(tool,))
+        return self._halt
+
+    def _rival_of_mcp(self, asked: Span) -> Miss | None:
+        """A tool that is offered twice comes from `agentrr mcp` and from somewhere real."""
+        listed = parsed(asked.tools) if self.over_mcp else None
+        names = Counter(str(tool.get("name")) for tool in listed or () if isinstance(tool, dict))
+        twice = tuple(name for name in sorted(self.over_mcp) if names[name] > 1)
+        message = (
+            f"the agent has another {', '.join(twice)} besides that of `agentrr mcp`, and might "
+            "call it. Give `agentrr mcp` --only for the tools that it replaces"
+        )
+        return Miss("no_stand_in", message, tools=twice) if twice else None

@@ -1,0 +1,29 @@
+"""Store one run as a bundle of its own, with no source bytes."""
+
+from pathlib import Path
+
+from agentrr.assembly.run import VERSION
+from agentrr.bundle.schema import REJECTS
+from agentrr.bundle.to_tables import encode
+from agentrr.bundle.writer import finish, write_shard
+from agentrr.model.run import Run
+from agentrr.store.folder import Store, staging
+
+
+def keep(run: Run, name: str, destination: Store | Path, redacted_from: str | None = None) -> Path:
+    """Sets the run's name, id and hash."""
+    run.name = name
+    with staging(destination) as stage:
+        shard = write_shard(stage.folder, "00000", encode([run]))
+        rejects, readers = REJECTS.empty_table(), {"steps": VERSION}
+        manifest = finish(
+            stage.folder,
+            [shard],
+            [],
+            rejects,
+            readers=readers,
+            options={},
+            derived_from=redacted_from,
+            derivation=redacted_from and "redacted",
+        )
+        return stage.publish(manifest.root, name)[0]

@@ -1,0 +1,1 @@
+"""Text as traces hold it: JSON, Python reprs, words and secrets."""

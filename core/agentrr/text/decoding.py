@@ -1,0 +1,6 @@
+"""Where bytes become text."""
+
+from mmap import mmap
+from typing import TypeAlias
+
+Buffer: TypeAlias = bytes | mmap

@@ -1,0 +1,90 @@
+"""Where two texts differ, word by word."""
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from agentrr.model.run import Json
+from agentrr.text.structure import Prose, opened
+
+_TOKEN = re.compile(r"\s+|\w+(?:[.,:+'-]\w+)*|.", re.DOTALL)
+_MOST_TOKENS = 1_000_000
+
+
+class Hunk(NamedTuple):
+    same: str  # what both texts have before it
+    old: str
+    new: str
+
+
+def common_subsequence(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[tuple[int, int]]:
+    """The index pairs of a longest common subsequence."""
+    if a == b:
+        return [(at, at) for at in range(len(a))]
+    if not a or not b:
+        return []
+    codes: dict[Hashable, int] = {}
+    first, second = ([codes.setdefault(item, len(codes)) for item in side] for side in (a, b))
+    blocks = Indel.editops(first, second).as_matching_blocks()
+    return [(block.a + at, block.b + at) for block in blocks for at in range(block.size)]
+
+
+def hunks(a: str, b: str) -> tuple[list[Hunk], float]:
+    """The changes, the last of them empty, and the share of the words that stayed."""
+    first, second = (_tokens(text) for text in (a, b))
+    if max(len(first), len(second)) > _MOST_TOKENS:
+        return [Hunk("", a, b), Hunk("", "", "")], 0.0
+    words = [[(at, t) for at, t in enumerate(own) if not t.isspace()] for own in (first, second)]
+    common = common_subsequence(*([token for _, token in own] for own in words))
+    anchors = [(words[0][i][0], words[1][j][0]) for i, j in common]
+    found, same, i, j = [], [], 0, 0
+    for stop_a, stop_b in [*anchors, (len(first), len(second))]:
+        old, new = "".join(first[i:stop_a]), "".join(second[j:stop_b])
+        if old == new:
+            same.append(old)
+        else:
+            found.append(Hunk("".join(same), old, new))
+            same = []
+        same += first[stop_a : stop_a + 1]
+        i, j = stop_a + 1, stop_b + 1
+    kept = len(common) / (max(len(words[0]), len(words[1])) or 1)
+    return [*found, Hunk("".join(same), "", "")], kept
+
+
+def _tokens(text: str) -> list[str]:
+    return [piece for token in _TOKEN.findall(text) for piece in _cells(token)]
+
+
+def _cells(token: str) -> Iterator[str]:
+    """A comma joins the digits of 25,000, and parts the cells of a CSV line."""
+    if "," in token and len(token) > 1 and not re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", token):
+        yield from filter(None, re.split("(,)", token))
+    else:
+        yield token
+
+
+_WORD = re.compile(r"\w+(?:[-.,:/@']\w+)*")
+
+
+def words_in(value: Json) -> set[str]:
+    """The words and numbers in a value, by which its traces are found in later ones."""
+    return {word.lower() for leaf in _leaves(value) for word in _WORD.findall(leaf)}
+
+
+def _leaves(value: Json) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            item = opened(item)
+        if isinstance(item, dict):
+            pending += (*item, *item.values())
+        elif isinstance(item, list | tuple):
+            pending += item
+        elif isinstance(item, Prose):
+            yield from item.texts
+            pending += item.values
+        elif item is not None:
+            yield str(item)

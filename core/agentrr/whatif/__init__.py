@@ -1,1 +1,0 @@
-"""Run the agent again with something changed: forks, experiments and perturbations."""

@@ -1,0 +1,1 @@
+"""Chat messages and request bodies, in each API's spelling."""

@@ -1,0 +1,277 @@
+"""Request and response bodies of the model APIs, wherever they turn up, into a span's fields."""
+
+import re
+from functools import lru_cache
+
+from agentrr.model.run import Json, Message, Part, Span
+from agentrr.text.jsontext import dumps, loads, parsed
+from agentrr_formats.messages.chat import first, read_messages, read_reply, unwrapped, word
+
+_PARAM_NAMES = {
+    **dict.fromkeys(("max_completion_tokens", "max_output_tokens"), "max_tokens"),
+    **dict.fromkeys(("maxTokens", "maxOutputTokens"), "max_tokens"),
+    **dict.fromkeys(("stop_sequences", "stopSequences"), "stop"),
+    **dict.fromkeys(("choice.count", "candidate_count", "candidateCount"), "n"),
+    "topP": "top_p",
+    "topK": "top_k",
+    "frequencyPenalty": "frequency_penalty",
+    "presencePenalty": "presence_penalty",
+    "toolChoice": "tool_choice",
+}
+# Containers that have only strings spell these as JSON.
+_TYPED_PARAMS = {
+    *("temperature", "top_p", "top_k", "seed", "n", "max_tokens", "frequency_penalty"),
+    *("presence_penalty", "parallel_tool_calls", "response_format", "reasoning", "text", "stop"),
+}
+_UNSET = re.compile(r"(NOT_GIVEN|Infinity|\[\]|)\Z|<[\w.]+\.(NotGiven|Omit) object")
+# Gemini and Bedrock group their parameters, and so does whoever traces a call's keywords.
+_GROUPS = (
+    *("kwargs", "extra_body", "config", "generation_config", "generationConfig"),
+    *("inferenceConfig", "additionalModelRequestFields", "toolConfig"),
+)
+_ANY_GROUP = frozenset(_GROUPS)
+_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
+_SCHEMAS = (
+    *("parameters", "input_schema", "inputSchema"),
+    *("parameters_json_schema", "parametersJsonSchema"),
+)
+_SAID = ("messages", "contents", "input", "prompt")
+# Kept elsewhere, or about transport and not about the answer.
+_NOT_PARAMS = {
+    *(*_SYSTEM, *_SAID, "model", "model_name", "modelId", "tools", "self", "args"),
+    *("functions", "_type", "stream", "stream_options", "streaming", "timeout", "max_retries"),
+    *("api_key", "headers", "extra_headers", "extra_query", "base_url", "api_base"),
+    *("maxRetries", "http_options", "httpOptions", "labels", "finishReason"),
+    "prompt_cache_key",  # the OpenAI Agents SDK makes up a new one for each run
+    *("context_window", "num_output", "is_chat_model", "is_function_calling_model"),
+    *("system_role", "model_impl", "include_usage"),  # these describe a framework's client
+    # A Responses API reply echoes the parameters, and some exporters record all of it as them.
+    *("id", "object", "created_at", "completed_at", "status", "usage", "billing", "tool_usage"),
+}
+_FINISH_REASONS = {
+    **dict.fromkeys(("tool_calls", "tool_call", "tool-calls"), "tool_calls"),
+    **dict.fromkeys(("tool_use", "function_call"), "tool_calls"),
+    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "completed"), "stop"),
+    **dict.fromkeys(("max_tokens", "max_output_tokens"), "length"),
+    **dict.fromkeys(("content-filter", "refusal", "content_filtered", "safety"), "content_filter"),
+}
+_INPUT_TOKENS = (
+    *("input_tokens", "prompt_tokens", "input", "promptTokens", "inputTokens"),
+    *("prompt_token_count", "promptTokenCount"),
+)
+_OUTPUT_TOKENS = (
+    *("output_tokens", "completion_tokens", "output", "completionTokens", "outputTokens"),
+    *("candidates_token_count", "candidatesTokenCount"),
+)
+_CACHED_TOKENS = (
+    *("cached_tokens", "cache_read"),
+    *("cached_content_token_count", "cachedContentTokenCount"),
+)
+
+
+def count(value: Json) -> int | None:
+    """A token count, which exporters also write as text or as a float."""
+    if type(value) is not int:
+        try:
+            value = int(float(value))
+        except (TypeError, ValueError, OverflowError):
+            return None
+    return value if 0 <= value < 2**53 else None
+
+
+def finish_reason(value: Json) -> str | None:
+    if type(value) is str and value in _FINISH_REASONS:
+        return _FINISH_REASONS[value]
+    value = parsed(value)
+    reason = word(value[0] if isinstance(value, list) and value else value or None)
+    reason = reason and reason.removeprefix("FinishReason.").lower()
+    return reason and _FINISH_REASONS.get(reason, reason)
+
+
+def add_params(span: Span, values: dict[str, Json]) -> None:
+    params = {}
+    for key, value in _ungrouped(values).items():
+        if value is None or value == [] or key in _NOT_PARAMS:
+            continue
+        name = _PARAM_NAMES.get(key, key)
+        if isinstance(value, str):
+            if _UNSET.match(value):
+                continue
+            value = _typed(name, value)
+        params[name] = value
+    span.params = params | (span.params or {})
+
+
+def _ungrouped(values: dict[str, Json]) -> dict[str, Json]:
+    if _ANY_GROUP.isdisjoint(values):
+        return values
+    for group in _GROUPS:
+        if isinstance(inner := values.get(group), dict):
+            values = {key: value for key, value in values.items() if key != group} | inner
+    return values
+
+
+def _typed(name: str, text: str) -> Json:
+    if name not in _TYPED_PARAMS or (name == "stop" and not text.startswith("[")):
+        return text
+    try:
+        return loads(text)
+    except ValueError:
+        return text
+
+
+def tool_definitions(value: Json) -> str | None:
+    """Definitions as a JSON list of name, description and parameters."""
+    return _definitions_in(value) if isinstance(value, str) else _definitions(value)
+
+
+@lru_cache(maxsize=64)
+def _definitions_in(text: str) -> str | None:
+    return _definitions(parsed(text))
+
+
+def _definitions(value: Json) -> str | None:
+    if not isinstance(value, list):
+        return None
+    tools: list[Json] = []
+    for item in map(parsed, value):
+        held = first(_recorded(item), "function_declarations", "functionDeclarations")
+        tools += map(_definition, held if isinstance(held, list) else [item])
+    return dumps(tools)
+
+
+def _definition(item: Json) -> Json:
+    if isinstance(inner := first(_recorded(item), "function", "toolSpec"), dict):
+        item = inner
+    if not isinstance(item, dict) or "name" not in item:
+        return item
+    schema = parsed(first(item, *_SCHEMAS))
+    if isinstance(schema, dict) and schema.keys() == {"json"}:
+        schema = schema["json"]
+    return _recorded(
+        {"name": item["name"], "description": item.get("description"), "parameters": schema}
+    )
+
+
+def read_request(span: Span, body: dict[str, Json]) -> list[Message] | None:
+    """Take the model, parameters and tools of a request, and return its messages."""
+    body = _ungrouped(body)
+    if "created_at" not in body:  # else it is the response's echo, with the model that answered
+        span.model = span.model or word(first(body, "model", "model_name", "modelId"))
+    span.tools = span.tools or tool_definitions(first(body, "tools", "functions"))
+    add_params(span, body)
+    said = first(body, *_SAID)
+    return None if said is None else system_messages(first(body, *_SYSTEM)) + read_messages(said)
+
+
+def is_request(body: Json) -> bool:
+    return isinstance(body, dict) and first(_ungrouped(body), *_SAID) is not None
+
+
+def system_messages(system: Json) -> list[Message]:
+    if not system or (isinstance(system, str) and _UNSET.match(system)):
+        return []
+    content = system.get("parts", system) if isinstance(system, dict) else system
+    return read_messages({"role": "system", "content": content})
+
+
+def read_response(span: Span, body: Json) -> tuple[Part, ...] | None:
+    """Take all that a response says about itself, and return its reply. None if it is not one."""
+    if not isinstance(body, dict) or (found := _reply_in(body)) is None:
+        return None
+    reply, about = found
+    span.response_id = span.response_id or word(first(about, "id", "response_id", "responseId"))
+    model = first(about, "model", "model_name", "model_version", "modelVersion")
+    span.response_model = span.response_model or word(model)
+    span.fingerprint = span.fingerprint or word(about.get("system_fingerprint"))
+    stop = first(about, "finish_reason", "stop_reason", "finishReason", "stopReason")
+    span.finish_reason = span.finish_reason or finish_reason(stop)
+    span.logprobs = span.logprobs or log_probabilities(about.get("logprobs"))
+    read_usage(span, first(about, "usage", "token_usage", "usage_metadata", "usageMetadata"))
+    return None if reply is None else read_reply(reply)
+
+
+def is_response(body: Json) -> bool:
+    return isinstance(body, dict) and _reply_in(body) is not None
+
+
+def _reply_in(body: dict[str, Json]) -> tuple[Json, dict[str, Json]] | None:
+    """The reply, and the fields that describe it."""
+    if (choice := _head(body.get("choices"))) is not None:
+        return first(choice, "message", "text"), choice | body
+    if (candidate := _head(body.get("candidates"))) is not None:
+        return candidate.get("content"), candidate | body
+    if (generation := _head(body.get("generations"))) is not None:
+        message = first(generation, "message", "text")
+        reply = unwrapped(message) if isinstance(message, dict) else message
+        about = _recorded(first(generation, "generation_info", "generationInfo"))
+        return reply, _described(reply, about | _recorded(body.get("llm_output")))
+    output = body.get("output")
+    if isinstance(output, list) and ("model" in body or "object" in body):
+        stop = _recorded(body.get("incomplete_details")).get("reason")
+        return output, body | {"stop_reason": stop}
+    if isinstance(output, dict) and "message" in output and "stopReason" in body:
+        return output["message"], body
+    if "response_metadata" in (message := unwrapped(body)):
+        return message, _described(message, {})
+    content = body.get("content")
+    if isinstance(content, dict) and "parts" in content:
+        return content, body
+    if "content" in body and not body.keys().isdisjoint(("stop_reason", "usage", "model")):
+        calls = body.get("tool_calls")
+        return {"role": "assistant", "content": content, "tool_calls": calls}, body
+    if isinstance(body.get("message"), dict) and "role" in body["message"]:
+        return body["message"], body
+    return None
+
+
+def _described(message: Json, about: dict[str, Json]) -> dict[str, Json]:
+    """What LangChain keeps of the response inside its message."""
+    fields = _recorded(message)
+    about = about | _recorded(fields.get("response_metadata"))
+    return about | _recorded({"usage": fields.get("usage_metadata")})
+
+
+def _head(value: Json) -> dict[str, Json] | None:
+    while isinstance(value, list) and value:
+        value = value[0]
+    return value if isinstance(value, dict) else None
+
+
+def _recorded(value: Json) -> dict[str, Json]:
+    return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else {}
+
+
+def log_probabilities(value: Json) -> str | None:
+    """A JSON list with, for each token, its text, its log probability and its rivals'."""
+    tokens = value.get("content") if isinstance(value, dict) else value
+    if not isinstance(tokens, list):
+        return None
+    kept = []
+    for token in map(_recorded, tokens):
+        rivals = token.get("top_logprobs")
+        others = map(_recorded, rivals if isinstance(rivals, list) else [])
+        top = {str(other.get("token")): other.get("logprob") for other in others}
+        kept.append({"token": token.get("token"), "logprob": token.get("logprob"), "top": top})
+    return dumps(kept) if kept else None
+
+
+def read_usage(span: Span, usage: Json) -> None:
+    """The input total always includes cached tokens, which Anthropic and Bedrock count apart."""
+    if not isinstance(usage, dict) or span.input_tokens is not None:
+        return
+    total = count(first(usage, *_INPUT_TOKENS))
+    read = count(first(usage, "cache_read_input_tokens", "cacheReadInputTokens"))
+    stored = count(first(usage, "cache_creation_input_tokens", "cacheWriteInputTokens"))
+    details = first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
+    within = first(_recorded(details) | usage, *_CACHED_TOKENS)
+    written = count(first(usage, *_OUTPUT_TOKENS))
+    is_apart = "input_tokens" in usage or "inputTokens" in usage
+    # Whoever has added them in already also states a total that shows it.
+    if total is not None and is_apart and total + (written or 0) != usage.get("total_tokens"):
+        total += (read or 0) + (stored or 0)
+    span.input_tokens = total
+    span.cached_tokens = count(within) if read is None else read
+    thoughts = count(first(usage, "thoughts_token_count", "thoughtsTokenCount"))
+    if written is not None:
+        span.output_tokens = written + (thoughts or 0)

@@ -1,0 +1,170 @@
+"""The blocks that a message is made of, in each API's spelling, to agentrr's parts."""
+
+import re
+
+from agentrr.model.run import Json, Part
+from agentrr.text.jsontext import dumps, parsed, text_of
+
+_TEXTS = {"text", "input_text", "output_text"}
+CALLS = {"tool_call", "tool_use", "tool-call", "function", "function_call", "custom_tool_call"}
+RESULTS = {
+    *("tool_call_response", "tool_result", "tool-result"),
+    *("function_call_output", "custom_tool_call_output"),
+}
+THOUGHTS = {"reasoning", "thinking"}
+# Bedrock's blocks have no type: their only key says what they are.
+_BEDROCK = {
+    *("text", "json", "toolUse", "toolResult", "reasoningContent"),
+    *("image", "document", "video", "cachePoint", "guardContent"),
+}
+_TYPED = {"text", "tool_use", "tool_result", "image", "image_url", "thinking", "document"}
+_VERCEL_OUTPUTS = {"text", "json", "content", "error-text", "error-json"}
+_FINAL_TOOL = re.compile(r"final_(result(_\w+)?|answer|output)")
+_NOTHING = Part("text", "")
+
+
+def first(mapping: dict[str, Json], *keys: str) -> Json:
+    for key in keys:
+        if (value := mapping.get(key)) is not None:
+            return value
+    return None
+
+
+def word(value: Json) -> str | None:
+    """A name or an id, whatever type it came as."""
+    if isinstance(value, str):
+        return value or None
+    return None if value is None else dumps(value)
+
+
+def read_parts(content: Json) -> list[Part]:
+    if content is None or content == "":
+        return []
+    if isinstance(content, dict) and "type" not in content:
+        return [Part("text", dumps(content))]
+    parts = map(_part, content if isinstance(content, list) else [content])
+    return [part for part in parts if part.content != "" or part.type != "text"]
+
+
+def blocks_in(content: Json) -> Json:
+    """The blocks that a string spells, where an exporter had only a string to put them in."""
+    if not isinstance(content, str) or not content.startswith("[{"):
+        return content
+    blocks = parsed(content)
+    return blocks if isinstance(blocks, list) and all(map(is_block, blocks)) else content
+
+
+def is_block(block: Json) -> bool:
+    return isinstance(block, dict) and (
+        str(block.get("type")) in _TYPED or (len(block) == 1 and block.keys() <= _BEDROCK)
+    )
+
+
+def _part(block: Json) -> Part:
+    if not isinstance(block, dict):
+        return Part("text", text_of(block))
+    if (kind := block.get("type")) is None:
+        return _untyped_part(block)
+    kind = str(kind)
+    if kind in _TEXTS:
+        text = first(block, "content", "text")
+        return Part("missing") if text is None else Part("text", text_of(text))
+    if kind in CALLS:
+        return tool_call(block)
+    if kind in RESULTS:
+        return _tool_result(block)
+    if kind in THOUGHTS:
+        thought = first(block, "thinking", "text", "content", "reasoning") or block.get("summary")
+        signature = word(first(block, "signature", "encrypted_content"))
+        text = result_text(thought or None) or ""
+        return Part("reasoning", text, word(block.get("id")), signature=signature)
+    if kind == "refusal" and isinstance(block.get("refusal"), str):
+        return Part("text", block["refusal"])
+    return Part("other", dumps(block))
+
+
+def _untyped_part(block: dict[str, Json]) -> Part:
+    """Gemini's, Bedrock's and Vercel's. A dump of Gemini's has every key, the others null."""
+    if isinstance(call := first(block, "function_call", "functionCall", "toolUse"), dict):
+        return tool_call(call)
+    result = first(block, "function_response", "functionResponse", "toolResult")
+    if isinstance(result, dict):
+        return _tool_result(result)
+    if "toolName" in block or "tool.name" in block:
+        return tool_call(block)
+    if isinstance(held := block.get("reasoningContent"), dict):
+        inner = held.get("reasoningText")
+        return _part(inner | {"type": "reasoning"} if isinstance(inner, dict) else held)
+    if (text := block.get("text")) is not None:
+        if block.get("thought") is True:
+            signature = word(first(block, "thought_signature", "thoughtSignature"))
+            return Part("reasoning", text_of(text), signature=signature)
+        return Part("text", text_of(text))
+    if block.keys() == {"cachePoint"}:
+        return _NOTHING
+    return Part("missing") if block.keys() == {"text"} else Part("other", dumps(block))
+
+
+def tool_call(block: dict[str, Json]) -> Part:
+    inner = block.get("function") or block.get("custom")
+    call = inner if isinstance(inner, dict) else block
+    name = word(first(call, "name", "toolName", "tool.name"))
+    # LangChain leaves a streamed call's `input` empty, beside the text that it collected.
+    arguments = call.get("partial_json") or first(call, "arguments", "input", "args", "tool.args")
+    return Part(
+        "tool_call",
+        None if arguments is None else text_of(arguments),
+        word(first(block, "call_id", "toolCallId", "toolUseId", "id")),
+        name,
+        final=name is not None and is_final_tool(name),
+    )
+
+
+def is_final_tool(name: str) -> bool:
+    return name.startswith("final_") and _FINAL_TOOL.fullmatch(name) is not None
+
+
+def _tool_result(block: dict[str, Json]) -> Part:
+    result = first(block, "response", "result", "content", "output")
+    failed = first(block, "is_error", "isError") is True or block.get("status") == "error"
+    output: Json = block.get("output")
+    if "toolCallId" in block and _is_vercel_output(output):
+        result, failed = output["value"], failed or output["type"].startswith("error")
+    return Part(
+        "tool_result",
+        result_text(result),
+        word(first(block, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")),
+        word(first(block, "name", "toolName")),
+        error=failed,
+    )
+
+
+def _is_vercel_output(output: Json) -> bool:
+    return (
+        isinstance(output, dict)
+        and "value" in output
+        and str(output.get("type")) in _VERCEL_OUTPUTS
+    )
+
+
+def result_text(content: Json) -> str | None:
+    """A result is text, a value, or a list of blocks that hold either."""
+    if isinstance(content, str):
+        if not content.startswith('[{"json":'):
+            return content
+        content = blocks_in(content)
+    if isinstance(content, list) and content and _block_text(content[0]) is not None:
+        texts = [text for block in content if (text := _block_text(block)) is not None]
+        if len(texts) == len(content):
+            return "\n".join(texts)
+    return None if content is None else text_of(content)
+
+
+def _block_text(block: Json) -> str | None:
+    if not isinstance(block, dict):
+        return None
+    if block.keys() == {"json"}:
+        return text_of(block["json"])
+    is_text = str(block.get("type")) in (*_TEXTS, "summary_text", "reasoning_text")
+    text = first(block, "text", "content") if is_text or block.keys() == {"text"} else None
+    return text if isinstance(text, str) else None

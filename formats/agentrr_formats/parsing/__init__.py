@@ -1,0 +1,1 @@
+"""From a file's text to records: JSON framing, CSV, YAML, Parquet and dates."""

@@ -1,0 +1,111 @@
+"""The Anthropic Messages API."""
+
+from collections.abc import Iterator
+
+from agentrr.model.run import Json, Part, Span
+from agentrr.text.jsontext import dumps, parsed
+from agentrr_formats.protocols.events import append_text, fields, objects
+from agentrr_formats.protocols.protocol import ModelApi, call_id, has_calls, model_name, response_id
+
+_REASONS = {"length": "max_tokens", "content_filter": "refusal", "pause_turn": "pause_turn"}
+# For each kind of delta, the field that it adds to.
+_TEXT_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
+
+
+class AnthropicMessages(ModelApi):
+    provider = "anthropic"
+    path = "/v1/messages"
+    pins = ("temperature",)
+
+    def body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+        blocks = (_block(step, part, index) for index, part in enumerate(step.reply or ()))
+        cached = step.cached_tokens or 0
+        usual = "tool_use" if has_calls(step) else "end_turn"
+        return {
+            "id": response_id(step, "msg_"),
+            "type": "message",
+            "role": "assistant",
+            "model": model_name(step, request),
+            "content": [block for block in blocks if block],
+            "stop_reason": _REASONS.get(step.finish_reason or "", usual),
+            "stop_sequence": None,
+            "usage": {
+                "input_tokens": max((step.input_tokens or 0) - cached, 0),
+                "cache_creation_input_tokens": 0,
+                "cache_read_input_tokens": cached,
+                "output_tokens": step.output_tokens or 0,
+            },
+        }
+
+    def unfold(self, body: dict[str, Json], request: dict[str, Json]) -> Iterator[dict[str, Json]]:
+        ending = {key: body.get(key) for key in ("stop_reason", "stop_sequence")}
+        yield {"type": "message_start", "message": body | dict.fromkeys(ending) | {"content": []}}
+        for index, block in enumerate(objects(body.get("content"))):
+            empty, deltas = _pieces(block)
+            yield {"type": "content_block_start", "index": index, "content_block": empty}
+            for delta in deltas:
+                yield {"type": "content_block_delta", "index": index, "delta": delta}
+            yield {"type": "content_block_stop", "index": index}
+        usage = {"output_tokens": fields(body.get("usage")).get("output_tokens", 0)}
+        yield {"type": "message_delta", "delta": ending, "usage": usage}
+        yield {"type": "message_stop"}
+
+    def fold(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
+        body: dict[str, Json] = {}
+        blocks: dict[str, dict[str, Json]] = {}
+        for event in events:
+            kind, key, delta = event.get("type"), str(event.get("index")), event.get("delta")
+            if kind == "message_start":
+                body |= fields(event.get("message"))
+            elif kind == "content_block_start":
+                blocks[key] = fields(event.get("content_block"))
+            elif kind == "content_block_delta" and key in blocks:
+                _add_delta(blocks[key], fields(delta))
+            elif kind == "message_delta":
+                counted = {k: v for k, v in fields(event.get("usage")).items() if v is not None}
+                body |= fields(delta) | {"usage": fields(body.get("usage")) | counted}
+            elif kind == "error":
+                body["error"] = event.get("error")
+        for block in blocks.values():
+            if spelled := block.pop("partial_json", None):
+                block["input"] = parsed(spelled)
+        body["content"] = [*objects(body.get("content")), *blocks.values()]
+        return body, body.get("stop_reason") is not None
+
+    def tools_in(self, body: dict[str, Json]) -> list[Json]:
+        return [b.get("name") for b in objects(body.get("content")) if b.get("type") == "tool_use"]
+
+
+def _block(step: Span, part: Part, index: int) -> dict[str, Json] | None:
+    if part.type == "text":
+        return {"type": "text", "text": part.content or ""}
+    if part.type == "reasoning":
+        thought = part.content or ""
+        return {"type": "thinking", "thinking": thought, "signature": part.signature or ""}
+    if part.type == "tool_call":
+        return {
+            "type": "tool_use",
+            "id": call_id(step, part, index, "toolu_"),
+            "name": part.name,
+            "input": fields(parsed(part.content)),
+        }
+    return fields(parsed(part.content)) if part.type == "other" else None
+
+
+def _pieces(block: dict[str, Json]) -> tuple[dict[str, Json], list[dict[str, Json]]]:
+    """A block as its stream starts it, and the deltas that complete it."""
+    if "input" in block:
+        delta = {"type": "input_json_delta", "partial_json": dumps(block["input"])}
+        return block | {"input": {}}, [delta]
+    texts = {kind: key for kind, key in _TEXT_DELTAS.items() if isinstance(block.get(key), str)}
+    deltas = [{"type": kind, key: block[key]} for kind, key in texts.items()]
+    return block | dict.fromkeys(texts.values(), ""), deltas
+
+
+def _add_delta(block: dict[str, Json], delta: dict[str, Json]) -> None:
+    kind = str(delta.get("type"))
+    if kind == "citations_delta":
+        block["citations"] = [*objects(block.get("citations")), delta.get("citation")]
+    else:
+        key = _TEXT_DELTAS.get(kind, "partial_json")
+        append_text(block, key, delta.get(key))

@@ -1,0 +1,53 @@
+"""Server-sent events whose data is JSON."""
+
+import re
+from collections.abc import Iterable
+
+from agentrr.model.run import Json
+from agentrr.text.jsontext import dump_bytes, loads
+
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+
+
+def read_events(body: bytes) -> list[dict[str, Json]]:
+    """Comments, `[DONE]` and an event that was cut off are left out."""
+    events = []
+    data: list[bytes] = []
+    for line in [*_LINE_END.split(body.removeprefix(b"\xef\xbb\xbf")), b""]:
+        if line.startswith(b"data:"):
+            data.append(line[5:])
+        elif not line and data:
+            try:
+                event = loads(b"\n".join(data))
+            except ValueError:
+                event = None
+            if isinstance(event, dict):
+                events.append(event)
+            data = []
+    return events
+
+
+def write_events(events: Iterable[dict[str, Json]], named: bool) -> bytes:
+    """Named events end with their own last event; the others with `[DONE]`."""
+    if named:
+        return b"".join(
+            b"event: %b\ndata: %b\n\n" % (event["type"].encode(), dump_bytes(event))
+            for event in events
+        )
+    return b"".join(b"data: %b\n\n" % dump_bytes(event) for event in events) + b"data: [DONE]\n\n"
+
+
+def objects(value: Json) -> list[dict[str, Json]]:
+    """The objects in what should be a list of them."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def fields(value: Json) -> dict[str, Json]:
+    """What should be an object, or an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def append_text(holder: dict[str, Json], key: str, piece: Json) -> None:
+    if isinstance(piece, str):
+        so_far = holder.get(key)
+        holder[key] = so_far + piece if isinstance(so_far, str) else piece

@@ -1,0 +1,85 @@
+"""The Model Context Protocol, as far as a server of tools needs it: JSON-RPC, a message a line."""
+
+from collections.abc import Collection
+
+from agentrr import __version__
+from agentrr.errors import AgentrrError
+from agentrr.model.run import Json
+from agentrr.replay.tools.backend import Desk
+from agentrr.text.jsontext import dumps_strict, loads, parsed
+from agentrr_formats.protocols.events import fields, objects
+
+# A client of a later revision falls back to the handshake when `server/discover` is not found.
+_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+_PARSE_ERROR, _INVALID_REQUEST, _NO_METHOD, _INVALID_PARAMS = -32700, -32600, -32601, -32602
+
+
+class McpServer:
+    def __init__(self, desk: Desk, only: Collection[str] = (), prefix: str = "") -> None:
+        """`prefix` is what the client puts in front of this server's tool names."""
+        self._desk, self._prefix = desk, prefix
+        recorded = desk.tools()
+        known = {n.removeprefix(prefix): t for n, t in recorded.items() if n.startswith(prefix)}
+        for name in [*(set(only) - known.keys()), *([] if known else ["to serve"])]:
+            raise AgentrrError(f"no tool {name}; the run's are {', '.join(recorded) or 'none'}")
+        self.tools = [_listed(n, tool) for n, tool in known.items() if not only or n in only]
+
+    def reply(self, line: bytes) -> str | None:
+        try:
+            message = loads(line)
+        except ValueError as error:
+            return dumps_strict(_failure(None, _PARSE_ERROR, str(error)))
+        if isinstance(message, list):
+            replies = list(filter(None, map(self._answer, message)))
+            return dumps_strict(replies) if replies else None
+        reply = self._answer(message)
+        return None if reply is None else dumps_strict(reply)
+
+    def _answer(self, message: Json) -> dict[str, Json] | None:
+        if not isinstance(message, dict):
+            return _failure(None, _INVALID_REQUEST, "not a request")
+        if "id" not in message or "method" not in message:
+            return None
+        method, params = message["method"], fields(message.get("params"))
+        names = [tool["name"] for tool in self.tools]
+        result: dict[str, Json] = {}
+        if method == "initialize":
+            asked = params.get("protocolVersion")
+            result = {
+                "protocolVersion": asked if asked in _VERSIONS else _VERSIONS[-1],
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "agentrr", "version": __version__},
+            }
+            self._desk.announce(self._prefix + name for name in names)
+        elif method == "tools/list":
+            result = {"tools": self.tools}
+        elif method == "tools/call" and params.get("name") in names:
+            tool = self._prefix + params["name"]
+            result = _result(self._desk.call(tool, fields(params.get("arguments"))))
+        elif method == "tools/call":
+            return _failure(message["id"], _INVALID_PARAMS, f"no tool {params.get('name')}")
+        elif method != "ping":
+            return _failure(message["id"], _NO_METHOD, f"no method {method}")
+        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+
+
+def _failure(request_id: Json, code: int, message: str) -> dict[str, Json]:
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
+
+
+def _listed(name: str, definition: dict[str, Json]) -> dict[str, Json]:
+    schema = fields(definition.get("parameters")) | {"type": "object"}
+    described = {key: definition[key] for key in ("description",) if key in definition}
+    return {"name": name, **described, "inputSchema": schema}
+
+
+def _result(answer: dict[str, Json]) -> dict[str, Json]:
+    if answer["action"] != "answer":
+        text = f"agentrr: {answer['message']}"
+        return {"content": [{"type": "text", "text": text}], "isError": True}
+    value = fields(parsed(answer["output"]))
+    blocks = objects(value.get("content"))
+    if blocks and "role" not in value and all("type" in block for block in blocks):
+        return {"isError": answer["failed"], **value}  # the trace has MCP's own result
+    result = {"content": [{"type": "text", "text": answer["output"]}], "isError": answer["failed"]}
+    return result | ({"structuredContent": value} if value and not answer["failed"] else {})

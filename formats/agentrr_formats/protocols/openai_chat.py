@@ -1,0 +1,140 @@
+"""OpenAI Chat Completions, which many other servers speak too."""
+
+from collections.abc import Iterator
+
+from agentrr.model.run import Json, Span
+from agentrr_formats.protocols.events import append_text, fields, objects
+from agentrr_formats.protocols.protocol import (
+    ModelApi,
+    call_id,
+    created,
+    has_calls,
+    model_name,
+    response_id,
+)
+
+_TEXTS = ("reasoning_content", "reasoning", "content", "refusal")
+_REASONS = ("length", "content_filter", "stop")
+
+
+class OpenAiChat(ModelApi):
+    provider = "openai"
+    path = "/chat/completions"
+    pins = ("seed", "temperature")
+    names_events = False
+
+    def body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+        parts = step.reply or ()
+        message: dict[str, Json] = {"role": "assistant", "content": None, "refusal": None}
+        for kind, key in (("text", "content"), ("reasoning", "reasoning_content")):
+            if texts := [part.content or "" for part in parts if part.type == kind]:
+                message[key] = "\n".join(texts)
+        calls = [
+            {
+                "id": call_id(step, part, index, "call_"),
+                "type": "function",
+                "function": {"name": part.name, "arguments": part.content or "{}"},
+            }
+            for index, part in enumerate(parts)
+            if part.type == "tool_call"
+        ]
+        if calls and "functions" in request and "tools" not in request:
+            message["function_call"], reason = calls[0]["function"], "function_call"
+        else:
+            message |= {"tool_calls": calls} if calls else {"content": message["content"] or ""}
+            reason = "tool_calls" if has_calls(step) else "stop"
+        reason = step.finish_reason if step.finish_reason in _REASONS else reason
+        used, made = step.input_tokens or 0, step.output_tokens or 0
+        return {
+            "id": response_id(step, "chatcmpl-"),
+            "object": "chat.completion",
+            "created": created(step),
+            "model": model_name(step, request),
+            "system_fingerprint": step.fingerprint,
+            "choices": [
+                {"index": 0, "message": message, "logprobs": None, "finish_reason": reason}
+            ],
+            "usage": {
+                "prompt_tokens": used,
+                "completion_tokens": made,
+                "total_tokens": used + made,
+                "prompt_tokens_details": {"cached_tokens": step.cached_tokens or 0},
+            },
+        }
+
+    def unfold(self, body: dict[str, Json], request: dict[str, Json]) -> Iterator[dict[str, Json]]:
+        head = {key: value for key, value in body.items() if key not in ("choices", "usage")}
+        head["object"] = "chat.completion.chunk"
+        for index, choice in enumerate(objects(body.get("choices"))):
+            message = fields(choice.get("message"))
+            said = {key: message[key] for key in (*_TEXTS, "function_call") if message.get(key)}
+            deltas = [{"role": "assistant"}, *({key: value} for key, value in said.items())]
+            for at, call in enumerate(objects(message.get("tool_calls"))):
+                deltas.append({"tool_calls": [{"index": at, **call}]})
+            for delta in deltas:
+                yield head | {"choices": [{"index": index, "delta": delta, "finish_reason": None}]}
+            ending = {key: choice.get(key) for key in ("logprobs", "finish_reason")}
+            yield head | {"choices": [{"index": index, "delta": {}, **ending}]}
+        if fields(request.get("stream_options")).get("include_usage"):
+            yield head | {"choices": [], "usage": body.get("usage")}
+
+    def fold(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
+        body: dict[str, Json] = {}
+        choices: dict[str, dict[str, Json]] = {}
+        calls: dict[str, dict[str, dict[str, Json]]] = {}
+        for event in events:
+            body |= {key: value for key, value in event.items() if value and key != "obfuscation"}
+            for piece in objects(event.get("choices")):
+                key = str(piece.get("index", 0))
+                message: dict[str, Json] = {"role": "assistant", "content": None}
+                choice = choices.setdefault(key, {"index": len(choices), "message": message})
+                _add_piece(choice, calls.setdefault(key, {}), piece)
+        for key, choice in choices.items():
+            if calls[key]:
+                choice["message"]["tool_calls"] = list(calls[key].values())
+        ended = bool(choices) and all(choice["finish_reason"] for choice in choices.values())
+        return body | {"object": "chat.completion", "choices": list(choices.values())}, ended
+
+    def tools_in(self, body: dict[str, Json]) -> list[Json]:
+        names = []
+        for choice in objects(body.get("choices")):
+            message = fields(choice.get("message"))
+            for call in objects(message.get("tool_calls")):
+                names.append(fields(call.get("function") or call.get("custom")).get("name"))
+            if message.get("function_call"):
+                names.append(fields(message["function_call"]).get("name"))
+        return names
+
+
+def _add_piece(
+    choice: dict[str, Json], calls: dict[str, dict[str, Json]], piece: dict[str, Json]
+) -> None:
+    delta, message = fields(piece.get("delta")), choice["message"]
+    choice["finish_reason"] = piece.get("finish_reason") or choice.get("finish_reason")
+    for key in _TEXTS:
+        append_text(message, key, delta.get(key) or None)
+    if tokens := objects(fields(piece.get("logprobs")).get("content")):
+        choice.setdefault("logprobs", {"content": []})["content"] += tokens
+    if delta.get("function_call"):
+        _add_fragment(message.setdefault("function_call", {}), delta["function_call"])
+    for fragment in objects(delta.get("tool_calls")):
+        # Some servers give no index, or index 0 for every call; a new id then starts a new call.
+        given = fragment.get("id")
+        key = str(fragment.get("index", next(reversed(calls), 0)))
+        if given and key in calls and calls[key]["id"] not in (None, given):
+            _shelve(calls, key)
+        call = calls.setdefault(key, {"id": None, "type": "function", "function": {}})
+        call["id"] = call["id"] or given
+        _add_fragment(call["function"], fragment.get("function"))
+
+
+def _shelve(calls: dict[str, dict[str, Json]], key: str) -> None:
+    """Free a key for the next call, and keep the order."""
+    kept = [(f"{name}/{len(calls)}" if name == key else name, call) for name, call in calls.items()]
+    calls.clear()
+    calls.update(kept)
+
+
+def _add_fragment(function: dict[str, Json], fragment: Json) -> None:
+    function["name"] = function.get("name") or fields(fragment).get("name")
+    append_text(function, "arguments", fields(fragment).get("arguments") or "")

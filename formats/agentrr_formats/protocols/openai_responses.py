@@ -1,0 +1,151 @@
+"""The OpenAI Responses API."""
+
+from collections.abc import Iterator
+
+from agentrr.model.run import Json, Part, Span
+from agentrr.text.jsontext import parsed
+from agentrr_formats.protocols.events import append_text, fields, objects
+from agentrr_formats.protocols.protocol import ModelApi, call_id, created, model_name, response_id
+
+_ENDS = ("response.completed", "response.incomplete", "response.failed")
+_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+# Built-in tools that the client runs, not the provider.
+_CLIENT_TOOLS = {
+    "computer_call": "computer",
+    "local_shell_call": "local_shell",
+    "shell_call": "shell",
+    "apply_patch_call": "apply_patch",
+}
+
+
+class OpenAiResponses(ModelApi):
+    provider = "openai"
+    path = "/responses"
+    pins = ("temperature",)
+
+    def body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+        items = (_item(step, part, index) for index, part in enumerate(step.reply or ()))
+        custom = [t.get("name") for t in objects(request.get("tools")) if t.get("type") == "custom"]
+        reason = _INCOMPLETE.get(step.finish_reason or "")
+        used, made = step.input_tokens or 0, step.output_tokens or 0
+        return {
+            "id": response_id(step, "resp_"),
+            "object": "response",
+            "created_at": created(step),
+            "status": "incomplete" if reason else "completed",
+            "error": None,
+            "incomplete_details": {"reason": reason} if reason else None,
+            "model": model_name(step, request),
+            "output": [_as_declared(item, custom) for item in items if item],
+            "parallel_tool_calls": request.get("parallel_tool_calls", True),
+            "tool_choice": request.get("tool_choice", "auto"),
+            "tools": request.get("tools", []),
+            "usage": {
+                "input_tokens": used,
+                "input_tokens_details": {
+                    "cached_tokens": step.cached_tokens or 0,
+                    "cache_write_tokens": 0,
+                },
+                "output_tokens": made,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": used + made,
+            },
+        }
+
+    def unfold(self, body: dict[str, Json], request: dict[str, Json]) -> Iterator[dict[str, Json]]:
+        opening: Json = {"response": body | {"status": "in_progress", "output": [], "usage": None}}
+        events = [("created", opening), ("in_progress", opening)]
+        for index, item in enumerate(objects(body.get("output"))):
+            events += ((kind, {"output_index": index, **data}) for kind, data in _events(item))
+        ending = body.get("status") if f"response.{body.get('status')}" in _ENDS else "completed"
+        for number, (kind, data) in enumerate([*events, (ending, {"response": body})]):
+            yield {"type": f"response.{kind}", "sequence_number": number, **data}
+
+    def fold(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
+        body: dict[str, Json] = {}
+        items: dict[str, dict[str, Json]] = {}
+        ended = False
+        for event in events:
+            kind, key = event.get("type"), str(event.get("output_index"))
+            body = fields(event.get("response")) or body
+            ended |= kind in _ENDS
+            if kind == "error":
+                body = body | {"error": event.get("error") or event}
+            elif isinstance(event.get("item"), dict):
+                items[key] = event["item"]
+            elif key in items and kind == "response.function_call_arguments.delta":
+                append_text(items[key], "arguments", event.get("delta"))
+            elif key in items and kind == "response.output_text.delta":
+                texts = objects(items[key].get("content")) or [{"type": "output_text"}]
+                append_text(texts[-1], "text", event.get("delta"))
+                items[key]["content"] = texts
+        # Some servers leave the output out of the last event.
+        output = objects(body.get("output")) or list(items.values())
+        return {"object": "response", **body, "output": output}, ended
+
+    def tools_in(self, body: dict[str, Json]) -> list[Json]:
+        return [
+            _CLIENT_TOOLS.get(kind, item.get("name"))
+            for item in objects(body.get("output"))
+            if (kind := str(item.get("type")))
+            in (*_CLIENT_TOOLS, "function_call", "custom_tool_call")
+        ]
+
+
+def _item(step: Span, part: Part, index: int) -> dict[str, Json] | None:
+    suffix = f"{response_id(step, 'resp_').removeprefix('resp_')}_{index}"
+    if part.type == "text":
+        text = {"type": "output_text", "text": part.content or "", "annotations": []}
+        item = {"type": "message", "id": f"msg_{suffix}", "role": "assistant", "content": [text]}
+    elif part.type == "tool_call":
+        item = {
+            "type": "function_call",
+            "id": f"fc_{suffix}",
+            "call_id": call_id(step, part, index, "call_"),
+            "name": part.name or "",
+            "arguments": part.content or "{}",
+        }
+    elif part.type == "reasoning":
+        return {
+            "type": "reasoning",
+            "id": part.id or f"rs_{suffix}",
+            "summary": [{"type": "summary_text", "text": part.content}] if part.content else [],
+            "encrypted_content": part.signature,
+        }
+    else:
+        return fields(parsed(part.content)) if part.type == "other" else None
+    return item | {"status": "completed"}
+
+
+def _as_declared(item: dict[str, Json], custom: list[Json]) -> dict[str, Json]:
+    """A custom tool takes free text, and traces do not tell its calls from a function's."""
+    if item.get("type") != "function_call" or item.get("name") not in custom:
+        return item
+    kept = {key: value for key, value in item.items() if key != "arguments"}
+    return kept | {"type": "custom_tool_call", "input": item.get("arguments")}
+
+
+def _events(item: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
+    where = {"item_id": item.get("id")}
+    kind = item.get("type")
+    emptied: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
+    yield "output_item.added", {"item": item | emptied.get(str(kind), {})}
+    if kind == "function_call":
+        arguments = item.get("arguments")
+        yield "function_call_arguments.delta", where | {"delta": arguments}
+        done = {"name": item.get("name"), "arguments": arguments}
+        yield "function_call_arguments.done", where | done
+    for index, summary in enumerate(objects(item.get("summary"))):
+        at, text = where | {"summary_index": index}, summary.get("text")
+        yield "reasoning_summary_part.added", at | {"part": summary | {"text": ""}}
+        yield "reasoning_summary_text.delta", at | {"delta": text}
+        yield "reasoning_summary_text.done", at | {"text": text}
+        yield "reasoning_summary_part.done", at | {"part": summary}
+    for index, part in enumerate(objects(item.get("content")) if kind == "message" else ()):
+        at = where | {"content_index": index}
+        name, key = ("refusal", "refusal") if "refusal" in part else ("output_text", "text")
+        yield "content_part.added", at | {"part": part | {key: ""}}
+        yield f"{name}.delta", at | {"delta": part.get(key), "logprobs": []}
+        yield f"{name}.done", at | {key: part.get(key), "logprobs": []}
+        yield "content_part.done", at | {"part": part}
+    yield "output_item.done", {"item": item}

@@ -1,0 +1,128 @@
+"""What `record` writes: one JSON line for each exchange and tool call, as it happens."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+import msgspec
+from blake3 import blake3
+
+from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
+from agentrr.model.run import Draft, Json, Span
+from agentrr.model.times import checked
+from agentrr.replay.server.exchange import Wire, body_bytes
+from agentrr.text.jsontext import dump_bytes, loads, to_bytes
+from agentrr_formats.conventions.trace import Trace
+from agentrr_formats.parsing.framing import Document, read_each, samples
+from agentrr_formats.protocols.events import fields
+from agentrr_formats.protocols.steps import span_of
+
+_MARK = "agentrr_capture"
+_FORMAT = 1
+_TOOL_FIELDS = ("input", "output", "error", "error_type", "call_id", "events", "attributes")
+
+
+class Line(msgspec.Struct, omit_defaults=True):
+    """A request if it has `method`, a tool call if it has `tool`, and else about the whole run."""
+
+    agentrr_capture: int
+    run: str
+    start_ns: int | None = None
+    end_ns: int | None = None
+    method: str | None = None
+    wire: Wire | None = None
+    tool: str | None = None
+    input: str | None = None
+    output: str | None = None
+    error: str | None = None
+    error_type: str | None = None
+    call_id: str | None = None
+    events: list[Json] = []
+    attributes: dict[str, Json] = {}
+
+
+class CaptureWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._run = secrets.token_hex(16)
+
+    def step(self, step: Span) -> None:
+        line = Line(_FORMAT, self._run, step.start_ns, step.end_ns)
+        if step.kind == "tool":
+            line.tool = step.title
+            for name in _TOOL_FIELDS:
+                setattr(line, name, getattr(step, name))
+        else:
+            line.method, _, path = step.name.partition(" ")
+            line.wire = Wire.of(step) or Wire(path, "", 0, "", "")
+        self._write(line)
+
+    def ending(self, start_ns: int, end_ns: int, error: str | None, facts: dict[str, Json]) -> None:
+        self._write(Line(_FORMAT, self._run, start_ns, end_ns, error=error, attributes=facts))
+
+    def _write(self, line: Line) -> None:
+        self._file.write(dump_bytes(line) + b"\n")
+        self._file.flush()
+
+
+class Capture:
+    name = "capture"
+    version = 1
+    family = "capture"
+
+    def score(self, head: bytes) -> float:
+        return 1.0 * any(_MARK in fields(line) for line in samples(head))
+
+    def by_line(self, head: bytes) -> bool:
+        return True
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        return read_each(chunk.data, self._record)
+
+    def _record(self, document: Document) -> Record:
+        return Record(_line(document.data).run, True, self.name, document.data, document.offset)
+
+    def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        trace, spans = Trace(), []
+        for record in {record.data: record for record in records}.values():
+            try:
+                spans.append(_span(_line(record.data), trace))
+            except ValueError as error:
+                refuse(record, str(error))
+        root = next((span for span in spans if span.kind == "agent"), None)
+        for span in spans:
+            span.parent_id = root.span_id if root and span is not root else None
+        trace_id = records[0].trace_id
+        return [Draft(trace_id=trace_id, spans=spans, origin="recorded", listed_in_order=True)]
+
+
+def _line(data: bytes) -> Line:
+    line = msgspec.convert(loads(data), Line)
+    if line.agentrr_capture != _FORMAT:
+        raise ValueError(f"capture format {line.agentrr_capture} needs a newer agentrr")
+    return line
+
+
+def _span(line: Line, trace: Trace) -> Span:
+    if line.method and line.wire:
+        span = span_of(line.method, line.wire, trace)
+        if span.wire is not None:
+            span.attributes = _hashes(body_bytes(line.wire.request), body_bytes(line.wire.response))
+    elif line.tool is not None:
+        span = Span(name=line.tool, kind="tool", tool=line.tool)
+        for name in _TOOL_FIELDS:
+            setattr(span, name, getattr(line, name))
+        span.attributes = line.attributes | _hashes(line.input, line.output)
+    else:
+        span = Span(name="agent", kind="agent", span_id="agent", error=line.error)
+        span.attributes = line.attributes
+    span.start_ns, span.end_ns = (t and checked(t) for t in (line.start_ns, line.end_ns))
+    return span
+
+
+def _hashes(sent: str | bytes | None, got: str | bytes | None) -> dict[str, Json]:
+    return {
+        name: blake3(to_bytes(data)).hexdigest()
+        for name, data in (("input_blake3", sent), ("output_blake3", got))
+        if data is not None
+    }

@@ -1,0 +1,235 @@
+"""Logs in an application's own words: JSON, `key=value` lines or CSV. One meaning, three forms."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import ClassVar, Self
+
+import msgspec
+from blake3 import blake3
+
+from agentrr.errors import AgentrrError
+from agentrr.ingest.reader import Chunk, Fit, Record, Refuse, Reject
+from agentrr.model.paths import format_path, select
+from agentrr.model.run import Draft, Json, is_global_id
+from agentrr.text.decoding import Buffer
+from agentrr.text.jsontext import dump_bytes, dumps, loads, payload
+from agentrr_formats.conventions.reading import objects
+from agentrr_formats.conventions.trace import Trace
+from agentrr_formats.messages.chat import word
+from agentrr_formats.parsing.csv_rows import columns_in, rows
+from agentrr_formats.parsing.dates import read_time
+from agentrr_formats.parsing.framing import Document, is_line_framed, read_each, samples
+from agentrr_formats.readers.logs.entries import Entry, Step
+from agentrr_formats.readers.logs.join_call_result import join_halves
+from agentrr_formats.readers.logs.layout import Layout
+from agentrr_formats.readers.logs.mapping import Mapping, parse_mapping
+from agentrr_formats.readers.logs.pairs import read_pairs, typed
+from agentrr_formats.readers.logs.step_log import draft_of, read_step
+
+_SAMPLE_BYTES, _FIRST_LOOK, _MOST_SAMPLED = 2**20, 300, 20_000
+_LINE = re.compile(rb"[^\r\n\0]++|\0++")
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["\'}]|\[\s*[\[\]{"])')
+_NO_RUN = ""
+
+
+class _Parsed(msgspec.Struct):
+    offset: int
+    value: dict[str, Json]
+    data: bytes | None = None  # its JSON, if that is at hand
+
+
+@dataclass(frozen=True)
+class _AppLog:
+    mapping: Mapping = field(default_factory=Mapping)
+    family: str = "app-log"
+
+    name: ClassVar[str]
+    what: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
+        raise NotImplementedError
+
+    def by_line(self, head: bytes) -> bool:
+        return False
+
+    def _sample(self, head: bytes) -> Iterator[dict[str, Json] | None]:
+        """The first records, with None for each stretch that is not one."""
+        for item in self._parse(head[:_SAMPLE_BYTES]):
+            yield item.value if isinstance(item, _Parsed) and len(item.value) > 1 else None
+
+    def _fault(self, head: bytes) -> str | None:
+        """Why a file that begins in this form has no record."""
+        return None
+
+    def _layout(self, head: bytes) -> Layout | None:
+        """None if the file is not in this form. An agent's lines may be few among many others."""
+        seen: list[dict[str, Json] | None] = []
+        sample, layout = self._sample(head), None
+        for size in (_FIRST_LOOK, None):
+            if (layout and layout.is_understood) or not (more := list(islice(sample, size))):
+                break
+            seen += more
+            records = [inner for record in seen if record for inner in self._unnested(record)]
+            layout = Layout(records[:_MOST_SAMPLED], self.mapping)
+        is_dense = 10 * sum(map(bool, seen)) > len(seen)
+        return layout if is_dense or (layout and layout.is_understood and layout.has_runs) else None
+
+    def with_mapping(self, text: str) -> Self:
+        return replace(self, mapping=parse_mapping(text), family="mapped-log")
+
+    def score(self, head: bytes) -> float:
+        """Just above zero for a file that it cannot read but can say something about."""
+        layout, is_mapped = self._layout(head), bool(self.mapping.paths or self.mapping.by_kind)
+        if layout is None or not layout.is_understood:
+            return 0.01 if layout else 0.005 * bool(self._fault(head))
+        return 0.95 if is_mapped else 0.5
+
+    def fit(self, head: bytes) -> Fit:
+        layout = self._layout(head)
+        if layout is None:
+            raise AgentrrError(self._fault(head) or f"not {self.what}")
+        mapping, notes = layout.settle(self.what, is_whole=len(head) < _SAMPLE_BYTES)
+        return Fit(replace(self, mapping=mapping), tuple(notes))
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        paths = self.mapping.paths.get("run_id", ())
+        for item in self._parse(chunk.data):
+            if isinstance(item, Reject):
+                yield item
+                continue
+            for value in self._unnested(item.value):
+                data = item.data if item.data and value is item.value else dump_bytes(value)
+                ids = (v for path in paths for _, v in select(value, path) if type(v) in (str, int))
+                run_id = next(filter(None, map(word, ids)), _NO_RUN)
+                if paths and run_id == _NO_RUN:
+                    yield Reject(item.offset, len(data), f"no run id in {format_path(paths[0])}")
+                else:
+                    yield Record(run_id, is_global_id(run_id), self.name, data, item.offset)
+
+    def _unnested(self, record: dict[str, Json]) -> list[dict[str, Json]]:
+        """A record may list its steps. They get its ids, and it comes last, with its outcome."""
+        if "records" not in self.mapping.paths and list not in map(type, record.values()):
+            return [record]
+        entry = Entry(record, self.mapping)
+        inner = objects(entry.take("records"))
+        if not inner:
+            return [record]
+        own = [keys[0] for f in ("run_id", "session_id") for keys, _ in entry.found.get(f, ())]
+        ids = {str(key): record[str(key)] for key in own}
+        return [*(ids | each for each in inner), entry.rest()]
+
+    def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        entries, steps, seen = [], [], set()
+        content = blake3()
+        for record in records:
+            try:
+                entry = Entry(loads(record.data), self.mapping)
+                text = dumps(entry.record)
+                if not (entry.has("id") and text in seen):  # without an id, it happened twice
+                    steps += [(entry.stage, step) for step in self._steps(entry)]
+                    entries.append(entry)
+                    content.update(text.encode())
+                if "id" in entry.found:
+                    seen.add(text)
+            except ValueError as error:
+                refuse(record, str(error))
+        trace, run_id = Trace(), records[0].trace_id
+        spans = [read_step(step, trace) for step in join_halves(steps)]
+        state = None
+        for span in (span for span in spans if span.kind == "state"):
+            span.input, state = state if span.input is None else span.input, span.output
+        draft = draft_of(run_id or content.hexdigest(8), spans, trace)
+        draft.name = draft.name if run_id else None
+        draft.input = next((payload(e.run_input) for e in entries if e.run_input is not None), None)
+        acts = [span.kind for span in spans if span.kind not in ("other", "agent", "guardrail")]
+        if "outcome" not in acts and acts[-1:] == ["state"]:
+            draft.outcome = state
+        return [draft]
+
+    def _steps(self, entry: Entry) -> list[Step]:
+        steps = entry.steps()
+        for step in steps:
+            for key in ("time", "end"):
+                if step.get(key) is not None:
+                    step[key] = read_time(step[key], self.mapping.time_format)
+        entry.take("run_id")
+        entry.take("session_id")
+        if entry.kind and entry.event:
+            entry.take("kind")
+        rest = entry.rest()
+        return [step | {"attributes": rest} for step in steps]
+
+
+class JsonLog(_AppLog):
+    name, what = "json-log", "JSON"
+
+    def by_line(self, head: bytes) -> bool:
+        return is_line_framed(head)
+
+    def _sample(self, head: bytes) -> Iterator[dict[str, Json] | None]:
+        """One large or broken document is judged by as much of it as can be read."""
+        is_empty = True
+        for record in super()._sample(head):
+            is_empty = is_empty and record is None
+            yield record
+        yield from objects(samples(head)) if is_empty else ()
+
+    def _fault(self, head: bytes) -> str | None:
+        if not _JSON_START.match(head):
+            return None
+        item = next(self._parse(head), None)
+        if not isinstance(item, Reject):
+            return "JSON with no record in it"
+        line = head.count(b"\n", 0, item.offset) + 1
+        return f"no record can be read; from line {line}: {item.reason}"
+
+    def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
+        return read_each(data, _parsed_object)
+
+
+def _parsed_object(document: Document) -> _Parsed:
+    if not isinstance(value := loads(document.data), dict):
+        raise ValueError("a record must be a JSON object")
+    return _Parsed(document.offset, value, document.data)
+
+
+class KeyValueLog(_AppLog):
+    name, what = "key-value", "key=value lines"
+
+    def by_line(self, head: bytes) -> bool:
+        return True
+
+    def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
+        for line in _LINE.finditer(data):
+            text = line[0].decode("utf-8", "surrogateescape").strip("\ufeff \t")
+            try:
+                if text[:1] == "\0":
+                    raise ValueError(f"{len(text):,} NUL byte(s); what was written here is lost")
+                pairs = {} if text.startswith(('{"', '[{"', '"')) else read_pairs(text)
+                if pairs:
+                    yield _Parsed(line.start(), pairs)
+                elif text:
+                    raise ValueError("no key=value pair")
+            except ValueError as error:
+                yield Reject(line.start(), len(line[0]), str(error))
+
+
+class CsvLog(_AppLog):
+    name, what = "csv-log", "a table"
+
+    def _sample(self, head: bytes) -> Iterator[dict[str, Json] | None]:
+        return super()._sample(head) if columns_in(head) else iter(())
+
+    def _fault(self, head: bytes) -> str | None:
+        is_bare = columns_in(head) and next(rows(head), None) is None
+        return "a table's header, with no rows" if is_bare else None
+
+    def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
+        for row in rows(data):
+            if isinstance(row, Reject):
+                yield row
+            else:
+                yield _Parsed(row.offset, {key: typed(cell) for key, cell in row.cells.items()})

@@ -1,0 +1,131 @@
+"""Judge from a log's first records whether it can be read, and settle what holds for all of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agentrr.errors import AgentrrError
+from agentrr.model.paths import Keys, format_path
+from agentrr.model.run import Json
+from agentrr.model.times import SECOND
+from agentrr.text.jsontext import text_of
+from agentrr_formats.parsing.dates import AmbiguousTime, read_time
+from agentrr_formats.readers.logs.entries import Entry, Step
+from agentrr_formats.readers.logs.mapping import Mapping
+from agentrr_formats.readers.logs.starter import advice, keys_seen, likely_run_key
+
+_EARLIEST = 10**8 * SECOND  # a smaller number under `time` is a duration
+_RESULTS = ("output", "output_hash", "input_hash")
+_CONTENT = {"input", "output", "tool_input", "tool_output", "prompt"}
+_WEAK_IDS = ("req", "task", "job")
+
+
+class Layout:
+    def __init__(self, records: Sequence[dict[str, Json]], mapping: Mapping) -> None:
+        self._records, self._mapping = records, mapping
+        self._entries: list[Entry] = []
+        self._steps: list[Step] = []
+        self._passed_over: dict[str, None] = {}  # events with content that are of no known kind
+        for record in records:
+            entry = Entry(record, mapping)
+            if steps := [step for step in entry.steps() if step["kind"] not in ("other", "agent")]:
+                self._entries.append(entry)
+                self._steps += steps
+            elif entry.kind is None and entry.event and entry.found.keys() & _CONTENT:
+                self._passed_over[entry.event[:40]] = None
+
+    @property
+    def is_understood(self) -> bool:
+        """Whether some step has a result. With less, the keys that matter have other names."""
+        steps = [step for step in self._steps if step["kind"] != "outcome"]
+        if self._mapping.paths or self._mapping.by_kind:
+            return bool(self._steps) and (not self._mapping.paths.get("run_id") or self.has_runs)
+        if not steps and not self.has_runs:
+            return False
+        return any(step.get(key) is not None for step in steps or self._steps for key in _RESULTS)
+
+    @property
+    def has_runs(self) -> bool:
+        return any("run_id" in entry.found for entry in self._entries)
+
+    def settle(self, what: str, is_whole: bool) -> tuple[Mapping, list[str]]:
+        """The mapping for this file, and what the user should check. Raises AgentrrError."""
+        mapping, notes = self._mapping, self._unmatched()
+        # In a long log, the steps that a mapping describes may begin after the first records.
+        if not self.is_understood and (is_whole or not mapping.paths.get("run_id")):
+            why = f"{what} of no known shape"
+            if mapping != Mapping():
+                why = "; ".join(["the mapping finds no step in it", *notes])
+            raise AgentrrError(f"{why}\n{advice(keys_seen(self._records))}")
+        paths = dict(mapping.paths)
+        if "run_id" not in paths:
+            key = self._run_key()
+            paths["run_id"] = (key,) if key else ()
+            notes.append(
+                f"{format_path(key)} is taken as the run id"
+                if key
+                else "no key names a run, so each file is one run"
+            )
+        for field in ("time", "end"):
+            if note := self._bad_times(field):
+                paths[field] = ()
+                notes.append(note)
+        if events := ", ".join(list(self._passed_over)[:10]):
+            notes.append(f"these events are not steps, unless [kinds] in --map says so: {events}")
+        if not mapping.paths:
+            notes.append("keys are read by their usual names; --dry-run shows which")
+        return replace(mapping, paths=paths), notes
+
+    def _unmatched(self) -> list[str]:
+        entries = [Entry(record, self._mapping) for record in self._records]
+        tables = [self._mapping.paths, *self._mapping.by_kind.values()]
+        return [
+            f"{field} = {format_path(paths[0])} matches nothing in the first records"
+            for table in tables
+            for field, paths in table.items()
+            if paths and field != "records" and not any(field in e.found for e in entries)
+        ]
+
+    def _run_key(self) -> Keys | None:
+        """Of the usual keys that most steps have, the first that is not new in every record."""
+        values: dict[Keys, list[str]] = {}
+        for entry in self._entries:
+            for keys, value in entry.found.get("run_id", ()):
+                if isinstance(value, str | int):
+                    values.setdefault(keys, []).append(text_of(value))
+
+        def merit(keys: Keys) -> tuple[bool, int]:
+            own = values[keys]
+            is_weak = str(keys[-1]).lower().startswith(_WEAK_IDS)
+            return not is_weak or len(set(own)) < len(own), len(own)
+
+        best = max(values, key=merit, default=None)
+        seen = keys_seen(self._records) if best is None else {}
+        if other := likely_run_key(seen):
+            why = f"{format_path(other)} may be the run id, but it is not a usual name for one"
+            raise AgentrrError(f"{why}\n{advice(seen)}")
+        return best
+
+    def _bad_times(self, field: str) -> str | None:
+        """A note, if a key with a time's name holds something else."""
+        places = [entry.found[field][0] for entry in self._entries if field in entry.found]
+        reasons = []
+        for _, value in places:
+            try:
+                if read_time(value, self._mapping.time_format) < _EARLIEST:
+                    reasons.append(f"{text_of(value)[:40]} is too small for a time")
+            except AmbiguousTime as error:
+                raise AgentrrError(
+                    f"{error}\nSay how to read it in a --map file, with a line such as\n\n"
+                    '    time_format = "%d/%m/%Y %H:%M:%S"\n\n'
+                    "or leave the times out with time = false."
+                ) from None
+            except ValueError as error:
+                reasons.append(str(error))
+        if not places or len(reasons) < len(places):
+            return None
+        key = format_path(places[0][0])
+        if field in self._mapping.paths or self._mapping.time_format:
+            raise AgentrrError(
+                f"{key}: {reasons[0]}\nCorrect {field} or time_format in the mapping."
+            )
+        return f"{key} is kept as an attribute, and the file gives the order ({reasons[0]})"

@@ -1,0 +1,165 @@
+"""The step log: agentrr's own JSONL, one step a line. docs/step-log.md describes it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
+
+from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
+from agentrr.model import gaps
+from agentrr.model.run import Draft, Json, Kind, Origin, Span, is_global_id
+from agentrr.text.jsontext import dumps, loads, payload, text_of
+from agentrr_formats.conventions.trace import Trace
+from agentrr_formats.messages.bodies import (
+    add_params,
+    finish_reason,
+    log_probabilities,
+    read_request,
+    read_response,
+    read_usage,
+    tool_definitions,
+)
+from agentrr_formats.messages.chat import read_messages, read_reply, word
+from agentrr_formats.parsing.dates import read_time
+from agentrr_formats.parsing.framing import Document, is_line_framed, read_each, samples
+from agentrr_formats.readers.logs.key_aliases import usual_kind
+
+_KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+_WORDS = {
+    "id": "span_id",
+    "parent": "parent_id",
+    "call_id": "call_id",
+    "agent": "agent",
+    "input_hash": "input_digest",
+    "output_hash": "output_digest",
+}
+_CONTENT = {"input", "output", "input_hash", "output_hash"}
+_OTHER_CONTENT = {"args", "arguments", "result", "prompt", "messages", "response", "completion"}
+_MODEL_WORDS = ("model", "response_model", "provider", "fingerprint", "region", "response_id")
+ORIGIN, PROVENANCE = "agentrr.origin", "agentrr.provenance"
+# A log may say that it is less than evidence, and never that it is more.
+_CLAIMS: dict[str, Origin] = {"forked": "forked", "redacted": "redacted"}
+
+
+class StepLog:
+    name = "step-log"
+    version = 1
+    family = "step-log"
+
+    def score(self, head: bytes) -> float:
+        steps = [step for step in samples(head) if _run_id(step) and "kind" in step]
+        # An application's own log may have these two keys by chance, and its content under others.
+        is_ours = 2 * sum(_is_spelled_our_way(step) for step in steps) > len(steps)
+        return bool(steps) * (0.9 if is_ours else 0.3)
+
+    def by_line(self, head: bytes) -> bool:
+        return is_line_framed(head)
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        return read_each(chunk.data, self._record)
+
+    def _record(self, document: Document) -> Record:
+        step = loads(document.data)
+        if (run_id := _run_id(step)) is None:
+            raise ValueError("a step needs a run_id")
+        if not isinstance(step.get("kind"), str):
+            raise ValueError("a step needs a kind")
+        return Record(run_id, is_global_id(run_id), self.name, document.data, document.offset)
+
+    def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        trace = Trace()
+        spans = []
+        seen: set[str] = set()
+        for record in records:
+            step = loads(record.data)
+            if step.get("id") is not None:  # without an id, an equal line may be a second refund
+                if (text := dumps(step)) in seen:
+                    continue
+                seen.add(text)
+            try:
+                spans.append(read_step(step, trace))
+            except ValueError as error:
+                refuse(record, str(error))
+        return [draft_of(records[0].trace_id, spans, trace)]
+
+
+def _run_id(step: Json) -> str | None:
+    run_id = step.get("run_id") if isinstance(step, dict) else None
+    return word(run_id) if isinstance(run_id, str | int) else None
+
+
+def _is_spelled_our_way(step: dict[str, Json]) -> bool:
+    kind = str(step["kind"]).lower()
+    if kind not in _KINDS:
+        return usual_kind(kind) in (None, "input")
+    return not _CONTENT.isdisjoint(step) or _OTHER_CONTENT.isdisjoint(step)
+
+
+def draft_of(run_id: str, spans: list[Span], trace: Trace) -> Draft:
+    """A run's attributes are those on which all its lines that have them agree."""
+    values: dict[str, dict[str, Json]] = {}
+    for span in spans:
+        for key, value in span.attributes.items():
+            values.setdefault(key, {})[dumps(value)] = value
+    return Draft(
+        trace_id=run_id,
+        spans=spans,
+        name=None if is_global_id(run_id) else run_id,
+        session_id=trace.session_id,
+        attributes={
+            key: next(iter(found.values())) for key, found in values.items() if len(found) == 1
+        },
+        origin=_CLAIMS.get(str(next(iter(values.get(ORIGIN, {}).values()), None)), "exported"),
+        listed_in_order=True,
+    )
+
+
+def read_step(step: dict[str, Json], trace: Trace) -> Span:
+    """One line's span. Takes the keys it knows out of `step`. Raises ValueError for a bad time."""
+    step.pop("run_id", None)
+    kind = step.pop("kind")
+    start, end = (
+        None if (t := step.pop(k, None)) is None else read_time(t) for k in ("time", "end")
+    )
+    span = Span(
+        name=word(step.pop("name", None)) or kind,
+        kind=_KINDS.get(kind.lower(), "other"),
+        start_ns=start,
+        end_ns=end,
+    )
+    session_id = word(step.pop("session_id", None))
+    trace.session_id = trace.session_id or session_id
+    for key, column in _WORDS.items():
+        setattr(span, column, word(step.pop(key, None)))
+    if error := step.pop("error", None):
+        span.error = text_of(error)
+    if span.kind == "llm":
+        _read_model_call(step, span, trace)
+    else:
+        span.input = payload(step.pop("input")) if "input" in step else None
+        span.output = payload(step.pop("output")) if "output" in step else None
+        if any(gaps.REDACTION_MARK in (text or "") for text in (span.input, span.output)):
+            span.add_gap(gaps.REDACTED)
+    given = step.pop("attributes") if isinstance(step.get("attributes"), dict) else {}
+    span.attributes = step | given
+    span.provenance = word(span.attributes.pop(PROVENANCE, None))
+    return span
+
+
+def _read_model_call(step: dict[str, Json], span: Span, trace: Trace) -> None:
+    for key in _MODEL_WORDS:
+        setattr(span, key, word(step.pop(key, None)))
+    span.finish_reason = finish_reason(step.pop("finish_reason", None))
+    span.logprobs = log_probabilities(step.pop("logprobs", None))
+    span.tools = tool_definitions(step.pop("tools", None))
+    read_usage(span, step.pop("usage", None))
+    if isinstance(step.get("params"), dict):
+        add_params(span, step.pop("params"))
+    asked, answer = step.pop("input", None), step.pop("output", None)
+    if isinstance(asked, dict) and "messages" in asked:
+        span.history = trace.history(read_request(span, asked) or ())
+    elif asked is not None:
+        span.history = trace.history(read_messages(asked))
+    if answer is not None:
+        span.reply = read_response(span, answer) or read_reply(answer)
+    said = (*(span.history.message.parts if span.history else ()), *(span.reply or ()))
+    if any(part.content == gaps.REDACTION_MARK for part in said):
+        span.add_gap(gaps.REDACTED)

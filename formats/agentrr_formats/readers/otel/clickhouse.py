@@ -1,0 +1,72 @@
+"""Rows of the `otel_traces` and `otel_logs` tables that the Collector fills in ClickHouse."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from agentrr.ingest.reader import Record
+from agentrr.model.run import Json
+from agentrr.text.jsontext import parsed, text_of
+from agentrr_formats.conventions.raw_span import Event, RawLog, RawSpan, scope_name
+from agentrr_formats.messages.chat import word
+from agentrr_formats.parsing.literals import structure
+from agentrr_formats.readers.otel.fields import (
+    after,
+    attributes_of,
+    events_of,
+    id_of,
+    is_failure,
+    raw_record,
+    resource_of,
+)
+from agentrr_formats.readers.otel.rows import Row, RowReader, field_names, folded, moment
+from agentrr_formats.readers.otel.traces import SpanContainer
+
+_EVENT = ("name", "timestamp", "attributes")
+
+
+class ClickHouse(RowReader, SpanContainer):
+    name = "clickhouse"
+    what = "a row of otel_traces or otel_logs"
+
+    def holds(self, row: Row) -> bool:
+        names = field_names(row)
+        is_span = {"spanname", "spanattributes"} <= names
+        return {"traceid", "spanid"} <= names and (is_span or "logattributes" in names)
+
+    def cut(self, row: Row) -> Iterator[Record]:
+        fields = folded(row)
+        item = _span(fields) if "spanname" in fields else _log(fields)
+        service = {"service.name": fields["servicename"]} if fields.get("servicename") else {}
+        item.resource = resource_of(attributes_of(fields.get("resourceattributes")) or service)
+        item.scope = scope_name(fields.get("scopename"), fields.get("scopeversion"))
+        yield raw_record(fields.get("traceid"), item, self.name)
+
+
+def _span(fields: Row) -> RawSpan:
+    start = moment(fields.get("timestamp"))
+    return RawSpan(
+        span_id=id_of(fields.get("spanid")),
+        parent_id=id_of(fields.get("parentspanid")),
+        name=text_of(fields["spanname"]),
+        start_ns=start,
+        end_ns=after(start, fields.get("duration"), 1),
+        failed=is_failure(fields.get("statuscode")),
+        status_message=word(fields.get("statusmessage")),
+        attributes=attributes_of(fields.get("spanattributes")),
+        events=events_of(fields.get("events") or _nested_events(fields)),
+    )
+
+
+def _nested_events(fields: Row) -> list[Json]:
+    """A Nested column comes as one array for each of its fields."""
+    arrays = [structure(fields.get(f"events.{field}")) for field in _EVENT]
+    lists = [array if isinstance(array, list) else [] for array in arrays]
+    return [dict(zip(_EVENT, event, strict=True)) for event in zip_longest(*lists)]
+
+
+def _log(fields: Row) -> RawLog:
+    attributes = attributes_of(fields.get("logattributes"))
+    name = text_of(fields.get("eventname") or attributes.pop("event.name", "log"))
+    body = parsed(fields.get("body") or None)
+    event = Event(name, moment(fields.get("timestamp")), attributes, body)
+    return RawLog(span_id=id_of(fields.get("spanid")), event=event)

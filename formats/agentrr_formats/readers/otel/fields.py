@@ -1,0 +1,106 @@
+"""Ids, attributes and events, in the spellings that containers other than OTLP share."""
+
+from decimal import Decimal, InvalidOperation
+
+from agentrr.ingest.reader import Record
+from agentrr.model.run import Json
+from agentrr.model.times import checked
+from agentrr.text.jsontext import dumps, text_of
+from agentrr_formats.conventions.raw_span import Event, RawLog, RawSpan, otel_id, scope_name
+from agentrr_formats.messages.chat import first, word
+from agentrr_formats.parsing.literals import structure
+from agentrr_formats.readers.otel.otlp_records import any_value, camel_case
+from agentrr_formats.readers.otel.rows import Row, folded, moment, record_of
+from agentrr_formats.readers.otel.traces import RAW_LOG, RAW_SPAN
+
+TRACE_DIGITS, SPAN_DIGITS = 32, 16
+
+
+def id_of(value: Json, digits: int = SPAN_DIGITS) -> str | None:
+    """Hex, from any of its spellings or from the integer that the Python SDK holds."""
+    if type(value) is int and 0 <= value < 16**digits:
+        value = f"{value:0{digits}x}"
+    if value is not None and not isinstance(value, str):
+        raise ValueError(f"{text_of(value)[:40]} is not an id")
+    return otel_id(value)
+
+
+def raw_record(trace_id: Json, item: RawSpan | RawLog, container: str) -> Record:
+    what = "span" if isinstance(item, RawSpan) else "log record"
+    if (known := id_of(trace_id, TRACE_DIGITS)) is None:
+        raise ValueError(f"a {what} with no trace id")
+    form = RAW_SPAN if isinstance(item, RawSpan) else RAW_LOG
+    return record_of(known, form, item, container.encode())
+
+
+def attributes_of(value: Json) -> Row:
+    """From an object, or from a list of keys with typed values."""
+    value = structure(value)
+    if isinstance(value, dict):
+        return value
+    if value is None or value == "":
+        return {}
+    if not isinstance(value, list):
+        raise ValueError(f"attributes are not an object: {text_of(value)[:40]}")
+    return dict(map(_pair, value))
+
+
+def _pair(item: Json) -> tuple[str, Json]:
+    if isinstance(item, list) and len(item) == 2:
+        return str(item[0]), item[1]
+    pair = folded(item)
+    if "key" not in pair:
+        raise ValueError(f"an attribute has no key: {text_of(item)[:40]}")
+    value: Json = pair.get("value")
+    is_go = isinstance(value, dict) and value.keys() == {"Type", "Value"}
+    return str(pair["key"]), value["Value"] if is_go else any_value(camel_case(value))
+
+
+def resource_of(attributes: Row) -> str | None:
+    return dumps(attributes) if attributes else None
+
+
+def events_of(value: Json) -> list[Event]:
+    listed = structure(value)
+    return [
+        Event(
+            text_of(first(event, "name", "eventname") or ""),
+            moment(first(event, "timestamp", "time", "timeunixnano")),
+            attributes_of(event.get("attributes")),
+        )
+        for event in map(folded, listed if isinstance(listed, list) else ())
+    ]
+
+
+def is_failure(code: Json) -> bool:
+    return code in (2, "2") or str(code).upper().endswith("ERROR")
+
+
+def after(start: int | None, duration: Json, unit: int) -> int | None:
+    """The end of a span that lasts `duration` times `unit` nanoseconds."""
+    if start is None or duration is None or duration == "":
+        return None
+    try:
+        length = Decimal(str(duration))
+        return checked(start + int(length * unit)) if abs(length) < 2**63 else checked(2**63)
+    except (InvalidOperation, ArithmeticError):
+        raise ValueError(f"{text_of(duration)[:40]!r} is not a duration") from None
+
+
+def take_otel_tags(span: RawSpan) -> RawSpan:
+    """Jaeger and Zipkin have no fields for a status or a scope, so exporters use tags."""
+    tags = span.attributes
+    scopes = [
+        scope_name(tags.pop(f"otel.{old}.name", None), tags.pop(f"otel.{old}.version", None))
+        for old in ("scope", "library")
+    ]
+    span.scope = scopes[0] or scopes[1]
+    flag = tags.pop("error", False)
+    span.failed = is_failure(tags.pop("otel.status_code", None)) or flag not in (False, "false")
+    said = None if flag in (False, "false", True, "true") else flag
+    span.status_message = word(tags.pop("otel.status_description", None) or said)
+    lost = [tags.pop(f"otel.dropped_{what}_count", 0) for what in ("attributes", "events")]
+    span.dropped = any(number not in (0, "0") for number in lost)
+    for key in ("span.kind", "internal.span.format"):
+        tags.pop(key, None)
+    return span

@@ -1,0 +1,170 @@
+"""Exports that are rows of some kind, as JSON in any framing, as CSV or as Parquet."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import ClassVar, TypeAlias
+
+import msgspec
+
+from agentrr.ingest.reader import Chunk, Record, Reject
+from agentrr.model.run import Json, is_global_id
+from agentrr.text.decoding import Buffer
+from agentrr.text.jsontext import dump_bytes, loads, parsed
+from agentrr_formats.parsing import csv_rows, parquet_rows
+from agentrr_formats.parsing.dates import read_time
+from agentrr_formats.parsing.framing import documents, is_line_framed, samples
+
+Row: TypeAlias = dict[str, Json]
+
+SURE = 0.9  # above the readers of any JSON or CSV, below those that a signature identifies
+
+# Where APIs and log stores put the rows in what they answer.
+_HOLDERS = (
+    *("data", "spans", "runs", "calls", "traces", "observations", "rows", "results", "items"),
+    *("batch", "post", "patch", "call", "trace", "raw_otel_json", "@message", "_source"),
+)
+_DEEPEST_HOLDER = 4
+_SHORT_TRACE_ID = re.compile(r"[0-9a-f]{16}")
+
+
+class RowReader:
+    """Finds the rows and accounts for the rest. A subclass knows them, and cuts them up."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    what: ClassVar[str]  # a row, for messages
+
+    def holds(self, row: Row) -> bool:
+        """Whether this is a row of the format. It may be the start of one, or a table's header."""
+        raise NotImplementedError
+
+    def cut(self, row: Row) -> Iterable[Record | str]:
+        """The row's records, or the reason why a part is none. May raise ValueError instead."""
+        raise NotImplementedError
+
+    def score(self, head: bytes) -> float:
+        if head.startswith(parquet_rows.MAGIC):
+            return 0
+        if self._is_table(head):
+            return SURE
+        return SURE * any(row is not None for s in samples(head) for row in self._rows_in(s))
+
+    def by_line(self, head: bytes) -> bool:
+        return not self._is_table(head) and is_line_framed(head)
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        if chunk.start == 0 and chunk.data[:4] == parquet_rows.MAGIC:
+            for number, row in enumerate(parquet_rows.rows(chunk.path), 1):
+                yield from self._records(row, 0, 0, f"row {number}: ")
+        elif chunk.start == 0 and self._is_table(chunk.data[: 2**20]):
+            for line in csv_rows.rows(chunk.data):
+                if isinstance(line, Reject):
+                    yield line
+                else:
+                    row = {_column(name): cell for name, cell in line.cells.items()}
+                    yield from self._records(row, line.offset, line.size)
+        else:
+            yield from self.split_json(chunk.data)
+
+    def split_json(self, data: Buffer, start: int = 0) -> Iterator[Record | Reject]:
+        for item in documents(data):
+            offset = item.offset + start
+            if isinstance(item, Reject):
+                yield Reject(offset, item.size, item.reason)
+                continue
+            try:
+                rows = list(self._rows_in(loads(item.data)))
+            except ValueError as error:
+                yield Reject(offset, len(item.data), str(error))
+                continue
+            for row in rows:
+                yield from self._records(row, offset, len(item.data) // len(rows))
+
+    def _is_table(self, head: bytes) -> bool:
+        if head.startswith(parquet_rows.MAGIC):
+            return True
+        columns = csv_rows.columns_in(head)
+        return bool(columns) and self.holds(dict.fromkeys(map(_column, columns), ""))
+
+    def _rows_in(self, value: Json, depth: int = 0) -> Iterator[Row | None]:
+        """None for each thing that stands where a row should."""
+        if isinstance(value, dict) and self.holds(value):
+            yield from _by_row(value)
+            return
+        held: list[Json] = []
+        if isinstance(value, list):
+            held = [value]
+        elif isinstance(value, dict):
+            held = [parsed(value[key]) for key in _HOLDERS if key in value]
+            held = [inner for inner in held if isinstance(inner, dict | list)]
+        if not held or depth == _DEEPEST_HOLDER:
+            yield None
+            return
+        for inner in held:
+            for item in inner if isinstance(inner, list) else [inner]:
+                yield from self._rows_in(item, depth + 1)
+
+    def _records(
+        self, row: Row | None, offset: int, size: int, place: str = ""
+    ) -> Iterator[Record | Reject]:
+        try:
+            found = [f"not {self.what}"] if row is None else list(self.cut(row))
+        except (ValueError, msgspec.ValidationError) as error:
+            found = [str(error)]
+        for item in found:
+            if isinstance(item, str):
+                yield Reject(offset, size, place + item)
+            else:
+                item.offset = offset
+                yield item
+
+
+def _column(name: str) -> str:
+    """Warehouses write a header in capitals, and spreadsheets' users in words."""
+    return name.lower().replace(" ", "_") if name.isupper() or " " in name else name
+
+
+def _by_row(value: Row) -> list[Row]:
+    """By default pandas writes a table column by column, each an object keyed by the index."""
+    columns = list(value.values())
+    if len(columns) < 4 or not all(isinstance(column, dict) and column for column in columns):
+        return [value]
+    if any(column.keys() != columns[0].keys() for column in columns):
+        return [value]
+    return [{name: column[key] for name, column in value.items()} for key in columns[0]]
+
+
+def record_of(trace_id: str, form: str, value: object, context: bytes = b"") -> Record:
+    """An id that is long and random joins records across files."""
+    bare = trace_id.removeprefix("tr-").removeprefix("trace_")
+    is_global = is_global_id(bare) or _SHORT_TRACE_ID.fullmatch(bare) is not None
+    return Record(trace_id, is_global, form, dump_bytes(value), 0, context)
+
+
+def folded(row: Json) -> Row:
+    """The fields that have a value, under names that are the same in snake and in camel case."""
+    if not isinstance(row, dict):
+        return {}
+    return {_fold(key): value for key, value in row.items() if value is not None}
+
+
+def field_names(row: Row) -> set[str]:
+    return set(map(_fold, row))
+
+
+@lru_cache(maxsize=4096)
+def _fold(key: str) -> str:
+    return key.lower().replace("_", "").replace(" ", "")
+
+
+def moment(value: Json) -> int | None:
+    """A time in any spelling, or JavaScript's pair of seconds and nanoseconds."""
+    match value:
+        case None | "" | 0 | "NaT" | "None":
+            return None
+        case [int(seconds), int(nanoseconds)]:
+            return read_time(seconds * 10**9 + nanoseconds) or None
+        case str():
+            value = value.strip('"')  # Langfuse's CSV has its dates as JSON
+    return read_time(value) or None

@@ -1,0 +1,151 @@
+"""Spans and log records as the SDKs print them, or as people serialise them by hand."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from agentrr.errors import AgentrrError
+from agentrr.ingest.reader import Fit, Record, Reject
+from agentrr.model.run import Json
+from agentrr.text.decoding import Buffer
+from agentrr.text.jsontext import text_of
+from agentrr_formats.conventions.raw_span import Event, RawLog, RawSpan, link_event, scope_name
+from agentrr_formats.conventions.reading import objects
+from agentrr_formats.messages.chat import first, word
+from agentrr_formats.readers.otel.fields import (
+    TRACE_DIGITS,
+    after,
+    attributes_of,
+    events_of,
+    id_of,
+    is_failure,
+    raw_record,
+    resource_of,
+)
+from agentrr_formats.readers.otel.otlp_records import any_value
+from agentrr_formats.readers.otel.rows import SURE, Row, RowReader, field_names, folded, moment
+from agentrr_formats.readers.otel.traces import SpanContainer
+
+_STARTS = ("starttime", "starttimeunixnano", "starttimens", "timestamp")
+_ENDS = ("endtime", "endtimeunixnano", "endtimens")
+_OBSERVED = ("observedtimestamp", "observedtimeunixnano", "hrtimeobserved")
+_PRINTED = re.compile(rb'\r?\n {4}"context": \{\r?\n {8}"trace_id": "0x')
+# What a program prints without a line end, such as streamed tokens, runs into the next span.
+_GLUED = re.compile(rb'^[^\s{\[][^\n]*(?=\{\r?\n {4}"(?:name|body)": )', re.MULTILINE)
+_NOT_JSON = {
+    re.compile(rb"\n  traceId: '[0-9a-f]{32}',"): "the JavaScript SDK's console output",
+    re.compile(rb"\nSpan #\d+\r?\n +Trace ID +: "): "the Collector's debug output",
+}
+
+
+class SpanDump(RowReader, SpanContainer):
+    name = "span-dump"
+    what = "a span or log record"
+
+    def holds(self, row: Row) -> bool:
+        names, context = field_names(row), field_names(_context(folded(row)))
+        if "body" in names and "traceid" in names | context:
+            return not names.isdisjoint((*_OBSERVED, "timeunixnano"))
+        if "name" not in names or names.isdisjoint(_STARTS):
+            return False
+        if {"traceid", "spanid"} <= context:
+            return True
+        has_ids = "traceid" in names and ("spanid" in names or {"id", "duration"} <= names)
+        return has_ids and "attributes" in names
+
+    def score(self, head: bytes) -> float:
+        if _PRINTED.search(head):
+            return SURE
+        # The platforms' spans look much the same, and their own readers know more about them.
+        return super().score(head) * 0.95 or 0.3 * any(sign.search(head) for sign in _NOT_JSON)
+
+    def fit(self, head: bytes) -> Fit:
+        for sign, name in _NOT_JSON.items():
+            if sign.search(head) and not super().score(head):
+                raise AgentrrError(
+                    f"{name}, which is text for people and may leave values out\n"
+                    "Export the spans as OTLP instead."
+                )
+        return Fit(self)
+
+    def by_line(self, head: bytes) -> bool:
+        return not _PRINTED.search(head) and super().by_line(head)
+
+    def split_json(self, data: Buffer, start: int = 0) -> Iterator[Record | Reject]:
+        cuts = [match.end() for match in _GLUED.finditer(data)] if _PRINTED.search(data) else []
+        for begin, end in pairwise([0, *cuts, len(data)]):
+            yield from super().split_json(data[begin:end] if cuts else data, start + begin)
+
+    def cut(self, row: Row) -> Iterator[Record]:
+        fields = folded(row)
+        trace_id = (fields | folded(_context(fields))).get("traceid")
+        is_log = "body" in row or not field_names(row).isdisjoint(_OBSERVED)
+        yield raw_record(trace_id, _log(fields) if is_log else dumped_span(fields), self.name)
+
+
+def _context(fields: Row) -> Row:
+    context = first(fields, "context", "spancontext")
+    return context if isinstance(context, dict) else {}
+
+
+def dumped_span(fields: Row) -> RawSpan:
+    """From folded fields."""
+    status = folded(fields.get("status"))
+    code = first(status, "statuscode", "code") or first(fields, "statuscode", "status")
+    message = first(status, "description", "message") or fields.get("statusmessage")
+    parent = first(fields, "parentid", "parentspanid", "parentspancontext", "parent")
+    start, end = moment(first(fields, *_STARTS)), moment(first(fields, *_ENDS))
+    if end is None and "timestamp" in fields:  # the JavaScript SDK's own summary, in µs
+        end = after(start, fields.get("duration"), 1000)
+    links = [folded(link) for link in objects(fields.get("links"))]
+    lost = ("droppedattributescount", "droppedeventscount", "droppedattributes", "droppedevents")
+    return RawSpan(
+        span_id=id_of(first(fields | folded(_context(fields)), "spanid", "id")),
+        parent_id=id_of(folded(parent).get("spanid") if isinstance(parent, dict) else parent),
+        name=text_of(fields.get("name", "")),
+        start_ns=start,
+        end_ns=end,
+        failed=is_failure(code),
+        status_message=word(message),
+        attributes=attributes_of(fields.get("attributes")),
+        events=events_of(first(fields, "events", "spanevents")) + [_link(link) for link in links],
+        dropped=any(fields.get(key) not in (None, 0, "0") for key in lost),
+        resource=_resource(fields),
+        scope=_scope(fields),
+    )
+
+
+def _link(link: Row) -> Event:
+    ids = link | folded(_context(link))
+    trace_id, span_id = id_of(ids.get("traceid"), TRACE_DIGITS), id_of(ids.get("spanid"))
+    return link_event(trace_id, span_id, attributes_of(link.get("attributes")))
+
+
+def _log(fields: Row) -> RawLog:
+    attributes = attributes_of(fields.get("attributes"))
+    name = fields.get("eventname") or attributes.pop("event.name", "log")
+    time = moment(first(fields, "timestamp", "timeunixnano", "hrtime"))
+    body: Json = fields.get("body")
+    if isinstance(fields.get("attributes"), list):  # so it is typed as in OTLP
+        body = any_value(body)
+    return RawLog(
+        span_id=id_of((fields | folded(_context(fields))).get("spanid")),
+        event=Event(text_of(name), time or moment(first(fields, *_OBSERVED)), attributes, body),
+        resource=_resource(fields),
+        scope=_scope(fields),
+    )
+
+
+def _resource(fields: Row) -> str | None:
+    resource = first(fields, "resource", "resourceattributes")
+    if isinstance(resource, str) and resource[:1] not in ("{", "["):
+        return None
+    held = first(folded(resource), "attributes", "rawattributes")
+    return resource_of(attributes_of(resource if held is None else held))
+
+
+def _scope(fields: Row) -> str | None:
+    scope = first(fields, "scope", "instrumentationscope", "instrumentationlibrary")
+    if isinstance(scope, str):
+        return scope or None
+    return scope_name(folded(scope).get("name"), folded(scope).get("version"))

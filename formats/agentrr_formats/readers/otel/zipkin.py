@@ -1,0 +1,63 @@
+"""Zipkin's JSON, version 2."""
+
+import re
+from collections.abc import Iterator
+
+from agentrr.ingest.reader import Record
+from agentrr.text.jsontext import parsed, text_of
+from agentrr_formats.conventions.raw_span import Event, RawSpan
+from agentrr_formats.conventions.reading import member, objects
+from agentrr_formats.readers.otel.fields import (
+    after,
+    attributes_of,
+    id_of,
+    raw_record,
+    resource_of,
+    take_otel_tags,
+)
+from agentrr_formats.readers.otel.rows import Row, RowReader
+from agentrr_formats.readers.otel.traces import SpanContainer
+
+_RESOURCE = ("service.", "telemetry.", "deployment.", "host.", "process.", "k8s.", "cloud.")
+# An event is squeezed into an annotation's text, which each exporter does in its own way.
+_EVENT = re.compile(r'"?([\w.]+)"?(?:\||: ?)(\{.*\})(?:\|\d+)?', re.DOTALL)
+
+
+class Zipkin(RowReader, SpanContainer):
+    name = "zipkin"
+    what = "a Zipkin span"
+
+    def holds(self, row: Row) -> bool:
+        is_timed = isinstance(row.get("timestamp"), int) and isinstance(row.get("tags"), dict)
+        return {"traceId", "id"} <= row.keys() and ("localEndpoint" in row or is_timed)
+
+    def cut(self, row: Row) -> Iterator[Record]:
+        if "binaryAnnotations" in row:
+            raise ValueError("a span of Zipkin's version 1, which is not read; use /api/v2")
+        start = after(0, row.get("timestamp"), 1000) or None
+        tags = attributes_of(row.get("tags"))
+        resource = {key: tags.pop(key) for key in list(tags) if key.startswith(_RESOURCE)}
+        if service := member(row, "localEndpoint").get("serviceName"):
+            resource = {"service.name": service} | resource
+        span = RawSpan(
+            span_id=id_of(row.get("id")),
+            parent_id=id_of(row.get("parentId")),
+            name=text_of(row.get("name") or ""),
+            start_ns=start,
+            end_ns=after(start, row.get("duration"), 1000),
+            attributes=tags,
+            events=[_event(annotation) for annotation in objects(row.get("annotations"))],
+            resource=resource_of(resource),
+            shared=row.get("shared") is True,
+        )
+        yield raw_record(row.get("traceId"), take_otel_tags(span), self.name)
+
+
+def _event(annotation: Row) -> Event:
+    text, time = text_of(annotation.get("value", "")), after(0, annotation.get("timestamp"), 1000)
+    named = {found[1]: parsed(found[2])} if (found := _EVENT.fullmatch(text)) else parsed(text)
+    if isinstance(named, dict) and len(named) == 1:
+        [(name, attributes)] = named.items()
+        if isinstance(attributes, dict):
+            return Event(name, time, attributes)
+    return Event(text, time)

@@ -1,0 +1,196 @@
+"""Langfuse: the UI's download, the API's answers, the SDK's dumps, and batch and blob exports."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentrr.ingest.reader import Record, Refuse
+from agentrr.model.run import Draft, Json
+from agentrr.text.jsontext import is_cut, parsed, text_of
+from agentrr_formats.conventions.input_outcome import answer_in, question_in
+from agentrr_formats.conventions.platforms import LANGFUSE, decoded
+from agentrr_formats.conventions.raw_span import RawSpan, scope_name
+from agentrr_formats.conventions.reading import member, objects
+from agentrr_formats.messages.bodies import count
+from agentrr_formats.messages.chat import first, word
+from agentrr_formats.readers.otel.fields import resource_of
+from agentrr_formats.readers.otel.rows import Row, RowReader, field_names, folded, record_of
+from agentrr_formats.readers.otel.traces import draft_of
+from agentrr_formats.readers.platforms.merged import merged_rows, object_in, spans_of, times_checked
+
+_TRACE, _OBSERVATION, _SCORE = "langfuse-trace", "langfuse-observation", "langfuse-score"
+_OF_OBSERVATIONS = ("parentobservationid", "usagedetails", "modelparameters", "completionstarttime")
+_OF_TRACES = ("htmlpath", "bookmarked", "observations")
+_INGESTED = re.compile(r"(trace|span|generation|event|observation|score)-(create|update)")
+_FACTS = {
+    "userid": "user.id",
+    "release": "release",
+    "version": "version",
+    "environment": "environment",
+    "tags": "tags",
+    "promptname": "prompt.name",
+    "promptversion": "prompt.version",
+}
+_MESSAGES = ("llm.input_messages", "llm.output_messages", "gen_ai.prompt", "gen_ai.completion")
+_SHORTENED = 200  # characters of a metadata value that the API gives unless asked for more
+
+
+class Langfuse(RowReader):
+    name = "langfuse"
+    family = "langfuse"
+    what = "a Langfuse trace, observation or score"
+
+    def holds(self, row: Row) -> bool:
+        is_download = _form(member(row, "trace")) is not None and "observations" in row
+        return is_download or _form(row) is not None or _ingested(row) is not None
+
+    def cut(self, row: Row) -> Iterator[Record | str]:
+        if (ingested := _ingested(row)) is not None:
+            yield _record(*ingested)
+            return
+        trace = member(row, "trace") or row
+        # A table's row lacks its empty cells, and so perhaps those that its format is known by.
+        names = field_names(trace)
+        form = _form(trace) or (
+            _TRACE if "timestamp" in names and "traceid" not in names else _OBSERVATION
+        )
+        if form != _TRACE:
+            yield _record(form, trace)
+            return
+        yield _record(
+            _TRACE, {k: v for k, v in trace.items() if k not in ("observations", "scores")}
+        )
+        for holder in (row, trace) if trace is not row else (row,):
+            for key, form in (("observations", _OBSERVATION), ("scores", _SCORE)):
+                for item in objects(holder.get(key)):  # a list of traces has only their ids
+                    try:
+                        yield _record(form, {"traceId": trace.get("id")} | item)
+                    except ValueError as error:
+                        yield str(error)
+
+    def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        traces, observations, scores = (
+            merged_rows(record for record in records if record.form == form)
+            for form in (_TRACE, _OBSERVATION, _SCORE)
+        )
+        trace = traces[0][1] if traces else {}
+        spans = spans_of(observations, _span, refuse)
+        if not spans and trace:
+            spans = [RawSpan(span_id=None, name=_name(trace), start_ns=trace.get("timestamp"))]
+        if not spans:
+            for record, _ in scores:
+                refuse(record, "a score of a trace that is not here")
+            return []
+        draft = draft_of(records[0].trace_id, spans)
+        sessions = (word(row.get("sessionid")) for _, row in traces + observations)
+        draft.session_id = min(filter(None, sessions), default=draft.session_id)
+        if (asked := _content(trace.get("input"))) is not None:
+            draft.input = question_in(text_of(asked))
+        if (answer := _content(trace.get("output"))) is not None:
+            draft.outcome = answer_in(text_of(answer))
+        draft.attributes = _facts(trace) | _own_metadata(object_in(trace.get("metadata")))
+        if scores:
+            values = (
+                (_name(s), s.get("stringvalue") or decoded(s.get("value"))) for _, s in scores
+            )
+            draft.attributes["scores"] = dict(sorted(values, key=str))
+        return [draft]
+
+
+def _form(row: Row) -> str | None:
+    names = field_names(row)
+    if {"id", "traceid", "type"} <= names and not names.isdisjoint(_OF_OBSERVATIONS):
+        return _OBSERVATION
+    if {"id", "traceid", "type", "starttime", "projectid"} <= names:
+        return _OBSERVATION
+    if {"id", "traceid", "name", "datatype", "source"} <= names:
+        return _SCORE
+    has_marks = not names.isdisjoint(_OF_TRACES) or {"projectid", "environment"} <= names
+    return _TRACE if {"id", "timestamp"} <= names and has_marks and "traceid" not in names else None
+
+
+def _ingested(row: Row) -> tuple[str, Row] | None:
+    """An event of the ingestion API, which the SDKs sent before they took up OpenTelemetry."""
+    found = _INGESTED.fullmatch(str(row.get("type")))
+    if found is None or not member(row, "body"):
+        return None
+    form = {"trace": _TRACE, "score": _SCORE}.get(found[1], _OBSERVATION)
+    return form, {"type": found[1].upper()} | row["body"]
+
+
+def _record(form: str, row: Row) -> Record:
+    fields = times_checked(folded(row), "starttime", "endtime", "timestamp")
+    if (trace_id := word(fields.get("id" if form == _TRACE else "traceid"))) is None:
+        raise ValueError(f"a {form.replace('-', ' ').capitalize()} with no trace id")
+    return record_of(trace_id, form, fields)
+
+
+def _name(row: Row) -> str:
+    return text_of(row.get("name", ""))
+
+
+def _content(value: Json) -> Json:
+    """Exports encode content as JSON once, twice or not at all."""
+    if isinstance(value, str) and value.startswith('"'):
+        value = decoded(value)
+    return None if value in ("", "null") else value
+
+
+def _facts(row: Row) -> Row:
+    facts = {name: parsed(row.get(key)) for key, name in _FACTS.items()}
+    return {name: value for name, value in facts.items() if value}
+
+
+def _own_metadata(metadata: Row) -> Row:
+    kept_apart = ("attributes", "resourceAttributes", "scope")
+    return {key: value for key, value in metadata.items() if key.split(".")[0] not in kept_apart}
+
+
+def _part(metadata: Row, key: str) -> Row:
+    """Nested in the UI's download and the API, and under dotted keys in newer exports."""
+    start = key + "."
+    flat = {name.removeprefix(start): v for name, v in metadata.items() if name.startswith(start)}
+    return object_in(metadata.get(key)) | flat
+
+
+def _original_attributes(metadata: Row) -> Row:
+    """The span's OpenTelemetry attributes. Where they were shortened, `input` and `output` win."""
+    attributes = _part(metadata, "attributes")
+    cut = [
+        key
+        for key, value in attributes.items()
+        if isinstance(value, str) and (len(value) == _SHORTENED or is_cut(value))
+    ]
+    unsafe = (*cut, *_MESSAGES) if cut else ()
+    return {f"metadata.{k}" if k.startswith(unsafe) else k: v for k, v in attributes.items()}
+
+
+def _span(row: Row) -> RawSpan:
+    metadata = object_in(row.get("metadata"))
+    counted = {"input": first(row, "inputusage", "prompttokens")}
+    counted["output"] = first(row, "outputusage", "completiontokens")
+    usage = object_in(row.get("usagedetails")) or object_in(row.get("usage")) or counted
+    stated = {
+        "type": text_of(row.get("type", "span")).lower(),
+        "input": _content(row.get("input")),
+        "output": _content(row.get("output")),
+        "model.name": first(row, "model", "providedmodelname"),
+        "model.parameters": object_in(row.get("modelparameters")) or None,
+        # Zero is what the API gives where nothing was counted.
+        "usage_details": usage if any(map(count, usage.values())) else None,
+    }
+    scope = _part(metadata, "scope")
+    return RawSpan(
+        span_id=word(row.get("id")),
+        parent_id=word(row.get("parentobservationid")),
+        name=_name(row),
+        start_ns=row.get("starttime"),
+        end_ns=row.get("endtime"),
+        failed=row.get("level") == "ERROR",
+        status_message=word(row.get("statusmessage")),
+        attributes=_facts(row)
+        | _own_metadata(metadata)
+        | _original_attributes(metadata)
+        | {LANGFUSE + key: value for key, value in stated.items() if value is not None},
+        resource=resource_of(_part(metadata, "resourceAttributes")),
+        scope=scope_name(scope.get("name"), scope.get("version")),
+    )

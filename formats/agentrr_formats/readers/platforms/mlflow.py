@@ -1,0 +1,87 @@
+"""MLflow's traces, in schemas 2 and 3, alone or as rows of `search_traces`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentrr.ingest.reader import Record, Refuse
+from agentrr.model.run import Draft, Json
+from agentrr.text.jsontext import loads
+from agentrr_formats.conventions.platforms import decoded
+from agentrr_formats.conventions.reading import member, objects
+from agentrr_formats.messages.chat import first, word
+from agentrr_formats.parsing.literals import structure
+from agentrr_formats.readers.otel.fields import raw_record
+from agentrr_formats.readers.otel.rows import Row, RowReader, folded, record_of
+from agentrr_formats.readers.otel.span_dump import dumped_span
+from agentrr_formats.readers.otel.traces import SpanContainer
+from agentrr_formats.readers.platforms.merged import object_in
+
+_INFO = "mlflow-info"
+_METADATA = ("trace_metadata", "request_metadata")
+_SESSION = "mlflow.trace.session"
+# Copies of what the spans hold, or facts about the store.
+_NOT_FACTS = (
+    *("mlflow.traceInputs", "mlflow.traceOutputs", "mlflow.trace.size", "mlflow.trace.spans"),
+    *("mlflow.trace.infoFinalized", "mlflow.trace.tokenUsage", "mlflow.artifactLocation"),
+)
+
+
+class Mlflow(RowReader, SpanContainer):
+    name = "mlflow"
+    family = "mlflow"
+    what = "an MLflow trace"
+
+    def holds(self, row: Row) -> bool:
+        info = member(row, "info") or row
+        has_id = "trace_id" in info or "request_id" in info
+        is_trace = has_id and not info.keys().isdisjoint((*_METADATA, "trace_location"))
+        return is_trace or "mlflow.traceRequestId" in member(row, "attributes")
+
+    def cut(self, row: Row) -> Iterator[Record | str]:
+        if "mlflow.traceRequestId" in (attributes := member(row, "attributes")):
+            info, spans = {"trace_id": decoded(attributes["mlflow.traceRequestId"])}, [row]
+        else:
+            row = object_in(row.get("trace")) or row
+            info = member(row, "info") or row
+            spans = objects(structure((member(row, "data") or row).get("spans")))
+        if (trace_id := word(first(info, "trace_id", "request_id"))) is None:
+            raise ValueError("an MLflow trace with no id")
+        if not spans:
+            raise ValueError(f"MLflow trace {trace_id[:40]} was exported without its spans")
+        yield record_of(trace_id, _INFO, _facts(info))
+        for span in spans:
+            try:
+                yield _span_record(trace_id, span)
+            except ValueError as error:
+                yield str(error)
+
+    def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        spans = [record for record in records if record.form != _INFO]
+        drafts = list(super().build(spans, refuse)) if spans else []
+        for draft in drafts:
+            for facts in sorted(record.data for record in records if record.form == _INFO):
+                draft.attributes |= loads(facts)
+            draft.session_id = word(draft.attributes.get(_SESSION)) or draft.session_id
+        return drafts
+
+
+def _span_record(trace_id: str, row: Row) -> Record:
+    span = dumped_span(folded(row))
+    # Every value is JSON. The convention decodes MLflow's own, since they are so in OTLP too.
+    span.attributes = {
+        key: value if key.startswith("mlflow.") else decoded(value)
+        for key, value in span.attributes.items()
+    }
+    record = raw_record(trace_id, span, "mlflow")
+    record.trace_id = trace_id
+    return record
+
+
+def _facts(info: Row) -> Row:
+    stated = object_in(first(info, *_METADATA)) | object_in(info.get("tags"))
+    facts = {key: value for key, value in stated.items() if not key.startswith(_NOT_FACTS)}
+    assessments: dict[str, Json] = {
+        str(first(item, "assessment_name", "name")): member(item, "feedback").get("value")
+        for item in objects(structure(info.get("assessments")))
+        if "feedback" in item
+    }
+    return dict(sorted(facts.items())) | ({"assessments": assessments} if assessments else {})

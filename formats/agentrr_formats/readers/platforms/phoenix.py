@@ -1,0 +1,72 @@
+"""Arize Phoenix: its spans dataframe, however it was saved, and the spans of its REST API."""
+
+from collections.abc import Iterator
+
+from agentrr.ingest.reader import Record
+from agentrr.model.run import Json
+from agentrr_formats.conventions.reading import member, objects
+from agentrr_formats.parsing.literals import structure
+from agentrr_formats.readers.otel.fields import attributes_of, raw_record
+from agentrr_formats.readers.otel.rows import Row, RowReader, folded
+from agentrr_formats.readers.otel.span_dump import dumped_span
+from agentrr_formats.readers.otel.traces import SpanContainer
+
+_PREFIX = "attributes."
+_SPAN_ID, _TRACE_ID = "context.span_id", "context.trace_id"
+_FIELDS = (
+    *("name", "parent_id", "start_time", "end_time"),
+    *("status_code", "status_message", "events"),
+)
+# Phoenix nests the attributes that OpenInference numbers, and these are the lists that it makes.
+_NUMBERED = (
+    *("llm.input_messages", "llm.output_messages", "llm.tools", "documents", ".embeddings"),
+    *(".tool_calls", ".contents", "gen_ai.prompt", "gen_ai.completion", "llm.request.functions"),
+)
+# The program's own values, which must not be taken apart.
+_WHOLE = (
+    *(".value", "metadata", "parameters", ".json_schema", ".arguments", ".variables", ".result"),
+    *(".content", ".text", ".messages", "_instructions", ".definitions", ".args"),
+)
+
+
+class Phoenix(RowReader, SpanContainer):
+    name = "phoenix"
+    what = "a Phoenix span"
+
+    def holds(self, row: Row) -> bool:
+        is_listed = "span_kind" in row and "span_id" in member(row, "context")
+        return is_listed or (_TRACE_ID in row and "name" in row)
+
+    def cut(self, row: Row) -> Iterator[Record]:
+        row = {key: value for key, value in row.items() if not _is_absent(value)}
+        context = member(row, "context")
+        span_id = context.get("span_id") or row.get(_SPAN_ID) or row.get(f"{_SPAN_ID}.1")
+        span = dumped_span(folded({key: row.get(key) for key in _FIELDS}) | {"spanid": span_id})
+        for key, value in attributes_of(row.get("attributes")).items():
+            _flatten(key, value, span.attributes)
+        for column, value in row.items():
+            if column.startswith(_PREFIX):
+                key = column.removeprefix(_PREFIX)
+                _flatten(key, value if key.endswith(_WHOLE) else structure(value), span.attributes)
+        if row.get("span_kind", "UNKNOWN") != "UNKNOWN":
+            span.attributes.setdefault("openinference.span.kind", row["span_kind"])
+        for event in span.events:  # Parquet gives each event the attributes of all
+            event.attributes = {k: v for k, v in event.attributes.items() if v is not None}
+        span.attributes = dict(sorted(span.attributes.items()))
+        yield raw_record(context.get("trace_id") or row.get(_TRACE_ID), span, self.name)
+
+
+def _is_absent(value: Json) -> bool:
+    """pandas has NaN wherever a span lacks a column."""
+    return value is None or value != value
+
+
+def _flatten(key: str, value: Json, attributes: Row) -> None:
+    if isinstance(value, dict) and not key.endswith(_WHOLE):
+        for name, inner in value.items():
+            _flatten(f"{key}.{name}", inner, attributes)
+    elif key.endswith(_NUMBERED) and objects(value):
+        for number, item in enumerate(value):
+            _flatten(f"{key}.{number}", item, attributes)
+    elif not _is_absent(value):
+        attributes[key] = value

@@ -1,0 +1,118 @@
+"""Claude Code's session logs: which lines make up which run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentrr.ingest.reader import Chunk, Fit, Record, Refuse, Reject
+from agentrr.model.run import Draft, Json, is_global_id
+from agentrr.text.jsontext import loads
+from agentrr_formats.conventions.reading import objects
+from agentrr_formats.messages.chat import word
+from agentrr_formats.parsing.framing import is_line_framed, samples, whole_file
+from agentrr_formats.readers.transcripts.claude_code_turns import Line, read_lines
+from agentrr_formats.readers.transcripts.conversation import time_at
+
+_MARKS = (b'"parentUuid"', b'"sessionId"')
+
+
+class ClaudeCode:
+    name = family = "claude-code"
+    version = 1
+
+    def score(self, head: bytes) -> float:
+        return float(bool(_first_lines(head)) or any(map(_is_streamed, objects(samples(head)))))
+
+    def fit(self, head: bytes) -> Fit:
+        """Sub-agents' files name their session, and a resumed copy begins with the same line."""
+        lines = _first_lines(head)
+        ids = [line["sessionId"] for line in lines] + [line["uuid"] for line in lines[:1]]
+        ties = frozenset(each for each in ids if isinstance(each, str) and is_global_id(each))
+        return Fit(
+            self, ties=ties, is_annex=bool(lines) and all(line.get("isSidechain") for line in lines)
+        )
+
+    def by_line(self, head: bytes) -> bool:
+        return is_line_framed(head)
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        return whole_file(chunk)
+
+    def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        sessions: dict[str, dict[str, Line]] = defaultdict(dict)
+        latest: dict[str, str] = {}
+        for record in records:
+            try:
+                value = loads(record.data)
+                if not isinstance(value, dict) or not isinstance(value.get("type"), str):
+                    raise ValueError("not a Claude Code line: it has no type")
+                if _is_streamed(value):
+                    value = _as_stored(value, latest, f"line {len(sessions[value['session_id']])}")
+                # Lines without a uuid are titles, file snapshots and the like.
+                if (uuid := word(value.get("uuid"))) is not None:
+                    line = Line(uuid, value, time_at(value, "timestamp"))
+                    sessions[word(value.get("sessionId")) or "unknown"].setdefault(uuid, line)
+            except ValueError as error:
+                refuse(record, str(error))
+        for session, earlier, lines in _with_pasts(sessions):
+            draft = read_lines(session, lines)
+            if earlier:
+                draft.attributes["resumed_from"] = earlier
+            yield draft
+
+
+def _first_lines(head: bytes) -> list[dict[str, Json]]:
+    """Hundreds of summaries may come before the first line of the conversation."""
+    if not all(mark in head for mark in _MARKS):
+        return []
+    start = head.rfind(b"\n", 0, head.find(_MARKS[0])) + 1
+    found = objects(samples(head[start:] if head[start : start + 1] == b"{" else head))
+    return [line for line in found if {"uuid", "parentUuid", "sessionId", "type"} <= line.keys()]
+
+
+def _is_streamed(line: dict[str, Json]) -> bool:
+    is_said = line.get("type") in ("user", "assistant") and "parent_tool_use_id" in line
+    return is_said and isinstance(line.get("session_id"), str) and bool(line["session_id"])
+
+
+def _as_stored(line: dict[str, Json], latest: dict[str, str], spare_id: str) -> dict[str, Json]:
+    """`--output-format stream-json` links no lines, and leaves out the prompt."""
+    uuid, starter = word(line.get("uuid")) or spare_id, word(line["parent_tool_use_id"])
+    thread = f"{line['session_id']} {starter}"
+    parent = latest.get(thread, None if line["type"] == "user" else "the prompt")
+    latest[thread] = uuid
+    own = {"sessionId": line["session_id"], "isSidechain": starter is not None}
+    return line | own | {"uuid": uuid, "parentUuid": parent}
+
+
+def _with_pasts(
+    sessions: dict[str, dict[str, Line]],
+) -> list[tuple[str, list[str], dict[str, Line]]]:
+    """Each session with the lines that led to it, unless another one goes on from its end."""
+    known = {uuid: line for lines in sessions.values() for uuid, line in lines.items()}
+    whole = {session: _ancestors(lines, known) | lines for session, lines in sessions.items()}
+    runs: list[tuple[str, list[str], dict[str, Line]]] = []
+    for session in sorted(whole, key=lambda each: (-_latest(sessions[each])[0], each)):
+        end = _latest(sessions[session])[1]
+        later = [run for run in runs if end in run[2]]
+        if not later:
+            runs.append((session, [], whole[session]))
+        for _, earlier, lines in later:
+            earlier.append(session)
+            for uuid, line in whole[session].items():
+                lines.setdefault(uuid, line)
+    return runs
+
+
+def _ancestors(lines: dict[str, Line], known: dict[str, Line]) -> dict[str, Line]:
+    found: dict[str, Line] = {}
+    for line in lines.values():
+        while (uuid := line.logical_parent) in known and uuid not in lines and uuid not in found:
+            line = found[uuid] = known[uuid]
+    return dict(reversed(found.items()))
+
+
+def _latest(lines: dict[str, Line]) -> tuple[int, str]:
+    """The time and uuid of the main conversation's last message."""
+    said = [line for line in lines.values() if "message" in line.value and not line.is_side]
+    last = max(reversed(said or list(lines.values())), key=lambda line: line.time or 0)
+    return last.time or 0, last.uuid

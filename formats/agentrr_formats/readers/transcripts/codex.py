@@ -1,0 +1,199 @@
+"""Codex's rollout files. Nothing in them marks a request but the token count that follows it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import TypeAlias
+
+from agentrr.ingest.reader import Chunk, Fit, Record, Refuse, Reject
+from agentrr.model.run import Draft, History, Json, Message, Span, extend, is_global_id
+from agentrr.text.jsontext import loads
+from agentrr_formats.conventions.reading import member, objects
+from agentrr_formats.messages.bodies import add_params, count, read_usage
+from agentrr_formats.messages.chat import first, read_message, text_message, word
+from agentrr_formats.parsing.framing import is_line_framed, samples, whole_file
+from agentrr_formats.readers.transcripts.conversation import Conversation, time_at
+
+_Line: TypeAlias = tuple[str, dict[str, Json], int | None]  # type, payload, time
+
+_TYPES = ("session_meta", "response_item", "turn_context")
+_INJECTED = re.compile(
+    r"\s*(<(environment_context|user_instructions|turn_aborted|skill)>|# AGENTS\.md instructions)"
+)
+_EXIT_CODE = re.compile(
+    r'(?:\AExit code: |\A(?:.*\n){0,2}Process exited with code |"metadata":\{"exit_code":)(-?\d+)'
+)
+
+
+class Codex:
+    name = family = "codex"
+    version = 1
+
+    def score(self, head: bytes) -> float:
+        lines = objects(samples(head))
+        return float(any(line.get("type") in _TYPES and member(line, "payload") for line in lines))
+
+    def fit(self, head: bytes) -> Fit:
+        opening = [line for line in objects(samples(head)) if line.get("type") == "session_meta"]
+        ids = [word(member(line, "payload").get("id")) or "" for line in opening[:1]]
+        return Fit(self, ties=frozenset(filter(is_global_id, ids)))
+
+    def by_line(self, head: bytes) -> bool:
+        return is_line_framed(head)
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        return whole_file(chunk)
+
+    def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        threads: list[list[_Line]] = []
+        for _, own in groupby(records, key=lambda record: record.source):
+            threads += _threads(own, refuse)
+        kept: list[list[_Line]] = []
+        for lines in sorted(threads, key=len, reverse=True):
+            # A copy that was made before the thread was resumed adds nothing.
+            if not any(longer[: len(lines)] == lines for longer in kept):
+                kept.append(lines)
+        return [_Thread(lines).draft() for lines in kept]
+
+
+def _threads(records: Iterable[Record], refuse: Refuse) -> list[list[_Line]]:
+    """One, unless files were joined. A fork repeats its parent's header right after its own."""
+    threads: list[list[_Line]] = []
+    for record in records:
+        try:
+            value = loads(record.data)
+            if not isinstance(value, dict) or not isinstance(value.get("type"), str):
+                raise ValueError("not a Codex line: it has no type")
+            line = value["type"], member(value, "payload"), time_at(value, "timestamp")
+        except ValueError as error:
+            refuse(record, str(error))
+            continue
+        if not threads or (
+            line[0] == "session_meta"
+            and line[1].get("id") != threads[-1][0][1].get("id")
+            and any(kind == "response_item" for kind, _, _ in threads[-1])
+        ):
+            threads.append([])
+        threads[-1].append(line)
+    return threads
+
+
+class _Thread:
+    def __init__(self, lines: list[_Line]) -> None:
+        self._lines = lines
+        self._meta = next((about for kind, about, _ in lines if kind == "session_meta"), {})
+        self._is_counted = any(member(about, "info") for _, about, _ in lines)
+        self._conversation = Conversation()
+        self._context: dict[str, Json] = {}
+        self._total: Json = None
+        self._early_usage: Json = None  # some versions write the count before the reply
+        self._uncounted: Span | None = None
+        self._prompts: list[tuple[History | None, int]] = []  # the state before each
+        self._input: str | None = None
+
+    def draft(self) -> Draft:
+        meta = self._meta
+        text = member(meta, "base_instructions").get("text") or meta.get("instructions")
+        if isinstance(text, str) and text:
+            self._conversation.hear(text_message("system", text))
+        preface = self._conversation.settle()
+        for kind, about, time in self._lines:
+            if kind == "response_item":
+                for message in _messages(about):
+                    self._take(message, time)
+            elif kind == "turn_context":
+                self._context = about
+                self._conversation.settle()
+            elif kind == "compacted":
+                summary = [{"role": "user", "content": about.get("message")}]
+                items = objects(about.get("replacement_history")) or summary
+                self._conversation.resume(extend(preface, (m for i in items for m in _messages(i))))
+            elif kind == "event_msg":
+                self._event(about, time)
+        own = word(meta.get("id"))
+        spawn = member(member(member(meta, "source"), "subagent"), "thread_spawn")
+        keys = ("cwd", "originator", "cli_version", "git", "forked_from_id")
+        return Draft(
+            trace_id=own or "unknown",
+            spans=self._conversation.finish(),
+            session_id=word(first(spawn | meta, "parent_thread_id", "session_id")) or own,
+            input=self._input,
+            attributes={key: meta[key] for key in keys if meta.get(key)},
+            listed_in_order=True,
+        )
+
+    def _take(self, message: Message, time: int | None) -> None:
+        conversation = self._conversation
+        if message.role == "assistant":
+            is_new = conversation.speaking is None
+            call = conversation.go_on(message.parts, time)
+            if is_new:
+                self._describe(call)
+            return
+        if message.role == "user":
+            self._prompts.append((conversation.settle(), len(conversation.spans)))
+            self._input = message.text if self._input is None else self._input
+            self._uncounted = None
+        tool = conversation.hear(message, time)
+        if tool and (code := _EXIT_CODE.search(tool.output or "")) and code[1] != "0":
+            tool.error = f"exit code {code[1]}"
+        if tool is None or not self._is_counted:
+            conversation.settle()
+
+    def _describe(self, call: Span) -> None:
+        call.model = word(self._context.get("model"))
+        call.provider = word(self._meta.get("model_provider"))
+        if effort := self._context.get("effort"):
+            add_params(call, {"reasoning_effort": effort})
+        self._uncounted = None if self._early_usage else call
+        _count(call, self._early_usage)
+        self._early_usage = None
+
+    def _event(self, about: dict[str, Json], time: int | None) -> None:
+        kind, info, conversation = about.get("type"), member(about, "info"), self._conversation
+        total = info.get("total_token_usage")
+        if kind == "token_count" and total is not None and total != self._total:
+            self._total = total
+            if self._uncounted is None:
+                self._early_usage = info.get("last_token_usage")
+            else:
+                _count(self._uncounted, info.get("last_token_usage"))
+            self._uncounted = None
+            conversation.settle()
+        elif (
+            kind == "thread_rolled_back" and self._prompts and (n := count(about.get("num_turns")))
+        ):
+            history, start = self._prompts[-n:][0]
+            del self._prompts[-n:]
+            conversation.resume(history)
+            for span in conversation.spans[start:]:
+                span.attributes = {"abandoned": True}
+        elif kind in ("error", "turn_aborted"):
+            cause = word(first(about, "message", "reason")) or kind
+            conversation.spans.append(Span(name=kind, start_ns=time, error=cause))
+
+
+def _count(call: Span, usage: Json) -> None:
+    if isinstance(usage, dict):
+        read_usage(call, usage | {"cached_tokens": usage.get("cached_input_tokens")})
+
+
+def _messages(item: dict[str, Json]) -> list[Message]:
+    kind = word(item.get("type")) or ""
+    if "role" in item:
+        said = read_message({"role": item["role"], "content": item.get("content")})
+        # Context that Codex injects poses as the user.
+        return [Message("system", m.parts) if _INJECTED.match(m.text) else m for m in said]
+    if kind == "agent_message":  # from another agent
+        return read_message({"role": "user", "content": item.get("content")})
+    if kind == "reasoning":
+        return read_message(item)
+    if kind.endswith("_output"):
+        output = first(item, "output", "tools")
+        return read_message(item | {"type": "function_call_output", "output": output})
+    if kind.endswith("_call") and item.get("call_id"):
+        built_in = {"name": kind.removesuffix("_call"), "arguments": item.get("action")}
+        return read_message(built_in | item | {"type": "function_call"})
+    if kind.endswith("_call"):  # run by the provider, within the reply
+        return read_message({"role": "assistant", "content": [item]})
+    return []

@@ -1,0 +1,103 @@
+"""Turn messages into steps: each reply is a model call, and each call in it a tool step."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from agentrr.model import gaps
+from agentrr.model.run import History, Json, Message, Part, Span, extend
+from agentrr_formats.parsing.dates import read_time
+
+
+class Conversation:
+    """Each history extends the one before it, so the work and the storage are linear."""
+
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self.speaking: Span | None = None  # the model call whose reply may still go on
+        self._history: History | None = None
+        self._heard: list[Message] = []
+        self._waiting: dict[str | None, list[tuple[Span, Span]]] = defaultdict(list)
+        self._unanswered: list[tuple[Message, int | None]] = []
+
+    def reply(self, parts: Iterable[Part], time: int | None = None) -> Span:
+        """Begin a model call, which was sent all that has been said."""
+        call = Span(name="chat", kind="llm", start_ns=time, history=self.settle(), reply=())
+        self.spans.append(call)
+        self.speaking = call
+        self._unanswered.clear()
+        return self.go_on(parts, time)
+
+    def go_on(self, parts: Iterable[Part], time: int | None = None) -> Span:
+        """Add to the reply that is under way, or begin one."""
+        call = self.speaking
+        if call is None:
+            return self.reply(parts, time)
+        parts = tuple(parts)
+        call.reply = (*(call.reply or ()), *parts)
+        if time is not None and call.start_ns is not None and time > call.start_ns:
+            call.end_ns = time
+        for part in parts:
+            if part.type == "tool_call":
+                name = part.name or "unknown"
+                tool = Span(name=name, kind="tool", tool=name, call_id=part.id, start_ns=time)
+                tool.input = part.content
+                tool.gaps = () if part.final else (gaps.UNANSWERED_CALL,)
+                self.spans.append(tool)
+                self._waiting[part.id].append((call, tool))
+        return call
+
+    def hear(self, message: Message, time: int | None = None) -> Span | None:
+        """Take a message that the model did not write. Returns the tool step that it answers."""
+        self._heard.append(message)
+        result = next((part for part in message.parts if part.type == "tool_result"), None)
+        tool = self._asker(result) if result else None
+        if result is None or tool is None:
+            self._unanswered.append((message, time))
+            return None
+        tool.output, tool.end_ns, tool.gaps = result.content, time, ()
+        if result.error:
+            tool.error = result.content or "failed"
+        return tool
+
+    def settle(self) -> History | None:
+        """End the reply that is under way, and return all that has been said."""
+        if self.speaking is not None:
+            self._heard.insert(0, Message("assistant", self.speaking.reply or ()))
+        self._history = extend(self._history, self._heard)
+        self.speaking, self._heard = None, []
+        return self._history
+
+    def resume(self, history: History | None) -> None:
+        """Go on from another point: after a rewind, after a compaction, or in a sub-agent."""
+        self.speaking, self._heard, self._history = None, [], history
+
+    def finish(self) -> list[Span]:
+        """All spans. Messages that no model call saw are in no history, so each becomes one."""
+        for message, time in self._unanswered:
+            text = "\n".join(part.content or "" for part in message.parts)
+            self.spans.append(Span(name=f"{message.role} message", start_ns=time, input=text))
+        return self.spans
+
+    def _asker(self, result: Part) -> Span | None:
+        """Ids repeat, so a result goes to the latest reply that waits for one, in its order."""
+        waiting = self._waiting.get(result.id) or self._waiting.get(None)
+        if not waiting and result.id is None:
+            waiting = next(
+                (own for own in self._waiting.values() if own and own[-1][0] is self.speaking), None
+            )
+        if not waiting:
+            return None
+        start = len(waiting) - 1
+        while start and waiting[start - 1][0] is waiting[-1][0]:
+            start -= 1
+        named = (at for at in range(start, len(waiting)) if waiting[at][1].name == result.name)
+        tool = waiting.pop(next(named, start))[1]
+        if not waiting:
+            del self._waiting[tool.call_id]
+        return tool
+
+
+def time_at(holder: dict[str, Json], *keys: str) -> int | None:
+    """The time under the first of these keys that is there. Raises ValueError for a bad one."""
+    value = next((holder[key] for key in keys if holder.get(key) not in (None, "")), None)
+    return None if value is None else read_time(value)

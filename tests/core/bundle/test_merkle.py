@@ -1,0 +1,55 @@
+import hashlib
+import json
+from base64 import b64decode
+from itertools import combinations
+
+import pytest
+
+from agentrr.bundle import merkle
+from support.driver import PUBLIC, needs_shared
+
+
+def sha256(data):
+    return hashlib.sha256(data).digest()
+
+
+def proves(vector):
+    size, path = vector["treeSize"], [b64decode(node) for node in vector["proof"] or ()]
+    place = vector["leafIdx"]
+    try:
+        spans = merkle.branches_without([place], size)
+        # The RFC lists the same branches from the leaf upwards.
+        spans.sort(key=lambda span: (span[0] ^ place).bit_length())
+        proof = sorted(zip(spans, path, strict=True))
+        known = merkle.lay_out([b64decode(vector["leafHash"])], proof, size)
+        return merkle.branch_hash((0, size), known, sha256) == b64decode(vector["root"])
+    except ValueError:
+        return False
+
+
+@needs_shared
+def test_the_tree_passes_the_rfc_6962_inclusion_vectors():
+    paths = sorted((PUBLIC / "vectors/rfc6962/inclusion").rglob("*.json"))
+    vectors = {path: json.loads(path.read_text()) for path in paths}
+    assert {vector["wantErr"] for vector in vectors.values()} == {True, False}
+    assert [path for path, vector in vectors.items() if proves(vector) == vector["wantErr"]] == []
+
+
+@pytest.mark.parametrize("size", range(1, 10))
+def test_every_subset_of_a_tree_proves_its_root(size):
+    leaves = [bytes([number]) for number in range(size)]
+    nodes = [merkle.leaf_node(leaf) for leaf in leaves]
+    whole = merkle.lay_out(nodes, [], size)
+    for kept in (kept for count in range(size) for kept in combinations(range(size), count + 1)):
+        spans = merkle.branches_without(kept, size)
+        proof = [(span, merkle.branch_hash(span, whole)) for span in spans]
+        known = merkle.lay_out([nodes[place] for place in kept], proof, size)
+        assert merkle.branch_hash((0, size), known) == merkle.tree_root(leaves)
+
+
+@pytest.mark.parametrize(
+    "spans", [[(1, 3)], [(0, 1), (1, 2)], [(3, 4), (0, 1)], [(0, 1), (0, 1)], [(4, 6)], [(2, 2)]]
+)
+def test_a_proof_of_another_shape_is_refused(spans):
+    with pytest.raises(ValueError):
+        merkle.lay_out([bytes(32)] * 2, [(span, bytes(32)) for span in spans], 4)

@@ -1,0 +1,101 @@
+import csv
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from agentrr import __version__
+from support.driver import CAPTURED, COMMAND, FIXTURES, PUBLIC, ROOT, STACKS, needs_shared
+
+RUNS = [FIXTURES / "run-a.jsonl", FIXTURES / "run-b.jsonl"]
+
+
+def test_the_demo_runs_the_five_commands(tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    demo = ["sh", FIXTURES / "demo.sh"]
+    done = subprocess.run(demo, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "score  720 → 580" in done.stdout
+    assert "self-consistent" in done.stdout
+
+
+def test_the_readme_shows_real_output(agentrr):
+    agentrr("ingest", *RUNS)
+    shown = re.findall(r"^\$ agentrr ((?:diff|bisect).*)\n((?:(?!\$ |```).*\n)+)", readme(), re.M)
+    assert shown
+    for command, output in shown:
+        assert agentrr(*command.split(), code=1).out.strip() == output.strip()
+
+
+def readme():
+    return (ROOT / "README.md").read_text()
+
+
+def test_version_and_completion(agentrr):
+    assert agentrr("--version").out == f"agentrr {__version__}\n"
+    asked = {"_AGENTRR_COMPLETE": "complete_bash", "COMP_WORDS": "agentrr bis", "COMP_CWORD": "1"}
+    assert agentrr.process(env=asked).out.split() == ["bisect-divergence"]
+
+
+def test_help_loads_no_heavy_library():
+    probe = "import sys, agentrr_cli.main; print(*sorted(sys.modules))"
+    loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
+    assert not {"pyarrow", "duckdb", "pydantic", "aiohttp"} & set(loaded)
+
+
+def test_a_closed_pipe_leaves_the_exit_code_alone(agentrr):
+    for other, code in ((RUNS[0], 0), (RUNS[1], 1)):
+        reader, writer = os.pipe()
+        os.close(reader)
+        done = subprocess.run(
+            [*COMMAND, "diff", RUNS[0], other], stdout=writer, stderr=subprocess.PIPE
+        )
+        os.close(writer)
+        assert (done.returncode, done.stderr) == (code, b"")
+
+
+@pytest.mark.parametrize(
+    ("words", "code"), [(["ingest", "torn.jsonl"], 0), (["show", "nobody"], 2), (["show"], 2)]
+)
+def test_so_does_one_that_takes_the_warnings_too(agentrr, words, code):
+    Path("torn.jsonl").write_bytes(Path(RUNS[0]).read_bytes() + b'{"resourceSp')
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, *words], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert done.returncode == code
+
+
+@needs_shared
+@pytest.mark.parametrize("stack", STACKS)
+def test_each_captured_stack_end_to_end(agentrr, stack):
+    files = [
+        CAPTURED / stack / f"{name}.otlp.jsonl" for name in ("baseline", "rerun", "tool-result")
+    ]
+    report = agentrr.json("ingest", *files)
+    assert (report["runs"], report["rejected"]) == (3, 0)
+    assert agentrr.sql("SELECT llm_calls, tool_calls FROM runs WHERE name = 'baseline'") == [(4, 4)]
+    assert agentrr.json("diff", "baseline", "rerun")["differs"] is False
+    words = agentrr("bisect-divergence", "baseline", "tool-result", code=1).words
+    assert "tool:credit_score tool_result same arguments, another result score 720 → 580" in words
+    assert "[8/8] llm#4" in agentrr("replay", "tool-result").out
+    assert agentrr.json("verify")["ok"] is True
+
+
+@needs_shared
+def test_public_otlp_files_have_their_counts(agentrr):
+    with (PUBLIC / "SOURCES.tsv").open() as listing:
+        rows = [
+            r
+            for r in csv.DictReader(listing, delimiter="\t")
+            if r["format"] == "otlp" and r["runs"]
+        ]
+    assert len(rows) >= 8
+    for row in rows:
+        report = agentrr.json("ingest", PUBLIC / row["file"])
+        assert (report["runs"], report["spans"]) == (int(row["runs"]), int(row["spans"])), row[
+            "file"
+        ]

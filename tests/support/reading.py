@@ -1,0 +1,87 @@
+"""Every reader's fixtures, and a way to read bytes that hides none of a reader's exceptions."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentrr.assembly.run import assemble
+from agentrr.bundle.to_tables import encode
+from agentrr.errors import AgentrrError
+from agentrr.ingest.detect import Unread, ranges, survey
+from agentrr.ingest.discover import file_input
+from agentrr.ingest.split import Piece, Split, piece_traces
+from agentrr.store.folder import Store
+from agentrr.store.references import Finder
+from agentrr_formats.readers.http.readers import WIRE_READERS
+from agentrr_formats.readers.registry import READERS
+from support.driver import FIXTURES
+
+FORMATS = FIXTURES / "formats"
+
+
+def _files(folder):
+    return sorted(p for p in folder.rglob("*") if p.is_file() and p.suffix not in (".md", ".py"))
+
+
+def fixtures_of(reader):
+    """The wire readers share one folder, whose files serve replay's tests too."""
+    shared = _files(FIXTURES / "wire") if reader in WIRE_READERS else []
+    own = [path for path in shared if reader.score(path.read_bytes()) > 0]
+    return _files(FORMATS / reader.name) + own
+
+
+@dataclass
+class Reading:
+    format: str
+    runs: list
+    rejects: list
+
+    @property
+    def hashes(self):
+        return sorted(run.hash for run in self.runs)
+
+
+def read(data, path, forced=None, step=2**25):
+    """The stages of an ingest, without the bundle. The file is cut about every `step` bytes."""
+    path.write_bytes(data)
+    source = survey(
+        file_input(path, path.name, path.name), path.with_name("plain"), READERS, forced
+    )
+    if isinstance(source, Unread):
+        raise AgentrrError(source.reason)
+    result, traces = Split(), defaultdict(list)
+    for start, end in ranges(source, step):
+        for (_, trace_id, _), records in piece_traces(Piece(0, source, start, end), result):
+            traces[trace_id] += records
+
+    def refuse(record, reason):
+        result.rejects.append((0, record.offset, len(record.data), reason))
+
+    drafts = [
+        draft for records in traces.values() for draft in source.reader.build(records, refuse)
+    ]
+    runs = [assemble(draft) for draft in drafts if draft.spans]
+    if runs:
+        encode(runs)
+    for _, offset, _, reason in result.rejects:
+        assert 0 <= offset <= source.plain.size and reason
+    return Reading(source.reader.name, runs, [reject[3] for reject in result.rejects])
+
+
+def stored(reference):
+    """A run from the store in the current folder."""
+    return Finder(Store(Path(".agentrr")), lambda: READERS, print).run(reference)
+
+
+def step(run, label):
+    return next(span for span in run.steps if span.step == label)
+
+
+def said(call):
+    """What a model call was sent, as roles and contents."""
+    messages = call.history.messages()
+    return [(m.role, " ".join(part.content or "" for part in m.parts)) for m in messages]
+
+
+def counts(report):
+    return tuple(report[key] for key in ("runs", "llm_calls", "tool_calls", "rejected"))
