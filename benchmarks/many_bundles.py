@@ -10,7 +10,7 @@ from commands import answer, timed
 from measure import compile_sources
 
 from agentrr.ingest.job import ingest
-from agentrr.ingest.options import Options
+from agentrr.ingest.options import IngestOptions
 from agentrr.store.folder import Store
 from agentrr_formats.readers.registry import READERS
 
@@ -52,7 +52,7 @@ with tempfile.TemporaryDirectory() as scratch, options.input.open("rb") as lines
     folder = options.keep or Path(scratch)
     many, few, logs = folder / "many", folder / "few", one_line_logs(lines, Path(scratch))
     for number, log in enumerate(islice(logs, options.bundles), 1):
-        ingest([str(log)], READERS, Store(many), Options())
+        ingest([str(log)], READERS, Store(many), IngestOptions())
         if number == options.bundles // 4:
             shutil.copytree(many, few)
     small, large = costs_of(few, logs), costs_of(many, logs)

@@ -10,7 +10,7 @@ from pathlib import Path
 from agentrr.bundle.reader import Bundle
 from agentrr.decision.compare import is_attribute, is_in_outcome
 from agentrr.diff.ignores import Ignores
-from agentrr.diff.options import Options
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.experiments.cases.case import (
     CASE_FILE,
@@ -20,14 +20,14 @@ from agentrr.experiments.cases.case import (
     case_text,
     read_case,
 )
-from agentrr.experiments.cases.running import Result, run_case
+from agentrr.experiments.cases.running import CaseResult, run_case
 from agentrr.experiments.fork.answers import Budget
 from agentrr.model.paths import parse_path, split_assignment
 from agentrr.replay.engine import Agent
 from agentrr.replay.job import frozen
-from agentrr.replay.matching.recorded_calls import Script
-from agentrr.store.references import Finder
-from agentrr.store.save_run import keep
+from agentrr.replay.matching.recorded_calls import RecordedCalls
+from agentrr.store.references import RunFinder
+from agentrr.store.save_run import save_run
 from agentrr.text.jsontext import is_json, loads
 from agentrr_cli import options
 from agentrr_cli.options.agent import tools_from
@@ -54,7 +54,7 @@ def expectations(
 
 
 def write_case(
-    finder: Finder,
+    finder: RunFinder,
     reference: str,
     case: Case,
     folder: Path,
@@ -63,7 +63,7 @@ def write_case(
     config: Path | None,
 ) -> Path:
     run = finder.run(reference)
-    for tool in {*case.expect.calls, *case.expect.never_calls} - Script(run).tools.keys():
+    for tool in {*case.expect.calls, *case.expect.never_calls} - RecordedCalls(run).tools.keys():
         terminal.warn(f"{run.title} neither offers nor calls a tool named {tool}")
     name = re.sub(r"[^\w.-]+", "_", name or run.title).strip(".-") or "case"
     path = folder / name
@@ -76,7 +76,7 @@ def write_case(
         root = Bundle(entries[0].bundle).manifest.root if entries else None
         run = redactor_for([run], config).run(run)
     run.source = None
-    keep(run, name, path / RUN_FOLDER, root)
+    save_run(run, name, path / RUN_FOLDER, root)
     (path / CASE_FILE).write_text(text, "utf-8")
     return path
 
@@ -88,7 +88,7 @@ def play_case(
     trials: int,
     min_pass_rate: float | None,
     timeout: float | None,
-) -> Result:
+) -> CaseResult:
     """One broken case is an error of its own, and does not stop the others."""
     began, name, case = time.monotonic(), folder.resolve().name, None
     try:
@@ -97,7 +97,9 @@ def play_case(
         run = options.finder(bundle).run(str(bundle))
         paths = [parse_path(path) for path in (*case.expect.equal, *case.expect.contains)]
         decision = next((p for p in paths if is_in_outcome(p) and p.text != "decision"), None)
-        comparing = Options(decision=decision, ignores=Ignores.of(map(parse_path, case.ignore)))
+        comparing = CompareOptions(
+            decision=decision, ignores=Ignores.of(map(parse_path, case.ignore))
+        )
         with chdir(folder / case.directory):
             agent = Agent(case.command, tools_from(case.tools, case.tool), timeout)
             agent = frozen(agent, run) if case.freeze else agent
@@ -105,5 +107,5 @@ def play_case(
             rate = case.min_pass_rate if min_pass_rate is None else min_pass_rate
             result = run_case(name, case, stage, trials, rate)
     except (AgentrrError, OSError) as error:
-        result = Result(name, "error", [str(error)], case)
+        result = CaseResult(name, "error", [str(error)], case)
     return replace(result, seconds=time.monotonic() - began)

@@ -7,45 +7,45 @@ from pathlib import Path
 
 from agentrr.compare.runs import Comparison
 from agentrr.decision.compare import compare_decisions
-from agentrr.diff.options import Options
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.experiments.confirm.experiment import prove
 from agentrr.experiments.fork.answers import Budget
-from agentrr.experiments.fork.plan import Plan
+from agentrr.experiments.fork.plan import ForkPlan
 from agentrr.experiments.perturb.invariance import check_invariance
 from agentrr.experiments.perturb.perturbations import parse_perturbation
-from agentrr.experiments.trials import Stage
+from agentrr.experiments.trials import TrialRunner
 from agentrr.model.run import Run
 from agentrr.replay.engine import Agent
 from agentrr.replay.network.upstream import Upstream
-from agentrr.store.references import Finder, matches
-from agentrr.store.save_run import keep
+from agentrr.store.references import RunFinder, matches
+from agentrr.store.save_run import save_run
 from agentrr_cli import options
 from agentrr_cli.exits import finish
 from agentrr_cli.options.agent import checked_url
-from agentrr_cli.options.compare import Chosen
+from agentrr_cli.options.compare import CompareSettings
 from agentrr_cli.render import forked, invariance, proof, terminal
 from agentrr_cli.render.comparison_json import bisection_document
-from agentrr_formats.protocols.adapter import LIVE_WIRING, WIRING
+from agentrr_formats.protocols.adapter import LIVE_ADAPTER, REPLAY_ADAPTER
 from agentrr_formats.protocols.variables import Endpoints
 
 
 def stage_for(
     run: Run,
     agent: Agent,
-    comparing: Options,
+    comparing: CompareOptions,
     others: Sequence[Run],
     upstream: str | None,
     budget: Budget,
     forbidden: Sequence[str] = (),
-) -> Stage:
+) -> TrialRunner:
     if checked_url(upstream) is None:
-        return Stage(run, agent, WIRING, comparing, budget, others, None, forbidden)
+        return TrialRunner(run, agent, REPLAY_ADAPTER, comparing, budget, others, None, forbidden)
     live = partial(Upstream, Endpoints(os.environ, upstream))
-    return Stage(run, agent, LIVE_WIRING, comparing, budget, others, live, forbidden)
+    return TrialRunner(run, agent, LIVE_ADAPTER, comparing, budget, others, live, forbidden)
 
 
-def _warn_of_own_code(stage: Stage) -> None:
+def _warn_of_own_code(stage: TrialRunner) -> None:
     terminal.warn(
         f"a change may lead the agent's own code to functions that {stage.run.title} never called. "
         "They run for real, unless named with --tool NAME=MODULE:FUNCTION"
@@ -53,7 +53,12 @@ def _warn_of_own_code(stage: Stage) -> None:
 
 
 def fork(
-    stage: Stage, plan: Plan, reference: str, name: str | None, finder: Finder, as_json: bool
+    stage: TrialRunner,
+    plan: ForkPlan,
+    reference: str,
+    name: str | None,
+    finder: RunFinder,
+    as_json: bool,
 ) -> None:
     _warn_of_own_code(stage)
     trial = stage.play(plan)
@@ -67,7 +72,7 @@ def fork(
     name = name or next(free for free in names if not matches(finder.catalog, free))
     if taken := bool(matches(finder.catalog, name)):
         terminal.warn(f"the name {name} is taken by another run; name either one by its id")
-    bundle = keep(trial.run, name, finder.store)
+    bundle = save_run(trial.run, name, finder.store)
     try:
         decision = compare_decisions(stage.run, trial.run, stage.options)
     except AgentrrError as error:
@@ -83,7 +88,7 @@ def fork(
 
 
 def experiment(
-    comparison: Comparison, stage: Stage, trials: int, chosen: Chosen, as_json: bool
+    comparison: Comparison, stage: TrialRunner, trials: int, chosen: CompareSettings, as_json: bool
 ) -> None:
     _warn_of_own_code(stage)
     found = prove(comparison, stage, trials, proof.note_experiment)
@@ -96,7 +101,7 @@ def experiment(
 
 
 def perturb(
-    stage: Stage,
+    stage: TrialRunner,
     text: str,
     trials: int,
     seed: int,

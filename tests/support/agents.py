@@ -17,7 +17,7 @@ from agentrr.replay.engine import Agent
 from agentrr.replay.job import replay
 from agentrr.replay.tools.guard import Tools
 from agentrr_cli import options
-from agentrr_formats.protocols.adapter import WIRING
+from agentrr_formats.protocols.adapter import REPLAY_ADAPTER
 from support.driver import FIXTURES, write_lines
 
 EXAMPLE = FIXTURES / "agent"
@@ -94,7 +94,7 @@ def serve(run, client, tools=LIVE, ignores=None):
             futures.append(pool.submit(client, url))
             futures[0].add_done_callback(lambda _: os.kill(os.getpid(), signal.SIGINT))
 
-        verdict = replay(run, Agent(tools=tools, timeout=100), WIRING, ignores, ready)
+        verdict = replay(run, Agent(tools=tools, timeout=100), REPLAY_ADAPTER, ignores, ready)
     return futures[0].result(), verdict
 
 

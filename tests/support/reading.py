@@ -9,9 +9,9 @@ from agentrr.bundle.to_tables import encode
 from agentrr.errors import AgentrrError
 from agentrr.ingest.detect import Unread, ranges, survey
 from agentrr.ingest.discover import file_input
-from agentrr.ingest.split import Piece, Split, piece_traces
+from agentrr.ingest.split import ByteRange, Split, piece_traces
 from agentrr.store.folder import Store
-from agentrr.store.references import Finder
+from agentrr.store.references import RunFinder
 from agentrr_formats.readers.http.readers import WIRE_READERS
 from agentrr_formats.readers.registry import READERS
 from support.driver import FIXTURES
@@ -51,7 +51,7 @@ def read(data, path, forced=None, step=2**25):
         raise AgentrrError(source.reason)
     result, traces = Split(), defaultdict(list)
     for start, end in ranges(source, step):
-        for (_, trace_id, _), records in piece_traces(Piece(0, source, start, end), result):
+        for (_, trace_id, _), records in piece_traces(ByteRange(0, source, start, end), result):
             traces[trace_id] += records
 
     def refuse(record, reason):
@@ -70,7 +70,7 @@ def read(data, path, forced=None, step=2**25):
 
 def stored(reference):
     """A run from the store in the current folder."""
-    return Finder(Store(Path(".agentrr")), lambda: READERS, print).run(reference)
+    return RunFinder(Store(Path(".agentrr")), lambda: READERS, print).run(reference)
 
 
 def step(run, label):

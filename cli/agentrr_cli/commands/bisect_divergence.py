@@ -20,7 +20,7 @@ from agentrr_cli.options.agent import (
     WithOption,
 )
 from agentrr_cli.options.compare import (
-    Chosen,
+    CompareSettings,
     DecisionOption,
     FailOnGapsOption,
     IgnoreOption,
@@ -32,7 +32,7 @@ from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
     from agentrr.compare.runs import Comparison
-    from agentrr.store.references import Finder
+    from agentrr.store.references import RunFinder
 
 _GROUP = "A condition over the `runs` view, or run references; may be repeated."
 
@@ -116,7 +116,7 @@ def command(
 def _report(
     comparison: "Comparison",
     references: list[str],
-    chosen: Chosen,
+    chosen: CompareSettings,
     store: Path,
     as_json: bool,
     incomplete: bool = False,
@@ -138,7 +138,7 @@ def _report(
 
 
 def _with_nearest(
-    finder: "Finder", reference: str, chosen: Chosen, as_json: bool
+    finder: "RunFinder", reference: str, chosen: CompareSettings, as_json: bool
 ) -> "tuple[Comparison, str]":
     from agentrr.analysis.similar import nearest
     from agentrr.query.database import open_database
@@ -156,7 +156,12 @@ def _with_nearest(
 
 
 def _separate(
-    finder: "Finder", good: list[str], bad: list[str], by: str | None, chosen: Chosen, as_json: bool
+    finder: "RunFinder",
+    good: list[str],
+    bad: list[str],
+    by: str | None,
+    chosen: CompareSettings,
+    as_json: bool,
 ) -> None:
     from agentrr.analysis.cohorts.gather import gather
     from agentrr.analysis.cohorts.separate import separate

@@ -9,7 +9,7 @@ from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOp
 from agentrr_cli.render import terminal
 
 
-class Format(StrEnum):
+class DriftFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     PROMETHEUS = "prometheus"
@@ -66,7 +66,7 @@ def command(
     include_forks: Annotated[
         bool, typer.Option("--include-forks", help="Count forked runs too.")
     ] = False,
-    form: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.TEXT,
+    form: Annotated[DriftFormat, typer.Option("--format", help="How to print.")] = DriftFormat.TEXT,
     store: StoreOption = DEFAULT_STORE,
     config: ConfigOption = None,
     as_json: JsonOption = False,
@@ -98,10 +98,10 @@ def command(
     verdict = None
     if max_divergence is not None:
         verdict = gate(found, gate_on.value, max_divergence, min_runs)
-    if as_json or form is Format.JSON:
+    if as_json or form is DriftFormat.JSON:
         extra = {"gate": verdict, "settings": settings and str(settings)}
         terminal.emit_json(msgspec.structs.asdict(found) | extra)
-    elif form is Format.PROMETHEUS:
+    elif form is DriftFormat.PROMETHEUS:
         terminal.write(drift_metrics(found, verdict))
     else:
         print_drift(found, question, verdict, store, settings, limit)

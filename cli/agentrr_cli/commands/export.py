@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from agentrr.evidence.selection import Choice
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     zip = "zip"
     jsonl = "jsonl"
 
@@ -35,7 +35,7 @@ def command(
         typer.Option("--except", metavar="RUN", help="Leave it out, and keep its bundle's others."),
     ] = None,
     kind: Annotated[
-        Format | None, typer.Option("--format", help="Evidence (the default) or a step log.")
+        ExportFormat | None, typer.Option("--format", help="Evidence (the default) or a step log.")
     ] = None,
     sources: Annotated[
         bool, typer.Option("--sources", help="Give back the files that were ingested.")
@@ -67,7 +67,9 @@ def command(
     from agentrr.evidence.signing.sign import Signing
 
     redact = bool(redact or patterns or hidden or redact_key)
-    is_log = kind is Format.jsonl or (not (kind or sources) and str(output).endswith(".jsonl"))
+    is_log = kind is ExportFormat.jsonl or (
+        not (kind or sources) and str(output).endswith(".jsonl")
+    )
     if not references and not excepted:
         raise AgentrrError("name the runs or the bundle to export; `agentrr ls` lists the runs")
     if sources and (redact or excepted or kind):

@@ -50,13 +50,13 @@ def command(
     from msgspec.structs import asdict
 
     from agentrr.ingest.job import ingest, name_new_runs, rehearse
-    from agentrr.ingest.pipeline import Options
+    from agentrr.ingest.options import IngestOptions
     from agentrr.ingest.plain import read_text
     from agentrr.store.folder import Store, prepared
     from agentrr_cli.render.ingested import print_rehearsal, print_report, warn_about
 
     mapping = read_text(map_file) if map_file else None
-    settings = Options(format_name, name, strict, workers, mapping=mapping, run_by=run_by)
+    settings = IngestOptions(format_name, name, strict, workers, mapping=mapping, run_by=run_by)
     if dry_run:
         if cluster is not None:
             raise AgentrrError("--dry-run works on this machine alone; leave out --cluster")

@@ -11,7 +11,7 @@ from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled
 
 
-class Format(StrEnum):
+class QueryFormat(StrEnum):
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
@@ -21,7 +21,9 @@ def command(
     sql: Annotated[
         str | None, typer.Argument(help="One SELECT, or - for stdin. Without it, list the views.")
     ] = None,
-    form: Annotated[Format, typer.Option("--format", help="How to print the rows.")] = Format.TABLE,
+    form: Annotated[
+        QueryFormat, typer.Option("--format", help="How to print the rows.")
+    ] = QueryFormat.TABLE,
     as_csv: Annotated[bool, typer.Option("--csv", help="The same as --format csv.")] = False,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
@@ -30,7 +32,7 @@ def command(
     from agentrr.query.database import open_database
     from agentrr_cli.render.rows import print_csv, print_json, print_table
 
-    form = Format.JSON if as_json else Format.CSV if as_csv else form
+    form = QueryFormat.JSON if as_json else QueryFormat.CSV if as_csv else form
     catalog = options.finder(store).catalog
     if sql is not None and not catalog.bundles and not catalog.damaged:
         terminal.warn(f"the store {store} is empty")
@@ -42,9 +44,9 @@ def command(
         else:
             result = database.select(sys.stdin.read() if sql == "-" else sql)
             columns, rows = result.columns, result.rows
-        if form is Format.JSON:
+        if form is QueryFormat.JSON:
             print_json(columns, rows)
-        elif form is Format.CSV:
+        elif form is QueryFormat.CSV:
             print_csv(columns, rows)
         elif sql is not None:
             print_table(columns, rows, fit=sys.stdout.isatty())

@@ -113,10 +113,10 @@ def command(
     run = finder.run(reference)
     if check:
         from agentrr.replay.check import check as prospects
-        from agentrr.replay.matching.recorded_calls import Script
+        from agentrr.replay.matching.recorded_calls import RecordedCalls
         from agentrr_cli.render.replay_check import print_prospects
 
-        rows = prospects(Script(run, tools.functions), tools, words or ())
+        rows = prospects(RecordedCalls(run, tools.functions), tools, words or ())
         ok = print_prospects(run, rows, bool(tools.targets), as_json)
         exits.finish(finding=not ok)
 
@@ -164,14 +164,14 @@ def _replay(run: "Run", agent: "Agent", ignores: "Ignores", as_json: bool) -> No
     from agentrr.replay.job import replay
     from agentrr.replay.server.exchange import Variables
     from agentrr_cli.render.replayed import print_variables, print_verdict, verdict_document
-    from agentrr_formats.protocols.adapter import WIRING
+    from agentrr_formats.protocols.adapter import REPLAY_ADAPTER
 
     def announce(url: str, variables: Variables) -> None:
         if not agent.command:
             print_variables(url, variables, as_json)
             terminal.note(f"Serving {run.title} at {url}; Ctrl-C ends it.")
 
-    verdict = replay(run, agent, WIRING, ignores, announce)
+    verdict = replay(run, agent, REPLAY_ADAPTER, ignores, announce)
     if agent.clock_ns is not None and not verdict.performance.guard.hook_loaded:
         terminal.warn("--freeze had no effect: no Python process loaded the hook")
     if not agent.command:

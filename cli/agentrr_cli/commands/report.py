@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _MARKDOWN, _HTML = (".md", ".markdown"), (".html", ".htm")
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     html = "html"
     markdown = "markdown"
 
@@ -40,7 +40,7 @@ def command(
         typer.Option("--output", "-o", metavar="FILE", help="Default: Markdown, printed."),
     ] = None,
     kind: Annotated[
-        Format | None, typer.Option("--format", help="Default: by the file's name.")
+        ReportFormat | None, typer.Option("--format", help="Default: by the file's name.")
     ] = None,
     level: LevelOption = None,
     decision: DecisionOption = None,
@@ -80,7 +80,7 @@ def command(
     if as_json and output is None:
         raise AgentrrError("say where to write, such as -o incident.html")
     is_plain = output is None or output.suffix.lower() in _MARKDOWN
-    kind = kind or (Format.markdown if is_plain else Format.html)
+    kind = kind or (ReportFormat.markdown if is_plain else ReportFormat.html)
     finder = options.finder(store)
     if not references:
         from agentrr_cli.report.overview import store_overview
@@ -90,7 +90,9 @@ def command(
         overview = store_overview(
             known, store, config, where=where, by=by, decision=decision, success=success, full=full
         )
-        _deliver((overview_html if kind is Format.html else overview_markdown)(overview), output)
+        _deliver(
+            (overview_html if kind is ReportFormat.html else overview_markdown)(overview), output
+        )
         _announce(output, kind, overview.headline, not known.damaged, as_json)
         finish(incomplete=bool(known.damaged))
 
@@ -111,7 +113,7 @@ def command(
         commands = [options.command_line(store, *words) for words in checks]
         report = comparison_report(comparison, subjects, trust, commands, chosen.file_note, full)
 
-    text = as_html(report) if kind is Format.html else as_markdown(report, full)
+    text = as_html(report) if kind is ReportFormat.html else as_markdown(report, full)
     _deliver(text, output)
     failed = [found for found in audits.values() if not found.ok]
     for found in failed:
@@ -123,7 +125,9 @@ def command(
     finish(finding=bool(failed or unsealed))
 
 
-def _announce(output: Path | None, kind: Format, headline: str, ok: bool, as_json: bool) -> None:
+def _announce(
+    output: Path | None, kind: ReportFormat, headline: str, ok: bool, as_json: bool
+) -> None:
     if as_json:
         result = {"path": str(output), "format": kind.value, "headline": headline, "ok": ok}
         terminal.emit_json(result)

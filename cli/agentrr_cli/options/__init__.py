@@ -13,7 +13,7 @@ from agentrr_cli.render import terminal
 if TYPE_CHECKING:
     from agentrr.ingest.reader import Reader
     from agentrr.model.run import Run
-    from agentrr.store.references import Finder
+    from agentrr.store.references import RunFinder
 
 STORE_VARIABLE = "AGENTRR_STORE"
 CONFIG_VARIABLE = "AGENTRR_CONFIG"
@@ -46,11 +46,11 @@ def readers() -> "Sequence[Reader]":
     return READERS
 
 
-def finder(store: Path) -> "Finder":
+def finder(store: Path) -> "RunFinder":
     from agentrr.store.folder import Store
-    from agentrr.store.references import Finder
+    from agentrr.store.references import RunFinder
 
-    return Finder(Store(store), _read_export, terminal.warn)
+    return RunFinder(Store(store), _read_export, terminal.warn)
 
 
 def _read_export(path: str) -> "Run":

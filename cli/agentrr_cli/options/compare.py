@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from agentrr.diff.options import Options
+    from agentrr.diff.options import CompareOptions
     from agentrr.model.run import Run
 
 
@@ -47,8 +47,8 @@ FailOnGapsOption = Annotated[
 
 
 @dataclass(frozen=True)
-class Chosen:
-    options: "Options"
+class CompareSettings:
+    options: "CompareOptions"
     fail_on_gaps: bool
     flags: list[str]  # the command line's own, to repeat in a suggested command
     from_file: list[str] = field(default_factory=list)  # the settings that the file gave
@@ -67,10 +67,10 @@ def choose(
     ignore: list[str] | None = None,
     noise_from: tuple[str, str] | None = None,
     fail_on_gaps: bool = False,
-) -> Chosen:
+) -> CompareSettings:
     """A flag wins over the file, except that the masks of both apply."""
     from agentrr.diff.ignores import Ignores
-    from agentrr.diff.options import Level, Options
+    from agentrr.diff.options import CompareOptions, Level
     from agentrr.model.paths import parse_path
     from agentrr.settings import load_settings
 
@@ -101,7 +101,7 @@ def choose(
         from_file += [f"noise from {a} and {b}" for a, b in section.noise_from]
         from_file += ["fail_on_gaps"] * (section.fail_on_gaps and not fail_on_gaps)
         fail_on_gaps |= section.fail_on_gaps
-    options = Options(
+    options = CompareOptions(
         Level(name or "content"),
         None if decision is None else parse_path(decision),
         Ignores.of(map(parse_path, ignored)),
@@ -110,4 +110,6 @@ def choose(
         from agentrr.compare.learn_noise import learn_noise
 
         options.ignores.rules += learn_noise(find(a), find(b), options)
-    return Chosen(options, fail_on_gaps, flags, from_file, settings.path if settings else None)
+    return CompareSettings(
+        options, fail_on_gaps, flags, from_file, settings.path if settings else None
+    )

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from itertools import chain, repeat
 
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference, Weight
 from agentrr.compare.runs import Comparison
 from agentrr.diff.options import Level
 from agentrr_cli.render import terminal, wording
 from agentrr_cli.render.changes import print_changes
+from agentrr_cli.render.reasons import reason_text
 from agentrr_cli.render.terminal import Piece, Styled, abridge, plural
 
 _COLUMN = 18
@@ -93,7 +94,7 @@ def _print_headline(comparison: Comparison) -> None:
 
 def _origin(origin: Difference) -> list[Piece]:
     cause = Styled(f"  {origin.cause}  ", "yellow")
-    return [Styled(origin.step, "bold"), cause, abridge(origin.note, 200)]
+    return [Styled(origin.step, "bold"), cause, abridge(reason_text(origin), 200)]
 
 
 def _print_origin(comparison: Comparison, label: str, origin: Difference, brief: bool) -> None:
@@ -118,11 +119,11 @@ def _print_circumstances(comparison: Comparison, file_note: str | None) -> None:
 
 def _print_steps(comparison: Comparison, full: bool) -> None:
     lead = comparison.decisive or comparison.first
-    equal: list[Row] = []
+    equal: list[StepPair] = []
     shown = hidden = 0
     for entry, differences in comparison.by_entry.items():
         if not differences:
-            equal += [entry] if isinstance(entry, Row) else []
+            equal += [entry] if isinstance(entry, StepPair) else []
         elif full or shown < _MOST_ROWS or lead in differences:
             _print_fold(comparison, equal, hidden)
             equal, shown, hidden = [], shown + 1, 0
@@ -132,7 +133,7 @@ def _print_steps(comparison: Comparison, full: bool) -> None:
     _print_fold(comparison, equal, hidden)
 
 
-def _print_fold(comparison: Comparison, equal: Sequence[Row], hidden: int) -> None:
+def _print_fold(comparison: Comparison, equal: Sequence[StepPair], hidden: int) -> None:
     if hidden:
         steps = plural(len(equal) + hidden, "step")
         text = f"… {steps}, of which {hidden:,} differ; --full shows them"
@@ -149,17 +150,22 @@ def _print_fold(comparison: Comparison, equal: Sequence[Row], hidden: int) -> No
 
 
 def _print_row(
-    comparison: Comparison, row: Row | str, differences: Sequence[Difference], limit: int | None
+    comparison: Comparison,
+    row: StepPair | str,
+    differences: Sequence[Difference],
+    limit: int | None,
 ) -> None:
     mark = Styled("~ ", "yellow")
-    if isinstance(row, Row) and not row.is_pair:
+    if isinstance(row, StepPair) and not row.is_pair:
         mark = Styled("+ ", "green") if row.b else Styled("- ", "red")
     for difference in differences:
         label = difference.step
-        if isinstance(row, Row) and row.is_pair and label == row.labels[1] != row.labels[0]:
+        if isinstance(row, StepPair) and row.is_pair and label == row.labels[1] != row.labels[0]:
             label = f"{row.labels[0]} / {label}"
         if difference.cause is None:
-            about: list[Piece] = [Styled(f"  effect  {abridge(difference.note, 200)}", "dim")]
+            about: list[Piece] = [
+                Styled(f"  effect  {abridge(reason_text(difference), 200)}", "dim")
+            ]
         else:
             about = _origin(difference)[1:]
         terminal.wrap(Styled(label, "bold"), *about, lead=mark, hang=6)

@@ -1,12 +1,13 @@
 """A comparison as `--json` gives it. Keys are only ever added."""
 
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
 from agentrr.compare.environment import margin
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
 from agentrr.model.paths import format_path
 from agentrr.model.run import Json
+from agentrr_cli.render.reasons import reason_text
 
 
 def _change(change: Change) -> dict[str, Json]:
@@ -22,7 +23,7 @@ def origin_document(origin: Difference | None) -> dict[str, Json] | None:
         "step": origin.step,
         "cause": origin.cause,
         **{key: lead.get(key) for key in ("path", "a", "b")},
-        "note": origin.note,
+        "note": reason_text(origin),
         "changes": changes,
         "odds": margin(origin),
     }
@@ -55,8 +56,8 @@ def diff_document(comparison: Comparison, settings: list[str]) -> dict[str, Json
     return _summary(comparison, settings) | {"steps": steps}
 
 
-def _step(row: Row | str, differences: list[Difference]) -> dict[str, Json]:
-    a, b = row.labels if isinstance(row, Row) else (row, row)
+def _step(row: StepPair | str, differences: list[Difference]) -> dict[str, Json]:
+    a, b = row.labels if isinstance(row, StepPair) else (row, row)
     status = "only_a" if b is None else "only_b" if a is None else "changed"
     return {
         "step": differences[0].step if differences else b or a,

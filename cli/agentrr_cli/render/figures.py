@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentrr.analysis.drift.agreement import Outcome
+from agentrr.analysis.drift.agreement import DecisionCount
 from agentrr.model.times import format_time
 from agentrr.stats import Rate, Test
 from agentrr_cli.render import terminal
@@ -41,7 +41,7 @@ def period(first: int | None, last: int | None) -> str | None:
     return f"{start} to {end.removeprefix(start[:11])} UTC"
 
 
-def outcomes_text(outcomes: Sequence[Outcome], runs: int, most: int = 3) -> str:
+def outcomes_text(outcomes: Sequence[DecisionCount], runs: int, most: int = 3) -> str:
     shown = outcomes[:most]
     parts = [
         f"{terminal.abridge(outcome.decision or '(unknown)', _LONGEST_DECISION)} ({outcome.runs:,})"

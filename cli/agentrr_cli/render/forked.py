@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from agentrr.decision.compare import Verdict
+from agentrr.decision.compare import DecisionDiff
 from agentrr.decision.read import outcome_decision
 from agentrr.experiments.fork.plan import BORROWED, EDITED, Setting
-from agentrr.experiments.trials import Stage, Trial
+from agentrr.experiments.trials import Trial, TrialRunner
 from agentrr.model.run import Json, Span
 from agentrr.replay.server.answers import LIVE, RECORDED
 from agentrr_cli.render import terminal
@@ -17,7 +17,7 @@ from agentrr_cli.render.wording import old_and_new, some
 _SOURCES = (RECORDED, EDITED, BORROWED, LIVE)
 
 
-def fork_document(trial: Trial, decision: Verdict | None, bundle: Path) -> dict[str, Json]:
+def fork_document(trial: Trial, decision: DecisionDiff | None, bundle: Path) -> dict[str, Json]:
     assert trial.run is not None
     run, counts = trial.run, trial.counts
     return {
@@ -44,7 +44,9 @@ def _unapplied(trial: Trial) -> list[str]:
     return [item.label if isinstance(item, Span) else item.name for item in items]
 
 
-def print_fork(stage: Stage, trial: Trial, decision: Verdict | None, bundle: Path) -> None:
+def print_fork(
+    stage: TrialRunner, trial: Trial, decision: DecisionDiff | None, bundle: Path
+) -> None:
     assert trial.run is not None
     run, parent = trial.run, stage.run.title
     terminal.say()
@@ -86,7 +88,7 @@ def _overrides(trial: Trial) -> bool:
     return outcome_decision(trial.run.outcome) != outcome_decision(trial.ended.outcome)
 
 
-def _headline(parent: str, trial: Trial, decision: Verdict | None) -> Styled:
+def _headline(parent: str, trial: Trial, decision: DecisionDiff | None) -> Styled:
     if trial.fault or trial.unapplied:
         return Styled(f"The fork of {parent} did not run to its end as asked.", "red")
     if decision is None or decision.changed is None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from agentrr.ingest.report import Report
+from agentrr.ingest.report import IngestReport
 from agentrr.model import gaps
 from agentrr.model.run import short_id
 from agentrr_cli.render import terminal
@@ -11,7 +11,7 @@ from agentrr_cli.render.terminal import Styled, field, plural
 _SHOWN, _FILES = 5, 20
 
 
-def warn_about(report: Report) -> None:
+def warn_about(report: IngestReport) -> None:
     for record in report.first_rejected[:_SHOWN]:
         terminal.warn(str(record))
     if report.rejected:
@@ -28,13 +28,13 @@ def warn_about(report: Report) -> None:
         )
 
 
-def print_report(report: Report, references: list[str]) -> None:
+def print_report(report: IngestReport, references: list[str]) -> None:
     _print_summary(report, references)
     field("Bundle", report.bundle, "" if report.created else " (there already; nothing changed)")
     field("Root", report.root)
 
 
-def print_rehearsal(report: Report) -> None:
+def print_rehearsal(report: IngestReport) -> None:
     explained = [source for source in report.sources if source.columns is not None]
     for at, source in enumerate(explained):
         field("File", f"{source.path}: ", Styled(source.format, "bold"))
@@ -53,7 +53,7 @@ def print_rehearsal(report: Report) -> None:
     field("Bundle", "none; this was a dry run")
 
 
-def _print_summary(report: Report, references: list[str]) -> None:
+def _print_summary(report: IngestReport, references: list[str]) -> None:
     formats = Counter(source.format for source in report.sources)
     files = ", ".join(plural(count, f"{name} file") for name, count in formats.items())
     counts = [

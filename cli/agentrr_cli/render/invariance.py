@@ -1,7 +1,7 @@
 """The output of `replay --perturb`."""
 
-from agentrr.experiments.perturb.invariance import Invariance, Outcome
-from agentrr.experiments.trials import Stage
+from agentrr.experiments.perturb.invariance import Invariance, PerturbedTrial
+from agentrr.experiments.trials import TrialRunner
 from agentrr.model.run import Json
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
@@ -10,7 +10,7 @@ from agentrr_cli.render.terminal import Styled, abridge, field, plural
 from agentrr_cli.render.wording import some
 
 
-def _trial(outcome: Outcome) -> dict[str, Json]:
+def _trial(outcome: PerturbedTrial) -> dict[str, Json]:
     return {
         "perturbation": str(outcome.perturbation),
         "seed": outcome.seed,
@@ -31,7 +31,7 @@ def invariance_document(found: Invariance, live: int) -> dict[str, Json]:
     }
 
 
-def print_invariance(stage: Stage, found: Invariance, min_pass_rate: float) -> None:
+def print_invariance(stage: TrialRunner, found: Invariance, min_pass_rate: float) -> None:
     title, passed, under = stage.run.title, found.passed, found.outcomes[0].perturbation
     if passed is None:
         terminal.wrap(Styled(f"Whether {title} holds under {under} is not known.", "yellow"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from agentrr.analysis.drift.gate import Gate
 from agentrr.analysis.drift.summary import Drift
-from agentrr.analysis.drift.variants import Comparison, Variant
+from agentrr.analysis.drift.variants import Variant, VariantComparison
 
 _PREFIX = "agentrr_drift_"
 _HELP = {
@@ -71,7 +71,7 @@ def _steadiness(runs: Drift | Variant, labels: dict[str, object]) -> Iterator[_S
             yield "pass_k_ratio", labels | {"k": chance.k}, chance.value
 
 
-def _compared(compared: Comparison) -> Iterator[_Sample]:
+def _compared(compared: VariantComparison) -> Iterator[_Sample]:
     for name, variant in (("baseline", compared.baseline), ("candidate", compared.candidate)):
         labels: dict[str, object] = {"variant": name}
         median, slow = variant.latency_p50_ms, variant.latency_p95_ms

@@ -1,14 +1,14 @@
 """The summary that ends a recording."""
 
-from agentrr.ingest.report import Report
+from agentrr.ingest.report import IngestReport
 from agentrr.model.run import Json
-from agentrr.replay.engine import Performance
+from agentrr.replay.engine import AgentExecution
 from agentrr_cli.render import terminal
 from agentrr_cli.render.replayed import print_ending
 from agentrr_cli.render.terminal import field, plural
 
 
-def recorded_document(report: Report, performance: Performance) -> dict[str, Json]:
+def recorded_document(report: IngestReport, performance: AgentExecution) -> dict[str, Json]:
     return {
         "bundle": report.bundle,
         "root": report.root,
@@ -20,7 +20,7 @@ def recorded_document(report: Report, performance: Performance) -> dict[str, Jso
     }
 
 
-def warn_of_holes(performance: Performance, pins: dict[str, Json]) -> None:
+def warn_of_holes(performance: AgentExecution, pins: dict[str, Json]) -> None:
     steps, guard = [event.step for event in performance.events], performance.guard
     calls = [step for step in steps if step.kind == "llm"]
     if not steps:
@@ -41,7 +41,7 @@ def warn_of_holes(performance: Performance, pins: dict[str, Json]) -> None:
         terminal.warn(f"passed on but not kept, so not replayable: {', '.join(others[:5])}")
 
 
-def print_recorded(report: Report, performance: Performance, reference: str) -> None:
+def print_recorded(report: IngestReport, performance: AgentExecution, reference: str) -> None:
     terminal.say()
     counts = plural(report.llm_calls, "model call"), plural(report.tool_calls, "tool call")
     field("Recorded", f"{reference}: {', '.join(counts)}")

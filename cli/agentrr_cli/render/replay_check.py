@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from agentrr.model.run import Run
-from agentrr.replay.check import Prospect
+from agentrr.replay.check import StepCheck
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled, plural
 
@@ -19,7 +19,7 @@ _WORDS = {
 _WIDEST_LABEL = 32
 
 
-def print_prospects(run: Run, rows: list[Prospect], names_tools: bool, as_json: bool) -> bool:
+def print_prospects(run: Run, rows: list[StepCheck], names_tools: bool, as_json: bool) -> bool:
     """Returns whether the whole run can be replayed."""
     missing = sum(row.status == "missing" for row in rows)
     ok = not missing and any(row.status in ("wire", "rebuilt", "stand_in") for row in rows)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from agentrr.model.paths import format_path
 from agentrr.model.run import Json, Span
 from agentrr.replay.agent_process import Ending
-from agentrr.replay.result import Verdict
+from agentrr.replay.result import ReplayResult
 from agentrr.replay.server.answers import Miss
 from agentrr.replay.server.exchange import Variables
 from agentrr_cli.render import terminal
@@ -28,7 +28,7 @@ def print_variables(url: str, variables: Variables, as_json: bool) -> None:
         terminal.say(f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}"')
 
 
-def verdict_document(verdict: Verdict) -> dict[str, Json]:
+def verdict_document(verdict: ReplayResult) -> dict[str, Json]:
     ending = verdict.performance.ending
     kinds = Counter(step.kind for step in verdict.served)
     return {
@@ -58,7 +58,7 @@ def miss_document(miss: Miss) -> dict[str, Json]:
     }
 
 
-def print_verdict(verdict: Verdict) -> None:
+def print_verdict(verdict: ReplayResult) -> None:
     terminal.say()
     terminal.wrap(_headline(verdict))
     terminal.say()
@@ -96,7 +96,7 @@ def print_ending(ending: Ending, column: int = 12) -> None:
         field("Agent", Styled(ending.fault, "red") if ending.fault else "exit 0", column=column)
 
 
-def _headline(verdict: Verdict) -> Styled:
+def _headline(verdict: ReplayResult) -> Styled:
     title, ending = verdict.recorded.title, verdict.performance.ending
     if verdict.identical and (verdict.passed or ending.exit_code is None):
         return Styled(f"The replay of {title} was identical.", "green")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from agentrr.experiments.cases.running import Result
+from agentrr.experiments.cases.running import CaseResult
 from agentrr.model.run import Json
 from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import interval
@@ -12,7 +12,7 @@ from agentrr_cli.render.terminal import Styled, plural
 _COLUMN = 12
 
 
-def print_result(result: Result) -> None:
+def print_result(result: CaseResult) -> None:
     if result.status == "failed":
         word = Styled("REGRESSION" if result.is_regression else "STILL OPEN", "red")
     else:
@@ -30,7 +30,7 @@ def print_result(result: Result) -> None:
     terminal.flush()
 
 
-def print_totals(results: Sequence[Result], live: int) -> None:
+def print_totals(results: Sequence[CaseResult], live: int) -> None:
     counts = Counter(result.status for result in results)
     totals = [f"{counts['passed']} passed", f"{counts['failed']} failed"]
     totals += [f"{counts['error']} not decided"] * bool(counts["error"])
@@ -38,7 +38,7 @@ def print_totals(results: Sequence[Result], live: int) -> None:
     terminal.say(f"{', '.join(totals)}; {plural(live, 'live model call')}")
 
 
-def tested_document(results: Sequence[Result], ok: bool, live: int) -> dict[str, Json]:
+def tested_document(results: Sequence[CaseResult], ok: bool, live: int) -> dict[str, Json]:
     cases = [
         {
             "name": result.name,

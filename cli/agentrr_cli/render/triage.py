@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from agentrr.analysis.scope import Scope
-from agentrr.analysis.triage.groups import Group, Hit, Triage
+from agentrr.analysis.triage.groups import Group, PatternHit, Triage
 from agentrr.model.run import Json, short_id
 from agentrr.settings import DEFAULT_FILE
 from agentrr_cli import options
@@ -85,7 +85,7 @@ def _few(texts: list[str], separator: str = ", ") -> str:
     return separator.join(texts[:_NAMED] + more)
 
 
-def _example(hit: Hit) -> str:
+def _example(hit: PatternHit) -> str:
     named = hit.name and len(hit.name) <= _LONGEST_NAME
     return short_id(hit.id) + (f" ({hit.name})" if named else "")
 
@@ -168,7 +168,7 @@ class TriageView:
         terminal.say(_INDENT, Styled(self.command(found.reproducibility[0].pattern), "cyan"))
 
 
-def print_hits(hits: list[Hit], as_json: bool) -> None:
+def print_hits(hits: list[PatternHit], as_json: bool) -> None:
     if as_json:
         terminal.emit_json({"runs": hits})
     elif hits:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agentrr.analysis.drift.gate import Gate
-from agentrr.analysis.drift.variants import Comparison, Shift, Variant
+from agentrr.analysis.drift.variants import Shift, Variant, VariantComparison
 from agentrr.stats import LEVEL, Test
 from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import p_value, percent
@@ -35,7 +35,7 @@ def _tested(test: Test | None) -> str:
     return p_value(test) if test else ""
 
 
-def comparison_lines(compared: Comparison) -> Iterator[Line]:
+def comparison_lines(compared: VariantComparison) -> Iterator[Line]:
     a, b = compared.baseline, compared.candidate
     yield Line("Runs", f"{a.runs:,}", f"{b.runs:,}")
     if shift := compared.decision:
@@ -91,7 +91,7 @@ def blind_spot(shift: Shift | Gate, noun: str) -> str:
     return f"{share} of the candidate's runs have a {noun} too rare to compare{advice}"
 
 
-def print_comparison(compared: Comparison) -> None:
+def print_comparison(compared: VariantComparison) -> None:
     terminal.field("Decision", shift_text(compared.decision, "decision"))
     terminal.field("Tool path", shift_text(compared.path, "tool path"))
     terminal.say()

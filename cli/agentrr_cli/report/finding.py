@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.diff.options import Level
 from agentrr.model.run import Span
 from agentrr_cli.render import wording
 from agentrr_cli.render.changes import change_pieces, path_of
+from agentrr_cli.render.reasons import reason_text
 from agentrr_cli.render.terminal import Styled, abridge, plural
 from agentrr_cli.report.document import Cell, Fact, Line, Mark, PathRow
 from agentrr_cli.report.steps import MOST_STEPS, anchor, facts
@@ -73,7 +74,7 @@ class Finding:
                 note = Fact("", [f"{hidden:,} of them differ; --full shows them"])
                 yield PathRow(cells, cells, "same", [note if hidden else self._alike()])
 
-    def _row(self, entry: Row | str, anchors: Collection[str]) -> PathRow:
+    def _row(self, entry: StepPair | str, anchors: Collection[str]) -> PathRow:
         def cells(side: int, steps: Sequence[Span]) -> list[Cell]:
             places = ((abridge(step.label, 120), anchor(side, step)) for step in steps)
             return [Cell(label, place if place in anchors else None) for label, place in places]
@@ -93,7 +94,7 @@ class Finding:
         is_unsure = has_gap and bool(self._comparison.gaps)
         return Fact("", [Styled(self._no_difference + ", as far as recorded" * is_unsure, "dim")])
 
-    def _mark(self, entry: Row | str) -> Mark:
+    def _mark(self, entry: StepPair | str) -> Mark:
         differences = self._by_row.get(entry, [])
         if self._comparison.decisive in differences:
             return "cause"
@@ -113,4 +114,4 @@ class Finding:
             details.append([Styled(f"and {plural(more, 'more field')}", "dim")])
         if odds := wording.odds_line(self._comparison, difference):
             details.append([odds])
-        return Fact(label, [*step, *cause, abridge(difference.note, 200)], details)
+        return Fact(label, [*step, *cause, abridge(reason_text(difference), 200)], details)

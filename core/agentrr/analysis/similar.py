@@ -6,7 +6,7 @@ from agentrr.compare.runs import Comparison, compare
 from agentrr.decision.compare import compare_decisions, is_in_outcome
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.noise import Noise
-from agentrr.diff.options import Options
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Run
 from agentrr.query.database import Database
@@ -18,7 +18,7 @@ _MOST_LOADED, _MOST_COMPARED = 500, 40
 
 
 def nearest(
-    run: Run, catalog: Catalog, database: Database, options: Options
+    run: Run, catalog: Catalog, database: Database, options: CompareOptions
 ) -> tuple[Comparison, int]:
     """The comparison with the closest such run, and how many runs it was chosen from."""
     if run.input is None:
@@ -55,7 +55,7 @@ def _input(run: Run) -> str | None:
     return fingerprint(run.input, Noise.of(run))
 
 
-def _decides_otherwise(other: Run, run: Run, options: Options) -> bool:
+def _decides_otherwise(other: Run, run: Run, options: CompareOptions) -> bool:
     try:
         return bool(compare_decisions(other, run, options).changed)
     except AgentrrError:

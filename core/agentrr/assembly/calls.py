@@ -13,7 +13,7 @@ from agentrr.text.jsontext import is_cut, parsed, text_of
 _LOOK_BACK = 256
 
 
-class Call(msgspec.Struct, eq=False, gc=False):
+class ToolCall(msgspec.Struct, eq=False, gc=False):
     asker: Span
     index: int  # its place in the reply
     part: Part
@@ -21,10 +21,10 @@ class Call(msgspec.Struct, eq=False, gc=False):
     result: Part | None = None
 
 
-def link_calls(steps: Sequence[Span], listed: bool = False) -> list[Call]:
+def link_calls(steps: Sequence[Span], listed: bool = False) -> list[ToolCall]:
     """Every call in the replies, in order. If `listed`, the steps' order settles ties in time."""
-    calls: list[Call] = []
-    waiting: dict[str | None, list[Call]] = defaultdict(list)
+    calls: list[ToolCall] = []
+    waiting: dict[str | None, list[ToolCall]] = defaultdict(list)
     seen: set[History] = set()
     for step in steps:
         if step.kind != "llm":
@@ -32,7 +32,7 @@ def link_calls(steps: Sequence[Span], listed: bool = False) -> list[Call]:
         _answer(waiting, _new_results(step.history, seen))
         for index, part in enumerate(step.reply or ()):
             if part.type == "tool_call":
-                calls.append(call := Call(step, index, part))
+                calls.append(call := ToolCall(step, index, part))
                 waiting[part.id].append(call)
     if calls and not _attach_by_id(calls, steps):
         _attach_spans(calls, steps, listed)
@@ -51,7 +51,7 @@ def _new_results(history: History | None, seen: set[History]) -> list[Part]:
     return results
 
 
-def _answer(waiting: dict[str | None, list[Call]], results: list[Part]) -> None:
+def _answer(waiting: dict[str | None, list[ToolCall]], results: list[Part]) -> None:
     """Ids repeat within a run, so each result goes to the latest unanswered call."""
     for result in results:
         unanswered = waiting.get(result.id) or waiting.get(None) or []
@@ -65,7 +65,7 @@ def _answer(waiting: dict[str | None, list[Call]], results: list[Part]) -> None:
                 break
 
 
-def _attach_by_id(calls: list[Call], steps: Sequence[Span]) -> bool:
+def _attach_by_id(calls: list[ToolCall], steps: Sequence[Span]) -> bool:
     """A short cut for runs in which each tool's span has the id of one earlier call to itself."""
     free = {call.part.id: call for call in calls}
     if len(free) < len(calls):
@@ -82,9 +82,9 @@ def _attach_by_id(calls: list[Call], steps: Sequence[Span]) -> bool:
     return True
 
 
-def _attach_spans(calls: list[Call], steps: Sequence[Span], listed: bool) -> None:
-    by_id: dict[str | None, list[Call]] = defaultdict(list)
-    by_name: dict[str | None, list[Call]] = defaultdict(list)
+def _attach_spans(calls: list[ToolCall], steps: Sequence[Span], listed: bool) -> None:
+    by_id: dict[str | None, list[ToolCall]] = defaultdict(list)
+    by_name: dict[str | None, list[ToolCall]] = defaultdict(list)
     place = {step: at for at, step in enumerate(steps)}
     clocked = all(step.start_ns is not None for step in steps)
     time = {step: step.start_ns or 0 for step in steps} if clocked else place
@@ -109,9 +109,9 @@ def _attach_spans(calls: list[Call], steps: Sequence[Span], listed: bool) -> Non
                 call.spans.append(span)
 
 
-def adopt_spans(calls: list[Call], spans: Sequence[Span]) -> list[Span]:
+def adopt_spans(calls: list[ToolCall], spans: Sequence[Span]) -> list[Span]:
     """A plain span is a tool's if it has the name and the arguments of a call that lacks one."""
-    waiting: dict[str | None, list[Call]] = defaultdict(list)
+    waiting: dict[str | None, list[ToolCall]] = defaultdict(list)
     for call in reversed(calls):
         if not call.spans and not call.part.final:
             waiting[call.part.name].append(call)
@@ -130,7 +130,7 @@ def adopt_spans(calls: list[Call], spans: Sequence[Span]) -> list[Span]:
     return adopted
 
 
-def _best(span: Span, candidates: list[Call], moment: dict[Span, int]) -> Call | None:
+def _best(span: Span, candidates: list[ToolCall], moment: dict[Span, int]) -> ToolCall | None:
     latest = candidates[-1]
     if len(candidates) == 1 and not latest.spans:
         return latest
@@ -165,7 +165,7 @@ def _is_bare(recorded: str, asked: str) -> bool:
     return [text_of(value) for value in values] == [recorded] or values == parsed(recorded)
 
 
-def complete(span: Span, call: Call) -> None:
+def complete(span: Span, call: ToolCall) -> None:
     """Fill in what a tool's span lacks and the messages have."""
     span.call_id = span.call_id or call.part.id
     if gaps.MISSING_SPAN in span.gaps:
@@ -199,7 +199,7 @@ def _close_gap(span: Span, gap: str) -> None:
     span.gaps = tuple(other for other in span.gaps if other != gap)
 
 
-def derive(call: Call) -> Span:
+def derive(call: ToolCall) -> Span:
     """The step for a call that shows only in the messages."""
     name = call.part.name or "unknown"
     asker = call.asker

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from operator import attrgetter
 
-from agentrr.assembly.calls import Call, adopt_spans, complete, derive, link_calls
+from agentrr.assembly.calls import ToolCall, adopt_spans, complete, derive, link_calls
 from agentrr.assembly.copies import distinct_steps
 from agentrr.assembly.input_outcome import input_of, outcome_of
 from agentrr.assembly.tree import Tree
@@ -108,7 +108,7 @@ def _by_time(draft: Draft) -> list[Span]:
     )
 
 
-def _settle_calls(calls: list[Call]) -> list[Span]:
+def _settle_calls(calls: list[ToolCall]) -> list[Span]:
     """Complete the tool spans from the messages, and return the steps that have no span."""
     derived = []
     for call in calls:
@@ -127,7 +127,7 @@ def _settle_calls(calls: list[Call]) -> list[Span]:
     return derived
 
 
-def _final_order(spans: list[Span], calls: list[Call], tree: Tree, listed: bool) -> list[Span]:
+def _final_order(spans: list[Span], calls: list[ToolCall], tree: Tree, listed: bool) -> list[Span]:
     """By start. Where the clock cannot tell, a tool follows the call that asked for it."""
     moments = _moments(spans)
     keys: dict[Span, tuple[int, ...]] = {s: (moments[s], at) for at, s in enumerate(spans)}

@@ -14,7 +14,7 @@ import pyarrow as pa
 import zstandard
 
 from agentrr.bundle.archive import add_entry, holds_bundles, open_archive
-from agentrr.bundle.findings import Damage, Finding
+from agentrr.bundle.findings import Damage, VerifyFinding
 from agentrr.bundle.schema import MANIFEST, MARKS, has_marks
 
 _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError
@@ -26,10 +26,10 @@ def reading(name: str | None) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise Damage(Finding("file_missing", "the file is missing", name)) from None
+        raise Damage(VerifyFinding("file_missing", "the file is missing", name)) from None
     except (OSError, ValueError, pa.ArrowException, zstandard.ZstdError, *_ZIP_ERRORS) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise Damage(Finding("file_unreadable", f"cannot be read: {reason}", name)) from None
+        raise Damage(VerifyFinding("file_unreadable", f"cannot be read: {reason}", name)) from None
 
 
 def looks_like_bundle(path: Path) -> bool:

@@ -32,7 +32,7 @@ Code: TypeAlias = Literal[
 ]
 
 
-class Finding(msgspec.Struct, frozen=True):
+class VerifyFinding(msgspec.Struct, frozen=True):
     code: Code
     message: str
     file: str | None = None
@@ -48,6 +48,6 @@ class Finding(msgspec.Struct, frozen=True):
 class Damage(Exception):
     """A finding that stops the reading of a file."""
 
-    def __init__(self, finding: Finding) -> None:
+    def __init__(self, finding: VerifyFinding) -> None:
         super().__init__(finding)
         self.finding = finding

@@ -9,7 +9,7 @@ import zstandard
 
 from agentrr.bundle import limits
 from agentrr.bundle.files import Files, bundles_in, reading
-from agentrr.bundle.findings import Damage, Finding
+from agentrr.bundle.findings import Damage, VerifyFinding
 from agentrr.bundle.from_tables import decode
 from agentrr.bundle.manifest import Manifest, Source, parse_manifest
 from agentrr.bundle.parquet.table_file import TableFile
@@ -46,7 +46,7 @@ class Bundle:
         try:
             self.manifest: Manifest = parse_manifest(data, str(path))
         except ValueError as error:
-            raise Damage(Finding("manifest_invalid", str(error), MANIFEST)) from None
+            raise Damage(VerifyFinding("manifest_invalid", str(error), MANIFEST)) from None
 
     def table_file(self, name: str, schema: pa.Schema) -> TableFile:
         with reading(name):

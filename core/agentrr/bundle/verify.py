@@ -15,7 +15,7 @@ from blake3 import blake3
 
 from agentrr.bundle import hashing, limits
 from agentrr.bundle.files import Files, reading
-from agentrr.bundle.findings import Damage, Finding
+from agentrr.bundle.findings import Damage, VerifyFinding
 from agentrr.bundle.manifest import Counts, Manifest, Source, sources_hash
 from agentrr.bundle.parquet.statistics import false_claims
 from agentrr.bundle.reader import Bundle
@@ -37,7 +37,7 @@ _CHECKSUM_LINE = re.compile(rb"([0-9a-f]{64})  ([!-~]+)\n")
 _BAD_LINES = 100
 
 
-class Verdict(msgspec.Struct, kw_only=True):
+class VerifyResult(msgspec.Struct, kw_only=True):
     """On integrity alone. `agentrr.evidence.audit` adds who signed, and when."""
 
     path: str
@@ -49,14 +49,14 @@ class Verdict(msgspec.Struct, kw_only=True):
     derived_from: str | None = None
     derivation: str | None = None
     original_runs: int | None = None  # how many a redacted bundle says that its original has
-    findings: list[Finding]
+    findings: list[VerifyFinding]
 
 
 @dataclass
 class _Checked:
     """The result of checking one part of a bundle."""
 
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[VerifyFinding] = field(default_factory=list)
     leaves: list[bytes] = field(default_factory=list)
     run_ids: list[pa.Array] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
@@ -76,14 +76,16 @@ def verify(
     root: str | None = None,
     workers: Workers = None,
     progress: Progress = no_progress,
-) -> Verdict:
+) -> VerifyResult:
     """Check the bundle at `path`, and that it has `root` if one is given."""
     files = Files(path)
     try:
         with reading(None):
             names = set(files.names())
     except Damage as damage:
-        return Verdict(path=str(path), ok=False, root=None, counts=None, findings=[damage.finding])
+        return VerifyResult(
+            path=str(path), ok=False, root=None, counts=None, findings=[damage.finding]
+        )
     top = _Checked()
     checksums: dict[str, str] = {}
     with top.noting_damage():
@@ -94,7 +96,9 @@ def verify(
         findings = [damage.finding, *top.findings]
         for name in sorted(checksums.keys() & names):
             findings += _check_file(files, name, checksums[name]).findings
-        return Verdict(path=str(path), ok=False, root=None, counts=None, findings=_once(findings))
+        return VerifyResult(
+            path=str(path), ok=False, root=None, counts=None, findings=_once(findings)
+        )
     manifest = bundle.manifest
     signed = {name for name in names | checksums.keys() if SIGNATURE_PATH.fullmatch(name)}
     carried = {name for name in signed if name.startswith(ORIGINAL)}
@@ -102,7 +106,7 @@ def verify(
     if top.whole:
         top.findings += _check_listing(expected, checksums)
     for name in sorted(names - {*expected, CHECKSUMS} - (signed - carried)):
-        top.findings.append(Finding("file_extra", "the file is not part of the bundle", name))
+        top.findings.append(VerifyFinding("file_extra", "the file is not part of the bundle", name))
 
     # Each task may be sent to another process, and must not take the lists of all others along.
     bundle.manifest = msgspec.structs.replace(manifest, sources=[], shards=[], proof=None)
@@ -121,9 +125,9 @@ def verify(
     findings += _check_root(manifest, parts)
     if root is not None and root != manifest.root:
         message = f"the root is {manifest.root}, not the expected {root}"
-        findings.append(Finding("root_unexpected", message, MANIFEST))
+        findings.append(VerifyFinding("root_unexpected", message, MANIFEST))
     stated = manifest.header.options.get("original_runs", "")
-    return Verdict(
+    return VerifyResult(
         path=str(path),
         ok=not findings,
         root=manifest.root,
@@ -137,7 +141,7 @@ def verify(
     )
 
 
-def _once(findings: list[Finding]) -> list[Finding]:
+def _once(findings: list[VerifyFinding]) -> list[VerifyFinding]:
     return list(dict.fromkeys(findings))
 
 
@@ -147,7 +151,7 @@ def _expected_files(manifest: Manifest) -> list[str]:
     return [MANIFEST, *rejects, *shards, *(source.path for source in manifest.sources)]
 
 
-def _read_checksums(files: Files, findings: list[Finding]) -> dict[str, str]:
+def _read_checksums(files: Files, findings: list[VerifyFinding]) -> dict[str, str]:
     checksums: dict[str, str] = {}
     with reading(CHECKSUMS):
         for number, line in enumerate(io.BytesIO(files.read(CHECKSUMS, limits.FREE)), 1):
@@ -156,16 +160,16 @@ def _read_checksums(files: Files, findings: list[Finding]) -> dict[str, str]:
             match = _CHECKSUM_LINE.fullmatch(line)
             if match is None or match[2].decode() in checksums:
                 message = f"line {number} is malformed or repeated"
-                findings.append(Finding("checksums_invalid", message, CHECKSUMS))
+                findings.append(VerifyFinding("checksums_invalid", message, CHECKSUMS))
             else:
                 checksums[match[2].decode()] = match[1].decode()
     return checksums
 
 
-def _check_listing(expected: list[str], checksums: dict[str, str]) -> Iterator[Finding]:
+def _check_listing(expected: list[str], checksums: dict[str, str]) -> Iterator[VerifyFinding]:
     for name in sorted(checksums.keys() ^ set(expected)):
         fault = "is listed but not part of the bundle" if name in checksums else "is not listed"
-        yield Finding("checksums_invalid", f"{name} {fault}", CHECKSUMS)
+        yield VerifyFinding("checksums_invalid", f"{name} {fault}", CHECKSUMS)
 
 
 def _check_file(files: Files, name: str, stated: str | None) -> _Checked:
@@ -173,7 +177,7 @@ def _check_file(files: Files, name: str, stated: str | None) -> _Checked:
     with checked.noting_damage(), reading(name):
         if stated not in (None, files.sha256(name)):
             message = f"the file does not match its line in {CHECKSUMS}"
-            checked.findings.append(Finding("checksum_mismatch", message, name))
+            checked.findings.append(VerifyFinding("checksum_mismatch", message, name))
     return checked
 
 
@@ -186,7 +190,7 @@ def _check_source(bundle: Bundle, source: Source) -> _Checked:
             size += len(block)
         if (size, digest.hexdigest()) != (source.size, source.blake3):
             message = f"these are not the bytes of {source.name} that were ingested"
-            checked.findings.append(Finding("source_mismatch", message, source.path))
+            checked.findings.append(VerifyFinding("source_mismatch", message, source.path))
     return checked
 
 
@@ -195,7 +199,7 @@ def _checked_table(bundle: Bundle, name: str, schema: pa.Schema, checked: _Check
         file = bundle.table_file(name, schema)
         table = file.read()
         claims = false_claims(file, table)
-        checked.findings += [Finding("statistics_mismatch", claim, name) for claim in claims]
+        checked.findings += [VerifyFinding("statistics_mismatch", claim, name) for claim in claims]
     return table
 
 
@@ -220,25 +224,25 @@ def _check_rejects(bundle: Bundle) -> _Checked:
         checked.counts = Counts(rejected=rejects.num_rows)
         if hashing.rejects_hash(rejects).hex() != bundle.manifest.rejects_hash:
             message = "the list of rejected records was changed"
-            checked.findings.append(Finding("rejects_mismatch", message, REJECTS_FILE))
+            checked.findings.append(VerifyFinding("rejects_mismatch", message, REJECTS_FILE))
     return checked
 
 
-def _check_root(manifest: Manifest, parts: list[_Checked]) -> Iterator[Finding]:
+def _check_root(manifest: Manifest, parts: list[_Checked]) -> Iterator[VerifyFinding]:
     if not manifest.is_subset and sources_hash(manifest.sources) != manifest.sources_hash:
-        yield Finding("source_mismatch", "the list of sources was changed", MANIFEST)
+        yield VerifyFinding("source_mismatch", "the list of sources was changed", MANIFEST)
     if not all(part.whole for part in parts):
         return
     ids = pa.chunked_array([chunk for part in parts for chunk in part.run_ids], pa.string())
     if pc.count_distinct(ids, mode="all").as_py() < len(ids):
-        yield Finding("row_unexpected", "a run's id occurs more than once", "runs/")
+        yield VerifyFinding("row_unexpected", "a run's id occurs more than once", "runs/")
     counts = sum((part.counts for part in parts), Counts(runs=manifest.absent))
     stated = manifest.header.counts
     for name, count in msgspec.structs.asdict(counts).items():
         may_be_fewer = manifest.is_subset and name != "runs"
         if count > getattr(stated, name) or (count < getattr(stated, name) and not may_be_fewer):
             message = f"the header counts {getattr(stated, name)} {name}, and the rows {count}"
-            yield Finding("counts_mismatch", message, MANIFEST)
+            yield VerifyFinding("counts_mismatch", message, MANIFEST)
     if manifest.root_over(leaf for part in parts for leaf in part.leaves) != manifest.root:
         message = "the root does not follow from the header and the runs' names and hashes in runs/"
-        yield Finding("root_mismatch", message, MANIFEST)
+        yield VerifyFinding("root_mismatch", message, MANIFEST)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.pairs import StepPair
 from agentrr.diff.fields import Change
 
 Cause: TypeAlias = Literal[
@@ -35,7 +35,7 @@ class Weight(IntEnum):
 
 @dataclass(eq=False)
 class Difference:
-    row: Row | None  # None for the run's input and outcome
+    row: StepPair | None  # None for the run's input and outcome
     step: str
     changes: list[Change]
     note: str

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
 from agentrr.model import gaps
 from agentrr.model.run import Json, Run
@@ -33,7 +33,7 @@ class Margin(msgspec.Struct):
     other_probability: float | None  # None if it was not among the recorded alternatives
 
 
-def shared_settings(rows: Sequence[Row], differences: Sequence[Difference]) -> list[str]:
+def shared_settings(rows: Sequence[StepPair], differences: Sequence[Difference]) -> list[str]:
     """Only what both runs recorded at the first model call, and that never differs."""
     calls = (row for row in rows if row.is_pair and row.step.kind == "llm")
     row = next(calls, None)

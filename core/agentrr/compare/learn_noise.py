@@ -7,17 +7,17 @@ from itertools import pairwise
 from agentrr.compare.runs import compare
 from agentrr.diff.fields import Change
 from agentrr.diff.ignores import Ignore
-from agentrr.diff.options import Options
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
-from agentrr.model.paths import Path, Wildcard, format_path
+from agentrr.model.paths import FieldPath, Wildcard, format_path
 from agentrr.model.run import Run
 from agentrr.text.words import hunks
 
 _MOST_WORDS, _CONTEXT = 4, 16
 
 
-def learn_noise(a: Run, b: Run, options: Options) -> list[Ignore]:
-    comparison = compare(a, b, Options(decision=options.decision, ignores=options.ignores))
+def learn_noise(a: Run, b: Run, options: CompareOptions) -> list[Ignore]:
+    comparison = compare(a, b, CompareOptions(decision=options.decision, ignores=options.ignores))
     if comparison.decision.changed:
         raise AgentrrError(
             f"--noise-from needs equivalent runs, and {a.title} and {b.title} decided differently"
@@ -45,7 +45,7 @@ def _rules(label: str | None, change: Change) -> Iterator[Ignore]:
         Wildcard.ANY if isinstance(key, int) and (patterns or not is_message) else key
         for key in change.path
     )
-    path = Path(format_path(keys, label), label, keys)
+    path = FieldPath(format_path(keys, label), label, keys)
     if patterns:
         yield from (Ignore(path, pattern, learned=True) for pattern in patterns)
     else:

@@ -4,17 +4,17 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
-from agentrr.compare.align.indexed_run import Side
-from agentrr.compare.align.pairs import Row, side_by_side
+from agentrr.compare.align.indexed_run import IndexedRun
+from agentrr.compare.align.pairs import StepPair, side_by_side
 from agentrr.compare.causes.attribute import INPUT, OUTCOME, answering, trace_outcome, trace_steps
 from agentrr.compare.causes.ranking import rank
-from agentrr.compare.causes.state import Walk
+from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import Difference, Weight
 from agentrr.compare.environment import Environment, environment, shared_settings
 from agentrr.compare.gaps import Gap, find_gaps, has_content
-from agentrr.decision.compare import Verdict, compare_decisions, is_in_outcome
+from agentrr.decision.compare import DecisionDiff, compare_decisions, is_in_outcome
 from agentrr.diff.fields import Differ
-from agentrr.diff.options import Level, Options
+from agentrr.diff.options import CompareOptions, Level
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
 from agentrr.model.run import Run
@@ -25,15 +25,15 @@ class Comparison:
     a: Run
     b: Run
     titles: tuple[str, str]
-    options: Options
-    rows: list[Row]
+    options: CompareOptions
+    rows: list[StepPair]
     differences: list[Difference]  # those that count at this level, with their origins
-    decision: Verdict
+    decision: DecisionDiff
     first: Difference | None
     decisive: Difference | None
     suspects: list[Difference]  # the decisive origin's rivals, likeliest first
-    reached: list[Row]  # the later steps that the decisive origin, or else the first, came to
-    rejoined: Row | None  # from here on the runs are the same again
+    reached: list[StepPair]  # the later steps that the decisive origin, or else the first, came to
+    rejoined: StepPair | None  # from here on the runs are the same again
     same: list[str]  # what both runs recorded, and agree on
     masked: dict[str, int]
     gaps: list[Gap]
@@ -57,16 +57,16 @@ class Comparison:
         return sorted(listed, key=lambda origin: origin.weight is Weight.WORDING)
 
     @cached_property
-    def by_entry(self) -> dict[Row | str, list[Difference]]:
+    def by_entry(self) -> dict[StepPair | str, list[Difference]]:
         """Each row with its differences; the input and the outcome too, if they differ."""
-        entries: list[Row | str] = [INPUT, *self.rows, OUTCOME]
-        found: dict[Row | str, list[Difference]] = {entry: [] for entry in entries}
+        entries: list[StepPair | str] = [INPUT, *self.rows, OUTCOME]
+        found: dict[StepPair | str, list[Difference]] = {entry: [] for entry in entries}
         for difference in self.differences:
             found[difference.row or difference.step].append(difference)
-        return {key: own for key, own in found.items() if own or isinstance(key, Row)}
+        return {key: own for key, own in found.items() if own or isinstance(key, StepPair)}
 
 
-def compare(a: Run, b: Run, options: Options) -> Comparison:
+def compare(a: Run, b: Run, options: CompareOptions) -> Comparison:
     """Raises AgentrrError if the runs hold nothing to compare."""
     if a is b:  # steps are told apart by identity
         b = copy(a)
@@ -82,20 +82,25 @@ def compare(a: Run, b: Run, options: Options) -> Comparison:
     titles = a.title, b.title
     if a.title == b.title and a.run_id != b.run_id:
         titles = f"{a.title} ({a.run_id[:8]})", f"{b.title} ({b.run_id[:8]})"
-    side_a, side_b = Side(a, options.ignores, titles[0]), Side(b, options.ignores, titles[1])
+    side_a, side_b = (
+        IndexedRun(a, options.ignores, titles[0]),
+        IndexedRun(b, options.ignores, titles[1]),
+    )
     differ = Differ(side_a.noise, side_b.noise, options.ignores, options.level is Level.EXACT)
     rows = side_by_side(side_a, side_b)
     row_of = {step: row for row in rows for step in row.attempts_a + row.attempts_b}
     in_outcome = bool(decision.changed) and is_in_outcome(options.decision)
     call = (answering(side_b) or answering(side_a)) if in_outcome else None
-    walk = Walk(side_a, side_b, differ, options.level, row_of, row_of.get(call) if call else None)
+    walk = AttributionState(
+        side_a, side_b, differ, options.level, row_of, row_of.get(call) if call else None
+    )
     behind_outcome = trace_outcome(walk, trace_steps(walk, rows), in_outcome)
 
     ranked = _suspects(walk, decision, behind_outcome, options)
     differences = _counting(walk, ranked[:1], bool(decision.changed))
     ranked = ranked if differences else []
     origins = [difference for difference in differences if difference.cause is not None]
-    order: dict[Row | None, int] = {row: at for at, row in enumerate(rows)}
+    order: dict[StepPair | None, int] = {row: at for at, row in enumerate(rows)}
     # A race is entered only when its effect is found, so the order of entry is not quite enough.
     first = min(
         origins[:1] + [origin for origin in origins if origin.cause == "order"],
@@ -133,7 +138,9 @@ def compare(a: Run, b: Run, options: Options) -> Comparison:
     )
 
 
-def _suspects(walk: Walk, decision: Verdict, behind: int, options: Options) -> list[Difference]:
+def _suspects(
+    walk: AttributionState, decision: DecisionDiff, behind: int, options: CompareOptions
+) -> list[Difference]:
     ledger = walk.ledger
     if decision.changed is None and options.decision is None:
         # The decision is unknown, yet a real cause of a changed outcome is worth naming.
@@ -152,7 +159,9 @@ def _suspects(walk: Walk, decision: Verdict, behind: int, options: Options) -> l
     return rank(ledger, candidates, behind)
 
 
-def _counting(walk: Walk, decisive: list[Difference], changed: bool) -> list[Difference]:
+def _counting(
+    walk: AttributionState, decisive: list[Difference], changed: bool
+) -> list[Difference]:
     """The differences that count at the level, and the origins that lead to them."""
     ledger = walk.ledger
     if walk.level in (Level.EXACT, Level.CONTENT):
@@ -168,7 +177,9 @@ def _counting(walk: Walk, decisive: list[Difference], changed: bool) -> list[Dif
     return [difference for difference in ledger.differences if difference in kept]
 
 
-def _reached(walk: Walk, rows: list[Row], origin: Difference | None) -> list[Row]:
+def _reached(
+    walk: AttributionState, rows: list[StepPair], origin: Difference | None
+) -> list[StepPair]:
     if origin is None:
         return []
     touched = (row for row in rows if (walk.given[row] | walk.gave[row]) & origin.origins)

@@ -12,9 +12,9 @@ from agentrr.decision.read import (
 from agentrr.diff.fields import Change, Differ, one_sided
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise
-from agentrr.diff.options import Options
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
-from agentrr.model.paths import Path, parse_path
+from agentrr.model.paths import FieldPath, parse_path
 from agentrr.model.run import Run
 
 _OUTCOME = Place((), ("outcome",))
@@ -22,7 +22,7 @@ _LISTED = 20
 
 
 @dataclass(frozen=True)
-class Verdict:
+class DecisionDiff:
     a: Decision | None
     b: Decision | None
     changed: bool | None  # None if the runs do not show it
@@ -35,27 +35,29 @@ class Verdict:
         return "the outcome is prose, and differs; --decision PATH says what the decision is"
 
 
-def is_attribute(path: Path | None) -> bool:
+def is_attribute(path: FieldPath | None) -> bool:
     return path is not None and path.label is None and path.keys[0] == "attributes"
 
 
-def is_in_outcome(path: Path | None) -> bool:
+def is_in_outcome(path: FieldPath | None) -> bool:
     return path is None or (path.label is None and not is_attribute(path))
 
 
-def compare_decisions(a: Run, b: Run, options: Options) -> Verdict:
+def compare_decisions(a: Run, b: Run, options: CompareOptions) -> DecisionDiff:
     path = options.decision
     first, second = decision_of(a, path), decision_of(b, path)
     if path is not None:
         _require_somewhere(path, a, b, first, second)
     if first is None or second is None:
-        return Verdict(first, second, None, [])
+        return DecisionDiff(first, second, None, [])
     # What was learned by example never hides the decision, nor does --ignore a chosen one.
     rules = [rule for rule in options.ignores.rules if not rule.learned and path is None]
     differ = Differ(Noise.of(a), Noise.of(b), Ignores(rules))
     answers = deciding_answer(a, None) or "", deciding_answer(b, None) or ""
     if path is None and not (first.fields and second.fields):
-        return Verdict(first, second, None if differ.payloads(*answers, _OUTCOME) else False, [])
+        return DecisionDiff(
+            first, second, None if differ.payloads(*answers, _OUTCOME) else False, []
+        )
     changes = []
     for key in first.fields | second.fields:
         inner = parse_path(key).keys if rules else ()
@@ -68,12 +70,12 @@ def compare_decisions(a: Run, b: Run, options: Options) -> Verdict:
             changes.append(one_sided((key,), (first, second)[side].fields[key], side))
     is_loose = path is None and not changes and not all(map(is_stated, answers))
     if is_loose and differ.payloads(*answers, _OUTCOME):
-        return Verdict(first, second, None, [])
-    return Verdict(first, second, bool(changes), changes)
+        return DecisionDiff(first, second, None, [])
+    return DecisionDiff(first, second, bool(changes), changes)
 
 
 def _require_somewhere(
-    path: Path, a: Run, b: Run, first: Decision | None, second: Decision | None
+    path: FieldPath, a: Run, b: Run, first: Decision | None, second: Decision | None
 ) -> None:
     """A path that finds nothing in either run is a slip, and must not pass for "the same"."""
     if is_attribute(path) and first is None and second is None:

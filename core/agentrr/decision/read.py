@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from agentrr.diff.messages import calls_in, said
+from agentrr.diff.messages import calls_in, message_text
 from agentrr.diff.noise import looks_random, volatile
 from agentrr.model import gaps
-from agentrr.model.paths import Keys, Path, format_path, select
+from agentrr.model.paths import FieldPath, Keys, format_path, select
 from agentrr.model.run import Json, Run, Span
 from agentrr.text.jsontext import is_cut
-from agentrr.text.structure import Prose, opened, read_value
+from agentrr.text.structure import Prose, parse_payload, parse_string
 
 _MOST_WORDS, _MOST_CHARACTERS = 4, 64
 _PROSE_KEY = re.compile(
@@ -68,7 +68,7 @@ def outcome_decision(outcome: str | None) -> dict[str, Json] | None:
 
 def is_stated(outcome: str | None) -> bool:
     """False for prose whose fields were picked out of it, unless one is named as the decision."""
-    value = read_value(outcome or "")
+    value = parse_payload(outcome or "")
     if not isinstance(value, str) or _structured(outcome or "") == value.strip():
         return True
     names = (key.rpartition(".")[2] for key in outcome_decision(outcome) or ())
@@ -77,21 +77,23 @@ def is_stated(outcome: str | None) -> bool:
 
 def _structured(outcome: str) -> Json:
     """An outcome as a value. Of prose: the last JSON in it, or its `Decision: ...` lines."""
-    value = read_value(outcome)
+    value = parse_payload(outcome)
     if isinstance(value, str):
-        inner = opened(value)
+        inner = parse_string(value)
         if isinstance(inner, Prose) and isinstance(inner.values[-1], dict):
             return inner.values[-1]
         if isinstance(inner, dict | list):
             return inner
         if labelled := _LABELLED.findall(value[-20_000:]):
-            return {key.lower().removeprefix("final "): read_value(text) for key, text in labelled}
+            return {
+                key.lower().removeprefix("final "): parse_payload(text) for key, text in labelled
+            }
         return value.strip()
     return value
 
 
 def _short_fields(value: Json, keys: Keys) -> Iterator[tuple[Keys, Json]]:
-    if isinstance(value, str) and isinstance(inner := opened(value), dict | list):
+    if isinstance(value, str) and isinstance(inner := parse_string(value), dict | list):
         value = inner
     if isinstance(value, dict):
         for key, item in value.items():
@@ -108,13 +110,13 @@ def step_fields(step: Span) -> dict[str, Json]:
     """A step as paths see it."""
     fields: dict[str, Json] = {"error": step.error, "attributes": step.attributes}
     if step.input is not None:
-        fields["input"] = read_value(step.input)
+        fields["input"] = parse_payload(step.input)
     if step.output is not None:
         fields["output"] = _structured(step.output)
     if step.reply is not None:
-        fields["output"] = _structured(said(step.reply))
+        fields["output"] = _structured(message_text(step.reply))
         calls = reversed(calls_in(step.reply))
-        fields["calls"] = {str(call.name): read_value(call.content or "{}") for call in calls}
+        fields["calls"] = {str(call.name): parse_payload(call.content or "{}") for call in calls}
     if step.kind == "llm":
         fields |= {
             "model": step.model,
@@ -124,7 +126,7 @@ def step_fields(step: Span) -> dict[str, Json]:
     return fields
 
 
-def decision_of(run: Run, path: Path | None) -> Decision | None:
+def decision_of(run: Run, path: FieldPath | None) -> Decision | None:
     """None if the place where the decision would be was not recorded."""
     if path is None:
         fields = outcome_decision(deciding_answer(run, None))
@@ -142,12 +144,12 @@ def decision_of(run: Run, path: Path | None) -> Decision | None:
     return Decision(found)
 
 
-def deciding_answer(run: Run, path: Path | None) -> str | None:
+def deciding_answer(run: Run, path: FieldPath | None) -> str | None:
     """The outcome. A session may end in a goodbye, so its last answer with a decision counts."""
     if not run.run_id.startswith("session:"):
         return run.outcome
     turns = (s for s in run.spans if s.kind == "outcome" or (s.step and s.reply and not s.calls))
-    answers = [text for s in turns if (text := said(s.reply) if s.reply else s.output)]
+    answers = [text for s in turns if (text := message_text(s.reply) if s.reply else s.output)]
     for text in [run.outcome or "", *reversed(answers)]:
         fields = _found(_structured(text), path) if path else outcome_decision(text) or {}
         if fields.keys() - {"outcome"}:
@@ -159,15 +161,15 @@ def deciding_answer(run: Run, path: Path | None) -> str | None:
     )
 
 
-def _found(value: Json, path: Path, label: str | None = None) -> dict[str, Json]:
+def _found(value: Json, path: FieldPath, label: str | None = None) -> dict[str, Json]:
     return {format_path(keys, label): leaf for keys, leaf in select(value, path.keys)}
 
 
-def _in_steps(run: Run, path: Path) -> Decision | None:
+def _in_steps(run: Run, path: FieldPath) -> Decision | None:
     """A tool named with no number is all its calls that worked, since those are what it did."""
     label = path.label or ""
     is_all = label.startswith("tool:") and "#" not in label and label != "tool:*"
-    named = Path(path.text, f"{label}#*", path.keys) if is_all else path
+    named = FieldPath(path.text, f"{label}#*", path.keys) if is_all else path
     steps = [step for step in run.steps if named.names(step.step)]
     counted = [s for s in steps if not is_all or s.error is None or path.keys[:1] == ("error",)]
     fields: dict[str, Json] = {}

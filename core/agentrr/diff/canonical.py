@@ -6,7 +6,7 @@ from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise, volatile
 from agentrr.model.run import Json
 from agentrr.text.jsontext import dumps
-from agentrr.text.structure import Prose, opened, read_value
+from agentrr.text.structure import Prose, parse_payload, parse_string
 
 _NO_IGNORES = Ignores()
 _RESULT = Place((), ("output",))
@@ -16,14 +16,14 @@ def fingerprint(
     text: str | None, noise: Noise, place: Place = _RESULT, ignores: Ignores = _NO_IGNORES
 ) -> str | None:
     """Payloads with equal fingerprints have no difference. The reverse nearly always holds."""
-    return None if text is None else dumps(canonical(read_value(text), noise, place, ignores))
+    return None if text is None else dumps(canonical(parse_payload(text), noise, place, ignores))
 
 
 def canonical(value: Json, noise: Noise, place: Place, ignores: Ignores = _NO_IGNORES) -> Json:
     if ignores.rules and ignores.hiding(place):
         return None
     if isinstance(value, str):
-        value = opened(value)
+        value = parse_string(value)
         if isinstance(value, str):
             return _text(value, noise, place, ignores)
     if isinstance(value, dict):

@@ -16,7 +16,7 @@ from agentrr.model import gaps
 from agentrr.model.paths import Keys
 from agentrr.model.run import Json
 from agentrr.text.jsontext import dumps, is_cut, load_prefix
-from agentrr.text.structure import Prose, opened, read_value
+from agentrr.text.structure import Prose, parse_payload, parse_string
 from agentrr.text.words import common_subsequence
 
 Op: TypeAlias = Literal["changed", "added", "dropped", "cut", "reordered"]
@@ -67,7 +67,7 @@ class Differ:
             for text, may_be in zip((a, b), cut, strict=True)
         ]
         first, second = (
-            read_value(t) if s is None else s for t, s in zip((a, b), sides, strict=True)
+            parse_payload(t) if s is None else s for t, s in zip((a, b), sides, strict=True)
         )
         if isinstance(first, dict | list) and isinstance(second, dict | list):
             cut = sides[0] is not None, sides[1] is not None
@@ -98,7 +98,9 @@ class Differ:
         if gaps.REDACTION_MARK in (a, b) or self._ignored(a, b, place):
             return
         if isinstance(a, str) or isinstance(b, str):
-            first, second = (opened(side) if isinstance(side, str) else side for side in (a, b))
+            first, second = (
+                parse_string(side) if isinstance(side, str) else side for side in (a, b)
+            )
             if isinstance(a, str) and isinstance(b, str) and not _are_alike(first, second):
                 yield from self._texts(a, b, place, cut)
                 return
@@ -266,7 +268,9 @@ def _keyed_changes(a: str, b: str, place: Place) -> list[Change]:
         return []
     return [
         Change(
-            (*place.keys, one[1]), read_value(one[3].rstrip(".")), read_value(other[3].rstrip("."))
+            (*place.keys, one[1]),
+            parse_payload(one[3].rstrip(".")),
+            parse_payload(other[3].rstrip(".")),
         )
         for one, other in zip(_PAIR.finditer(a), _PAIR.finditer(b), strict=False)
         if one[3].rstrip(".") != other[3].rstrip(".")

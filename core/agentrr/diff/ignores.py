@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from agentrr.model.paths import Keys, Path, Wildcard, starts_with
+from agentrr.model.paths import FieldPath, Keys, Wildcard, starts_with
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Ignore:
-    path: Path
+    path: FieldPath
     words: re.Pattern[str] | None = None  # if set, only these words of a text are masked
     learned: bool = False
 
@@ -42,7 +42,7 @@ class Ignores:
     used: set[str] = field(default_factory=set)  # paths that hid a difference
 
     @classmethod
-    def of(cls, paths: Iterable[Path]) -> "Ignores":
+    def of(cls, paths: Iterable[FieldPath]) -> "Ignores":
         return cls([Ignore(path) for path in paths])
 
     def hiding(self, place: Place) -> str | None:

@@ -8,10 +8,10 @@ from agentrr.diff.fields import WHOLE, Change, Cut, Differ, paired
 from agentrr.diff.ignores import Place
 from agentrr.model.gaps import REDACTION_MARK
 from agentrr.model.run import Part
-from agentrr.text.structure import read_value
+from agentrr.text.structure import parse_payload
 
 
-def said(parts: Sequence[Part]) -> str:
+def message_text(parts: Sequence[Part]) -> str:
     """The text of a message, or the result in it, or the answer that it delivers through a call."""
     final = [part.content or "" for part in parts if part.final]
     texts = [part.content or "" for part in parts if part.type in ("text", "tool_result")]
@@ -30,7 +30,7 @@ def compare_parts(
         return []
     beside = Place(place.labels) if place.keys == ("output",) else place
     changes = compare_calls(differ, calls_in(a), calls_in(b), beside / "calls", cut)
-    changes += differ.payloads(said(a), said(b), place, cut)
+    changes += differ.payloads(message_text(a), message_text(b), place, cut)
     for name, kind in (("reasoning", "reasoning"), ("attachments", "other")):
         first, second = ([p.content or "" for p in side if p.type == kind] for side in (a, b))
         if first or second:
@@ -60,9 +60,9 @@ def compare_calls(
         elif differ.ignores.hiding(inner):
             continue
         elif i is not None:
-            changes.append(Change(inner.keys, read_value(a[i].content or "{}"), None, "dropped"))
+            changes.append(Change(inner.keys, parse_payload(a[i].content or "{}"), None, "dropped"))
         elif j is not None:
-            changes.append(Change(inner.keys, None, read_value(b[j].content or "{}"), "added"))
+            changes.append(Change(inner.keys, None, parse_payload(b[j].content or "{}"), "added"))
     order = [i for i, j in pairs if i is not None and j is not None]
     if differ.exact and order != sorted(order):
         listed = [call.name for call in a], [call.name for call in b]

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from agentrr.model.paths import Key, Keys, format_path
 from agentrr.model.run import Json, Run, Span
 from agentrr.model.times import ISO_TIME, SECOND, parse_time
-from agentrr.text.structure import Prose, opened, read_value
+from agentrr.text.structure import Prose, parse_payload, parse_string
 
 # Clocks differ a little, and times are often cut to whole seconds.
 _SLACK = 2 * SECOND
@@ -120,7 +120,7 @@ class Noise:
                 if value:
                     found[value] = Mask(name, name)
             if span.kind == "tool" and span.output and "id" in span.output.lower():
-                _collect(read_value(span.output), ("output",), span.title, found)
+                _collect(parse_payload(span.output), ("output",), span.title, found)
         return {value: mask for value, mask in found.items() if len(value) >= _SHORTEST_ID}
 
     def number(self, value: float | Decimal) -> Mask | None:
@@ -172,7 +172,7 @@ def _collect(value: Json, keys: Keys, tool: str, found: dict[str, Mask]) -> None
         if _ID_KEY.fullmatch(key) and _key_mask(key, True):
             found.setdefault(value, Mask(key, f"{tool} {format_path(keys[1:])}"))
             return
-        value = opened(value)
+        value = parse_string(value)
     if isinstance(value, Prose):
         value = list(value.values)
     if isinstance(value, dict | list):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from agentrr.diff.ignores import Ignores
-from agentrr.model.paths import Path
+from agentrr.model.paths import FieldPath
 
 
 class Level(StrEnum):
@@ -15,7 +15,7 @@ class Level(StrEnum):
 
 
 @dataclass(frozen=True)
-class Options:
+class CompareOptions:
     level: Level = Level.CONTENT
-    decision: Path | None = None
+    decision: FieldPath | None = None
     ignores: Ignores = field(default_factory=Ignores)

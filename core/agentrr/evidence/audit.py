@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from agentrr.bundle.findings import Code, Damage, Finding
+from agentrr.bundle.findings import Code, Damage, VerifyFinding
 from agentrr.bundle.manifest import NewerFormat
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import MANIFEST, ORIGINAL, SEAL, SIGNATURES
-from agentrr.bundle.verify import Verdict, verify
+from agentrr.bundle.verify import VerifyResult, verify
 from agentrr.errors import AgentrrError
 from agentrr.evidence.signing import ssh, timestamps
 from agentrr.evidence.signing.programs import Refused, is_installed
@@ -65,7 +65,7 @@ class Signature(msgspec.Struct, kw_only=True):
     timestamps: list[Timestamp]
 
 
-class Audit(Verdict, kw_only=True):
+class Audit(VerifyResult, kw_only=True):
     """Each of the three is "ok", "failed" or, where nothing was given to check by, "unchecked"."""
 
     integrity: str
@@ -80,8 +80,8 @@ def audit(
     try:
         verdict = verify(path, trust.root, workers, progress)
     except NewerFormat as error:
-        findings = [Finding("format_newer", str(error), MANIFEST)]
-        verdict = Verdict(path=str(path), ok=False, root=None, counts=None, findings=findings)
+        findings = [VerifyFinding("format_newer", str(error), MANIFEST)]
+        verdict = VerifyResult(path=str(path), ok=False, root=None, counts=None, findings=findings)
     examiner = _Examiner(trust)
     if verdict.root is not None:
         try:
@@ -98,7 +98,7 @@ def audit(
             f"{verdict.absent:,} of {total:,} runs are absent, and so are the sources; "
             "--allow-subset accepts that"
         )
-        findings.append(Finding("runs_absent", message))
+        findings.append(VerifyFinding("runs_absent", message))
     verdict.ok, verdict.findings = not findings, findings
     return Audit(
         **msgspec.structs.asdict(verdict),
@@ -116,7 +116,7 @@ def _state(is_asked: bool, *faults: object) -> str:
 @dataclass
 class _Examiner:
     trust: Trust
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[VerifyFinding] = field(default_factory=list)
     signatures: list[Signature] = field(default_factory=list)
 
     def examine(self, bundle: Bundle) -> None:
@@ -136,7 +136,7 @@ class _Examiner:
             self._note("timestamp_missing", "no signature has a timestamp")
 
     def _note(self, code: Code, message: str, file: str | None = None) -> None:
-        self.findings.append(Finding(code, message, file))
+        self.findings.append(VerifyFinding(code, message, file))
 
     def _examine(self, sealing: Sealing, true_seal: bytes) -> None:
         if not sealing.files:

@@ -20,7 +20,7 @@ from agentrr.evidence.subset import write_subset
 from agentrr.store.folder import stored_name
 
 
-class Credential(msgspec.Struct):
+class ExportedCredential(msgspec.Struct):
     source: str
     kind: str
     count: int
@@ -33,7 +33,7 @@ class ExportedBundle(msgspec.Struct, kw_only=True):
     absent: int
     derived_from: str | None
     signed: bool  # its own seal, that is
-    credentials: list[Credential]
+    credentials: list[ExportedCredential]
 
 
 def export(
@@ -85,7 +85,7 @@ def _write(
         absent=manifest.absent,
         derived_from=manifest.header.derived_from,
         signed=False,
-        credentials=[Credential(*place, count) for place, count in sorted(found.items())],
+        credentials=[ExportedCredential(*place, count) for place, count in sorted(found.items())],
     )
 
 

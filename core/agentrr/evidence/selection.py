@@ -8,14 +8,14 @@ from agentrr.bundle.files import bundles_in, looks_like_bundle
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Run, is_global_id
-from agentrr.store.entries import Entry, load
-from agentrr.store.references import Finder, entries_in, matches
+from agentrr.store.entries import CatalogEntry, load
+from agentrr.store.references import RunFinder, entries_in, matches
 
 
 @dataclass(frozen=True)
 class Choice:
     path: Path
-    runs: list[Entry]
+    runs: list[CatalogEntry]
     held: int  # by the bundle
     by_name: bool  # the runs were named, not their bundle
 
@@ -25,8 +25,8 @@ class Choice:
             rejected = Bundle(self.path).manifest.header.counts.rejected
         return len(self.runs) == self.held and not (self.by_name and rejected)
 
-    def by_shard(self) -> Iterator[list[Entry]]:
-        shards: dict[str, list[Entry]] = {}
+    def by_shard(self) -> Iterator[list[CatalogEntry]]:
+        shards: dict[str, list[CatalogEntry]] = {}
         for entry in self.runs:
             shards.setdefault(entry.shard, []).append(entry)
         yield from shards.values()
@@ -36,12 +36,15 @@ class Choice:
 
 
 def choose(
-    finder: Finder, references: Sequence[str], excepted: Sequence[str], bundles_first: bool = False
+    finder: RunFinder,
+    references: Sequence[str],
+    excepted: Sequence[str],
+    bundles_first: bool = False,
 ) -> list[Choice]:
     """With only `excepted`, the rest of the bundles that hold those runs."""
     left_out = [entry for reference in excepted for entry in _stored(finder, reference)]
     whole = {} if references else {entry.bundle.resolve(): entry.bundle for entry in left_out}
-    named: dict[Path, dict[str, Entry]] = {}
+    named: dict[Path, dict[str, CatalogEntry]] = {}
     for reference in references:
         is_run = not bundles_first and matches(finder.catalog, reference)
         if looks_like_bundle(Path(reference)) or (not is_run and finder.store.matching(reference)):
@@ -65,7 +68,7 @@ def choose(
     return choices
 
 
-def excepted_elsewhere(finder: Finder, excepted: Sequence[str]) -> list[Path]:
+def excepted_elsewhere(finder: RunFinder, excepted: Sequence[str]) -> list[Path]:
     """Every stored bundle that holds a left-out run in any form, for whoever means to erase it."""
     catalog, holders = finder.catalog, set()
     for run in (entry for reference in excepted for entry in _stored(finder, reference)):
@@ -77,7 +80,7 @@ def excepted_elsewhere(finder: Finder, excepted: Sequence[str]) -> list[Path]:
     return sorted(holders)
 
 
-def _stored(finder: Finder, reference: str) -> list[Entry]:
+def _stored(finder: RunFinder, reference: str) -> list[CatalogEntry]:
     entries = finder.entries(reference)
     if entries is None:
         raise AgentrrError(f"{reference} is in no bundle yet; ingest it first")

@@ -3,7 +3,7 @@
 import re
 
 from agentrr.decision.read import decision_of, outcome_decision
-from agentrr.model.paths import Path
+from agentrr.model.paths import FieldPath
 from agentrr.model.run import Run
 from agentrr.text.jsontext import text_of
 
@@ -15,7 +15,9 @@ def last_line(printed: str) -> str:
     return printed.strip().rpartition("\n")[2].strip()
 
 
-def printed_outcome(printed: str, parent: Run, path: Path | None, reply: str | None) -> str | None:
+def printed_outcome(
+    printed: str, parent: Run, path: FieldPath | None, reply: str | None
+) -> str | None:
     """What it printed, if that has the parent's decision fields or is a verdict of its own."""
     wanted = decision_of(parent, path)
     keys = set(wanted.fields if wanted else ()) - {"outcome"}

@@ -7,22 +7,22 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from agentrr.compare.align.indexed_run import Side
+from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.causes.attribute import answering
 from agentrr.decision.compare import is_attribute, is_in_outcome
-from agentrr.diff.options import Options
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.answers import Budget, Fork
-from agentrr.experiments.fork.plan import Plan, Rewording, Setting
+from agentrr.experiments.fork.plan import ForkPlan, Rewording, Setting
 from agentrr.experiments.printed_outcome import printed_outcome
 from agentrr.model.gaps import NO_OUTCOME
 from agentrr.model.run import Run, Span
 from agentrr.replay.agent_process import Ending
 from agentrr.replay.check import refuse_unsafe
-from agentrr.replay.engine import Agent, perform
-from agentrr.replay.matching.recorded_calls import Script
-from agentrr.replay.server.answers import LIVE, Miss, Source
-from agentrr.replay.server.exchange import Wiring
+from agentrr.replay.engine import Agent, run_agent
+from agentrr.replay.matching.recorded_calls import RecordedCalls
+from agentrr.replay.server.answers import LIVE, AnswerSource, Miss
+from agentrr.replay.server.exchange import ProtocolAdapter
 
 _KEPT = 2**20  # of what the agent prints, from the end
 
@@ -72,18 +72,18 @@ class Trial:
 
 
 @dataclass
-class Stage:
+class TrialRunner:
     """All that stays the same from trial to trial."""
 
     run: Run
     agent: Agent
-    wiring: Wiring
-    options: Options
+    wiring: ProtocolAdapter
+    options: CompareOptions
     budget: Budget
     others: Sequence[Run] = ()
-    upstream: Callable[[], Source] | None = None
+    upstream: Callable[[], AnswerSource] | None = None
     forbidden: Sequence[str] = ()  # tools that no run has, and that must not run either
-    _scripts: list[Script] = field(init=False)
+    _scripts: list[RecordedCalls] = field(init=False)
 
     def __post_init__(self) -> None:
         if is_attribute(self.options.decision):
@@ -92,7 +92,7 @@ class Stage:
                 "give --decision a field of the outcome or of a step"
             )
         functions = self.agent.tools.functions
-        self._scripts = [Script(run, functions) for run in (self.run, *self.others)]
+        self._scripts = [RecordedCalls(run, functions) for run in (self.run, *self.others)]
         for other in self._scripts[1:]:
             for name, definition in other.tools.items():  # these need stand-ins as well
                 self._scripts[0].tools.setdefault(name, definition)
@@ -100,14 +100,16 @@ class Stage:
             self._scripts[0].tools.setdefault(name, {})
         refuse_unsafe(self._scripts[0], self.agent.tools, self.agent.command)
 
-    def play(self, plan: Plan, through: Callable[[Source], Source] = lambda fork: fork) -> Trial:
+    def play(
+        self, plan: ForkPlan, through: Callable[[AnswerSource], AnswerSource] = lambda fork: fork
+    ) -> Trial:
         """Raises KeyboardInterrupt at Ctrl-C, once the agent's processes are gone."""
         upstream = self.upstream() if self.upstream else None
         fork = Fork(self._scripts, plan, upstream, self.budget, self.wiring, self.options.ignores)
         script = self._scripts[0]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             agent = replace(self.agent, stdout=out.fileno(), stderr=err.fileno())
-            performance = perform(agent, through(fork), self.wiring, script)
+            performance = run_agent(agent, through(fork), self.wiring, script)
             said = []
             for file in (out, err):
                 file.seek(max(0, file.seek(0, 2) - _KEPT))
@@ -121,7 +123,7 @@ class Stage:
         if run is not None and (outcome := printed_outcome(said[0], self.run, path, run.outcome)):
             gaps = tuple(gap for gap in run.gaps if gap != NO_OUTCOME)
             ended = msgspec.structs.replace(run, outcome=outcome, gaps=gaps)
-            if answering(Side(self.run, self.options.ignores)) is None:
+            if answering(IndexedRun(self.run, self.options.ignores)) is None:
                 run = ended
         return Trial(
             run,

@@ -23,7 +23,7 @@ _DAMAGE = (
 
 
 @dataclass(frozen=True)
-class Member:
+class ArchiveMember:
     name: str
     path: Path
     fault: str | None = None
@@ -44,12 +44,12 @@ def is_archive(path: Path, name: str) -> bool:
         return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
 
 
-def unpack(path: Path, name: str, folder: Path) -> list[Member]:
+def unpack(path: Path, name: str, folder: Path) -> list[ArchiveMember]:
     """Raises AgentrrError, without the archive's name, if it is unreadable or too large."""
     folder.mkdir()
     left = expansion_limit(path.stat().st_size)
     entries = _tar_entries if name.lower().endswith(_TAR_SUFFIXES) else _zip_entries
-    members: list[Member] = []
+    members: list[ArchiveMember] = []
     try:
         for number, (inner, size, opener) in enumerate(entries(path)):
             left -= size  # neither library yields more than a member declares
@@ -61,7 +61,7 @@ def unpack(path: Path, name: str, folder: Path) -> list[Member]:
             parts = [p for p in inner.replace("\\", "/").split("/") if p not in ("", ".", "..")]
             if opener and not any(part.startswith((".", "__MACOSX")) for part in parts):
                 copy = folder / str(number)
-                members.append(Member("/".join(parts), copy, _copied(opener, copy)))
+                members.append(ArchiveMember("/".join(parts), copy, _copied(opener, copy)))
     except _DAMAGE as error:
         raise AgentrrError(f"the archive is damaged or cut short ({error})") from None
     return members

@@ -24,7 +24,7 @@ LISTED = 20  # runs that a report names
 
 
 @dataclass(frozen=True)
-class Plan:
+class BuildPlan:
     """What every bucket needs to know."""
 
     folder: Path
@@ -58,7 +58,7 @@ class Regrouped:
     loose: int = 0  # runs that lack what they were to be grouped by
 
 
-def build(plan: Plan, bucket: int, segments: Sequence[Segment]) -> Built:
+def build(plan: BuildPlan, bucket: int, segments: Sequence[Segment]) -> Built:
     built = Built()
     with _lean_memory():
         runs: Iterable[Run]
@@ -93,7 +93,7 @@ def _lean_memory() -> Iterator[None]:
         pa.set_memory_pool(pool)
 
 
-def regroup(plan: Plan, segments: Sequence[Segment], buckets: int, path: Path) -> Regrouped:
+def regroup(plan: BuildPlan, segments: Sequence[Segment], buckets: int, path: Path) -> Regrouped:
     """A run's group is known only once it is built. Its records then move to the group's bucket."""
     assert plan.grouping is not None
     result, spill = Regrouped(), Spill(path, buckets)
@@ -111,7 +111,7 @@ def regroup(plan: Plan, segments: Sequence[Segment], buckets: int, path: Path) -
     return result
 
 
-def _joined(plan: Plan, grouping: Grouping, segments: Sequence[Segment]) -> list[Run]:
+def _joined(plan: BuildPlan, grouping: Grouping, segments: Sequence[Segment]) -> list[Run]:
     members: dict[str | None, list[tuple[int, int, Run]]] = defaultdict(list)
     for (family, tagged, owner), records in traces_in(segments):
         group, trace_id = loads(tagged)
@@ -126,7 +126,9 @@ def _joined(plan: Plan, grouping: Grouping, segments: Sequence[Segment]) -> list
     return runs
 
 
-def _runs(plan: Plan, key: RunKey, records: list[Record], rejects: list[PlacedReject]) -> list[Run]:
+def _runs(
+    plan: BuildPlan, key: RunKey, records: list[Record], rejects: list[PlacedReject]
+) -> list[Run]:
     def refuse(record: Record, reason: str) -> None:
         rejects.append((record.source, record.offset, len(record.data), reason))
 

@@ -9,13 +9,14 @@ from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.verify import verify
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import Input, file_input, gather
-from agentrr.ingest.pipeline import Options, write_bundle
+from agentrr.ingest.options import IngestOptions
+from agentrr.ingest.pipeline import write_bundle
 from agentrr.ingest.reader import Reader
-from agentrr.ingest.report import Report
+from agentrr.ingest.report import IngestReport
 from agentrr.model.run import Run
 from agentrr.store.entries import load
 from agentrr.store.folder import Store, staging
-from agentrr.store.references import Finder, entries_in, matches, reference_to
+from agentrr.store.references import RunFinder, entries_in, matches, reference_to
 from agentrr.workers import Progress, no_progress
 
 
@@ -23,9 +24,9 @@ def ingest(
     paths: Sequence[str],
     readers: Sequence[Reader],
     destination: Store | Path,
-    options: Options,
+    options: IngestOptions,
     progress: Progress = no_progress,
-) -> Report:
+) -> IngestReport:
     with staging(destination) as stage:
         inputs, options = _inputs(paths, stage.scratch, options)
         report = write_bundle(inputs, readers, options, stage.folder, stage.scratch, progress)
@@ -39,9 +40,9 @@ def ingest(
 def rehearse(
     paths: Sequence[str],
     readers: Sequence[Reader],
-    options: Options,
+    options: IngestOptions,
     progress: Progress = no_progress,
-) -> Report:
+) -> IngestReport:
     """All of an ingest but keeping its bundle, and with the source field of each column."""
     with tempfile.TemporaryDirectory(prefix="agentrr-") as name:
         scratch, folder = Path(name), Path(name, "bundle")
@@ -52,15 +53,17 @@ def rehearse(
     return report
 
 
-def _inputs(paths: Sequence[str], scratch: Path, options: Options) -> tuple[list[Input], Options]:
+def _inputs(
+    paths: Sequence[str], scratch: Path, options: IngestOptions
+) -> tuple[list[Input], IngestOptions]:
     if any(looks_like_bundle(Path(path)) for path in paths):
         return _stored_sources(paths, scratch, options)
     return gather(paths, scratch), options
 
 
 def _stored_sources(
-    paths: Sequence[str], scratch: Path, options: Options
-) -> tuple[list[Input], Options]:
+    paths: Sequence[str], scratch: Path, options: IngestOptions
+) -> tuple[list[Input], IngestOptions]:
     """A bundle's own sources and options, to be read again with today's readers."""
     if len(paths) > 1:
         raise AgentrrError("a bundle is read again on its own; give it to a separate `ingest`")
@@ -87,7 +90,7 @@ def _stored_sources(
 def read_export(path: str, readers: Sequence[Reader], warn: Callable[[str], None]) -> Run:
     """The one run in an export, read without being stored."""
     with tempfile.TemporaryDirectory(prefix="agentrr-") as folder:
-        report = ingest([path], readers, Path(folder, "bundle"), Options())
+        report = ingest([path], readers, Path(folder, "bundle"), IngestOptions())
         if report.rejected:
             warn(f"{report.rejected:,} unreadable, such as {report.first_rejected[0]}")
         if report.runs > 1:
@@ -95,7 +98,7 @@ def read_export(path: str, readers: Sequence[Reader], warn: Callable[[str], None
         return load(entries_in(Path(report.bundle)))[0]
 
 
-def name_new_runs(finder: Finder, report: Report) -> list[str]:
+def name_new_runs(finder: RunFinder, report: IngestReport) -> list[str]:
     """References to an ingest's first runs. Warns of names and traces that were taken."""
     finder.new_bundle = Path(report.bundle) if report.created else None
     catalog = finder.catalog

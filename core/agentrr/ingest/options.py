@@ -10,7 +10,7 @@ _SHAPING = ("format", "name", "mapping", "run_by")
 
 
 @dataclass(frozen=True)
-class Options:
+class IngestOptions:
     format: str | None = None
     name: str | None = None
     strict: bool = False
@@ -24,7 +24,7 @@ class Options:
         """The options that shape the result, which the header keeps."""
         return {key: value for key in _SHAPING if (value := getattr(self, key))}
 
-    def after(self, shaping: dict[str, str], root: str) -> "Options":
+    def after(self, shaping: dict[str, str], root: str) -> "IngestOptions":
         """For reading a bundle again: its own options, but for those that are given anew."""
         kept: dict[str, Any] = {key: getattr(self, key) or shaping.get(key) for key in _SHAPING}
         return replace(self, reread_of=root, **kept)

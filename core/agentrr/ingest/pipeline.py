@@ -15,21 +15,19 @@ from agentrr.bundle.manifest import Source
 from agentrr.bundle.writer import FRAME, finish, write_source
 from agentrr.errors import AgentrrError
 from agentrr.ingest import report
-from agentrr.ingest.build import LISTED, Built, Plan, Regrouped, build, regroup
+from agentrr.ingest.build import LISTED, BuildPlan, Built, Regrouped, build, regroup
 from agentrr.ingest.detect import Surveyed, ranges
 from agentrr.ingest.discover import Input
 from agentrr.ingest.explain.lineage import trace_fields
-from agentrr.ingest.options import Options
+from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.places import lines_at, rejects_table
 from agentrr.ingest.plain import is_compressed
 from agentrr.ingest.reader import Reader
 from agentrr.ingest.regroup import SESSION, Grouping
 from agentrr.ingest.sources import survey_all
 from agentrr.ingest.spill import RunKey, Segment
-from agentrr.ingest.split import Piece, Split, split
+from agentrr.ingest.split import ByteRange, Split, split
 from agentrr.workers import Progress, executor_for, no_progress, run_all
-
-__all__ = ["Options", "write_bundle"]
 
 _USUAL_COMPRESSION = 10
 _PIECES = 4  # to a task: small ones reuse their memory, where each large one is given fresh pages
@@ -38,19 +36,19 @@ _PIECES = 4  # to a task: small ones reuse their memory, where each large one is
 def write_bundle(
     inputs: Sequence[Input],
     readers: Sequence[Reader],
-    options: Options,
+    options: IngestOptions,
     folder: Path,
     scratch: Path,
     progress: Progress = no_progress,
     explain: bool = False,
-) -> report.Report:
+) -> report.IngestReport:
     """Read `inputs` into a bundle at `folder`, for the caller to publish."""
     size = sum(item.size * (_USUAL_COMPRESSION if _compressed(item) else 1) for item in inputs)
     with executor_for(size, options.workers) as executor:
         sources, skipped = survey_all(executor, inputs, readers, options, scratch, progress)
         kept, splits = _split_all(executor, sources, options, folder, scratch, progress)
         read = [source.input for source in sources]
-        plan = Plan(
+        plan = BuildPlan(
             folder,
             [source.reader for source in sources],
             [item.name for item in read],
@@ -82,7 +80,7 @@ def write_bundle(
     )
     listed = [run for part in built for run in part.listed]
     listed.sort(key=lambda run: (run.name is None, run.name, run.start_ns or 0, run.run_id))
-    return report.Report(
+    return report.IngestReport(
         root=manifest.root,
         **msgspec.structs.asdict(manifest.header.counts),
         sources=list(_sources_read(sources, explain)),
@@ -122,7 +120,7 @@ def _by_bucket(parts: Iterable[Split | Regrouped]) -> list[tuple[int, list[Segme
 
 
 def _regroup_all(
-    executor: Executor, plan: Plan, splits: Sequence[Split], scratch: Path, progress: Progress
+    executor: Executor, plan: BuildPlan, splits: Sequence[Split], scratch: Path, progress: Progress
 ) -> list[Regrouped]:
     if plan.grouping is None:
         return []
@@ -148,20 +146,20 @@ def _keep(folder: Path, number: int, source: Surveyed) -> tuple[Source, str]:
 def _split_all(
     executor: Executor,
     sources: Sequence[Surveyed],
-    options: Options,
+    options: IngestOptions,
     folder: Path,
     scratch: Path,
     progress: Progress,
 ) -> tuple[list[tuple[Source, str]], list[Split]]:
     step = options.bucket_size
-    batches: list[list[Piece]] = []
+    batches: list[list[ByteRange]] = []
     filled = step
     for number, source in enumerate(sources):
         for start, end in ranges(source, step // _PIECES):
             if filled >= step:
                 batches.append([])
                 filled = 0
-            batches[-1].append(Piece(number, source, start, end))
+            batches[-1].append(ByteRange(number, source, start, end))
             filled += end - start
     buckets = sum(source.plain.size for source in sources) // step + 1
     tasks: list[Callable[[], Any]] = [partial(_keep, folder, *item) for item in enumerate(sources)]
@@ -222,10 +220,10 @@ def _refuse_bad_input(
 
 def _credentials(
     sources: Sequence[Surveyed], splits: Sequence[Split]
-) -> Iterator[report.Credential]:
+) -> Iterator[report.CredentialFound]:
     counts = sum((result.credentials for result in splits), Counter[tuple[int, str]]())
     first = {key: at for result in reversed(splits) for key, at in result.first_credential.items()}
     for (number, kind), count in sorted(counts.items()):
         source = sources[number]
         line = next(lines_at(source.plain.path, [first[number, kind]]))
-        yield report.Credential(source.input.shown, line, kind, count)
+        yield report.CredentialFound(source.input.shown, line, kind, count)

@@ -31,7 +31,7 @@ class RejectedRecord(msgspec.Struct):
         return f"{self.path}:{self.line}: {self.reason}"
 
 
-class Credential(msgspec.Struct):
+class CredentialFound(msgspec.Struct):
     path: str
     line: int  # of the first
     kind: str
@@ -44,7 +44,7 @@ class NewRun(msgspec.Struct):
     trace_id: str
 
 
-class Report(msgspec.Struct, kw_only=True):
+class IngestReport(msgspec.Struct, kw_only=True):
     bundle: str = ""
     root: str
     created: bool = True  # false if this very bundle was there already
@@ -58,5 +58,5 @@ class Report(msgspec.Struct, kw_only=True):
     first_rejected: list[RejectedRecord]
     first_runs: list[NewRun]
     gaps: dict[str, int]
-    credentials: list[Credential]
+    credentials: list[CredentialFound]
     ungrouped: int = 0  # runs that `--run-by` left as they were

@@ -8,7 +8,7 @@ from pathlib import Path
 from agentrr.errors import AgentrrError
 from agentrr.ingest.detect import Surveyed, Unread, survey, tie
 from agentrr.ingest.discover import Input
-from agentrr.ingest.options import Options
+from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.reader import Mappable, Reader
 from agentrr.workers import Progress, run_all
 
@@ -19,7 +19,7 @@ def survey_all(
     executor: Executor,
     inputs: Sequence[Input],
     readers: Sequence[Reader],
-    options: Options,
+    options: IngestOptions,
     scratch: Path,
     progress: Progress,
 ) -> tuple[list[Surveyed], list[Unread]]:

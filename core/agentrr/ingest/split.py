@@ -25,7 +25,7 @@ _TOO_LARGE = f"the record is larger than {MAX_RECORD // 2**20} MiB"
 
 
 @dataclass(frozen=True)
-class Piece:
+class ByteRange:
     number: int  # of the source
     source: Surveyed
     start: int
@@ -42,7 +42,7 @@ class Split:
     first_credential: dict[tuple[int, str], int] = field(default_factory=dict)
 
 
-def split(pieces: Sequence[Piece], buckets: int, path: Path) -> Split:
+def split(pieces: Sequence[ByteRange], buckets: int, path: Path) -> Split:
     result, spill = Split(), Spill(path, buckets)
     for piece in pieces:
         keys = result.keys.setdefault(piece.number, set())
@@ -56,7 +56,7 @@ def split(pieces: Sequence[Piece], buckets: int, path: Path) -> Split:
     return result
 
 
-def piece_traces(piece: Piece, result: Split) -> Iterator[tuple[RunKey, list[Record]]]:
+def piece_traces(piece: ByteRange, result: Split) -> Iterator[tuple[RunKey, list[Record]]]:
     """The piece's records by trace, in order. In a large piece, a trace may come several times."""
     number, start, group = piece.number, piece.start, piece.source.group
     family, rejects = piece.source.reader.family, _Rejects(piece, result.rejects)
@@ -95,7 +95,7 @@ def piece_traces(piece: Piece, result: Split) -> Iterator[tuple[RunKey, list[Rec
 class _Rejects:
     """A log may be mostly other lines. Past a point, neighbouring rejects are listed as one."""
 
-    def __init__(self, piece: Piece, earlier: list[PlacedReject]) -> None:
+    def __init__(self, piece: ByteRange, earlier: list[PlacedReject]) -> None:
         self._piece = piece
         own = takewhile(lambda reject: reject[0] == piece.number, reversed(earlier))
         self._singly = _LISTED_SINGLY - len(list(own))
@@ -113,7 +113,7 @@ class _Rejects:
 
 
 @contextmanager
-def _chunk(piece: Piece) -> Iterator[Chunk]:
+def _chunk(piece: ByteRange) -> Iterator[Chunk]:
     path, name = piece.source.plain.path, piece.source.input.name
     with path.open("rb") as file:
         if piece.start == 0 and piece.end > _MAPPED_FROM:

@@ -29,7 +29,7 @@ _LISTED = 30
 
 
 @dataclass(frozen=True)
-class Path:
+class FieldPath:
     text: str
     label: str | None
     keys: Pattern
@@ -45,7 +45,7 @@ class Path:
         return self.label in (label, f"{label}#1")
 
 
-def parse_path(text: str) -> Path:
+def parse_path(text: str) -> FieldPath:
     label, rest = None, text if text.startswith((".", "[")) else "." + text
     try:
         if match := _LABEL.match(text):
@@ -63,7 +63,7 @@ def parse_path(text: str) -> Path:
             f"{text!r} is not a path; write one like decision, items[0].id, *.id, "
             '["a.b"] or tool:search.output.score'
         ) from None
-    return Path(text, label, tuple(keys))
+    return FieldPath(text, label, tuple(keys))
 
 
 def split_assignment(text: str) -> tuple[str, str]:

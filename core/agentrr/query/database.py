@@ -30,7 +30,7 @@ _AS_TEXT = ("timestamp", "time", "date", "interval", "uuid", "blob", "bit")
 
 
 @dataclass(frozen=True)
-class Result:
+class QueryResult:
     columns: list[str]
     rows: Iterator[tuple[Json, ...]]
 
@@ -39,7 +39,7 @@ class Database:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._connection = connection
 
-    def select(self, sql: str, parameters: Sequence[object] = ()) -> Result:
+    def select(self, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
         """Run one SELECT, which may hold text from the user."""
         with _explained():
             self._check(sql)
@@ -55,7 +55,9 @@ class Database:
             rows = relation.iter_rows()
             first = list(islice(rows, 1))  # runs the statement, so that any error is raised here
         is_json = [str(kind) == "JSON" for kind in types]
-        return Result(columns, (tuple(map(_restored, row, is_json)) for row in chain(first, rows)))
+        return QueryResult(
+            columns, (tuple(map(_restored, row, is_json)) for row in chain(first, rows))
+        )
 
     def keep(self, name: str, sql: str) -> None:
         """Keep the rows of one SELECT as the table `work.NAME`, until the database is closed."""

@@ -10,7 +10,7 @@ from typing import Literal
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
 from agentrr.model.run import Span
-from agentrr.replay.matching.recorded_calls import Script, why_unservable
+from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.tools.control import hook_settings
 from agentrr.replay.tools.guard import Tools
 from agentrr.replay.tools.hook import rewrite
@@ -21,59 +21,59 @@ _INPUT_GAPS = (gaps.NO_INPUT, gaps.CUT_INPUT, gaps.REDACTED, gaps.DROPPED)
 
 
 @dataclass(frozen=True)
-class Prospect:
+class StepCheck:
     step: str
     # wire: the recorded bytes. own: the agent's own code does it again. skipped: inside a tool.
     status: Literal["wire", "rebuilt", "stand_in", "live", "own", "skipped", "missing"]
     notes: list[str]
 
 
-def check(script: Script, tools: Tools, command: Sequence[str] = ()) -> list[Prospect]:
+def check(script: RecordedCalls, tools: Tools, command: Sequence[str] = ()) -> list[StepCheck]:
     defined = defined_tools(script, tools, command) if tools.targets else None
     rows = []
     for step in sorted([*script.run.steps, *script.other_requests], key=lambda step: step.pos):
         outer = script.inside.get(step)
         if outer is not None and not _runs(outer, tools, defined):
-            rows.append(Prospect(step.label, "skipped", [f"taken inside {outer.label}"]))
+            rows.append(StepCheck(step.label, "skipped", [f"taken inside {outer.label}"]))
         elif step.kind in ("llm", "other"):
             rows.append(_request(step))
         elif step in script.tool_calls:
             rows.append(_tool(step, tools, defined))
         else:
-            rows.append(Prospect(step.label, "own", []))
+            rows.append(StepCheck(step.label, "own", []))
         rows += [_tool(s, tools, defined) for s in script.unanswered if s.caller == step.pos]
     return rows
 
 
-def _request(step: Span) -> Prospect:
+def _request(step: Span) -> StepCheck:
     if lack := why_unservable(step):
-        return Prospect(step.label, "missing", [lack])
+        return StepCheck(step.label, "missing", [lack])
     notes = ["a recorded error"] * (step.error is not None)
     if step.wire is not None:
-        return Prospect(step.label, "wire", notes)
+        return StepCheck(step.label, "wire", notes)
     notes += [gaps.describe(gap) for gap in _INPUT_GAPS if gap in step.gaps]
     if step.tools is None and step.calls:
         notes.append("tool definitions not recorded")
-    return Prospect(step.label, "rebuilt", notes)
+    return StepCheck(step.label, "rebuilt", notes)
 
 
 def _runs(step: Span, tools: Tools, defined: set[str] | None) -> bool:
     return tools.may_run(step.title) or (tools.others_live and step.title not in (defined or ()))
 
 
-def _tool(step: Span, tools: Tools, defined: set[str] | None) -> Prospect:
+def _tool(step: Span, tools: Tools, defined: set[str] | None) -> StepCheck:
     lack, is_defined = why_unservable(step), step.title in (defined or ())
     if _runs(step, tools, defined):
-        return Prospect(step.label, "live", [lack] if lack else [])
+        return StepCheck(step.label, "live", [lack] if lack else [])
     if lack:
-        return Prospect(step.label, "missing", [lack])
+        return StepCheck(step.label, "missing", [lack])
     if defined is not None and not is_defined:
         where = ", ".join(dict.fromkeys(tools.targets))
-        return Prospect(step.label, "missing", [f"no such function found in {where}"])
-    return Prospect(step.label, "stand_in", ["a recorded failure"] * (step.error is not None))
+        return StepCheck(step.label, "missing", [f"no such function found in {where}"])
+    return StepCheck(step.label, "stand_in", ["a recorded failure"] * (step.error is not None))
 
 
-def defined_tools(script: Script, tools: Tools, command: Sequence[str]) -> set[str]:
+def defined_tools(script: RecordedCalls, tools: Tools, command: Sequence[str]) -> set[str]:
     """The tools whose functions can be found from here, beside the script or on PYTHONPATH."""
     scripts = [word for word in command if word.endswith(".py") and os.path.isfile(word)]
     folders = [*map(os.path.dirname, scripts), ".", "src"]
@@ -103,7 +103,7 @@ def _parsed(path: str) -> ast.Module:
         return ast.Module([], [])
 
 
-def refuse_unsafe(script: Script, tools: Tools, command: Sequence[str]) -> None:
+def refuse_unsafe(script: RecordedCalls, tools: Tools, command: Sequence[str]) -> None:
     """Stop before the agent starts, where no reply could be held back to protect a tool."""
     for name in sorted((tools.live | tools.functions.keys()) - script.tools.keys()):
         if any(name in (step.wire or "") for step in script.model_calls):

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from agentrr.assembly.run import assemble
 from agentrr.model.run import Draft, Run, Span
 from agentrr.replay import agent_process
-from agentrr.replay.matching.recorded_calls import Script
-from agentrr.replay.server.answers import LIVE, Source
-from agentrr.replay.server.dispatcher import Event, Switchboard
-from agentrr.replay.server.exchange import Variables, Wiring
+from agentrr.replay.matching.recorded_calls import RecordedCalls
+from agentrr.replay.server.answers import LIVE, AnswerSource
+from agentrr.replay.server.dispatcher import AgentEvent, Dispatcher
+from agentrr.replay.server.exchange import ProtocolAdapter, Variables
 from agentrr.replay.server.http import HOST, serving
 from agentrr.replay.tools.control import Control
 from agentrr.replay.tools.guard import Guard, Tools
@@ -39,10 +39,10 @@ class Agent:
 
 
 @dataclass(frozen=True)
-class Performance:
+class AgentExecution:
     """What one run of the agent asked for and got."""
 
-    events: list[Event]
+    events: list[AgentEvent]
     ending: agent_process.Ending
     guard: Guard
     start_ns: int
@@ -68,17 +68,17 @@ class Performance:
         return run
 
 
-def perform(
+def run_agent(
     agent: Agent,
-    source: Source,
-    wiring: Wiring,
-    script: Script | None = None,
+    source: AnswerSource,
+    wiring: ProtocolAdapter,
+    script: RecordedCalls | None = None,
     on_ready: Callable[[str, Variables], None] = lambda url, variables: None,
     on_step: Callable[[Span], None] = lambda step: None,
     keeps_keys: bool = False,
-) -> Performance:
+) -> AgentExecution:
     """`script` says which tools to expect. `keeps_keys` is for a source that may go live."""
-    board = Switchboard(source, Guard(agent.tools, script), wiring, on_step)
+    board = Dispatcher(source, Guard(agent.tools, script), wiring, on_step)
     present = os.environ if agent.environment is None else agent.environment
 
     async def attend(control: Control) -> agent_process.Ending:
@@ -106,4 +106,4 @@ def perform(
         control = Control(board, Path(folder), script, agent.seed, agent.clock_ns)
         ending = asyncio.run(attend(control))
     board.close()
-    return Performance(board.events, ending, board.guard, start_ns, time.time_ns())
+    return AgentExecution(board.events, ending, board.guard, start_ns, time.time_ns())

@@ -8,11 +8,11 @@ from agentrr.errors import AgentrrError
 from agentrr.model import gaps
 from agentrr.model.run import Run
 from agentrr.replay.check import refuse_unsafe
-from agentrr.replay.engine import Agent, perform
-from agentrr.replay.matching.recorded_calls import Script, why_unservable
+from agentrr.replay.engine import Agent, run_agent
+from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.recording import Recording
-from agentrr.replay.result import Verdict, judge
-from agentrr.replay.server.exchange import Variables, Wiring
+from agentrr.replay.result import ReplayResult, judge
+from agentrr.replay.server.exchange import ProtocolAdapter, Variables
 
 RANDOM_SEED = "python.random_seed"  # the attribute of a recorded run
 
@@ -20,18 +20,18 @@ RANDOM_SEED = "python.random_seed"  # the attribute of a recorded run
 def replay(
     run: Run,
     agent: Agent,
-    wiring: Wiring,
+    wiring: ProtocolAdapter,
     ignores: Ignores | None = None,
     on_ready: Callable[[str, Variables], None] = lambda url, variables: None,
-) -> Verdict:
-    script = Script(run, agent.tools.functions)
+) -> ReplayResult:
+    script = RecordedCalls(run, agent.tools.functions)
     steps = [*script.model_calls, *script.tool_calls]
     if all(map(why_unservable, steps)):
         hint = f"\n{gaps.CAPTURE_HINT}" if steps else ""
         raise AgentrrError(f"{run.title} has no recorded answer to serve{hint}")
     refuse_unsafe(script, agent.tools, agent.command)
     recording = Recording(script, ignores)
-    return judge(recording, perform(agent, recording, wiring, script, on_ready))
+    return judge(recording, run_agent(agent, recording, wiring, script, on_ready))
 
 
 def frozen(agent: Agent, run: Run) -> Agent:

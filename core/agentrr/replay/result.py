@@ -8,18 +8,18 @@ from blake3 import blake3
 
 from agentrr.bundle import merkle
 from agentrr.model.run import Run, Span
-from agentrr.replay.engine import Performance
+from agentrr.replay.engine import AgentExecution
 from agentrr.replay.matching.recording import Recording
-from agentrr.replay.matching.request_fields import Pairing, Piece
+from agentrr.replay.matching.request_fields import Pairing, RequestField
 from agentrr.replay.server.answers import LIVE, Miss
-from agentrr.replay.server.dispatcher import Event
+from agentrr.replay.server.dispatcher import AgentEvent
 from agentrr.text.jsontext import dumps
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ReplayResult:
     recorded: Run
-    performance: Performance
+    performance: AgentExecution
     served: list[Span]  # of the recorded run, as are `unused` and `skipped`
     unused: list[Span]
     skipped: list[Span]  # steps inside a tool that was stood in for
@@ -42,7 +42,7 @@ class Verdict:
         return self.performance.as_run(self.recorded)
 
 
-def judge(recording: Recording, performance: Performance) -> Verdict:
+def judge(recording: Recording, performance: AgentExecution) -> ReplayResult:
     script, matcher = recording.script, recording.matcher
     events = {e.evidence: e for e in performance.events if e.evidence and not e.miss}
     served = [step for step, event in events.items() if event.step.provenance != LIVE]
@@ -74,7 +74,7 @@ def judge(recording: Recording, performance: Performance) -> Verdict:
     if tools.others_live or tools.live or any(m.reason == "bypassed" for m in misses.values()):
         replayed = performance.as_run()
         live += [step.title for step in (replayed.steps if replayed else ()) if step.derived]
-    return Verdict(
+    return ReplayResult(
         script.run,
         performance,
         served,
@@ -87,7 +87,7 @@ def judge(recording: Recording, performance: Performance) -> Verdict:
     )
 
 
-def _skipped(recording: Recording, events: dict[Span, Event]) -> set[Span]:
+def _skipped(recording: Recording, events: dict[Span, AgentEvent]) -> set[Span]:
     skipped: set[Span] = set()
     for step in recording.script.run.spans:
         tool = recording.script.inside.get(step)
@@ -98,7 +98,10 @@ def _skipped(recording: Recording, events: dict[Span, Event]) -> set[Span]:
 
 
 def _left_to_the_agent(
-    recording: Recording, performance: Performance, events: dict[Span, Event], unchecked: set[str]
+    recording: Recording,
+    performance: AgentExecution,
+    events: dict[Span, AgentEvent],
+    unchecked: set[str],
 ) -> set[Span]:
     """Tool steps that no stand-in saw. Their results were compared in the next request, if any."""
     script, guard = recording.script, performance.guard
@@ -123,7 +126,7 @@ class _Hashes:
     def __init__(self, recording: Recording) -> None:
         self._matcher = recording.matcher
         self._sides = blake3(merkle.tag("replay")), blake3(merkle.tag("replay"))
-        self._known: dict[tuple[Piece, tuple[str, ...]], list[bytes]] = {}
+        self._known: dict[tuple[RequestField, tuple[str, ...]], list[bytes]] = {}
 
     def _digests(self, step: Span, pairings: Iterable[Pairing]) -> list[bytes]:
         sides: tuple[list[bytes], list[bytes]] = [], []

@@ -19,14 +19,14 @@ from agentrr.bundle.manifest import Counts, Manifest
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.scratch import scratch_folder
 from agentrr.errors import AgentrrError
-from agentrr.store.entries import ENTRIES, Entry, as_entries, entries_of
+from agentrr.store.entries import ENTRIES, CatalogEntry, as_entries, entries_of
 from agentrr.store.folder import Store
 from agentrr.store.overlap import Overlap, find_overlap
 
 _CACHE_FILE = "catalog-2.arrow"
 
 
-class Known(msgspec.Struct):
+class IntactBundle(msgspec.Struct):
     """An intact bundle."""
 
     stamp: str
@@ -40,7 +40,7 @@ class Known(msgspec.Struct):
 
 
 class _Index(msgspec.Struct):
-    bundles: dict[str, Known]
+    bundles: dict[str, IntactBundle]
     overlap: Overlap
 
 
@@ -48,7 +48,7 @@ class _Index(msgspec.Struct):
 class Catalog:
     folder: Path
     entries: pa.Table
-    bundles: dict[str, Known]
+    bundles: dict[str, IntactBundle]
     overlap: Overlap
     damaged: dict[Path, str]
 
@@ -56,13 +56,13 @@ class Catalog:
     def replaced(self) -> list[str]:
         return _replaced(self.bundles)
 
-    def equal(self, column: str, value: str) -> list[Entry]:
+    def equal(self, column: str, value: str) -> list[CatalogEntry]:
         return self._where(pc.equal(self.entries[column], escape(value)))
 
-    def starting(self, column: str, prefix: str) -> list[Entry]:
+    def starting(self, column: str, prefix: str) -> list[CatalogEntry]:
         return self._where(pc.starts_with(self.entries[column], escape(prefix)))
 
-    def among(self, column: str, values: Sequence[str]) -> list[Entry]:
+    def among(self, column: str, values: Sequence[str]) -> list[CatalogEntry]:
         wanted = pa.array([escape(value) for value in values], pa.string())
         return self._where(pc.is_in(self.entries[column], wanted))
 
@@ -72,10 +72,10 @@ class Catalog:
         conflicts = pa.array(map(escape, self.overlap.conflicts), pa.string())
         return [unescape(id_) for id_ in own.filter(pc.is_in(own, conflicts)).unique().to_pylist()]
 
-    def all(self) -> list[Entry]:
+    def all(self) -> list[CatalogEntry]:
         return as_entries(self.entries, self.folder)
 
-    def _where(self, mask: pa.Array) -> list[Entry]:
+    def _where(self, mask: pa.Array) -> list[CatalogEntry]:
         return as_entries(self.entries.filter(mask), self.folder)
 
 
@@ -116,9 +116,9 @@ def open_catalog(store: Store, own: Path | None = None) -> Catalog:
     return Catalog(folder, entries, bundles, index.overlap, damaged)
 
 
-def _known(manifest: Manifest, stamp: str, counts: Counts) -> Known:
+def _known(manifest: Manifest, stamp: str, counts: Counts) -> IntactBundle:
     derived = {manifest.header.derivation: manifest.header.derived_from}
-    return Known(
+    return IntactBundle(
         stamp,
         manifest.root,
         counts,
@@ -130,7 +130,7 @@ def _known(manifest: Manifest, stamp: str, counts: Counts) -> Known:
     )
 
 
-def _replaced(bundles: dict[str, Known]) -> list[str]:
+def _replaced(bundles: dict[str, IntactBundle]) -> list[str]:
     """Bundles whose sources were read again into another, and redactions of one that is here."""
     whole = [known for known in bundles.values() if not known.subset]
     old = {known.rereads for known in whole if known.rereads}
@@ -138,7 +138,7 @@ def _replaced(bundles: dict[str, Known]) -> list[str]:
     return [name for name, known in bundles.items() if known.root in old or known.redacts in here]
 
 
-def _originals(bundles: dict[str, Known]) -> dict[str, list[str]]:
+def _originals(bundles: dict[str, IntactBundle]) -> dict[str, list[str]]:
     return {
         name: [other for other in bundles if bundles[other].root == known.redacts]
         for name, known in bundles.items()
@@ -188,6 +188,6 @@ def _write_cache(path: Path | None, entries: pa.Table, index: _Index) -> None:
             (scratch / "new").replace(path)
 
 
-def stored_entries(catalog: Catalog, run_ids: Sequence[str]) -> list[Entry]:
+def stored_entries(catalog: Catalog, run_ids: Sequence[str]) -> list[CatalogEntry]:
     """One entry for each id, although several bundles may hold the run."""
     return list({entry.run_id: entry for entry in catalog.among("run_id", run_ids)}.values())

@@ -11,7 +11,7 @@ import pyarrow as pa
 from agentrr.bundle import hashing, limits
 from agentrr.bundle.escape import unescape
 from agentrr.bundle.files import reading
-from agentrr.bundle.findings import Damage, Finding
+from agentrr.bundle.findings import Damage, VerifyFinding
 from agentrr.bundle.manifest import Counts
 from agentrr.bundle.parquet.statistics import forbidden_claims
 from agentrr.bundle.parquet.table_file import TableFile, unpacked_size
@@ -27,7 +27,7 @@ ENTRIES = pa.schema(
 )
 
 
-class Entry(msgspec.Struct, frozen=True):
+class CatalogEntry(msgspec.Struct, frozen=True):
     run_id: str
     name: str | None
     source: str | None
@@ -64,9 +64,11 @@ def entries_of(bundle: Bundle, stored_as: str, is_own: bool) -> tuple[pa.Table, 
         tables.append(runs)
     entries = pa.concat_tables(tables).combine_chunks()
     if manifest.root_over(hashing.leaf_hashes(entries)) != manifest.root:
-        raise Damage(Finding("root_mismatch", "the root does not follow from the runs", MANIFEST))
+        raise Damage(
+            VerifyFinding("root_mismatch", "the root does not follow from the runs", MANIFEST)
+        )
     if any(entries[name].null_count for name in ("run_id", "trace_id", "hash")):
-        raise Damage(Finding("row_unexpected", "a run has no id", "runs/"))
+        raise Damage(VerifyFinding("row_unexpected", "a run has no id", "runs/"))
     return entries, counts + Counts(rejected=manifest.header.counts.rejected)
 
 
@@ -74,14 +76,14 @@ def _opened(bundle: Bundle, table: str, shard: str, checksums: set[bytes]) -> Ta
     with reading(name := shard_file(table, shard)):
         data = bundle.files.read(name)
         if f"{hashlib.sha256(data).hexdigest()}  {name}\n".encode() not in checksums:
-            raise Damage(Finding("checksum_mismatch", "it does not match its checksum", name))
+            raise Damage(VerifyFinding("checksum_mismatch", "it does not match its checksum", name))
         file = TableFile(name, data, TABLES[table])
     for claim in forbidden_claims(file.footer):
-        raise Damage(Finding("statistics_mismatch", claim, name))
+        raise Damage(VerifyFinding("statistics_mismatch", claim, name))
     return file
 
 
-def as_entries(rows: pa.Table, folder: Path) -> list[Entry]:
+def as_entries(rows: pa.Table, folder: Path) -> list[CatalogEntry]:
     cells = rows.select(ENTRIES.names).to_pydict()
     cells["stored_as"] = cells["bundle"]
     paths = {name: folder / name for name in set(cells["bundle"])}
@@ -89,17 +91,17 @@ def as_entries(rows: pa.Table, folder: Path) -> list[Entry]:
     for name in _COPIED:
         if RUNS.field(name).type == pa.string():
             cells[name] = [text and unescape(text) for text in cells[name]]
-    return list(map(Entry, *(cells[name] for name in Entry.__struct_fields__)))
+    return list(map(CatalogEntry, *(cells[name] for name in CatalogEntry.__struct_fields__)))
 
 
-def by_shard(entries: Iterable[Entry]) -> dict[tuple[Path, str], set[str]]:
+def by_shard(entries: Iterable[CatalogEntry]) -> dict[tuple[Path, str], set[str]]:
     run_ids: dict[tuple[Path, str], set[str]] = {}
     for entry in entries:
         run_ids.setdefault((entry.bundle, entry.shard), set()).add(entry.run_id)
     return run_ids
 
 
-def load(entries: list[Entry]) -> list[Run]:
+def load(entries: list[CatalogEntry]) -> list[Run]:
     """The runs, in the same order, each checked from its rows up to the hash under the root."""
     loaded: dict[tuple[Path, str], Run] = {}
     for (path, shard), ids in by_shard(entries).items():
@@ -110,6 +112,6 @@ def load(entries: list[Entry]) -> list[Run]:
         run = loaded.get((entry.bundle, entry.run_id))
         with refusing_damage(entry.bundle):
             if run is None or (run.hash, run.name) != (entry.hash, entry.name):
-                raise Damage(Finding("run_hash_mismatch", "it was changed", run=entry.run_id))
+                raise Damage(VerifyFinding("run_hash_mismatch", "it was changed", run=entry.run_id))
         runs.append(run)
     return runs

@@ -162,7 +162,7 @@ def _root_of(bundle: Path) -> str | None:
 
 
 @dataclass(frozen=True)
-class Stage:
+class StagingFolder:
     """Where a bundle is written before anyone can see it."""
 
     destination: Store | Path
@@ -202,7 +202,7 @@ def prepared(destination: Store | Path) -> Path:
 
 
 @contextmanager
-def staging(destination: Store | Path) -> Iterator[Stage]:
+def staging(destination: Store | Path) -> Iterator[StagingFolder]:
     with scratch_folder(prepared(destination)) as scratch:
         (scratch / "bundle").mkdir(mode=0o700)
-        yield Stage(destination, scratch)
+        yield StagingFolder(destination, scratch)

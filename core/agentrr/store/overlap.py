@@ -16,7 +16,7 @@ from agentrr.bundle.parquet.table_file import TableFile
 from agentrr.bundle.schema import SPANS, shard_file
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Run, Span, is_global_id
-from agentrr.store.entries import Entry, as_entries, by_shard, load
+from agentrr.store.entries import CatalogEntry, as_entries, by_shard, load
 from agentrr.text.jsontext import dumps
 
 _LOADED_AT_ONCE = 1000
@@ -45,7 +45,7 @@ def find_overlap(
     counts = live.group_by("trace_id").aggregate([("bundle", "count_distinct")])
     shared = counts.filter(pc.greater(counts["bundle_count_distinct"], 1))["trace_id"]
     rows = live.filter(pc.is_in(live["trace_id"], shared.combine_chunks()))
-    distinct: dict[str, Entry] = {}
+    distinct: dict[str, CatalogEntry] = {}
     found = sorted(as_entries(rows, folder), key=lambda e: (e.name is None, e.stored_as))
     places = {(e.stored_as, e.trace_id, e.start_ns): e.run_id for e in found}
     for entry in found:
@@ -55,7 +55,7 @@ def find_overlap(
                 overlap.fuller[entry.run_id] = str(original)
         if entry.run_id in overlap.fuller or distinct.setdefault(entry.run_id, entry) is not entry:
             overlap.hidden.setdefault(entry.stored_as, []).append(entry.run_id)
-    exports: dict[str, list[Entry]] = {}
+    exports: dict[str, list[CatalogEntry]] = {}
     for entry in distinct.values():
         if entry.origin == "exported":
             exports.setdefault(entry.trace_id, []).append(entry)
@@ -77,7 +77,7 @@ def find_overlap(
     return overlap
 
 
-def _judge(rivals: Mapping[str, list[Entry]]) -> dict[str, dict[str, str]]:
+def _judge(rivals: Mapping[str, list[CatalogEntry]]) -> dict[str, dict[str, str]]:
     """For each trace that can be read, which of its exports are contained in which."""
     marks = _span_marks([entry for versions in rivals.values() for entry in versions])
     # Most rivals are the pieces of a trace that a log's rotation cut, and need not be loaded.
@@ -102,7 +102,7 @@ def _judge(rivals: Mapping[str, list[Entry]]) -> dict[str, dict[str, str]]:
     return judged
 
 
-def _span_marks(entries: Iterable[Entry]) -> dict[str, set[int]]:
+def _span_marks(entries: Iterable[CatalogEntry]) -> dict[str, set[int]]:
     """By run, a number for each exported span's id and start."""
     marks: dict[str, set[int]] = {}
     for (path, shard), ids in by_shard(entries).items():

@@ -10,7 +10,7 @@ from agentrr.errors import AgentrrError
 from agentrr.model.run import Run, short_id
 from agentrr.model.times import format_time
 from agentrr.store.catalog import Catalog, open_catalog
-from agentrr.store.entries import Entry, load
+from agentrr.store.entries import CatalogEntry, load
 from agentrr.store.folder import Store
 
 _SESSION = "session:"
@@ -18,7 +18,7 @@ _SHORTEST_PREFIX = 4
 _LISTED = 12
 
 
-class Finder:
+class RunFinder:
     def __init__(
         self, store: Store, read_export: Callable[[str], Run], warn: Callable[[str], None]
     ) -> None:
@@ -57,7 +57,7 @@ class Finder:
                 return holders.pop()
         return self.store.find(reference)
 
-    def entries(self, reference: str) -> list[Entry] | None:
+    def entries(self, reference: str) -> list[CatalogEntry] | None:
         """One run's entry, or a session's in time order. None for the path of an export."""
         path = Path(reference)
         is_path = bool(reference) and looks_like_bundle(path)
@@ -100,7 +100,7 @@ class Finder:
         return f"no run named {reference} in {where}{self.store.path}; {hint}"
 
 
-def matches(catalog: Catalog, reference: str) -> list[Entry]:
+def matches(catalog: Catalog, reference: str) -> list[CatalogEntry]:
     """The distinct runs that a name, an id, an id's prefix or `session:ID` could mean."""
     found = catalog.equal("name", reference) + catalog.equal("trace_id", reference)
     found += catalog.equal("run_id", reference)
@@ -127,7 +127,7 @@ def reference_to(catalog: Catalog, run_id: str, name: str | None) -> str:
     return name if is_alone else short_id(run_id)
 
 
-def entries_in(bundle: Path) -> list[Entry]:
+def entries_in(bundle: Path) -> list[CatalogEntry]:
     return _opened(bundle).all()
 
 
@@ -138,7 +138,9 @@ def _opened(bundle: Path) -> Catalog:
     return catalog
 
 
-def _settle(reference: str, found: list[Entry], is_session: bool = False) -> list[Entry]:
+def _settle(
+    reference: str, found: list[CatalogEntry], is_session: bool = False
+) -> list[CatalogEntry]:
     if len(found) == 1 or (found and is_session):
         return found
     if not found:

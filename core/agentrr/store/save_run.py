@@ -10,7 +10,9 @@ from agentrr.model.run import Run
 from agentrr.store.folder import Store, staging
 
 
-def keep(run: Run, name: str, destination: Store | Path, redacted_from: str | None = None) -> Path:
+def save_run(
+    run: Run, name: str, destination: Store | Path, redacted_from: str | None = None
+) -> Path:
     """Sets the run's name, id and hash."""
     run.name = name
     with staging(destination) as stage:

@@ -27,18 +27,18 @@ class Prose(msgspec.Struct, frozen=True):
     values: tuple[Json, ...]
 
 
-def read_value(text: str) -> Json:
+def parse_payload(text: str) -> Json:
     """A whole payload. Unlike a string inside one, it may also spell a number or null."""
     if text[:1] in '"-0123456789tfnNI':
         try:
             return loads(text)
         except ValueError:
             pass
-    value = opened(text)
+    value = parse_string(text)
     return text if isinstance(value, Prose) else value
 
 
-def opened(text: str) -> Json:
+def parse_string(text: str) -> Json:
     """The object or array that a string spells, or Prose if it holds some, or else the string."""
     if "{" not in text and "[" not in text and "(" not in text:
         return text

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel
 
 from agentrr.model.run import Json
-from agentrr.text.structure import Prose, opened
+from agentrr.text.structure import Prose, parse_string
 
 _TOKEN = re.compile(r"\s+|\w+(?:[.,:+'-]\w+)*|.", re.DOTALL)
 _MOST_TOKENS = 1_000_000
@@ -78,7 +78,7 @@ def _leaves(value: Json) -> Iterator[str]:
     while pending:
         item = pending.pop()
         if isinstance(item, str):
-            item = opened(item)
+            item = parse_string(item)
         if isinstance(item, dict):
             pending += (*item, *item.values())
         elif isinstance(item, list | tuple):

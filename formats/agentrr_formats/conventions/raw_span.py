@@ -10,7 +10,7 @@ from agentrr.model.run import Json, Kind
 _HEX = frozenset("0123456789abcdefABCDEF")
 
 
-class Event(msgspec.Struct, omit_defaults=True):
+class SpanEvent(msgspec.Struct, omit_defaults=True):
     """A span event, or a log record that belongs to a span."""
 
     name: str
@@ -44,7 +44,7 @@ class RawSpan(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     failed: bool = False
     status_message: str | None = None
     attributes: dict[str, Json] = {}
-    events: list[Event] = []
+    events: list[SpanEvent] = []
     dropped: bool = False  # the exporter dropped attributes or events
     resource: str | None = None  # its attributes, as JSON
     scope: str | None = None  # the instrumentation's name and version
@@ -54,13 +54,13 @@ class RawSpan(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
 class RawLog(msgspec.Struct, kw_only=True, omit_defaults=True):
     span_id: str | None
-    event: Event
+    event: SpanEvent
     resource: str | None = None
     scope: str | None = None
 
 
-def link_event(trace_id: str | None, span_id: str | None, attributes: dict[str, Json]) -> Event:
-    return Event("link", None, attributes, {"trace_id": trace_id, "span_id": span_id})
+def link_event(trace_id: str | None, span_id: str | None, attributes: dict[str, Json]) -> SpanEvent:
+    return SpanEvent("link", None, attributes, {"trace_id": trace_id, "span_id": span_id})
 
 
 def scope_name(name: Json, version: Json) -> str | None:

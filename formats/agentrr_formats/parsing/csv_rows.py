@@ -22,13 +22,13 @@ _SAMPLE = 40
 csv.field_size_limit(MAX_RECORD)
 
 
-class Header(msgspec.Struct, frozen=True):
+class CsvHeader(msgspec.Struct, frozen=True):
     columns: tuple[str, ...]  # unique; an unnamed one is `column 3`, and a repeat `name.1`
     delimiter: str
     offset: int
 
 
-class Row(msgspec.Struct, gc=False):
+class CsvRow(msgspec.Struct, gc=False):
     offset: int
     size: int
     cells: dict[str, str]  # by column, without the empty ones
@@ -47,14 +47,14 @@ def columns_in(head: bytes) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=1)
-def header_in(head: bytes) -> Header | None:
+def header_in(head: bytes) -> CsvHeader | None:
     if head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"["):
         return None
     found = filter(None, (_header(head, delimiter) for delimiter in _DELIMITERS))
     return max(found, key=lambda header: len(header.columns), default=None)
 
 
-def rows(data: Buffer) -> Iterator[Row | Reject]:
+def rows(data: Buffer) -> Iterator[CsvRow | Reject]:
     """The rows under the header of a whole file. A cell may hold line ends, so it cannot be cut."""
     header = header_in(data[:_HEAD])
     if header is None:
@@ -73,10 +73,10 @@ def rows(data: Buffer) -> Iterator[Row | Reject]:
             yield Reject(line.offset, line.size, "the row is cut off")
         else:
             cells = {k: cell for k, cell in zip(header.columns, line.cells, strict=False) if cell}
-            yield Row(line.offset, line.size, cells)
+            yield CsvRow(line.offset, line.size, cells)
 
 
-def _header(head: bytes, delimiter: str) -> Header | None:
+def _header(head: bytes, delimiter: str) -> CsvHeader | None:
     """The first row of names that is about as wide as the table. A title is narrower."""
     start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
     sample = islice(_lines(head, start, delimiter), _SAMPLE)
@@ -94,7 +94,7 @@ def _header(head: bytes, delimiter: str) -> Header | None:
             below = [len(other.cells) > 1 for other in every if other.offset >= line.offset]
             is_even = 4 * sum(below) > 3 * len(below) - 4 and 2 * widths[width] >= sum(below)
             is_header = is_even and all(_NAME.fullmatch(name) for name in names)
-            return Header(_unique(line.cells), delimiter, line.offset) if is_header else None
+            return CsvHeader(_unique(line.cells), delimiter, line.offset) if is_header else None
     return None
 
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from agentrr.replay.server.exchange import Wiring
+from agentrr.replay.server.exchange import ProtocolAdapter
 from agentrr_formats.protocols import errors, exceptions, steps, variables
 
-WIRING = Wiring(
+REPLAY_ADAPTER = ProtocolAdapter(
     read_request=steps.read_request,
     read_response=steps.read_response,
     refusal=errors.refusal,
@@ -13,4 +13,4 @@ WIRING = Wiring(
     raised_in=exceptions.raised_in,
     note_raised=exceptions.note_raised,
 )
-LIVE_WIRING = replace(WIRING, variables=variables.live_variables)
+LIVE_ADAPTER = replace(REPLAY_ADAPTER, variables=variables.live_variables)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from agentrr import __version__
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Json
-from agentrr.replay.tools.backend import Desk
+from agentrr.replay.tools.backend import ToolBackend
 from agentrr.text.jsontext import dumps_strict, loads, parsed
 from agentrr_formats.protocols.events import fields, objects
 
@@ -15,7 +15,7 @@ _PARSE_ERROR, _INVALID_REQUEST, _NO_METHOD, _INVALID_PARAMS = -32700, -32600, -3
 
 
 class McpServer:
-    def __init__(self, desk: Desk, only: Collection[str] = (), prefix: str = "") -> None:
+    def __init__(self, desk: ToolBackend, only: Collection[str] = (), prefix: str = "") -> None:
         """`prefix` is what the client puts in front of this server's tool names."""
         self._desk, self._prefix = desk, prefix
         recorded = desk.tools()

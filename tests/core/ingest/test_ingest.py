@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentrr.ingest.job import ingest
-from agentrr.ingest.pipeline import Options
+from agentrr.ingest.options import IngestOptions
 from agentrr.store.catalog import open_catalog
 from agentrr.store.folder import Store
 from agentrr_formats.readers.registry import READERS
@@ -37,7 +37,7 @@ RUN_A, RUN_B = FIXTURES / "run-a.jsonl", FIXTURES / "run-b.jsonl"
 def hashes(paths, **options):
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder, "bundle")
-        report = ingest([str(path) for path in paths], READERS, bundle, Options(**options))
+        report = ingest([str(path) for path in paths], READERS, bundle, IngestOptions(**options))
         return report.root, sorted(entry.hash for entry in open_catalog(Store(bundle)).all())
 
 
@@ -100,7 +100,7 @@ def test_a_trace_that_is_packed_in_parts_and_a_source_in_many_frames_give_the_sa
     monkeypatch.setattr("agentrr.ingest.split._HELD", 1)
     monkeypatch.setattr("agentrr.ingest.spill._FLUSH_AT", 1)
     monkeypatch.setattr("agentrr.ingest.pipeline.FRAME", 1000)
-    assert ingest([str(RUN_A)], READERS, Path("bundle"), Options()).root == usual
+    assert ingest([str(RUN_A)], READERS, Path("bundle"), IngestOptions()).root == usual
     (source,) = Path("bundle/sources").iterdir()
     assert source.read_bytes().count(zstandard.FRAME_HEADER) > 5
     assert pa.input_stream(source, compression="zstd").read() == RUN_A.read_bytes()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from agentrr.ingest.job import ingest
-from agentrr.ingest.pipeline import Options
+from agentrr.ingest.options import IngestOptions
 from agentrr_formats.readers.logs.step_log import StepLog
 from agentrr_formats.readers.registry import READERS
 from support.driver import FIXTURES, write_lines
@@ -105,7 +105,10 @@ def test_run_by_gives_the_same_root_however_the_work_is_divided(agentrr):
     write_lines("all.jsonl", [line for n in range(20) for line in one_trace_a_call(f"T{n}")])
     reports = [
         ingest(
-            ["all.jsonl"], READERS, Path(f"b{size}"), Options(run_by="session", bucket_size=size)
+            ["all.jsonl"],
+            READERS,
+            Path(f"b{size}"),
+            IngestOptions(run_by="session", bucket_size=size),
         )
         for size in (2**20, 2**11)
     ]
@@ -142,7 +145,7 @@ def test_a_readers_bug_costs_one_trace_and_not_the_ingest(agentrr):
             return super().build(records, refuse) if records[0].trace_id == "T-0" else 1 / 0
 
     write_lines("a.jsonl", one_trace_a_call("T"))
-    report = ingest(["a.jsonl"], [Faulty()], Path("bundle"), Options())
+    report = ingest(["a.jsonl"], [Faulty()], Path("bundle"), IngestOptions())
     assert (report.runs, report.rejected) == (1, 1)
     assert "ZeroDivisionError" in report.first_rejected[0].reason
 

@@ -9,19 +9,19 @@ from typing import TypeAlias
 
 from blake3 import blake3
 
-from agentrr.compare.align.indexed_run import Side
+from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.align.reorders import is_write
 from agentrr.compare.causes.attribute import answering
 from agentrr.compare.differences import Cause
 from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.messages import calls_in
-from agentrr.diff.options import Level, Options
+from agentrr.diff.options import CompareOptions, Level
 from agentrr.model import gaps
 from agentrr.model.paths import Keys
 from agentrr.model.run import Json, Run, Span
 from agentrr.text.jsontext import dumps, loads, to_bytes
-from agentrr.text.structure import read_value
+from agentrr.text.structure import parse_payload
 
 Feature: TypeAlias = tuple[str, Cause, Keys]  # step, cause, path
 PRESENT: Keys = ()
@@ -44,9 +44,9 @@ class Profile:
     lacks_content: bool
 
 
-def profile(run: Run, options: Options) -> Profile:
+def profile(run: Run, options: CompareOptions) -> Profile:
     """The answer itself is left out: it is what the groups were made by, and explains nothing."""
-    side = Side(run, options.ignores)
+    side = IndexedRun(run, options.ignores)
     reader = _Reader(side, options.ignores)
     if run.input is not None:
         reader.payload("input", "input", ("input",), run.input)
@@ -78,7 +78,7 @@ def profile(run: Run, options: Options) -> Profile:
     return Profile(run.run_id, values, lacks)
 
 
-def _by_ending(side: Side) -> Iterator[Span]:
+def _by_ending(side: IndexedRun) -> Iterator[Span]:
     """A tool's result comes after the steps that ran inside it."""
     if not side.owner:
         yield from side.steps
@@ -91,7 +91,7 @@ def _by_ending(side: Side) -> Iterator[Span]:
 
 
 class _Reader:
-    def __init__(self, side: Side, ignores: Ignores) -> None:
+    def __init__(self, side: IndexedRun, ignores: Ignores) -> None:
         self.values: dict[Feature, Json] = {}
         self._side, self._ignores = side, ignores
         self._settings: dict[tuple[str | None, str], Json] = {}
@@ -103,7 +103,7 @@ class _Reader:
 
     def payload(self, label: str, cause: Cause, keys: Keys, text: str) -> None:
         if gaps.REDACTION_MARK not in text:
-            self._value(label, cause, keys, read_value(text))
+            self._value(label, cause, keys, parse_payload(text))
 
     def _value(self, label: str, cause: Cause, keys: Keys, value: Json) -> None:
         place = Place((label,), keys)
@@ -134,7 +134,7 @@ class _Reader:
                 )
                 numbers = (m[0] for m in _FIGURE.finditer(value) if _NUMBER.fullmatch(m[0]))
                 for at, number in enumerate(islice(numbers, _MOST_NUMBERS)):
-                    values.setdefault((label, cause, (*keys, "numbers", at)), read_value(number))
+                    values.setdefault((label, cause, (*keys, "numbers", at)), parse_payload(number))
 
     def _across(self, label: str, cause: Cause, keys: Keys, items: list[Json]) -> None:
         """The few values that a field takes in a list's rows, wherever a row stands."""

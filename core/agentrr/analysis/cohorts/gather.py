@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from agentrr.analysis.cohorts.features import Profile, profile
-from agentrr.analysis.cohorts.separate import Member
+from agentrr.analysis.cohorts.separate import CohortRun
 from agentrr.analysis.scope import Scope
-from agentrr.diff.options import Options
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
 from agentrr.query.runs import condition, task_expression
 from agentrr.query.views import literal
 from agentrr.store.catalog import Catalog, stored_entries
-from agentrr.store.entries import Entry, load
+from agentrr.store.entries import CatalogEntry, load
 from agentrr.store.references import matches
 from agentrr.workers import Progress, executor_for, run_all
 
@@ -26,9 +26,9 @@ def gather(
     good: Sequence[str],
     bad: Sequence[str],
     by: str | None,
-    options: Options,
+    options: CompareOptions,
     progress: Progress,
-) -> list[Member]:
+) -> list[CohortRun]:
     task = task_expression(database, by) if by else "0"
     chosen = database.select(
         f"""SELECT * FROM (
@@ -49,7 +49,7 @@ def gather(
         raise AgentrrError(f"no value of --by {by} has both a good run and a bad run")
 
     wanted = [row[0] for row in rows if row[1] in shared]
-    shards: dict[object, list[Entry]] = defaultdict(list)
+    shards: dict[object, list[CatalogEntry]] = defaultdict(list)
     for entry in stored_entries(catalog, wanted):
         shards[entry.bundle, entry.shard].append(entry)
     tasks: list[Callable[[], list[Profile]]] = [
@@ -60,7 +60,7 @@ def gather(
             p.run_id: p for own in run_all(executor, tasks, "Comparing", progress) for p in own
         }
     return [
-        Member(
+        CohortRun(
             profiles.get(run_id) or Profile(run_id, {}, False),
             object() if task is None else task,
             bool(is_bad),
@@ -69,7 +69,7 @@ def gather(
     ]
 
 
-def _profiles(entries: list[Entry], options: Options) -> list[Profile]:
+def _profiles(entries: list[CatalogEntry], options: CompareOptions) -> list[Profile]:
     return [profile(run, options) for run in load(entries)]
 
 

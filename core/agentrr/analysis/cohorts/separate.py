@@ -18,7 +18,7 @@ Groups = dict[object, tuple[list[int], list[int]]]  # by task, the good and the 
 
 
 @dataclass(frozen=True)
-class Member:
+class CohortRun:
     profile: Profile
     task: object
     is_bad: bool
@@ -54,7 +54,7 @@ class Separation(msgspec.Struct, kw_only=True):
     unexplained: int  # bad runs that no origin or symptom marks
 
 
-def separate(members: Sequence[Member]) -> Separation:
+def separate(members: Sequence[CohortRun]) -> Separation:
     groups: Groups = defaultdict(lambda: ([], []))
     for number, member in enumerate(members):
         groups[member.task][member.is_bad].append(number)
@@ -100,7 +100,7 @@ def _doubles(candidate: Candidate, tasks: Sequence[Task]) -> bool:
 
 
 def _observations(
-    members: Sequence[Member], tasks: Sequence[tuple[list[int], list[int]]]
+    members: Sequence[CohortRun], tasks: Sequence[tuple[list[int], list[int]]]
 ) -> dict[Feature, list[Task]]:
     """A run that lacks a field is left out for that field. A step that it lacks is a value."""
     observed: dict[Feature, list[Task]] = defaultdict(list)
@@ -126,7 +126,7 @@ def _observations(
 
 
 def _ranked(
-    members: Sequence[Member],
+    members: Sequence[CohortRun],
     groups: Groups,
     significant: dict[Feature, Candidate],
     tested: int,
@@ -160,7 +160,7 @@ def _ranked(
 
 
 def _separator(
-    members: Sequence[Member],
+    members: Sequence[CohortRun],
     groups: Groups,
     feature: Feature,
     candidate: Candidate,

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from agentrr.analysis.drift.trials import Cell, ToolPath, Trials
+from agentrr.analysis.drift.trials import ToolPath, TrialCount, Trials
 from agentrr.stats import Rate, all_pass, rate_of
 
 Value: TypeAlias = str | ToolPath | bool
@@ -42,7 +42,7 @@ class Success(msgspec.Struct):
     always_fail: int
 
 
-class Outcome(msgspec.Struct):
+class DecisionCount(msgspec.Struct):
     decision: str | None
     runs: int
     example: str
@@ -51,14 +51,14 @@ class Outcome(msgspec.Struct):
 class Task(msgspec.Struct):
     task: str
     runs: int
-    decisions: list[Outcome]
+    decisions: list[DecisionCount]
     paths: int
     passed: int | None
     failed: int | None
     examples: list[str]  # two runs that differ, the better or more usual first; or one that failed
 
 
-def tallies(cells: Iterable[Cell], measure: str) -> Tallies:
+def tallies(cells: Iterable[TrialCount], measure: str) -> Tallies:
     """For each task, the runs with each recorded value of one field of the cells."""
     found: Tallies = defaultdict(dict)
     for cell in cells:
@@ -68,7 +68,7 @@ def tallies(cells: Iterable[Cell], measure: str) -> Tallies:
     return dict(found)
 
 
-def agreement(cells: Sequence[Cell], measure: str) -> Agreement | None:
+def agreement(cells: Sequence[TrialCount], measure: str) -> Agreement | None:
     counts = [
         list(own.values())
         for task, own in tallies(cells, measure).items()
@@ -86,7 +86,7 @@ def agreement(cells: Sequence[Cell], measure: str) -> Agreement | None:
     )
 
 
-def success(cells: Sequence[Cell]) -> Success | None:
+def success(cells: Sequence[TrialCount]) -> Success | None:
     by_task = {
         t: (own.get(True, 0), sum(own.values())) for t, own in tallies(cells, "passed").items()
     }
@@ -108,19 +108,19 @@ def success(cells: Sequence[Cell]) -> Success | None:
     )
 
 
-def outcomes(cells: Iterable[Cell]) -> list[Outcome]:
+def outcomes(cells: Iterable[TrialCount]) -> list[DecisionCount]:
     """Most common first."""
-    found: dict[str | None, Outcome] = {}
+    found: dict[str | None, DecisionCount] = {}
     for cell in cells:
         if cell.decision not in found:
-            found[cell.decision] = Outcome(cell.decision, 0, cell.example)
+            found[cell.decision] = DecisionCount(cell.decision, 0, cell.example)
         found[cell.decision].runs += cell.runs
     return sorted(found.values(), key=lambda o: (-o.runs, o.decision is None, o.decision or ""))
 
 
 def unsteady_tasks(trials: Trials) -> list[Task]:
     """The tasks that ever fail or whose runs disagree, worst first."""
-    by_task: dict[int, list[Cell]] = defaultdict(list)
+    by_task: dict[int, list[TrialCount]] = defaultdict(list)
     for cell in trials.cells:
         if cell.task is not None:
             by_task[cell.task].append(cell)
@@ -139,7 +139,7 @@ def dissent(task: Task) -> int:
     return sum(counts[1:])
 
 
-def _task(title: str, cells: list[Cell]) -> Task | None:
+def _task(title: str, cells: list[TrialCount]) -> Task | None:
     decisions = outcomes(cells)
     passing, failing = ([c for c in cells if c.passed is verdict] for verdict in (True, False))
     by_path = {c.path: c for c in sorted(cells, key=lambda c: -c.runs) if c.path is not None}

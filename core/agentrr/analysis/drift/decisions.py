@@ -14,7 +14,7 @@ import pyarrow as pa
 from agentrr.bundle.cells import text_array
 from agentrr.decision.read import decision_of
 from agentrr.errors import AgentrrError
-from agentrr.model.paths import Path, parse_path
+from agentrr.model.paths import FieldPath, parse_path
 from agentrr.model.run import Json, Run, Span
 from agentrr.query.database import Database
 from agentrr.settings import Settings
@@ -35,7 +35,7 @@ class Decisions:
 
 def decision_path(
     given: str | None, settings: Settings | None
-) -> tuple[Path | None, pathlib.Path | None]:
+) -> tuple[FieldPath | None, pathlib.Path | None]:
     """`--decision`, or else the one in the settings, with the file that it is in."""
     if given is None and settings and "compare" in settings.tables:
         from agentrr.compare.section import CompareSection
@@ -45,7 +45,7 @@ def decision_path(
     return None if given is None else parse_path(given), None
 
 
-def keep_decisions(database: Database, path: Path | None) -> Decisions:
+def keep_decisions(database: Database, path: FieldPath | None) -> Decisions:
     """Make `work.decisions`: run_id and decision, for the chosen runs that have one."""
     evidence, stand_in = _evidence(database, path)
     database.keep("evidence", f"SELECT run_id, value, hash(value) AS key FROM ({evidence})")
@@ -102,7 +102,7 @@ def _label(fields: dict[str, Json], named: bool) -> str:
     return ", ".join(f"{name}={text}" if named else text for name, text in texts.items())
 
 
-def _evidence(database: Database, path: Path | None) -> tuple[str, Callable[[Json], Run]]:
+def _evidence(database: Database, path: FieldPath | None) -> tuple[str, Callable[[Json], Run]]:
     """SQL for each run's `value`, and how to make a run that holds no more than that."""
     chosen = "FROM runs SEMI JOIN work.chosen USING (run_id)"
     if path is not None and path.label is not None:
@@ -112,7 +112,7 @@ def _evidence(database: Database, path: Path | None) -> tuple[str, Callable[[Jso
     return f"SELECT run_id, outcome AS value {chosen}", _run_of_outcome
 
 
-def _step_evidence(database: Database, path: Path, chosen: str) -> str:
+def _step_evidence(database: Database, path: FieldPath, chosen: str) -> str:
     labels = database.rows("SELECT DISTINCT step FROM stored.spans WHERE step IS NOT NULL")
     named = text_array([label for (label,) in labels if path.names(label)])
     database.keep_table("labels", pa.table({"step": named}))

@@ -6,7 +6,7 @@ import msgspec
 
 from agentrr.analysis.drift.agreement import (
     Agreement,
-    Outcome,
+    DecisionCount,
     Success,
     Task,
     agreement,
@@ -16,7 +16,7 @@ from agentrr.analysis.drift.agreement import (
 )
 from agentrr.analysis.drift.tree import Node, path_tree
 from agentrr.analysis.drift.trials import Question, count_trials
-from agentrr.analysis.drift.variants import Comparison, compare_variants
+from agentrr.analysis.drift.variants import VariantComparison, compare_variants
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
 
@@ -33,13 +33,13 @@ class Drift(msgspec.Struct):
     runs_without_decision: int
     runs_without_path: int
     decision_fields: list[str]
-    decisions: list[Outcome]  # the most common
+    decisions: list[DecisionCount]  # the most common
     decision: Agreement | None
     path: Agreement | None
     success: Success | None
     unsteady_tasks: list[Task]
     tree: Node | None
-    comparison: Comparison | None
+    comparison: VariantComparison | None
 
     @property
     def has_answer(self) -> bool:

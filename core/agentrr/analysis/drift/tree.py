@@ -7,8 +7,8 @@ from itertools import count
 
 import msgspec
 
-from agentrr.analysis.drift.agreement import Outcome, outcomes
-from agentrr.analysis.drift.trials import Cell, ToolPath
+from agentrr.analysis.drift.agreement import DecisionCount, outcomes
+from agentrr.analysis.drift.trials import ToolPath, TrialCount
 
 _MOST_OUTCOMES = 5
 
@@ -16,7 +16,7 @@ _MOST_OUTCOMES = 5
 class Node(msgspec.Struct):
     steps: list[str]  # what all its runs did next; empty for those that ended at the fork
     runs: int
-    decisions: list[Outcome]  # the most common
+    decisions: list[DecisionCount]  # the most common
     passed: int | None
     candidate_runs: int
     split_tasks: int = 0  # tasks whose own runs part after these steps
@@ -25,10 +25,10 @@ class Node(msgspec.Struct):
     other_branches: int = 0
 
 
-_Branch = dict[ToolPath, list[Cell]]
+_Branch = dict[ToolPath, list[TrialCount]]
 
 
-def path_tree(cells: Sequence[Cell], size: int) -> Node | None:
+def path_tree(cells: Sequence[TrialCount], size: int) -> Node | None:
     """About `size` branches. Forks within a task come first, and then the busiest."""
     paths: _Branch = defaultdict(list)
     for cell in cells:
@@ -72,7 +72,7 @@ def _ways(branch: _Branch, depth: int) -> list[_Branch]:
     return sorted(ways.values(), key=lambda way: -sum(cell.runs for cell in _cells(way)))
 
 
-def _cells(branch: _Branch) -> list[Cell]:
+def _cells(branch: _Branch) -> list[TrialCount]:
     return [cell for cells in branch.values() for cell in cells]
 
 

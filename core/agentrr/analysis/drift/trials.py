@@ -7,7 +7,7 @@ from agentrr.analysis.drift.decisions import keep_decisions
 from agentrr.analysis.scope import Scope, blamed_on
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
-from agentrr.model.paths import Path
+from agentrr.model.paths import FieldPath
 from agentrr.query.database import Database
 from agentrr.query.runs import condition, named_field, task_expression
 
@@ -49,12 +49,12 @@ _PATH_UNKNOWN = f"""regexp_matches(gaps, '"({gaps.NO_STEPS}|{gaps.NO_OUTPUT})"')
 class Question:
     scope: Scope = field(default_factory=Scope)
     by: str | None = None
-    decision: Path | None = None
+    decision: FieldPath | None = None
     success: str | None = None
     variants: tuple[str, str] | None = None  # conditions for the baseline and the candidate
 
 
-class Cell(NamedTuple):
+class TrialCount(NamedTuple):
     """Runs that are alike in all of these. None is "not recorded"."""
 
     task: int | None
@@ -68,7 +68,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Trials:
-    cells: list[Cell]
+    cells: list[TrialCount]
     tasks: list[str]  # each one's text, abridged
     decision_fields: list[str]
     forks_left_out: int
@@ -98,7 +98,7 @@ def count_trials(database: Database, question: Question) -> Trials:
     )
     numbers = {key: number for number, (key, _) in enumerate(tasks)}
     cells = [
-        Cell(
+        TrialCount(
             numbers.get(task),
             candidate,
             None if decision is None else decisions.labels[decision],

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 
 from agentrr.analysis.drift.agreement import Agreement, Success, Value, agreement, success, tallies
-from agentrr.analysis.drift.trials import Cell
+from agentrr.analysis.drift.trials import TrialCount
 from agentrr.model.run import Json
 from agentrr.query.database import Database
 from agentrr.stats import Test, independence
@@ -50,7 +50,7 @@ class Shift(msgspec.Struct):
     on_other_tasks: float  # they look different, on tasks that the baseline did not run
 
 
-class Comparison(msgspec.Struct):
+class VariantComparison(msgspec.Struct):
     baseline: Variant
     candidate: Variant
     decision: Shift | None
@@ -59,7 +59,7 @@ class Comparison(msgspec.Struct):
     errors_test: Test | None
 
 
-def compare_variants(database: Database, cells: Sequence[Cell]) -> Comparison:
+def compare_variants(database: Database, cells: Sequence[TrialCount]) -> VariantComparison:
     sides = [[cell for cell in cells if cell.candidate is side] for side in (False, True)]
     measured = database.rows("""
         SELECT count(*), count(*) FILTER (error IS NOT NULL OR run_id IN (
@@ -69,7 +69,7 @@ def compare_variants(database: Database, cells: Sequence[Cell]) -> Comparison:
         FROM work.chosen GROUP BY candidate ORDER BY candidate""")
     a, b = map(_variant, measured, sides)
     passes = [(v.success.runs.count, v.success.runs.total) if v.success else (0, 0) for v in (a, b)]
-    return Comparison(
+    return VariantComparison(
         baseline=a,
         candidate=b,
         decision=_shift(sides, "decision"),
@@ -79,7 +79,7 @@ def compare_variants(database: Database, cells: Sequence[Cell]) -> Comparison:
     )
 
 
-def _variant(measured: tuple[Json, ...], cells: Sequence[Cell]) -> Variant:
+def _variant(measured: tuple[Json, ...], cells: Sequence[TrialCount]) -> Variant:
     values: Json = *measured, agreement(cells, "decision"), agreement(cells, "path"), success(cells)
     return Variant(*values)
 
@@ -88,7 +88,7 @@ def _two_rates(a: tuple[int, int], b: tuple[int, int]) -> Test | None:
     return independence([(a[0], b[0]), (a[1] - a[0], b[1] - b[0])])
 
 
-def _shift(sides: Sequence[Sequence[Cell]], measure: str) -> Shift | None:
+def _shift(sides: Sequence[Sequence[TrialCount]], measure: str) -> Shift | None:
     before, after = (tallies(side, measure) for side in sides)
     a, b = _total(before.values()), _total(after.values())
     size_a, size_b = a.total(), b.total()

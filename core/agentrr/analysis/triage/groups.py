@@ -31,7 +31,7 @@ _IS_FAILURE = f"pattern NOT IN {REPRODUCIBILITY}"
 _ID = f"pattern || ':' || md5(concat(subject, chr(0), detail))[:{_ID_DIGITS}]"
 
 
-class Hit(msgspec.Struct):
+class PatternHit(msgspec.Struct):
     """A run that shows a pattern, and the first step at which it does."""
 
     id: str
@@ -54,7 +54,7 @@ class Group(msgspec.Struct):
     recovered: int | None  # runs in which the tool worked later
     first_ns: int | None
     last_ns: int | None
-    examples: list[Hit]  # the newest
+    examples: list[PatternHit]  # the newest
 
 
 class Interval(msgspec.Struct):
@@ -109,7 +109,7 @@ def triage(database: Database, scope: Scope, own: Sequence[OwnPattern] = ()) -> 
     return Triage(runs, failed, forks, first, last, patterns, failures, others)
 
 
-def hits_of(database: Database, selector: str) -> list[Hit]:
+def hits_of(database: Database, selector: str) -> list[PatternHit]:
     """Every run of a pattern or group, oldest first. `triage` must have run on this database."""
     test = _IS_FAILURE if selector == ANY else f"{literal(selector)} IN (pattern, {_ID})"
     rows = database.rows(f"""
@@ -117,7 +117,7 @@ def hits_of(database: Database, selector: str) -> list[Hit]:
         FROM (SELECT run_id, arg_min(step, coalesce(seq, 0)) AS step FROM work.hits WHERE {test}
             GROUP BY run_id)
         JOIN work.chosen USING (run_id) ORDER BY start_ns, name, run_id""")
-    return [Hit(*row) for row in rows]
+    return [PatternHit(*row) for row in rows]
 
 
 def failures_over_time(database: Database, found: Triage, most: int) -> list[Interval]:
@@ -188,7 +188,7 @@ def _groups(database: Database, runs: int) -> list[Group]:
     return [
         msgspec.convert(
             dict(zip(Group.__struct_fields__, row, strict=True))
-            | {"examples": [Hit(*(*about[e["id"]], e["step"])) for e in row[-1]]},
+            | {"examples": [PatternHit(*(*about[e["id"]], e["step"])) for e in row[-1]]},
             Group,
         )
         for row in rows

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from agentrr.bundle import limits
-from agentrr.bundle.findings import Damage, Finding
+from agentrr.bundle.findings import Damage, VerifyFinding
 from agentrr.bundle.parquet.footer import DICTIONARY_PAGE, Page, pages, read_footer
 from agentrr.bundle.parquet.thrift import Fields
 
@@ -44,7 +44,7 @@ class TableFile:
                 or not pq.read_schema(pa.BufferReader(data)).equals(schema)
             ):
                 message = "the columns are not those of this format"
-                raise Damage(Finding("schema_mismatch", message, name))
+                raise Damage(VerifyFinding("schema_mismatch", message, name))
             groups = self.footer.fields["row_groups"]
             self.rows: list[int] = [group["num_rows"] for group in groups]
             self.columns: list[list[Fields]] = [

@@ -4,49 +4,49 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from agentrr.compare.align.indexed_run import Side, overlap
+from agentrr.compare.align.indexed_run import IndexedRun, overlap
 from agentrr.decision import writes
-from agentrr.diff.messages import said
+from agentrr.diff.messages import message_text
 from agentrr.model.run import Span
 from agentrr.text.words import common_subsequence, words_in
 
-KeyOf: TypeAlias = Callable[[Side, Span], Hashable]
+KeyOf: TypeAlias = Callable[[IndexedRun, Span], Hashable]
 Lists: TypeAlias = tuple[Sequence[Span], Sequence[Span]]
 
 _MOST_CELLS = 2500  # of a similarity table; a larger stretch is paired off in order
 
 
-def _name(side: Side, step: Span) -> Hashable:
+def _name(side: IndexedRun, step: Span) -> Hashable:
     return step.kind, None if step.kind == "llm" else step.title
 
 
-def _call(side: Side, step: Span) -> Hashable:
+def _call(side: IndexedRun, step: Span) -> Hashable:
     return _name(side, step), side.key(step, "calls" if step.kind == "llm" else "input")
 
 
-def _whole(side: Side, step: Span) -> Hashable:
+def _whole(side: IndexedRun, step: Span) -> Hashable:
     return _call(side, step), side.key(step, "output")
 
 
-def _shape(side: Side, step: Span) -> Hashable:
+def _shape(side: IndexedRun, step: Span) -> Hashable:
     return _name(side, step), step.reply is None, tuple(sorted(str(c.name) for c in step.calls))
 
 
-def _acting(side: Side, step: Span) -> Hashable:
+def _acting(side: IndexedRun, step: Span) -> Hashable:
     """As `_call`, but a turn with no call matches nothing: it could be any other such turn."""
     return _call(side, step) if step.kind != "llm" or step.calls else step
 
 
-def _instructions(side: Side, step: Span) -> Hashable:
+def _instructions(side: IndexedRun, step: Span) -> Hashable:
     return side.opening(step, "system")
 
 
-def _conversation(side: Side, step: Span) -> Hashable:
+def _conversation(side: IndexedRun, step: Span) -> Hashable:
     return side.opening(step, "system"), side.opening(step, "user")
 
 
 class Aligner:
-    def __init__(self, a: Side, b: Side) -> None:
+    def __init__(self, a: IndexedRun, b: IndexedRun) -> None:
         self.a, self.b = a, b
         self.partner: dict[Span, Span] = {}  # both ways
         self._scopes: list[tuple[Span | None, Span | None]] = [(None, None)]
@@ -117,7 +117,7 @@ class Aligner:
     def _with_agent(self, key: KeyOf) -> KeyOf:
         return lambda side, step: (key(side, step), self._agents_count and step.agent)
 
-    def _both(self, steps: Lists) -> Iterator[tuple[Side, Sequence[Span]]]:
+    def _both(self, steps: Lists) -> Iterator[tuple[IndexedRun, Sequence[Span]]]:
         yield self.a, steps[0]
         yield self.b, steps[1]
 
@@ -222,5 +222,10 @@ def _likeliest(short: Sequence[Span], long: Sequence[Span]) -> list[Span]:
 
 
 def _words(step: Span) -> set[str]:
-    texts = [step.input, step.output, said(step.reply or ()), *(c.content for c in step.calls)]
+    texts = [
+        step.input,
+        step.output,
+        message_text(step.reply or ()),
+        *(c.content for c in step.calls),
+    ]
     return words_in([text[:4000] for text in texts if text])

@@ -7,14 +7,14 @@ from functools import cached_property
 from agentrr.assembly.tree import Tree
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.ignores import Ignores, Place
-from agentrr.diff.messages import calls_in, said
+from agentrr.diff.messages import calls_in, message_text
 from agentrr.diff.noise import Noise
 from agentrr.model.run import History, Message, Run, Span
-from agentrr.text.structure import read_value
+from agentrr.text.structure import parse_payload
 from agentrr.text.words import words_in
 
 
-class Side:
+class IndexedRun:
     def __init__(self, run: Run, ignores: Ignores, title: str | None = None) -> None:
         self.run = run
         self.title = title or run.title
@@ -49,7 +49,7 @@ class Side:
             return tuple(sorted(marks, key=str))
         if field == "input":
             return self.mark(step.input, step, field) or step.input_digest
-        text = step.output if step.reply is None else said(step.reply)
+        text = step.output if step.reply is None else message_text(step.reply)
         return self.mark(text, step, field) or step.output_digest, step.error is None
 
     def mark(self, text: str | None, step: Span, *keys: str | int) -> str | None:
@@ -192,6 +192,6 @@ def _spans(tool: Span, step: Span) -> bool:
 
 def _share(tool: Span, task: set[str]) -> float:
     """How much of a tool's arguments a sub-agent's task repeats."""
-    arguments = read_value(tool.input or "")
+    arguments = parse_payload(tool.input or "")
     words = words_in(list(arguments.values()) if isinstance(arguments, dict) else arguments)
     return len(words & task) / len(words) if words else 0.0

@@ -4,14 +4,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from agentrr.compare.align.aligner import Aligner
-from agentrr.compare.align.indexed_run import Side
+from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.model.run import Span
 
 _MOST_FAILING = 64  # failed calls of one tool that wait for a retry
 
 
 @dataclass(eq=False)
-class Row:
+class StepPair:
     """Each side lists a call's attempts: none, one, or failures and their retry."""
 
     attempts_a: list[Span] = field(default_factory=list)
@@ -38,29 +38,29 @@ class Row:
         return bool(self.attempts_a and self.attempts_b)
 
 
-def side_by_side(a: Side, b: Side) -> list[Row]:
+def side_by_side(a: IndexedRun, b: IndexedRun) -> list[StepPair]:
     """In b's order, with each step that only a has after the one that it follows there."""
     partner = Aligner(a, b).align()
     attempts = _attempts(a, partner) | _attempts(b, partner)
     folded = {step for chain in attempts.values() for step in chain[1:]}
-    following: dict[Span | None, list[Row]] = {}
+    following: dict[Span | None, list[StepPair]] = {}
     last = None
     for step in a.steps:
         if step in partner:
             last = max(partner[step], last or partner[step], key=lambda other: other.pos)
         elif step not in folded:
-            following.setdefault(last, []).append(Row([step], []))
+            following.setdefault(last, []).append(StepPair([step], []))
     rows = following.get(None, [])
     for step in b.steps:
         if step not in folded:
             other = partner.get(step)
             own = attempts.get(step, [step])
-            rows.append(Row([] if other is None else attempts.get(other, [other]), own))
+            rows.append(StepPair([] if other is None else attempts.get(other, [other]), own))
             rows += following.get(step, [])
     return rows
 
 
-def _attempts(side: Side, partner: dict[Span, Span]) -> dict[Span, list[Span]]:
+def _attempts(side: IndexedRun, partner: dict[Span, Span]) -> dict[Span, list[Span]]:
     """Fold each failure that only this run has into one row with its retry."""
     chains: list[list[Span]] = []
     failing: dict[Hashable, list[list[Span]]] = {}
@@ -92,7 +92,7 @@ def _attempts(side: Side, partner: dict[Span, Span]) -> dict[Span, list[Span]]:
 
 
 def _retried(
-    side: Side, step: Span, chains: list[list[Span]], partner: dict[Span, Span]
+    side: IndexedRun, step: Span, chains: list[list[Span]], partner: dict[Span, Span]
 ) -> list[Span] | None:
     """The failures that this step tries again: the same call, or a mended one a turn later."""
     chains = [c for c in chains if step not in partner or not any(s in partner for s in c)]

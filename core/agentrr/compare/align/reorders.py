@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agentrr.compare.align.indexed_run import Side, overlap
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.indexed_run import IndexedRun, overlap
+from agentrr.compare.align.pairs import StepPair
 from agentrr.decision import writes
 from agentrr.model.run import Span
 
@@ -12,13 +12,13 @@ _NEIGHBOURS = 48  # a step that moved further still swaps with its nearest
 
 
 @dataclass(frozen=True)
-class Swap:
-    first: Row  # in run b
-    second: Row
+class Reorder:
+    first: StepPair  # in run b
+    second: StepPair
     is_ordered: bool  # they did not run side by side, so the order is the program's choice
 
 
-def find_swaps(rows: Sequence[Row], a: Side, b: Side) -> list[Swap]:
+def find_reorders(rows: Sequence[StepPair], a: IndexedRun, b: IndexedRun) -> list[Reorder]:
     pairs = [row for row in rows if row.is_pair]
     starts = [row.attempts_a[0].pos for row in pairs]
     ends = [(row.attempts_a[0].end_ns, row.attempts_b[0].end_ns) for row in pairs]
@@ -33,7 +33,7 @@ def find_swaps(rows: Sequence[Row], a: Side, b: Side) -> list[Swap]:
                 moved = starts[before] > starts[at]
                 if moved or _ends_swapped(ends[before], ends[at]):
                     ordered = moved and _is_ordered(pairs[before], row, a, b)
-                    swaps.append(Swap(pairs[before], row, ordered))
+                    swaps.append(Reorder(pairs[before], row, ordered))
         latest_start = max(latest_start, starts[at])
         latest_ends = [max(latest_ends[0], end_a or 0), max(latest_ends[1], end_b or 0)]
     return swaps
@@ -48,7 +48,7 @@ def is_write(step: Span) -> bool:
     return step.kind == "state" or (step.kind == "tool" and writes.writes(step.title))
 
 
-def _is_ordered(first: Row, second: Row, a: Side, b: Side) -> bool:
+def _is_ordered(first: StepPair, second: StepPair, a: IndexedRun, b: IndexedRun) -> bool:
     sides = (
         (a, first.attempts_a[0], second.attempts_a[0]),
         (b, first.attempts_b[0], second.attempts_b[0]),

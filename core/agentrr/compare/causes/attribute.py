@@ -3,28 +3,28 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from agentrr.compare.align.indexed_run import Side
-from agentrr.compare.align.pairs import Row
-from agentrr.compare.align.reorders import find_swaps
+from agentrr.compare.align.indexed_run import IndexedRun
+from agentrr.compare.align.pairs import StepPair
+from agentrr.compare.align.reorders import find_reorders
 from agentrr.compare.causes.model_steps import ModelSteps
 from agentrr.compare.causes.races import Races
 from agentrr.compare.causes.request_settings import one_library
-from agentrr.compare.causes.state import Walk
+from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.causes.tool_steps import OtherSteps
 from agentrr.compare.differences import Cause, Difference, Weight
 from agentrr.diff.ignores import Place
-from agentrr.diff.messages import said
+from agentrr.diff.messages import message_text
 from agentrr.diff.wording import changed_words
 from agentrr.model import gaps
 from agentrr.model.run import Span
 from agentrr.text.jsontext import is_cut
-from agentrr.text.structure import read_value
+from agentrr.text.structure import parse_payload
 
 INPUT, OUTCOME = "input", "outcome"
 
 
-def trace_steps(walk: Walk, rows: Sequence[Row]) -> Races:
-    races = Races(walk, find_swaps(rows, walk.a, walk.b))
+def trace_steps(walk: AttributionState, rows: Sequence[StepPair]) -> Races:
+    races = Races(walk, find_reorders(rows, walk.a, walk.b))
     models, others = ModelSteps(walk, races), OtherSteps(walk, races)
     ending = _endings(walk, rows)
     _trace_input(walk, rows)
@@ -42,7 +42,7 @@ def trace_steps(walk: Walk, rows: Sequence[Row]) -> Races:
     return races
 
 
-def _endings(walk: Walk, rows: Sequence[Row]) -> dict[Row, list[Row]]:
+def _endings(walk: AttributionState, rows: Sequence[StepPair]) -> dict[StepPair, list[StepPair]]:
     """A step's result comes after all that ran inside it: the rows that end at each row."""
     last = {row: row for row in rows}
     for row in rows:
@@ -50,13 +50,13 @@ def _endings(walk: Walk, rows: Sequence[Row]) -> dict[Row, list[Row]]:
             for owner in side.owners(step):
                 last[walk.row_of[owner]] = row
     order = {row: at for at, row in enumerate(rows)}
-    ending: dict[Row, list[Row]] = defaultdict(list)
+    ending: dict[StepPair, list[StepPair]] = defaultdict(list)
     for row in reversed(rows):
         ending[max(row, last[row], key=order.__getitem__)].append(row)
     return ending
 
 
-def _trace_input(walk: Walk, rows: Sequence[Row]) -> None:
+def _trace_input(walk: AttributionState, rows: Sequence[StepPair]) -> None:
     """The run's own input, unless the first model call shows it anyway."""
     a, b = walk.a.run, walk.b.run
     if a.input is None or b.input is None or not one_library(a.spans[0], b.spans[0]):
@@ -72,23 +72,25 @@ def _trace_input(walk: Walk, rows: Sequence[Row]) -> None:
         walk.ledger.enter(difference, "input", 0)
 
 
-def answering(side: Side) -> Span | None:
+def answering(side: IndexedRun) -> Span | None:
     """The model call whose reply is the run's outcome, word for word or field for field."""
     last = next((s for s in reversed(side.steps) if s.kind == "llm" and s not in side.owner), None)
     if last is None or not last.reply or side.run.outcome is None:
         return None
-    return last if read_value(said(last.reply)) == read_value(side.run.outcome) else None
+    return (
+        last if parse_payload(message_text(last.reply)) == parse_payload(side.run.outcome) else None
+    )
 
 
-def _outcome_hash(side: Side) -> str | None:
+def _outcome_hash(side: IndexedRun) -> str | None:
     return next((s.output_digest for s in reversed(side.run.spans) if s.kind == "outcome"), None)
 
 
-def _gave(walk: Walk, step: Span) -> int:
+def _gave(walk: AttributionState, step: Span) -> int:
     return walk.gave[walk.row_of[step]]
 
 
-def trace_outcome(walk: Walk, races: Races, decision_changed: bool) -> int:
+def trace_outcome(walk: AttributionState, races: Races, decision_changed: bool) -> int:
     """Enter a changed outcome, unless it is just the last reply again. Returns its origins."""
     ledger, a, b = walk.ledger, walk.a.run.outcome, walk.b.run.outcome
     calls = answering(walk.a), answering(walk.b)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from agentrr.compare.align.indexed_run import Side
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.indexed_run import IndexedRun
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Cause
 from agentrr.diff.fields import Change, Cut, Differ, one_sided, paired
 from agentrr.diff.ignores import Place
-from agentrr.diff.messages import calls_in, compare_parts, said
+from agentrr.diff.messages import calls_in, compare_parts, message_text
 from agentrr.model import gaps
 from agentrr.model.run import History, Message, Span
 from agentrr.text.words import common_subsequence
@@ -22,7 +22,9 @@ _LOSSY = {gaps.CUT_INPUT, gaps.DROPPED}
 @dataclass
 class HistoryDiff:
     base: tuple[History, History] | None  # the longest pair of prefixes compared before
-    echoed: list[Row] = field(default_factory=list)  # steps whose output the new messages repeat
+    echoed: list[StepPair] = field(
+        default_factory=list
+    )  # steps whose output the new messages repeat
     found: list[tuple[Cause, Change]] = field(default_factory=list)
 
 
@@ -38,19 +40,23 @@ class _Calls:
 class Histories:
     """A message that repeats a step's output belongs to that step, and is not reported again."""
 
-    def __init__(self, a: Side, b: Side, rows: dict[Span, Row], differ: Differ) -> None:
+    def __init__(
+        self, a: IndexedRun, b: IndexedRun, rows: dict[Span, StepPair], differ: Differ
+    ) -> None:
         self._sides, self._rows, self._differ = (a, b), rows, differ
         self._compared: dict[History, list[History]] = {}
         self._met: tuple[set[Message], set[Message]] = set(), set()
 
-    def compare(self, a: Span, b: Span, same_outputs: set[Row], one_library: bool) -> HistoryDiff:
+    def compare(
+        self, a: Span, b: Span, same_outputs: set[StepPair], one_library: bool
+    ) -> HistoryDiff:
         base = self._base(a.history, b.history)
         new = _since(a.history, base and base[0]), _since(b.history, base and base[1])
         lost = any(part.type == "missing" for own in new for x in own for part in x.message.parts)
         cut = gaps.CUT_INPUT in a.gaps, gaps.CUT_INPUT in b.gaps
         is_partial = lost or not _LOSSY.isdisjoint(a.gaps + b.gaps)
         calls = _Calls(a, b, Place((a.step, b.step), ("input",)), cut, is_partial)
-        echoes: tuple[dict[Row, History], dict[Row, History]] = {}, {}
+        echoes: tuple[dict[StepPair, History], dict[StepPair, History]] = {}, {}
         fresh: tuple[list[History], list[History]] = [], []
         for at, side in enumerate(self._sides):
             for link in new[at]:
@@ -106,7 +112,7 @@ class Histories:
                         )
                         yield _cause(link, own, True) if is_turn else "context", lone
 
-    def _key(self, side: Side, call: Span, link: History) -> tuple[object, ...]:
+    def _key(self, side: IndexedRun, call: Span, link: History) -> tuple[object, ...]:
         parts = link.message.parts
         marks = (side.mark(part.content, call, "input", link.length - 1) for part in parts)
         return link.message.role, *marks
@@ -117,7 +123,7 @@ class Histories:
             return None
         return one_sided(place.keys, summary(link.message), at)
 
-    def _absent(self, calls: _Calls, echoes: Sequence[dict[Row, History]]) -> Iterator[Change]:
+    def _absent(self, calls: _Calls, echoes: Sequence[dict[StepPair, History]]) -> Iterator[Change]:
         """Steps that both runs made, and that only one request tells the model about."""
         for at, call in ((0, calls.b), (1, calls.a)):
             side, told = self._sides[1 - at], None
@@ -133,7 +139,7 @@ class Histories:
                     yield change
 
     def _rewritten(
-        self, calls: _Calls, row: Row, x: History, y: History, one_library: bool
+        self, calls: _Calls, row: StepPair, x: History, y: History, one_library: bool
     ) -> list[Change]:
         """The step's output was the same, so any difference is the application's."""
         a, b = x.message.parts, y.message.parts
@@ -146,7 +152,9 @@ class Histories:
         if not one_library:
             if row.step.error is not None:
                 return []
-            if calls_in(a) and not (said(a) and said(b)):  # some lose the text beside a call
+            if calls_in(a) and not (
+                message_text(a) and message_text(b)
+            ):  # some lose the text beside a call
                 a, b = tuple(calls_in(a)), tuple(calls_in(b))
         is_result = x.message.role == "tool"
         place = Place(row.labels, ("output",))
@@ -154,8 +162,8 @@ class Histories:
         if not is_result and not one_library:
             changes = [change for change in changes if change.path[0] != "reasoning"]
         where = (*calls.place.keys, y.length - 1)
-        if changes and said(a) and said(b):
-            whole = _marked_if_cut(Change(where, said(a), said(b)))
+        if changes and message_text(a) and message_text(b):
+            whole = _marked_if_cut(Change(where, message_text(a), message_text(b)))
             if whole.op == "cut":
                 return [whole]
         return [
@@ -166,7 +174,7 @@ class Histories:
 
 def summary(message: Message) -> str:
     calls = [f"{call.name}({call.content or ''})" for call in calls_in(message.parts)]
-    return f"{message.role}: {' '.join(filter(None, [said(message.parts), *calls]))}"
+    return f"{message.role}: {' '.join(filter(None, [message_text(message.parts), *calls]))}"
 
 
 def _since(link: History | None, stop: History | None) -> list[History]:
@@ -179,7 +187,7 @@ def _since(link: History | None, stop: History | None) -> list[History]:
 
 def _repeats(message: Message, step: Span) -> bool:
     return message.parts == step.reply or (
-        message.role == "tool" and said(message.parts) == step.output
+        message.role == "tool" and message_text(message.parts) == step.output
     )
 
 
@@ -211,7 +219,7 @@ def _marked_if_cut(change: Change) -> Change:
     return replace(change, op="cut") if is_cut and short is change.b else change
 
 
-def _shuffled(echoes: Sequence[dict[Row, History]]) -> Iterator[Change]:
+def _shuffled(echoes: Sequence[dict[StepPair, History]]) -> Iterator[Change]:
     """The model's own turns in another order. Results may come in any."""
     first, second = (
         [row for row in own if row.step.kind == "llm" and row in echoes[0] and row in echoes[1]]

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Cause, Difference, Weight
 from agentrr.diff.fields import Change
 from agentrr.diff.wording import Words, changed_words
@@ -20,7 +20,7 @@ def telling(words: Words) -> Words:
     return first, second
 
 
-class Trail:
+class TaintIndex:
     """For each run, the origins that each word came in with."""
 
     def __init__(self) -> None:
@@ -83,22 +83,24 @@ def _union(masks: Iterable[int]) -> int:
     return union
 
 
-class Ledger:
+class DifferenceLog:
     def __init__(self) -> None:
         self.differences: list[Difference] = []
         self.origins: list[Difference] = []
-        self.seen = Trail()  # in any difference
-        self.written = Trail()  # in what a step was told to do, which a later result may reflect
+        self.seen = TaintIndex()  # in any difference
+        self.written = (
+            TaintIndex()
+        )  # in what a step was told to do, which a later result may reflect
         self.quoted = 0  # origins whose values turn up in what the model said later
         self.before_write = 0  # origins that led to another write
         self._at_least = dict.fromkeys(Weight, 0)
-        self._by_row: dict[Row | None, list[Difference]] = defaultdict(list)
+        self._by_row: dict[StepPair | None, list[Difference]] = defaultdict(list)
         self._known: dict[str, int] = {}
 
     def at_least(self, weight: Weight) -> int:
         return self._at_least[weight]
 
-    def at(self, row: Row | None) -> list[Difference]:
+    def at(self, row: StepPair | None) -> list[Difference]:
         return self._by_row.get(row, [])
 
     def among(self, origins: int) -> list[Difference]:

@@ -3,34 +3,34 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agentrr.compare.align.indexed_run import Side
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.indexed_run import IndexedRun
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.causes.histories import summary
 from agentrr.compare.causes.races import Races
 from agentrr.compare.causes.replies import Weighed, tool_of, weigh_reply
 from agentrr.compare.causes.request_settings import one_library
 from agentrr.compare.causes.request_steps import RequestSteps
-from agentrr.compare.causes.state import Walk
+from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import Difference, Weight
 from agentrr.decision import writes
 from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.ignores import Place
-from agentrr.diff.messages import calls_in, compare_parts, said
+from agentrr.diff.messages import calls_in, compare_parts, message_text
 from agentrr.diff.wording import changed_words
 from agentrr.model import gaps
 from agentrr.model.run import Span
 from agentrr.text.jsontext import dumps
-from agentrr.text.structure import read_value
+from agentrr.text.structure import parse_payload
 
 
 class ModelSteps:
-    def __init__(self, walk: Walk, races: Races) -> None:
+    def __init__(self, walk: AttributionState, races: Races) -> None:
         self._walk, self._requests = walk, RequestSteps(walk, races)
         self._next = {
             b: call for side in (walk.b, walk.a) for call, b in reversed(side.previous.items())
         }
 
-    def visit(self, row: Row) -> None:
+    def visit(self, row: StepPair) -> None:
         walk, a, b = self._walk, row.a, row.b
         given = 0
         for side, step in walk.sides(row):
@@ -74,7 +74,7 @@ class ModelSteps:
                 )
         return changes
 
-    def _weigh(self, row: Row, changes: list[Change]) -> tuple[list[Change], Weighed]:
+    def _weigh(self, row: StepPair, changes: list[Change]) -> tuple[list[Change], Weighed]:
         """A call that the other run makes at another turn counts only by its arguments."""
         walk = self._walk
         moved: dict[str, list[Change]] = {}
@@ -94,7 +94,7 @@ class ModelSteps:
         )
         return changes, weigh_reply(changes, row.a, row.b, set(moved), row is walk.deciding)
 
-    def _elsewhere(self, turn: Row, tools: Sequence[Span]) -> list[Change] | None:
+    def _elsewhere(self, turn: StepPair, tools: Sequence[Span]) -> list[Change] | None:
         """How these calls differ from their counterparts, if those were made at another turn."""
         walk, changes, has_moved = self._walk, [], False
         for tool in tools:
@@ -109,7 +109,7 @@ class ModelSteps:
                 )
         return changes if has_moved else None
 
-    def _reply(self, row: Row, changes: list[Change], weighed: Weighed) -> None:
+    def _reply(self, row: StepPair, changes: list[Change], weighed: Weighed) -> None:
         walk, ledger = self._walk, self._walk.ledger
         given, words = walk.given[row], changed_words(changes)
         ledger.quoted |= ledger.seen.quoted(words) & given
@@ -126,7 +126,7 @@ class ModelSteps:
         if weighed.is_write:
             ledger.before_write |= walk.gave[row]
 
-    def _extra_turn(self, row: Row, given: int) -> None:
+    def _extra_turn(self, row: StepPair, given: int) -> None:
         walk, ledger = self._walk, self._walk.ledger
         [(side, step)] = walk.sides(row)
         at, before = int(side is walk.b), side.previous.get(step)
@@ -162,7 +162,7 @@ class ModelSteps:
         other = later and (walk.row_of[later].a if at else walk.row_of[later].b)
         return None if other is None else (walk.a if at else walk.b).lane[other]
 
-    def _went_on(self, row: Row, side: Side, step: Span, at: int) -> int:
+    def _went_on(self, row: StepPair, side: IndexedRun, step: Span, at: int) -> int:
         """One conversation ended where this one goes on, and nothing before explains that."""
         last = step.history
         if last is not None and last.message.role == "user":
@@ -176,6 +176,8 @@ class ModelSteps:
 
 def _one_sided_reply(step: Span, at: int) -> list[Change]:
     calls = calls_in(step.reply or ())
-    changes = [one_sided(("calls", str(c.name)), read_value(c.content or "{}"), at) for c in calls]
-    text = said(step.reply or ())
-    return changes or [one_sided(("output",), read_value(text) if text else step.error, at)]
+    changes = [
+        one_sided(("calls", str(c.name)), parse_payload(c.content or "{}"), at) for c in calls
+    ]
+    text = message_text(step.reply or ())
+    return changes or [one_sided(("output",), parse_payload(text) if text else step.error, at)]

@@ -3,29 +3,29 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from agentrr.compare.align.pairs import Row
-from agentrr.compare.align.reorders import Swap, is_write
-from agentrr.compare.causes.state import Walk
+from agentrr.compare.align.pairs import StepPair
+from agentrr.compare.align.reorders import Reorder, is_write
+from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import Difference, Weight
 from agentrr.diff.fields import Change
 from agentrr.diff.wording import changed_words
 from agentrr.model.run import Span
-from agentrr.text.structure import read_value
+from agentrr.text.structure import parse_payload
 from agentrr.text.words import words_in
 
 _RECENT = 64  # swaps that a change is checked against
 
 
 class Races:
-    def __init__(self, walk: Walk, swaps: Sequence[Swap]) -> None:
+    def __init__(self, walk: AttributionState, swaps: Sequence[Reorder]) -> None:
         self._walk = walk
-        self._starting: dict[Row, list[Swap]] = defaultdict(list)
-        self._begun: list[Swap] = []
-        self._entered: dict[Swap, int] = {}
+        self._starting: dict[StepPair, list[Reorder]] = defaultdict(list)
+        self._begun: list[Reorder] = []
+        self._entered: dict[Reorder, int] = {}
         for swap in swaps:
             self._starting[swap.first].append(swap)
 
-    def visit(self, row: Row) -> None:
+    def visit(self, row: StepPair) -> None:
         """Another order is a difference in itself if the program chose it, or at `exact`."""
         walk = self._walk
         swaps = self._starting.get(row, [])
@@ -41,7 +41,7 @@ class Races:
                 walk.given[row] |= origins
                 walk.gave[row] |= origins
 
-    def explaining(self, row: Row, changes: Sequence[Change]) -> int:
+    def explaining(self, row: StepPair, changes: Sequence[Change]) -> int:
         for swap in reversed(self._begun[-_RECENT:]):
             if self._explains(swap, row, changes):
                 if swap not in self._entered:
@@ -49,7 +49,7 @@ class Races:
                 return self._entered[swap]
         return 0
 
-    def _enter(self, swap: Swap, earlier: int, is_race: bool = False) -> int:
+    def _enter(self, swap: Reorder, earlier: int, is_race: bool = False) -> int:
         in_b = [_described(swap.first.step), _described(swap.second.step)]
         ends = swap.first.step.end_ns, swap.second.step.end_ns
         if not swap.is_ordered and ends[0] and ends[1] and ends[0] > ends[1]:
@@ -60,7 +60,7 @@ class Races:
         difference = Difference(swap.first, swap.first.step.label, [change], note, weight, True)
         return self._walk.ledger.enter(difference, "order", earlier)
 
-    def _explains(self, swap: Swap, row: Row, changes: Sequence[Change]) -> bool:
+    def _explains(self, swap: Reorder, row: StepPair, changes: Sequence[Change]) -> bool:
         x, y = swap.first, swap.second
         same_state = x.step.kind == y.step.kind == "state" and x.step.title == y.step.title
         if same_state and row.step.kind == "state" and row.step.title == x.step.title:
@@ -82,7 +82,7 @@ class Races:
             only_a <= first and only_b <= second for first, second in ((of_x, of_y), (of_y, of_x))
         )
 
-    def _share_a_field(self, other: Row, changes: Sequence[Change]) -> bool:
+    def _share_a_field(self, other: StepPair, changes: Sequence[Change]) -> bool:
         """Whether the other step's result changed at the same place, as a balance or a counter."""
         if other.a is None or other.b is None or other.a.output is None:
             return False
@@ -102,7 +102,7 @@ def _described(step: Span) -> str:
 
 def _words(step: Span, *fields: str) -> set[str]:
     texts = (getattr(step, name) for name in fields)
-    return words_in([read_value(text) for text in texts if text])
+    return words_in([parse_payload(text) for text in texts if text])
 
 
 def _own_words(step: Span, other: Span) -> set[str]:

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from agentrr.compare.causes.log import Ledger
+from agentrr.compare.causes.log import DifferenceLog
 from agentrr.compare.differences import Difference, Weight
 from agentrr.decision.read import is_short
 from agentrr.diff.fields import Change
@@ -15,12 +15,14 @@ _ROUTINE_KEY = re.compile(
 _DATE_WORD = re.compile(r"\d{4}-\d\d-\d\d|(mon|tues|wednes|thurs|fri|satur|sun)day")
 
 
-def rank(ledger: Ledger, candidates: list[Difference], behind_decision: int) -> list[Difference]:
+def rank(
+    ledger: DifferenceLog, candidates: list[Difference], behind_decision: int
+) -> list[Difference]:
     """The likeliest first; of equals, the earliest."""
     return sorted(candidates, key=lambda origin: -_score(ledger, origin, behind_decision))
 
 
-def _score(ledger: Ledger, origin: Difference, behind_decision: int) -> float:
+def _score(ledger: DifferenceLog, origin: Difference, behind_decision: int) -> float:
     bit = origin.origins
     score = 10.0 * origin.weight + 30 * bool(bit & behind_decision)
     if origin.weight > Weight.WORDING:

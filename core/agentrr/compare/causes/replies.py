@@ -8,7 +8,7 @@ from agentrr.compare.differences import Cause, Weight
 from agentrr.decision import writes
 from agentrr.decision.read import is_prose_key, is_short, outcome_decision
 from agentrr.diff.fields import Change
-from agentrr.diff.messages import said
+from agentrr.diff.messages import message_text
 from agentrr.diff.wording import NEGATION, changed_words, is_reshuffled
 from agentrr.model.paths import Keys
 from agentrr.model.run import Span
@@ -38,9 +38,9 @@ def weigh_reply(
         return Weighed("sampling", weight, min(weight, Weight.MINOR), "a turn with no tool call")
     if a.reply is None or b.reply is None:
         return Weighed("sampling", Weight.MAJOR, Weight.MINOR, "another answer")
-    if _ACTION_LINE.findall(said(a.reply)) != _ACTION_LINE.findall(said(b.reply)):
+    if _ACTION_LINE.findall(message_text(a.reply)) != _ACTION_LINE.findall(message_text(b.reply)):
         return Weighed("tool_args", Weight.MAJOR, Weight.MINOR, "another action", is_action=True)
-    first, second = outcome_decision(said(a.reply)), outcome_decision(said(b.reply))
+    first, second = outcome_decision(message_text(a.reply)), outcome_decision(message_text(b.reply))
     is_aside = bool(a.calls)  # the text only accompanies a call
     in_output = any(change.path[0] == "output" for change in changes)
     if decides or (in_output and first != second and not is_aside):

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.causes.histories import Histories
 from agentrr.compare.causes.races import Races
 from agentrr.compare.causes.replies import tool_of
 from agentrr.compare.causes.request_settings import compare_settings, one_library
-from agentrr.compare.causes.state import Walk
+from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import Cause, Difference, Weight
 from agentrr.diff.fields import Change
 from agentrr.diff.options import Level
@@ -29,13 +29,13 @@ _NOTES: dict[Cause, str] = {
 
 
 class RequestSteps:
-    def __init__(self, walk: Walk, races: Races) -> None:
+    def __init__(self, walk: AttributionState, races: Races) -> None:
         self._walk, self._races = walk, races
         self._histories = Histories(walk.a, walk.b, walk.row_of, walk.differ)
         self._behind: dict[tuple[History, History], int] = {}
         self.paraphrases = 0  # origins that are only the user's wording
 
-    def visit(self, row: Row, a: Span, b: Span) -> int:
+    def visit(self, row: StepPair, a: Span, b: Span) -> int:
         """Enter the differences between two requests, and return all the origins behind them."""
         walk, ledger = self._walk, self._walk.ledger
         found = list(compare_settings(walk.differ, a, b))
@@ -61,7 +61,7 @@ class RequestSteps:
         return given | self.enter(row, found, 0, one_library(a, b))
 
     def enter(
-        self, row: Row, found: Iterable[tuple[Cause, Change]], echoed: int, one_library: bool
+        self, row: StepPair, found: Iterable[tuple[Cause, Change]], echoed: int, one_library: bool
     ) -> int:
         walk, ledger = self._walk, self._walk.ledger
         grouped: dict[tuple[Cause, int], list[Change]] = {}
@@ -85,7 +85,7 @@ class RequestSteps:
         return origins
 
     def _explained(
-        self, row: Row, cause: Cause, change: Change, echoed: int
+        self, row: StepPair, cause: Cause, change: Change, echoed: int
     ) -> Iterator[tuple[int, Change]]:
         """A change with the origins behind it, and apart from it any part that has none."""
         walk, ledger = self._walk, self._walk.ledger
@@ -108,7 +108,7 @@ class RequestSteps:
             if rest is not None:
                 yield 0, rest
 
-    def _handoff(self, row: Row) -> int:
+    def _handoff(self, row: StepPair) -> int:
         """The origins behind a reply that passed the conversation to another agent."""
         walk, origins = self._walk, 0
         for side, step in walk.sides(row):

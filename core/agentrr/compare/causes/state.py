@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from agentrr.compare.align.indexed_run import Side
-from agentrr.compare.align.pairs import Row
-from agentrr.compare.causes.log import Ledger
+from agentrr.compare.align.indexed_run import IndexedRun
+from agentrr.compare.align.pairs import StepPair
+from agentrr.compare.causes.log import DifferenceLog
 from agentrr.compare.causes.request_settings import ONE_SIDED, one_library
 from agentrr.compare.differences import Difference, Weight
 from agentrr.diff.fields import Change, Differ
@@ -17,19 +17,19 @@ from agentrr.model.run import History, Span
 
 
 @dataclass
-class Walk:
-    a: Side
-    b: Side
+class AttributionState:
+    a: IndexedRun
+    b: IndexedRun
     differ: Differ
     level: Level
-    row_of: dict[Span, Row]
-    deciding: Row | None  # the model call that gave the changed decision
-    ledger: Ledger = field(default_factory=Ledger)
+    row_of: dict[Span, StepPair]
+    deciding: StepPair | None  # the model call that gave the changed decision
+    ledger: DifferenceLog = field(default_factory=DifferenceLog)
     # The origins behind what each row was given, and behind what it gave back.
-    given: dict[Row, int] = field(default_factory=lambda: defaultdict(int))
-    gave: dict[Row, int] = field(default_factory=lambda: defaultdict(int))
-    same_outputs: set[Row] = field(default_factory=set)
-    last: Row | None = None  # the row that ended most recently
+    given: dict[StepPair, int] = field(default_factory=lambda: defaultdict(int))
+    gave: dict[StepPair, int] = field(default_factory=lambda: defaultdict(int))
+    same_outputs: set[StepPair] = field(default_factory=set)
+    last: StepPair | None = None  # the row that ended most recently
 
     @cached_property
     def has_one_user_edit(self) -> bool:
@@ -45,10 +45,10 @@ class Walk:
                     link = link.previous
         return len(said[0] - said[1]) == len(said[1] - said[0]) == 1
 
-    def sides(self, row: Row) -> list[tuple[Side, Span]]:
+    def sides(self, row: StepPair) -> list[tuple[IndexedRun, Span]]:
         return [(side, s) for side, s in ((self.a, row.a), (self.b, row.b)) if s is not None]
 
-    def handed_down(self, row: Row) -> int:
+    def handed_down(self, row: StepPair) -> int:
         """The origins behind the input of the tool that a sub-agent's step runs in."""
         origins = 0
         for side, step in self.sides(row):
@@ -75,7 +75,7 @@ class Walk:
             self.differ.unknown.append((place, ONE_SIDED))
         return []
 
-    def failure(self, row: Row) -> Difference | None:
+    def failure(self, row: StepPair) -> Difference | None:
         """A failed attempt and its retry are one difference, at the failed attempt."""
         failed = [
             [s for s in own if s.error is not None] for own in (row.attempts_a, row.attempts_b)

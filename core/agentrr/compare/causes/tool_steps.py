@@ -4,18 +4,18 @@ import re
 from collections import defaultdict
 from itertools import permutations
 
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.align.reorders import is_write
-from agentrr.compare.causes.log import Trail, telling
+from agentrr.compare.causes.log import TaintIndex, telling
 from agentrr.compare.causes.races import Races
 from agentrr.compare.causes.replies import is_prose, tool_of
-from agentrr.compare.causes.state import Walk
+from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import Cause, Difference, Weight
 from agentrr.decision import writes
 from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.noise import is_id
 from agentrr.diff.wording import Words, changed_words, is_reshuffled
-from agentrr.text.structure import read_value
+from agentrr.text.structure import parse_payload
 from agentrr.text.words import words_in
 
 # The cause and the note, for another input and for another output.
@@ -32,14 +32,16 @@ _POLLS = 100  # steps that are searched for a repeated call
 
 
 class OtherSteps:
-    def __init__(self, walk: Walk, races: Races) -> None:
+    def __init__(self, walk: AttributionState, races: Races) -> None:
         self._walk, self._races = walk, races
         self._fresh_ids = 0  # origins that are only the id of something that a tool made
         # Calls whose arguments differ only in those or in wording, with the words that do.
-        self._same_in_effect: dict[Row, Words] = {}
-        self._within: dict[Row, int] = defaultdict(int)  # origins behind what ran inside a step
+        self._same_in_effect: dict[StepPair, Words] = {}
+        self._within: dict[StepPair, int] = defaultdict(
+            int
+        )  # origins behind what ran inside a step
 
-    def begin(self, row: Row) -> None:
+    def begin(self, row: StepPair) -> None:
         walk, ledger = self._walk, self._walk.ledger
         if row.a is None or row.b is None:
             self._extra(row)
@@ -65,13 +67,13 @@ class OtherSteps:
         if is_write(row.step):
             ledger.before_write |= origins
 
-    def note_inner(self, row: Row) -> None:
+    def note_inner(self, row: StepPair) -> None:
         """What a step gave back may reach the result of each step that it ran inside."""
         for side, step in self._walk.sides(row):
             for owner in side.owners(step):
                 self._within[self._walk.row_of[owner]] |= self._walk.gave[row]
 
-    def end(self, row: Row) -> None:
+    def end(self, row: StepPair) -> None:
         walk, ledger, a, b = self._walk, self._walk.ledger, row.a, row.b
         if a is None or b is None:
             return
@@ -104,12 +106,12 @@ class OtherSteps:
         elif not failure and a.output_digest is None:
             walk.gave[row] |= earlier
 
-    def _result(self, row: Row, changes: list[Change], earlier: int, is_call: bool) -> None:
+    def _result(self, row: StepPair, changes: list[Change], earlier: int, is_call: bool) -> None:
         walk, ledger = self._walk, self._walk.ledger
         words = changed_words(changes)
         weight = Weight.MINOR if is_call and self._is_incidental(row, changes) else Weight.MAJOR
         if row in self._same_in_effect and not self._within[row]:
-            given = Trail()
+            given = TaintIndex()
             given.add(self._same_in_effect[row], 1)
             if rest := [c for c in changes if not given.explaining(changed_words([c]))]:
                 earlier, changes = 0, rest
@@ -132,7 +134,7 @@ class OtherSteps:
         if row.step.kind == "state":
             ledger.written.add(words, origins)
 
-    def _is_incidental(self, row: Row, changes: list[Change]) -> bool:
+    def _is_incidental(self, row: StepPair, changes: list[Change]) -> bool:
         """A new thing's id, or a poll that one run repeated until it had the other's result."""
         if _makes_ids(row, changes):
             return True
@@ -148,7 +150,7 @@ class OtherSteps:
                     return True
         return False
 
-    def _asked_differently(self, row: Row) -> int:
+    def _asked_differently(self, row: StepPair) -> int:
         """The origins behind the model's replies, if they differ in a call of this tool."""
         walk, origins = self._walk, 0
         for side, step in walk.sides(row):
@@ -159,7 +161,7 @@ class OtherSteps:
                 origins |= walk.gave[turn] if step.title in names else 0
         return origins
 
-    def _follows(self, row: Row, changes: list[Change]) -> int:
+    def _follows(self, row: StepPair, changes: list[Change]) -> int:
         """The origins that a value chosen by the application visibly or directly follows from."""
         walk = self._walk
         return (
@@ -173,13 +175,13 @@ class OtherSteps:
         """The application may have derived its value from an earlier origin, with no trace."""
         return Weight.MINOR if self._walk.ledger.at_least(Weight.MAJOR) else Weight.MAJOR
 
-    def _extra(self, row: Row) -> None:
+    def _extra(self, row: StepPair) -> None:
         walk, ledger = self._walk, self._walk.ledger
         [(side, step)] = walk.sides(row)
         at = int(side is walk.b)
         name = "input" if step.input is not None else "output"
         text = getattr(step, name)
-        change = one_sided((name,), step.error if text is None else read_value(text), at)
+        change = one_sided((name,), step.error if text is None else parse_payload(text), at)
         earlier = self._asked_differently(row) or walk.handed_down(row)
         if not earlier and step.caller is None:
             earlier = walk.just_before() or ledger.at_least(Weight.MAJOR)
@@ -189,19 +191,19 @@ class OtherSteps:
         note = f"only in {side.title}" + f"; error: {step.error}" * (step.error is not None)
         difference = Difference(row, step.label, [change], note, Weight.MAJOR, _acts(row, [change]))
         walk.given[row] = walk.gave[row] = origins = ledger.enter(difference, cause, earlier)
-        result = words_in(read_value(step.output or ""))
+        result = words_in(parse_payload(step.output or ""))
         ledger.seen.add((set(), result) if at else (result, set()), origins)
         if is_write(step):
             ledger.written.add(changed_words([change]), origins)
             ledger.before_write |= origins
 
 
-def _acts(row: Row, changes: list[Change]) -> bool:
+def _acts(row: StepPair, changes: list[Change]) -> bool:
     """A scratchpad tool, which only takes the model's thoughts, is wording and no action."""
     return not (writes.reads(row.step.title) and all(is_prose(c.path[1:], c) for c in changes))
 
 
-def _makes_ids(row: Row, changes: list[Change]) -> bool:
+def _makes_ids(row: StepPair, changes: list[Change]) -> bool:
     are_ids = (
         str(c.path[-1]).lower().endswith("id") and is_id(c.a) and is_id(c.b) for c in changes
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agentrr.text.secrets import PATTERNS
 
 
-class Hit(NamedTuple):
+class SensitiveValue(NamedTuple):
     start: int
     end: int
     kind: str
@@ -41,22 +41,22 @@ _UUID_TAIL = re.compile(r"[0-9a-fA-F]{8}-(?:[0-9a-fA-F]{4}-)*\Z")
 _TOKEN = re.compile(r"\\[nrt]|[A-Za-z0-9]+|\S")
 
 
-def credentials(text: str) -> Iterator[Hit]:
+def credentials(text: str) -> Iterator[SensitiveValue]:
     if _ANY_CREDENTIAL.search(text):
         for pattern in _CREDENTIALS:
             for match in pattern.finditer(text):
-                yield Hit(*match.span(pattern.groups), "key")
+                yield SensitiveValue(*match.span(pattern.groups), "key")
 
 
-def addresses(text: str) -> Iterator[Hit]:
+def addresses(text: str) -> Iterator[SensitiveValue]:
     """From the @ outwards, since a search from the left is slow in a long run of letters."""
     for domain in _AT.finditer(text):
         at = domain.start()
         if mailbox := _MAILBOX.search(text, max(at - _LONGEST_MAILBOX, 0), at):
-            yield Hit(mailbox.start(1), domain.end(), "email")
+            yield SensitiveValue(mailbox.start(1), domain.end(), "email")
 
 
-def cards(text: str) -> Iterator[Hit]:
+def cards(text: str) -> Iterator[SensitiveValue]:
     at = 0
     while start := _CARD_START.search(text, at):
         at = start.start() + 1
@@ -64,7 +64,7 @@ def cards(text: str) -> Iterator[Hit]:
             match = shape.match(text, start.start())
             if match and _has_check_digit(match[0]):
                 if not _UUID_TAIL.search(text, max(at - 20, 0), at - 1):
-                    yield Hit(*match.span(), "card")
+                    yield SensitiveValue(*match.span(), "card")
                 break
 
 
@@ -85,7 +85,7 @@ class Phrases:
             self._phrases.add(phrase.lower())
             self._lengths.setdefault(first[0].lower(), set()).add(len(phrase))
 
-    def find(self, text: str) -> Iterator[Hit]:
+    def find(self, text: str) -> Iterator[SensitiveValue]:
         for word in _TOKEN.finditer(text) if self._phrases else ():
             for length in self._lengths.get(word[0].lower(), ()):
                 start, end = word.start(), word.start() + length
@@ -96,4 +96,4 @@ class Phrases:
                     and not is_mid_word
                     and text[start:end].lower() in self._phrases
                 ):
-                    yield Hit(start, end, "value")
+                    yield SensitiveValue(start, end, "value")

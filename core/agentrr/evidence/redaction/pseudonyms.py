@@ -12,7 +12,7 @@ from pathlib import Path
 from agentrr.bundle.scratch import publish, scratch_folder
 from agentrr.errors import AgentrrError
 from agentrr.evidence.redaction import detectors
-from agentrr.evidence.redaction.detectors import Hit
+from agentrr.evidence.redaction.detectors import SensitiveValue
 from agentrr.model.run import Json
 from agentrr.text.jsontext import dumps, is_json, loads, text_of, to_bytes
 
@@ -119,13 +119,13 @@ class Pseudonyms:
             return plain[:at] + self._pseudonym("key", plain[at:])
         return self.text(plain)
 
-    def _hits(self, text: str) -> Iterator[Hit]:
+    def _hits(self, text: str) -> Iterator[SensitiveValue]:
         yield from self._phrases.find(text)
         for pattern in self._patterns:
             for match in pattern.finditer(text):
                 if match[0]:
                     self.unmatched.discard(pattern.pattern)
-                    yield Hit(*match.span(), "pattern")
+                    yield SensitiveValue(*match.span(), "pattern")
         yield from detectors.credentials(text)
         yield from detectors.cards(text)
         yield from detectors.addresses(text)
@@ -138,9 +138,9 @@ class Pseudonyms:
         return f"<{kind}:{digits}>"
 
 
-def _merged(hits: Iterator[Hit]) -> list[Hit]:
+def _merged(hits: Iterator[SensitiveValue]) -> list[SensitiveValue]:
     """Hits that overlap become one, so that no part of either is left."""
-    merged: list[Hit] = []
+    merged: list[SensitiveValue] = []
     for hit in sorted(hits, key=lambda hit: (hit.start, -hit.end)):
         if merged and hit.start < merged[-1].end:
             merged[-1] = merged[-1]._replace(end=max(hit.end, merged[-1].end))

@@ -117,7 +117,7 @@ def _fields(attributes: dict[str, Json], **texts: str | None) -> dict[str, Json]
     return values | {"attributes": attributes}
 
 
-def _found(path: paths.Path, fields: dict[str, Json]) -> Iterator[tuple[paths.Keys, Json]]:
+def _found(path: paths.FieldPath, fields: dict[str, Json]) -> Iterator[tuple[paths.Keys, Json]]:
     """Without a label, a path may also start inside any field, as `customer.name` does."""
     starts = [] if path.label else list(fields.values())
     for keys, value in paths.select(fields, path.keys):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from agentrr.experiments.cases.running import Result
+from agentrr.experiments.cases.running import CaseResult
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -13,7 +13,7 @@ def _text(text: str) -> str:
     return _NOT_XML.sub(lambda mark: ascii(mark[0])[1:-1], text)
 
 
-def junit_xml(results: Sequence[Result], allow_open: bool) -> bytes:
+def junit_xml(results: Sequence[CaseResult], allow_open: bool) -> bytes:
     suite = ElementTree.Element("testsuite", name="agentrr", tests=str(len(results)))
     for result in results:
         names = {

@@ -5,16 +5,16 @@ from typing import Literal, TypeAlias
 
 from agentrr.experiments.cases.case import Case
 from agentrr.experiments.cases.checks import forbidden_calls, unmet
-from agentrr.experiments.fork.plan import Plan
-from agentrr.experiments.trials import Stage, Trial
-from agentrr.replay.matching.recorded_calls import Script
+from agentrr.experiments.fork.plan import ForkPlan
+from agentrr.experiments.trials import Trial, TrialRunner
+from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.stats import Rate, rate_of
 
 Status: TypeAlias = Literal["passed", "failed", "error"]
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     name: str
     status: Status  # an error means that the case could not be decided
     messages: list[str]
@@ -27,20 +27,22 @@ class Result:
         return self.status == "failed" and self.case is not None and self.case.status == "fixed"
 
 
-def run_case(name: str, case: Case, stage: Stage, trials: int, min_pass_rate: float) -> Result:
+def run_case(
+    name: str, case: Case, stage: TrialRunner, trials: int, min_pass_rate: float
+) -> CaseResult:
     if stage.upstream is None:
-        return Result(name, *_judge(case, stage, stage.play(Plan())), case)
-    plan = Plan(live_from=stage.run.steps[0], keeps_prefix=False)
+        return CaseResult(name, *_judge(case, stage, stage.play(ForkPlan())), case)
+    plan = ForkPlan(live_from=stage.run.steps[0], keeps_prefix=False)
     judged = [_judge(case, stage, stage.play(plan)) for _ in range(trials)]
     passed, errors = (sum(s == wanted for s, _ in judged) for wanted in ("passed", "error"))
     status: Status = "passed" if passed / trials >= min_pass_rate else "error"
     if (passed + errors) / trials < min_pass_rate:
         status = "failed"
     messages = dict.fromkeys(message for _, own in judged for message in own)
-    return Result(name, status, list(messages), case, rate_of([(passed, trials)]))
+    return CaseResult(name, status, list(messages), case, rate_of([(passed, trials)]))
 
 
-def _judge(case: Case, stage: Stage, trial: Trial) -> tuple[Status, list[str]]:
+def _judge(case: Case, stage: TrialRunner, trial: Trial) -> tuple[Status, list[str]]:
     if trial.ended is None:
         return "error", [trial.fault or ""]
     if trial.lacks_answer:
@@ -50,7 +52,7 @@ def _judge(case: Case, stage: Stage, trial: Trial) -> tuple[Status, list[str]]:
         return "error", [f"{trial.fault}{'. Run it with --upstream URL' if is_changed else ''}"]
     failures = [*filter(None, [trial.fault]), *unmet(trial.ended, case.expect)]
     # The guard sees what the model asks for, and only a stand-in sees what the agent's code calls.
-    known = Script(stage.run).tools.keys() | trial.stood_in
+    known = RecordedCalls(stage.run).tools.keys() | trial.stood_in
     if not failures and (unseen := [tool for tool in case.expect.never_calls if tool not in known]):
         return "error", [
             f"{unseen[0]} has no stand-in, so a call would go unseen; add its module to `tools`"

@@ -9,10 +9,10 @@ from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.decision.compare import compare_decisions
 from agentrr.errors import AgentrrError
-from agentrr.experiments.confirm.swaps import Swap, plan_for, swaps_for
+from agentrr.experiments.confirm.swaps import OriginSwap, plan_for, swaps_for
 from agentrr.experiments.fork.plan import Rewording
 from agentrr.experiments.search import smallest
-from agentrr.experiments.trials import Stage, Trial
+from agentrr.experiments.trials import Trial, TrialRunner
 from agentrr.model.run import Run
 from agentrr.stats import Rate, rate_of
 
@@ -42,7 +42,10 @@ class _Stopped(Exception):
 
 
 def prove(
-    comparison: Comparison, stage: Stage, trials: int, on_experiment: Callable[[Experiment], None]
+    comparison: Comparison,
+    stage: TrialRunner,
+    trials: int,
+    on_experiment: Callable[[Experiment], None],
 ) -> Proof:
     """`stage` plays the bad run, `comparison.b`."""
     if not comparison.decision.changed:
@@ -62,15 +65,15 @@ class _Bench:
     def __init__(
         self,
         comparison: Comparison,
-        stage: Stage,
-        swaps: Sequence[Swap],
+        stage: TrialRunner,
+        swaps: Sequence[OriginSwap],
         trials: int,
         proof: Proof,
         on_experiment: Callable[[Experiment], None],
     ) -> None:
         self._comparison, self._stage, self._swaps, self._trials = comparison, stage, swaps, trials
         self._proof, self._on_experiment = proof, on_experiment
-        self._done: dict[frozenset[Swap], Experiment] = {}
+        self._done: dict[frozenset[OriginSwap], Experiment] = {}
 
     def conclude(self) -> None:
         proof, good, bad = self._proof, *self._comparison.titles
@@ -127,11 +130,11 @@ class _Bench:
                 ". The model's answers were recorded ones; only --upstream tests the model"
             )
 
-    def _turns_back(self, chosen: Collection[Swap]) -> bool:
+    def _turns_back(self, chosen: Collection[OriginSwap]) -> bool:
         """Nearer to always than to the control's rate."""
         return 2 * self._run(chosen).good.count > self._trials + self._run([]).good.count
 
-    def _run(self, chosen: Collection[Swap]) -> Experiment:
+    def _run(self, chosen: Collection[OriginSwap]) -> Experiment:
         key = frozenset(chosen)
         if key not in self._done:
             runs = [self._trial(key) for _ in range(self._trials)]
@@ -145,7 +148,7 @@ class _Bench:
             self._on_experiment(self._done[key])
         return self._done[key]
 
-    def _trial(self, chosen: Collection[Swap]) -> Run:
+    def _trial(self, chosen: Collection[OriginSwap]) -> Run:
         trial = self._stage.play(plan_for(self._swaps, chosen, self._stage.upstream is not None))
         if trial.fault is not None or trial.run is None:
             raise _Stopped(self._explain(trial, chosen))
@@ -170,7 +173,7 @@ class _Bench:
             )
         return trial.run
 
-    def _explain(self, trial: Trial, chosen: Collection[Swap]) -> str:
+    def _explain(self, trial: Trial, chosen: Collection[OriginSwap]) -> str:
         steps = ", ".join(swap.origin.step for swap in self._swaps if swap in chosen)
         text = f"with {steps or 'nothing'} swapped, {trial.fault}"
         is_offline_miss = trial.misses and trial.misses[0].reason in ("differs", "exhausted")

@@ -5,27 +5,27 @@ from dataclasses import dataclass, field
 
 from rapidfuzz.distance import Postfix, Prefix
 
-from agentrr.compare.align.pairs import Row
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
-from agentrr.experiments.fork.plan import BORROWED, Plan, Rewording, Setting
+from agentrr.experiments.fork.plan import BORROWED, ForkPlan, Rewording, Setting
 from agentrr.model.run import Span
 from agentrr.replay.matching.recorded_calls import why_unservable
-from agentrr.replay.server.answers import Known
+from agentrr.replay.server.answers import RecordedAnswer
 
 _CONTEXT = 40  # characters that tell where in a text a change belongs
 
 
 @dataclass(frozen=True, eq=False)
-class Swap:
+class OriginSwap:
     origin: Difference
     step: Span  # of the bad run, where the origin enters
-    good: Plan
-    bad: Plan = field(default_factory=Plan)
+    good: ForkPlan
+    bad: ForkPlan = field(default_factory=ForkPlan)
 
 
-def swaps_for(comparison: Comparison) -> tuple[list[Swap], list[tuple[Difference, str]]]:
+def swaps_for(comparison: Comparison) -> tuple[list[OriginSwap], list[tuple[Difference, str]]]:
     """The origins that can be swapped, the likeliest first, and the others with the reason."""
     ranked = [comparison.decisive, *comparison.suspects] if comparison.decisive else []
     swaps, fixed = [], []
@@ -37,9 +37,11 @@ def swaps_for(comparison: Comparison) -> tuple[list[Swap], list[tuple[Difference
     return swaps, fixed
 
 
-def plan_for(swaps: Sequence[Swap], chosen: Collection[Swap], is_live: bool) -> Plan:
+def plan_for(
+    swaps: Sequence[OriginSwap], chosen: Collection[OriginSwap], is_live: bool
+) -> ForkPlan:
     """With a live model, the control is live from the same step as each experiment."""
-    plan = Plan(keeps_prefix=False)
+    plan = ForkPlan(keeps_prefix=False)
     for swap in swaps:
         side = swap.good if swap in chosen else swap.bad
         if swap in chosen:
@@ -52,7 +54,7 @@ def plan_for(swaps: Sequence[Swap], chosen: Collection[Swap], is_live: bool) -> 
     return plan
 
 
-def _swap(origin: Difference, comparison: Comparison) -> Swap:
+def _swap(origin: Difference, comparison: Comparison) -> OriginSwap:
     row = origin.row
     if origin.step == "input":
         first = next((step for step in comparison.b.steps if step.kind == "llm"), None)
@@ -66,7 +68,9 @@ def _swap(origin: Difference, comparison: Comparison) -> Swap:
         # A retry that mended a failure is swapped whole: the first attempt is what differs.
         at = 0 if origin.cause == "tool_error" else -1
         step = row.attempts_b[at]
-        return Swap(origin, step, Plan({step: Known(row.attempts_a[at], BORROWED)}))
+        return OriginSwap(
+            origin, step, ForkPlan({step: RecordedAnswer(row.attempts_a[at], BORROWED)})
+        )
     if origin.cause in ("sampling", "tool_args"):
         return _in_reply(origin, row, comparison.rows)
     if row.b is None:
@@ -74,7 +78,7 @@ def _swap(origin: Difference, comparison: Comparison) -> Swap:
     return _in_requests(origin, row.b)
 
 
-def _in_reply(origin: Difference, row: Row, rows: Sequence[Row]) -> Swap:
+def _in_reply(origin: Difference, row: StepPair, rows: Sequence[StepPair]) -> OriginSwap:
     if row.step.kind != "llm":
         raise ValueError("the agent's own code chose these arguments")
     # A turn that only one run has stands against the other run's next.
@@ -88,12 +92,17 @@ def _in_reply(origin: Difference, row: Row, rows: Sequence[Row]) -> Swap:
         raise ValueError("it is the answer itself, so swapping it would show nothing")
     if lack := why_unservable(good) or why_unservable(bad):
         raise ValueError(lack)
-    return Swap(origin, bad, Plan({bad: Known(good, BORROWED)}), Plan({bad: Known(bad)}))
+    return OriginSwap(
+        origin,
+        bad,
+        ForkPlan({bad: RecordedAnswer(good, BORROWED)}),
+        ForkPlan({bad: RecordedAnswer(bad)}),
+    )
 
 
-def _in_requests(origin: Difference, step: Span) -> Swap:
+def _in_requests(origin: Difference, step: Span) -> OriginSwap:
     """The agent's code may hold either version now, so each plan sets its own."""
-    swap = Swap(origin, step, Plan())
+    swap = OriginSwap(origin, step, ForkPlan())
     names = {change.path[0] for change in origin.changes}
     for change in origin.changes:
         field = change.path[0]

@@ -7,13 +7,20 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from agentrr.diff.ignores import Ignores
-from agentrr.experiments.fork.plan import BORROWED, EDITED, Plan, Rewording, Setting
+from agentrr.experiments.fork.plan import BORROWED, EDITED, ForkPlan, Rewording, Setting
 from agentrr.experiments.fork.rewrites import Places, rewrite
 from agentrr.model.run import Span
-from agentrr.replay.matching.recorded_calls import Script
+from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording
-from agentrr.replay.server.answers import RECORDED, Execute, Known, Miss, Source, Streaming
-from agentrr.replay.server.exchange import Request, Wiring
+from agentrr.replay.server.answers import (
+    RECORDED,
+    AnswerSource,
+    Execute,
+    Miss,
+    RecordedAnswer,
+    Streaming,
+)
+from agentrr.replay.server.exchange import ProtocolAdapter, Request
 
 _Answer = TypeVar("_Answer")
 
@@ -35,11 +42,11 @@ class Budget:
 class Fork:
     def __init__(
         self,
-        scripts: Sequence[Script],
-        plan: Plan,
-        upstream: Source | None,
+        scripts: Sequence[RecordedCalls],
+        plan: ForkPlan,
+        upstream: AnswerSource | None,
         budget: Budget,
-        wiring: Wiring,
+        wiring: ProtocolAdapter,
         ignores: Ignores,
     ) -> None:
         """The first script is the parent's."""
@@ -53,26 +60,30 @@ class Fork:
         self._has_missed = False
         self._has_parted = not plan.keeps_prefix
 
-    async def answer(self, request: Request) -> Known | Streaming | Miss:
+    async def answer(self, request: Request) -> RecordedAnswer | Streaming | Miss:
         return self._noted(await self._answer(request))
 
-    async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+    async def result(self, call: Span, may_run: bool) -> RecordedAnswer | Execute | Miss:
         answer = self._noted(await self._result(call, may_run))
-        if not isinstance(answer, Known):
+        if not isinstance(answer, RecordedAnswer):
             return answer
         # The reply that asked for this call may be another run's, and have another id for it.
-        return Known(replace(answer.step, call_id=None), answer.provenance, answer.put_back)
+        return RecordedAnswer(
+            replace(answer.step, call_id=None), answer.provenance, answer.put_back
+        )
 
-    def _noted(self, answer: _Answer) -> _Answer | Known:
+    def _noted(self, answer: _Answer) -> _Answer | RecordedAnswer:
         self._has_missed |= isinstance(answer, Miss)
-        if isinstance(answer, Known) and answer.step.provenance in (EDITED, BORROWED):
+        if isinstance(answer, RecordedAnswer) and answer.step.provenance in (EDITED, BORROWED):
             is_kept = answer.provenance == RECORDED  # from a fork, in which it was not evidence
             return (
-                Known(answer.step, answer.step.provenance, answer.put_back) if is_kept else answer
+                RecordedAnswer(answer.step, answer.step.provenance, answer.put_back)
+                if is_kept
+                else answer
             )
         return answer
 
-    async def _answer(self, request: Request) -> Known | Streaming | Miss:
+    async def _answer(self, request: Request) -> RecordedAnswer | Streaming | Miss:
         plan = self._plan
         place = self._places.take(request.step) if request.step.kind == "llm" else None
         is_late = self._is_late(place)
@@ -86,15 +97,15 @@ class Fork:
             self._part(place)
             return await self._live(request, None)
         own = await self._parent.answer(request)
-        if isinstance(own, Known):
+        if isinstance(own, RecordedAnswer):
             self.used.add(own.step)
             return own
         if not self._has_parted:
             return own
         self._part(place)
         for other in self._others:
-            if isinstance(found := await other.answer(request), Known):
-                return Known(found.step, BORROWED, found.put_back)
+            if isinstance(found := await other.answer(request), RecordedAnswer):
+                return RecordedAnswer(found.step, BORROWED, found.put_back)
         return await self._live(request, own)
 
     def _concerns(self, item: Setting | Rewording, place: Span | None, is_late: bool) -> bool:
@@ -110,7 +121,7 @@ class Fork:
             return self._has_parted or start.seq == 1
         return place.pos >= start.pos
 
-    async def _live(self, request: Request, miss: Miss | None) -> Known | Streaming | Miss:
+    async def _live(self, request: Request, miss: Miss | None) -> RecordedAnswer | Streaming | Miss:
         if self._upstream is None:
             return miss or Miss("not_recorded", "this model call is to be live; give --upstream")
         if self._has_missed:  # the model would only be answering the miss
@@ -120,15 +131,15 @@ class Fork:
             return Miss("not_recorded", f"this live call would be over --max-live-calls {limit}")
         return await self._upstream.answer(request)
 
-    async def _result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+    async def _result(self, call: Span, may_run: bool) -> RecordedAnswer | Execute | Miss:
         own = await self._parent.result(call, may_run)
-        step = own.step if isinstance(own, Known) else None
+        step = own.step if isinstance(own, RecordedAnswer) else None
         if isinstance(own, Execute):
             step = own.expected
         elif isinstance(own, Miss) and own.reason == "not_recorded":
             step = own.nearest  # the call matched, and its result is missing
         if step is not None and step in self._plan.answers and step not in self.applied:
-            if isinstance(own, Known) and self._plan.answers[step].step.error is not None:
+            if isinstance(own, RecordedAnswer) and self._plan.answers[step].step.error is not None:
                 own.put_back()  # a retry after the planned failure gets the parent's result
             return self._planned(step)
         if step is not None:
@@ -140,11 +151,11 @@ class Fork:
         if may_run:
             return Execute()
         for other in self._others:
-            if isinstance(found := await other.result(call, False), Known):
-                return Known(found.step, BORROWED)
+            if isinstance(found := await other.result(call, False), RecordedAnswer):
+                return RecordedAnswer(found.step, BORROWED)
         return own
 
-    def _planned(self, step: Span) -> Known:
+    def _planned(self, step: Span) -> RecordedAnswer:
         self.applied.add(step)
         self.used.add(step)
         known = self._plan.answers[step]

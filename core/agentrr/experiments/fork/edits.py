@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agentrr.decision.read import step_fields
 from agentrr.errors import AgentrrError
-from agentrr.experiments.fork.plan import BORROWED, EDITED, Plan, Setting, altered
+from agentrr.experiments.fork.plan import BORROWED, EDITED, ForkPlan, Setting, altered
 from agentrr.model.paths import (
     Pattern,
     find_step,
@@ -18,9 +18,9 @@ from agentrr.model.paths import (
 )
 from agentrr.model.run import Json, Part, Run, Span
 from agentrr.replay.matching.recorded_calls import why_unservable
-from agentrr.replay.server.answers import Known
+from agentrr.replay.server.answers import RecordedAnswer
 from agentrr.text.jsontext import dumps, is_json, loads, payload, text_of
-from agentrr.text.structure import read_value
+from agentrr.text.structure import parse_payload
 
 _FORMS = (
     "LABEL.output[.PATH], LABEL.error, llm#N.calls.TOOL.ARGUMENT, [llm#N.]model "
@@ -34,8 +34,8 @@ def plan_from(
     takes: Sequence[str],
     live_from: str | None,
     find: Callable[[str], Run],
-) -> Plan:
-    plan = Plan(live_from=None if live_from is None else find_step(run, live_from))
+) -> ForkPlan:
+    plan = ForkPlan(live_from=None if live_from is None else find_step(run, live_from))
     for text in takes:
         label, _, reference = text.partition("=")
         if not reference:
@@ -44,7 +44,7 @@ def plan_from(
         step, taken = _answered(run, label), find_step(other, label)
         if lack := why_unservable(taken):
             raise AgentrrError(f"--take {text}: {taken.label} of {other.title}: {lack}")
-        plan.answers[step] = Known(taken, BORROWED)
+        plan.answers[step] = RecordedAnswer(taken, BORROWED)
     for text in assignments:
         try:
             _assign(plan, run, text)
@@ -61,7 +61,7 @@ def _answered(run: Run, label: str) -> Span:
     return step
 
 
-def _assign(plan: Plan, run: Run, text: str) -> None:
+def _assign(plan: ForkPlan, run: Run, text: str) -> None:
     place, spelled = split_assignment(text)
     path, value = parse_path(place), loads(spelled) if is_json(spelled) else spelled
     step = None if path.label is None else _answered(run, path.label)
@@ -89,7 +89,7 @@ def _assign(plan: Plan, run: Run, text: str) -> None:
         edited = altered(current, reply=_reply_with(current, field == "calls", pattern, value))
     else:
         raise ValueError(f"what can be set is {_FORMS}")
-    plan.answers[step] = Known(edited, EDITED)
+    plan.answers[step] = RecordedAnswer(edited, EDITED)
 
 
 def _reply_with(step: Span, in_call: bool, pattern: Pattern, value: Json) -> tuple[Part, ...]:
@@ -131,7 +131,7 @@ def _with(text: str | None, pattern: Pattern, value: Json) -> str:
     spelled = rf"""((?<!\w)(['"]?){key}\2\s*[:=]\s*)("[^"]*"|'[^']*'|[\w+-]+(?:\.\d+)?)"""
     found = list(re.finditer(spelled, text or ""))
     if text is None or is_json(text) or len(found) != 1:
-        recorded = read_value(text or "")
+        recorded = parse_payload(text or "")
         has = f"; it has {', '.join(list(recorded)[:20])}" if isinstance(recorded, dict) else ""
         raise ValueError(f"the recorded value has no single field {format_path(pattern)}{has}")
     [place] = found

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from agentrr.model.run import Json, Span
-from agentrr.replay.server.answers import Known
+from agentrr.replay.server.answers import RecordedAnswer
 
 EDITED, BORROWED = "edited", "borrowed"  # values of `Span.provenance`, beside recorded and live
 
@@ -28,8 +28,10 @@ class Rewording:
 
 
 @dataclass
-class Plan:
-    answers: dict[Span, Known] = field(default_factory=dict)  # in place of these steps' own
+class ForkPlan:
+    answers: dict[Span, RecordedAnswer] = field(
+        default_factory=dict
+    )  # in place of these steps' own
     rewrites: list[Setting | Rewording] = field(default_factory=list)
     live_from: Span | None = None  # no model call from here on is answered from a recording
     keeps_prefix: bool = True  # until the first change, a request must be in the parent

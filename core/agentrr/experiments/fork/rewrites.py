@@ -8,7 +8,7 @@ from rapidfuzz import fuzz
 from agentrr.experiments.fork.plan import Rewording, Setting
 from agentrr.model.run import Json, Span
 from agentrr.replay.matching.request_fields import turns
-from agentrr.replay.server.exchange import Request, Wiring
+from agentrr.replay.server.exchange import ProtocolAdapter, Request
 from agentrr.text.jsontext import dump_bytes
 
 
@@ -42,7 +42,7 @@ def _opening(call: Span) -> str:
 
 
 def rewrite(
-    request: Request, rewrites: Sequence[Setting | Rewording], wiring: Wiring
+    request: Request, rewrites: Sequence[Setting | Rewording], wiring: ProtocolAdapter
 ) -> list[Setting | Rewording]:
     """Change `request` in place. Returns the rewrites that now hold in it."""
     if request.api is None:

@@ -8,11 +8,11 @@ from agentrr.decision.compare import compare_decisions
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.noise import Noise
 from agentrr.errors import AgentrrError
-from agentrr.experiments.fork.plan import Plan
+from agentrr.experiments.fork.plan import ForkPlan
 from agentrr.experiments.perturb.perturbations import Perturbation, Perturbed, parse_perturbation
 from agentrr.experiments.printed_outcome import last_line
-from agentrr.experiments.trials import Stage, Trial
-from agentrr.replay.server.answers import Source
+from agentrr.experiments.trials import Trial, TrialRunner
+from agentrr.replay.server.answers import AnswerSource
 from agentrr.stats import Rate, rate_of
 
 _SHORTEST_DELAY_MS = 4  # below this, the machine's own jitter decides
@@ -21,7 +21,7 @@ _REPEATS = 2  # a smaller perturbation must flip it this many times in a row
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PerturbedTrial:
     perturbation: Perturbation
     seed: int
     status: Literal["held", "flipped", "unknown"]
@@ -32,18 +32,18 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Invariance:
-    outcomes: list[Outcome]
+    outcomes: list[PerturbedTrial]
     passed: Rate | None  # of the trials that came to an answer
-    smallest: Outcome | None
+    smallest: PerturbedTrial | None
     idle: list[str]  # the parts of the perturbation that found nothing to act on
 
     @property
-    def unknown(self) -> list[Outcome]:
+    def unknown(self) -> list[PerturbedTrial]:
         return [outcome for outcome in self.outcomes if outcome.status == "unknown"]
 
 
 def check_invariance(
-    stage: Stage,
+    stage: TrialRunner,
     perturbation: Perturbation,
     trials: int,
     first_seed: int,
@@ -68,10 +68,10 @@ def check_invariance(
 
 
 class _Bench:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: TrialRunner) -> None:
         self._stage = stage
         self.acted: set[str] = set()
-        controls = [stage.play(Plan()) for _ in range(_CONTROLS)]
+        controls = [stage.play(ForkPlan()) for _ in range(_CONTROLS)]
         for control in controls:
             if control.fault is not None:
                 raise AgentrrError(f"the replay fails with no perturbation: {control.fault}")
@@ -84,16 +84,16 @@ class _Bench:
         self._line = lines[0] if len(set(lines)) == 1 else None
         self._printed = last_line(controls[0].printed)
 
-    def try_(self, perturbation: Perturbation, seed: int) -> Outcome:
+    def try_(self, perturbation: Perturbation, seed: int) -> PerturbedTrial:
         sources: list[Perturbed] = []
 
-        def through(fork: Source) -> Source:
+        def through(fork: AnswerSource) -> AnswerSource:
             sources.append(Perturbed(fork, self._stage.run, perturbation, seed))
             return sources[0]
 
-        trial = self._stage.play(Plan(keeps_prefix=False), through)
+        trial = self._stage.play(ForkPlan(keeps_prefix=False), through)
         self.acted |= sources[0].acted
-        return Outcome(
+        return PerturbedTrial(
             perturbation, seed, *self._judge(trial, perturbation), sources[0].done, trial
         )
 
@@ -120,7 +120,7 @@ class _Bench:
             return "unknown", verdict.why_unknown
         return "held", ""
 
-    def shrink(self, flipped: list[Outcome]) -> Outcome:
+    def shrink(self, flipped: list[PerturbedTrial]) -> PerturbedTrial:
         """From a seed that repeats: leave out each part in turn, then halve the delay."""
         repeated = (self._repeat(outcome.perturbation, outcome.seed) for outcome in flipped[:3])
         best = next(filter(None, repeated), flipped[0])
@@ -134,7 +134,7 @@ class _Bench:
             best = smaller
         return best
 
-    def _repeat(self, perturbation: Perturbation, seed: int) -> Outcome | None:
+    def _repeat(self, perturbation: Perturbation, seed: int) -> PerturbedTrial | None:
         outcome = None
         for _ in range(_REPEATS):
             outcome = self.try_(perturbation, seed)

@@ -11,7 +11,7 @@ import msgspec
 from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.plan import EDITED, altered
 from agentrr.model.run import Message, Run, Span, extend
-from agentrr.replay.server.answers import Execute, Known, Miss, Source, Streaming
+from agentrr.replay.server.answers import AnswerSource, Execute, Miss, RecordedAnswer, Streaming
 from agentrr.replay.server.exchange import Request
 
 _DELAY = re.compile(r"delay=(\d+(?:\.\d+)?)(ms|s)")
@@ -58,7 +58,9 @@ def parse_perturbation(text: str) -> Perturbation:
 class Perturbed:
     """A source whose answers come late, in another order, or not at all."""
 
-    def __init__(self, source: Source, run: Run, perturbation: Perturbation, seed: int) -> None:
+    def __init__(
+        self, source: AnswerSource, run: Run, perturbation: Perturbation, seed: int
+    ) -> None:
         self._source, self._perturbation, self._seed = source, perturbation, seed
         self._run = run
         self._recorded_order: dict[str | None, int] = {}  # of the calls that were reordered
@@ -70,15 +72,15 @@ class Perturbed:
         """Each choice has its own generator, so that it does not hang on the order of arrival."""
         return random.Random(repr((self._seed, *about)))
 
-    async def answer(self, request: Request) -> Known | Streaming | Miss:
+    async def answer(self, request: Request) -> RecordedAnswer | Streaming | Miss:
         answer = await self._source.answer(self._in_recorded_order(request))
-        if isinstance(answer, Known):
+        if isinstance(answer, RecordedAnswer):
             await self._wait(answer.step, 0)
             if self._perturbation.reorders_tools and len(answer.step.calls) > 1:
                 return self._reordered(answer)
         return answer
 
-    def _reordered(self, known: Known) -> Known:
+    def _reordered(self, known: RecordedAnswer) -> RecordedAnswer:
         step = known.step
         self.acted.add("reorder-tools")
         calls = self._chance("order", step.label).sample(step.calls, len(step.calls))
@@ -87,7 +89,7 @@ class Perturbed:
         self._recorded_order |= {call.id: at for at, call in enumerate(step.calls)}
         self.done.append(f"{step.label} listed {', '.join(str(call.name) for call in calls)}")
         others = [part for part in step.reply or () if part not in calls]
-        return Known(altered(step, reply=(*others, *calls)), EDITED, known.put_back)
+        return RecordedAnswer(altered(step, reply=(*others, *calls)), EDITED, known.put_back)
 
     def _in_recorded_order(self, request: Request) -> Request:
         """For matching only: the agent repeats the calls in the order that it was given."""
@@ -101,14 +103,14 @@ class Perturbed:
         step = msgspec.structs.replace(request.step, history=extend(None, messages))
         return replace(request, step=step)
 
-    async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+    async def result(self, call: Span, may_run: bool) -> RecordedAnswer | Execute | Miss:
         self._calls[call.title] += 1
         if call.title in self._perturbation.failing and self._calls[call.title] == 1:
             self.acted.add("fail")
             self.done.append(f"{call.title} failed")
-            return Known(_failure(call, self._run), EDITED)
+            return RecordedAnswer(_failure(call, self._run), EDITED)
         answer = await self._source.result(call, may_run)
-        if isinstance(answer, Known):
+        if isinstance(answer, RecordedAnswer):
             await self._wait(answer.step, self._slot(answer.step))
         return answer
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from agentrr.ingest.detect import Surveyed
-from agentrr.ingest.explain.sample import Place, Specimen, specimen_of
+from agentrr.ingest.explain.sample import Place, Sample, specimen_of
 from agentrr.ingest.reader import Reader
 from agentrr.ingest.report import Filled
 from agentrr.model.paths import format_path
@@ -79,7 +79,7 @@ def _text(value: Json) -> str:
     return text_of(parsed(value)).strip('"')
 
 
-def _columns(reader: Reader, specimen: Specimen, changed: Place | None) -> dict[_Column, list[str]]:
+def _columns(reader: Reader, specimen: Sample, changed: Place | None) -> dict[_Column, list[str]]:
     columns: dict[_Column, list[str]] = defaultdict(list)
     # An altered record may be nonsense to its reader, which only shows that the field matters.
     with suppress(Exception):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agentrr.ingest.detect import Surveyed, ranges
 from agentrr.ingest.explain.leaves import altered, places
 from agentrr.ingest.reader import Chunk, Record
-from agentrr.ingest.split import Piece, Split, piece_traces
+from agentrr.ingest.split import ByteRange, Split, piece_traces
 from agentrr.model.paths import Pattern
 from agentrr.model.run import Json
 from agentrr.text.jsontext import dump_bytes, loads, to_bytes
@@ -22,14 +22,14 @@ _TRACES, _SIZE, _SEARCHED = 3, 2**18, 20_000
 _PIECE, _LARGEST_DOCUMENT = 2**22, 2**25
 
 
-class Specimen(Protocol):
+class Sample(Protocol):
     def values(self) -> Iterator[tuple[Place, Json]]: ...
 
     def traces(self, changed: Place | None = None) -> Traces: ...
 
 
-def specimen_of(source: Surveyed) -> Specimen:
-    piece = Piece(0, source, *next(ranges(source, _PIECE)))
+def specimen_of(source: Surveyed) -> Sample:
+    piece = ByteRange(0, source, *next(ranges(source, _PIECE)))
     traces = _first_traces(r for _, records in piece_traces(piece, Split()) for r in records)
     with source.plain.path.open("rb") as file:
         raw = file.read(min(piece.end, _LARGEST_DOCUMENT))

@@ -14,7 +14,7 @@ from agentrr.text.jsontext import is_json
 _CUT_MARK = re.compile(r"(\.\.\.|\u2026|truncated.{0,40})\W*\Z", re.IGNORECASE)
 
 
-class Script:
+class RecordedCalls:
     def __init__(self, run: Run, retrievals: Collection[str] = ()) -> None:
         """`retrievals` names those that have a stand-in. The others run in the agent's code."""
         steps = run.steps

@@ -8,9 +8,9 @@ from agentrr.diff.ignores import Ignores
 from agentrr.model.paths import format_path
 from agentrr.model.run import Message, Run, Span
 from agentrr.replay.matching.matcher import Matcher
-from agentrr.replay.matching.recorded_calls import Script, why_unservable
+from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.request_fields import could_fit, turns
-from agentrr.replay.server.answers import Execute, Known, Miss
+from agentrr.replay.server.answers import Execute, Miss, RecordedAnswer
 from agentrr.replay.server.exchange import Request
 from agentrr.text.jsontext import parsed
 
@@ -19,7 +19,7 @@ _MOST_COMPARED = 25  # candidates for the nearest recording
 
 class Recording:
     def __init__(
-        self, script: Script, ignores: Ignores | None = None, beside: Sequence[Run] = ()
+        self, script: RecordedCalls, ignores: Ignores | None = None, beside: Sequence[Run] = ()
     ) -> None:
         """`beside` are other runs that values in the agent's requests may have come from."""
         self.script = script
@@ -30,7 +30,7 @@ class Recording:
         for step in (*script.tool_calls, *script.unanswered):
             self._by_tool[step.title].append(step)
 
-    async def answer(self, request: Request) -> Known | Miss:
+    async def answer(self, request: Request) -> RecordedAnswer | Miss:
         asked = request.step
         if asked.kind != "llm":
             steps = [step for step in self.script.other_requests if step.name == asked.name]
@@ -38,7 +38,7 @@ class Recording:
         steps = self.script.model_calls
         return self._known(self._take(steps, asked, turns(asked)), steps, asked)
 
-    async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+    async def result(self, call: Span, may_run: bool) -> RecordedAnswer | Execute | Miss:
         steps = self._by_tool.get(call.title, [])
         step = self._take(steps, call)
         return Execute(step) if step and may_run else self._known(step, steps, call)
@@ -78,13 +78,15 @@ class Recording:
             return 0
         return sum(key not in recorded or recorded[key] != given[key] for key in given)
 
-    def _known(self, step: Span | None, steps: Sequence[Span], asked: Span) -> Known | Miss:
+    def _known(
+        self, step: Span | None, steps: Sequence[Span], asked: Span
+    ) -> RecordedAnswer | Miss:
         if step is None:
             return self._miss(steps, asked)
         if lack := why_unservable(step):
             self._used.discard(step)
             return Miss("not_recorded", f"{step.label} cannot be served: {lack}", step)
-        return Known(step, put_back=lambda: self._used.discard(step))
+        return RecordedAnswer(step, put_back=lambda: self._used.discard(step))
 
     def _miss(self, steps: Sequence[Span], asked: Span) -> Miss:
         what = {"llm": "model call", "tool": f"call of {asked.title}"}.get(asked.kind, asked.name)

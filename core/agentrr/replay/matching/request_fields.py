@@ -27,7 +27,7 @@ _LOST = "unknown"
 PINNED = "pinned."  # starts the run attribute for a parameter that `record` overrode
 
 
-class Piece(NamedTuple):
+class RequestField(NamedTuple):
     """Payload text on each side. None is absence."""
 
     keys: Keys
@@ -37,7 +37,7 @@ class Piece(NamedTuple):
 
 @dataclass
 class Pairing:
-    pieces: list[Piece] = field(default_factory=list)
+    pieces: list[RequestField] = field(default_factory=list)
     unchecked: set[str] = field(default_factory=set)  # what was sent, and the trace cannot confirm
 
 
@@ -83,7 +83,7 @@ class Pairer:
             is_system = at == 0 and any(m and m.role == "system" for m in (one, other))
             keys: Keys = ("system",) if is_system else ("messages", at)
             if one is None or other is None:
-                pairing.pieces.append(Piece(keys, _summary(one), _summary(other)))
+                pairing.pieces.append(RequestField(keys, _summary(one), _summary(other)))
                 continue
             key = keys, one, other, exact
             found = self._messages.get(key) or self._messages.setdefault(key, self._message(*key))
@@ -91,7 +91,7 @@ class Pairer:
             pairing.unchecked |= found.unchecked
 
     def _message(self, keys: Keys, kept: Message, sent: Message, exact: bool) -> Pairing:
-        pairing = Pairing([Piece((*keys, "role"), kept.role, sent.role)])
+        pairing = Pairing([RequestField((*keys, "role"), kept.role, sent.role)])
         calls = [[part for part in side.parts if part.type == "tool_call"] for side in (kept, sent)]
         before, now = _said(kept), _said(sent)
         error = self._errors.get(kept.parts[0].id or "") if kept.role == "tool" else None
@@ -102,13 +102,13 @@ class Pairer:
             now = before  # an error is recorded bare, and sent in the framework's wrapping
         elif calls[0] and not before and not exact:
             before = self._said_with.get(calls[0][0].id or "", "") if now else ""
-        pairing.pieces.append(Piece(keys, before, now))
+        pairing.pieces.append(RequestField(keys, before, now))
         if any(calls):
-            pairing.pieces.append(Piece((*keys, "calls"), *map(spelled_calls, calls)))
+            pairing.pieces.append(RequestField((*keys, "calls"), *map(spelled_calls, calls)))
         for kind, name in (("reasoning", "reasoning"), ("other", "attachments")):
             one, other = ([p.content for p in m.parts if p.type == kind] for m in (kept, sent))
             if (exact and (one or other)) or (one and (one == other or kind == "reasoning")):
-                pairing.pieces.append(Piece((*keys, name), dumps(one), dumps(other)))
+                pairing.pieces.append(RequestField((*keys, name), dumps(one), dumps(other)))
             elif one or other:
                 pairing.unchecked.add(name)
         return pairing
@@ -193,7 +193,7 @@ def _model(pairing: Pairing, recorded: Span, asked: Span, exact: bool) -> None:
             return
         if kept.endswith((f"/{sent}", f":{sent}")):  # with the provider in front
             sent = kept
-    pairing.pieces.append(Piece(("model",), kept, sent))
+    pairing.pieces.append(RequestField(("model",), kept, sent))
 
 
 def _params(pairing: Pairing, kept: dict[str, Json], sent: dict[str, Json], exact: bool) -> None:
@@ -208,7 +208,7 @@ def _params(pairing: Pairing, kept: dict[str, Json], sent: dict[str, Json], exac
                 pairing.unchecked.add(name)
                 continue
         texts = (None if side is None else dumps(side) for side in (one, other))
-        pairing.pieces.append(Piece(("params", name), *texts))
+        pairing.pieces.append(RequestField(("params", name), *texts))
 
 
 def _respelled(kept: Json, sent: Json) -> tuple[Json, Json]:
@@ -225,7 +225,7 @@ def _respelled(kept: Json, sent: Json) -> tuple[Json, Json]:
 
 
 @lru_cache(maxsize=64)
-def _tools(kept: str | None, sent: str | None, exact: bool, partial: bool) -> list[Piece]:
+def _tools(kept: str | None, sent: str | None, exact: bool, partial: bool) -> list[RequestField]:
     before, now = definitions(kept), definitions(sent)
     pieces = []
     for name in before | ({} if partial else now):
@@ -234,7 +234,7 @@ def _tools(kept: str | None, sent: str | None, exact: bool, partial: bool) -> li
             other = _trimmed({key: value for key, value in other.items() if key in one})
             one = _trimmed({key: value for key, value in one.items() if value or key in other})
         texts = (None if side is None else dumps(side) for side in (one, other))
-        pieces.append(Piece(("tools", name), *texts))
+        pieces.append(RequestField(("tools", name), *texts))
     return pieces
 
 

@@ -1,4 +1,4 @@
-"""Where answers come from. The server knows a recording and a real endpoint only as a `Source`."""
+"""Where answers come from: a recording, or the real endpoint."""
 
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ Reason: TypeAlias = Literal[
 
 
 @dataclass(frozen=True)
-class Known:
+class RecordedAnswer:
     """The answer is this step's."""
 
     step: Span
@@ -54,11 +54,11 @@ class Miss:
     tools: tuple[str, ...] = ()  # those that lack a stand-in
 
 
-class Source(Protocol):
-    async def answer(self, request: Request) -> Known | Streaming | Miss:
+class AnswerSource(Protocol):
+    async def answer(self, request: Request) -> RecordedAnswer | Streaming | Miss:
         """For an HTTP request."""
 
-    async def result(self, call: Span, may_run: bool) -> Known | Execute | Miss:
+    async def result(self, call: Span, may_run: bool) -> RecordedAnswer | Execute | Miss:
         """For a tool call. `Execute` is honoured only where `may_run`."""
 
     async def close(self) -> None:

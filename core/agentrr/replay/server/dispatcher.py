@@ -10,8 +10,15 @@ from msgspec.structs import replace
 
 from agentrr.model.run import Json, Span
 from agentrr.replay.matching.request_fields import definitions
-from agentrr.replay.server.answers import LIVE, Execute, Known, Miss, Source, Streaming
-from agentrr.replay.server.exchange import Raised, Request, Response, Wire, Wiring
+from agentrr.replay.server.answers import (
+    LIVE,
+    AnswerSource,
+    Execute,
+    Miss,
+    RecordedAnswer,
+    Streaming,
+)
+from agentrr.replay.server.exchange import ProtocolAdapter, Raised, Request, Response, Wire
 from agentrr.replay.tools.guard import Guard
 from agentrr.text.jsontext import dumps, payload
 
@@ -21,7 +28,7 @@ _SHORTEST_SECRET = 12
 
 
 @dataclass(eq=False)
-class Event:
+class AgentEvent:
     """One thing that the agent asked for."""
 
     step: Span  # as it happened now
@@ -29,16 +36,20 @@ class Event:
     miss: Miss | None = None
 
 
-class Switchboard:
+class Dispatcher:
     def __init__(
-        self, source: Source, guard: Guard, wiring: Wiring, on_step: Callable[[Span], None]
+        self,
+        source: AnswerSource,
+        guard: Guard,
+        wiring: ProtocolAdapter,
+        on_step: Callable[[Span], None],
     ) -> None:
         self.source, self.guard, self.wiring = source, guard, wiring
-        self.events: list[Event] = []
+        self.events: list[AgentEvent] = []
         self.offered: dict[str, dict[str, Json]] = {}  # the tools that requests and replies name
         self.on_offer: Callable[[], None] = lambda: None
         self._on_step = on_step
-        self._open: dict[int, Event] = {}
+        self._open: dict[int, AgentEvent] = {}
 
     async def request(self, request: Request) -> Response | Streaming:
         event = self._begin(request.step)
@@ -61,7 +72,7 @@ class Switchboard:
             response = replace(answer.head, body=b"".join(chunks))
             event.miss = self._check(request, response, None)
             return self.wiring.refusal(event.miss.message) if event.miss else response
-        if isinstance(answer, Known):
+        if isinstance(answer, RecordedAnswer):
             response = self._response(request, answer.step)
             if (miss := self._check(request, response, answer.step)) is None:
                 event.evidence, event.step.provenance = answer.step, answer.provenance
@@ -91,7 +102,7 @@ class Switchboard:
         return miss
 
     async def _kept(
-        self, event: Event, request: Request, live: Streaming
+        self, event: AgentEvent, request: Request, live: Streaming
     ) -> AsyncGenerator[bytes, None]:
         """Pass a live answer on as it comes, and keep as much as came."""
         sent = self.wiring.read_request(request.method, request.path, live.sent)
@@ -129,7 +140,7 @@ class Switchboard:
         if isinstance(answer, Execute) and may_run:
             event.evidence, event.step.provenance = answer.expected, LIVE
             return id(event)
-        if isinstance(answer, Known):
+        if isinstance(answer, RecordedAnswer):
             event.evidence, event.step.provenance = answer.step, answer.provenance
             for name in ("output", "error", "error_type", "call_id", "events"):
                 setattr(event.step, name, getattr(answer.step, name))
@@ -148,7 +159,7 @@ class Switchboard:
             event.step.attributes = {} if literal is None else {LITERAL: literal}
         self._end(event)
 
-    def refuse(self, event: Event, miss: Miss) -> None:
+    def refuse(self, event: AgentEvent, miss: Miss) -> None:
         event.miss, event.step.error = miss, f"agentrr: {miss.message}"
         self._end(event)
 
@@ -163,14 +174,14 @@ class Switchboard:
             self._on_step(event.step)
         self._open.clear()
 
-    def _begin(self, step: Span) -> Event:
+    def _begin(self, step: Span) -> AgentEvent:
         step.start_ns = time.time_ns()
-        event = Event(step)
+        event = AgentEvent(step)
         self.events.append(event)
         self._open[id(event)] = event
         return event
 
-    def _end(self, event: Event) -> None:
+    def _end(self, event: AgentEvent) -> None:
         event.step.end_ns = time.time_ns()
         if self._open.pop(id(event), None):
             self._on_step(event.step)

@@ -117,7 +117,7 @@ class Variables:
 
 
 @dataclass(frozen=True)
-class Wiring:
+class ProtocolAdapter:
     """All that the engine needs to know of vendors."""
 
     # From method, path and body. Raises ValueError for a model call that is not a JSON object.

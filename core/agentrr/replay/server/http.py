@@ -12,7 +12,7 @@ from aiohttp.http import HttpProcessingError
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import MAX_RECORD
 from agentrr.replay.server.answers import Streaming
-from agentrr.replay.server.dispatcher import Switchboard
+from agentrr.replay.server.dispatcher import Dispatcher
 from agentrr.replay.server.exchange import JSON_TYPE, SINK_PATH, Response
 from agentrr.replay.tools.control import Control
 from agentrr.text.jsontext import dump_bytes, loads
@@ -25,7 +25,7 @@ _LAST_ANSWERS = 0.2  # seconds that answers under way get, once the agent has en
 
 
 @contextlib.asynccontextmanager
-async def serving(board: Switchboard, control: Control, port: int) -> AsyncIterator[int]:
+async def serving(board: Dispatcher, control: Control, port: int) -> AsyncIterator[int]:
     """Yields the port."""
 
     async def handle(http: web.Request) -> web.StreamResponse:

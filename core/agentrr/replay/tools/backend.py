@@ -7,17 +7,17 @@ from typing import Protocol
 
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Json, Run
-from agentrr.replay.matching.recorded_calls import Script
+from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording
-from agentrr.replay.server.dispatcher import Switchboard
-from agentrr.replay.server.exchange import Wiring
+from agentrr.replay.server.dispatcher import Dispatcher
+from agentrr.replay.server.exchange import ProtocolAdapter
 from agentrr.replay.tools.control import answer_for
 from agentrr.replay.tools.guard import Guard, Tools
 from agentrr.replay.tools.hook.link import SETTINGS_FILE, Link
 from agentrr.text.jsontext import dumps
 
 
-class Desk(Protocol):
+class ToolBackend(Protocol):
     def tools(self) -> dict[str, dict[str, Json]]: ...
 
     def announce(self, tools: Iterable[str]) -> None:
@@ -27,7 +27,7 @@ class Desk(Protocol):
         """As `answer_for` gives it."""
 
 
-def open_desk(run: Run | None, wiring: Wiring) -> Desk:
+def open_backend(run: Run | None, wiring: ProtocolAdapter) -> ToolBackend:
     """Inside a replay, that replay answers, so that its counts and its guard see every call."""
     folders = (f for f in os.get_exec_path() if os.path.isfile(os.path.join(f, SETTINGS_FILE)))
     folder = next(filter(os.path.isabs, folders), None)
@@ -42,9 +42,9 @@ def open_desk(run: Run | None, wiring: Wiring) -> Desk:
 
 
 class _Alone:
-    def __init__(self, run: Run, wiring: Wiring) -> None:
-        self._script = Script(run)
-        self._board = Switchboard(Recording(self._script), Guard(Tools()), wiring, lambda _: None)
+    def __init__(self, run: Run, wiring: ProtocolAdapter) -> None:
+        self._script = RecordedCalls(run)
+        self._board = Dispatcher(Recording(self._script), Guard(Tools()), wiring, lambda _: None)
 
     def tools(self) -> dict[str, dict[str, Json]]:
         return self._script.tools

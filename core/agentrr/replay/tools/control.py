@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 
 from agentrr.model.run import Json, Span
-from agentrr.replay.matching.recorded_calls import Script
+from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import Miss
-from agentrr.replay.server.dispatcher import LITERAL, Switchboard
-from agentrr.replay.server.exchange import Raised, Wiring
+from agentrr.replay.server.dispatcher import LITERAL, Dispatcher
+from agentrr.replay.server.exchange import ProtocolAdapter, Raised
 from agentrr.replay.tools import hook
 from agentrr.replay.tools.guard import Tools
 from agentrr.replay.tools.hook.link import SETTINGS_FILE
@@ -40,7 +40,7 @@ def hook_settings(tools: Tools, names: list[str]) -> dict[str, Json]:
     }
 
 
-def answer_for(result: Span | int | Miss, wiring: Wiring) -> dict[str, Json]:
+def answer_for(result: Span | int | Miss, wiring: ProtocolAdapter) -> dict[str, Json]:
     if isinstance(result, Miss):
         return {"action": "miss", "message": result.message}
     if isinstance(result, int):
@@ -58,9 +58,9 @@ def answer_for(result: Span | int | Miss, wiring: Wiring) -> dict[str, Json]:
 class Control:
     def __init__(
         self,
-        board: Switchboard,
+        board: Dispatcher,
         folder: Path,
-        script: Script | None,
+        script: RecordedCalls | None,
         seed: int | None,
         clock_ns: int | None,
     ) -> None:

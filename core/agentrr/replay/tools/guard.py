@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from agentrr.model.run import Part, Span
-from agentrr.replay.matching.recorded_calls import Script
+from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import Miss
 from agentrr.text.jsontext import parsed
 
@@ -34,7 +34,7 @@ class Tools:
 
 
 class Guard:
-    def __init__(self, tools: Tools, script: Script | None = None) -> None:
+    def __init__(self, tools: Tools, script: RecordedCalls | None = None) -> None:
         self.tools = tools
         self.hook_loaded = False
         self.targets_loaded: set[str] = set()

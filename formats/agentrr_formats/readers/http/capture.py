@@ -22,7 +22,7 @@ _FORMAT = 1
 _TOOL_FIELDS = ("input", "output", "error", "error_type", "call_id", "events", "attributes")
 
 
-class Line(msgspec.Struct, omit_defaults=True):
+class CaptureLine(msgspec.Struct, omit_defaults=True):
     """A request if it has `method`, a tool call if it has `tool`, and else about the whole run."""
 
     agentrr_capture: int
@@ -47,7 +47,7 @@ class CaptureWriter:
         self._run = secrets.token_hex(16)
 
     def step(self, step: Span) -> None:
-        line = Line(_FORMAT, self._run, step.start_ns, step.end_ns)
+        line = CaptureLine(_FORMAT, self._run, step.start_ns, step.end_ns)
         if step.kind == "tool":
             line.tool = step.title
             for name in _TOOL_FIELDS:
@@ -58,9 +58,11 @@ class CaptureWriter:
         self._write(line)
 
     def ending(self, start_ns: int, end_ns: int, error: str | None, facts: dict[str, Json]) -> None:
-        self._write(Line(_FORMAT, self._run, start_ns, end_ns, error=error, attributes=facts))
+        self._write(
+            CaptureLine(_FORMAT, self._run, start_ns, end_ns, error=error, attributes=facts)
+        )
 
-    def _write(self, line: Line) -> None:
+    def _write(self, line: CaptureLine) -> None:
         self._file.write(dump_bytes(line) + b"\n")
         self._file.flush()
 
@@ -96,14 +98,14 @@ class Capture:
         return [Draft(trace_id=trace_id, spans=spans, origin="recorded", listed_in_order=True)]
 
 
-def _line(data: bytes) -> Line:
-    line = msgspec.convert(loads(data), Line)
+def _line(data: bytes) -> CaptureLine:
+    line = msgspec.convert(loads(data), CaptureLine)
     if line.agentrr_capture != _FORMAT:
         raise ValueError(f"capture format {line.agentrr_capture} needs a newer agentrr")
     return line
 
 
-def _span(line: Line, trace: Trace) -> Span:
+def _span(line: CaptureLine, trace: Trace) -> Span:
     if line.method and line.wire:
         span = span_of(line.method, line.wire, trace)
         if span.wire is not None:

@@ -21,7 +21,7 @@ from agentrr_formats.messages.chat import word
 from agentrr_formats.parsing.csv_rows import columns_in, rows
 from agentrr_formats.parsing.dates import read_time
 from agentrr_formats.parsing.framing import Document, is_line_framed, read_each, samples
-from agentrr_formats.readers.logs.entries import Entry, Step
+from agentrr_formats.readers.logs.entries import LogEntry, Step
 from agentrr_formats.readers.logs.join_call_result import join_halves
 from agentrr_formats.readers.logs.layout import Layout
 from agentrr_formats.readers.logs.mapping import Mapping, parse_mapping
@@ -113,7 +113,7 @@ class _AppLog:
         """A record may list its steps. They get its ids, and it comes last, with its outcome."""
         if "records" not in self.mapping.paths and list not in map(type, record.values()):
             return [record]
-        entry = Entry(record, self.mapping)
+        entry = LogEntry(record, self.mapping)
         inner = objects(entry.take("records"))
         if not inner:
             return [record]
@@ -126,7 +126,7 @@ class _AppLog:
         content = blake3()
         for record in records:
             try:
-                entry = Entry(loads(record.data), self.mapping)
+                entry = LogEntry(loads(record.data), self.mapping)
                 text = dumps(entry.record)
                 if not (entry.has("id") and text in seen):  # without an id, it happened twice
                     steps += [(entry.stage, step) for step in self._steps(entry)]
@@ -149,7 +149,7 @@ class _AppLog:
             draft.outcome = state
         return [draft]
 
-    def _steps(self, entry: Entry) -> list[Step]:
+    def _steps(self, entry: LogEntry) -> list[Step]:
         steps = entry.steps()
         for step in steps:
             for key in ("time", "end"):

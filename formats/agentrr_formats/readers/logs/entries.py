@@ -23,7 +23,7 @@ _NO_ERROR = ("", "null", "none", "nil", "<nil>", "false", "0", "-")
 _PROSE = ("msg", "message")
 
 
-class Entry:
+class LogEntry:
     """What the steps take leaves the record. The rest becomes their attributes."""
 
     def __init__(self, record: dict[str, Json], mapping: Mapping) -> None:

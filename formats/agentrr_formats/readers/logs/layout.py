@@ -9,7 +9,7 @@ from agentrr.model.run import Json
 from agentrr.model.times import SECOND
 from agentrr.text.jsontext import text_of
 from agentrr_formats.parsing.dates import AmbiguousTime, read_time
-from agentrr_formats.readers.logs.entries import Entry, Step
+from agentrr_formats.readers.logs.entries import LogEntry, Step
 from agentrr_formats.readers.logs.mapping import Mapping
 from agentrr_formats.readers.logs.starter import advice, keys_seen, likely_run_key
 
@@ -22,11 +22,11 @@ _WEAK_IDS = ("req", "task", "job")
 class Layout:
     def __init__(self, records: Sequence[dict[str, Json]], mapping: Mapping) -> None:
         self._records, self._mapping = records, mapping
-        self._entries: list[Entry] = []
+        self._entries: list[LogEntry] = []
         self._steps: list[Step] = []
         self._passed_over: dict[str, None] = {}  # events with content that are of no known kind
         for record in records:
-            entry = Entry(record, mapping)
+            entry = LogEntry(record, mapping)
             if steps := [step for step in entry.steps() if step["kind"] not in ("other", "agent")]:
                 self._entries.append(entry)
                 self._steps += steps
@@ -76,7 +76,7 @@ class Layout:
         return replace(mapping, paths=paths), notes
 
     def _unmatched(self) -> list[str]:
-        entries = [Entry(record, self._mapping) for record in self._records]
+        entries = [LogEntry(record, self._mapping) for record in self._records]
         tables = [self._mapping.paths, *self._mapping.by_kind.values()]
         return [
             f"{field} = {format_path(paths[0])} matches nothing in the first records"

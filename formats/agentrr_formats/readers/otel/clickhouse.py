@@ -6,7 +6,7 @@ from itertools import zip_longest
 from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
 from agentrr.text.jsontext import parsed, text_of
-from agentrr_formats.conventions.raw_span import Event, RawLog, RawSpan, scope_name
+from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, scope_name
 from agentrr_formats.messages.chat import word
 from agentrr_formats.parsing.literals import structure
 from agentrr_formats.readers.otel.fields import (
@@ -68,5 +68,5 @@ def _log(fields: Row) -> RawLog:
     attributes = attributes_of(fields.get("logattributes"))
     name = text_of(fields.get("eventname") or attributes.pop("event.name", "log"))
     body = parsed(fields.get("body") or None)
-    event = Event(name, moment(fields.get("timestamp")), attributes, body)
+    event = SpanEvent(name, moment(fields.get("timestamp")), attributes, body)
     return RawLog(span_id=id_of(fields.get("spanid")), event=event)

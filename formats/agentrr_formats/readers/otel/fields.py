@@ -6,7 +6,7 @@ from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
 from agentrr.model.times import checked
 from agentrr.text.jsontext import dumps, text_of
-from agentrr_formats.conventions.raw_span import Event, RawLog, RawSpan, otel_id, scope_name
+from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name
 from agentrr_formats.messages.chat import first, word
 from agentrr_formats.parsing.literals import structure
 from agentrr_formats.readers.otel.otlp_records import any_value, camel_case
@@ -60,10 +60,10 @@ def resource_of(attributes: Row) -> str | None:
     return dumps(attributes) if attributes else None
 
 
-def events_of(value: Json) -> list[Event]:
+def events_of(value: Json) -> list[SpanEvent]:
     listed = structure(value)
     return [
-        Event(
+        SpanEvent(
             text_of(first(event, "name", "eventname") or ""),
             moment(first(event, "timestamp", "time", "timeunixnano")),
             attributes_of(event.get("attributes")),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
 from agentrr.text.jsontext import text_of
-from agentrr_formats.conventions.raw_span import Event, RawSpan, link_event
+from agentrr_formats.conventions.raw_span import RawSpan, SpanEvent, link_event
 from agentrr_formats.conventions.reading import member, objects
 from agentrr_formats.readers.otel.fields import (
     SPAN_DIGITS,
@@ -77,6 +77,8 @@ def _span(span: Row, process: Row) -> RawSpan:
     return take_otel_tags(raw)
 
 
-def _event(log: Row) -> Event:
+def _event(log: Row) -> SpanEvent:
     fields = attributes_of(log.get("fields"))
-    return Event(text_of(fields.pop("event", "log")), after(0, log.get("timestamp"), 1000), fields)
+    return SpanEvent(
+        text_of(fields.pop("event", "log")), after(0, log.get("timestamp"), 1000), fields
+    )

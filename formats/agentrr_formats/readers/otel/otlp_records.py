@@ -12,9 +12,9 @@ from agentrr.model.run import Json
 from agentrr.model.times import TIME_LIMIT, checked, parse_time
 from agentrr.text.jsontext import dumps, exact_number, loads, text_of
 from agentrr_formats.conventions.raw_span import (
-    Event,
     RawLog,
     RawSpan,
+    SpanEvent,
     link_event,
     otel_id,
     scope_name,
@@ -176,7 +176,7 @@ def decode_any_span(record: Record) -> RawSpan:
     resource, scope = _origin(record.context)
     status = span.status
     events = [
-        Event(event.name or "", _time(event.time_unix_nano), _attributes(event))
+        SpanEvent(event.name or "", _time(event.time_unix_nano), _attributes(event))
         for event in span.events or ()
     ]
     if span.links:
@@ -208,7 +208,7 @@ def decode_log(record: Record) -> RawLog:
     attributes = _attributes(log)
     name = log.event_name or text_of(attributes.pop("event.name", "log"))
     time = _time(log.time_unix_nano) or _time(log.observed_time_unix_nano)
-    event = Event(name, time, attributes, any_value(log.body))
+    event = SpanEvent(name, time, attributes, any_value(log.body))
     return RawLog(span_id=otel_id(log.span_id), event=event, resource=resource, scope=scope)
 
 

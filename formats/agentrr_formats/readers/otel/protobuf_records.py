@@ -15,9 +15,9 @@ from agentrr.model.run import Json
 from agentrr.model.times import checked
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions.raw_span import (
-    Event,
     RawLog,
     RawSpan,
+    SpanEvent,
     link_event,
     otel_id,
     scope_name,
@@ -54,7 +54,7 @@ def _as_span(data: bytes) -> Span | None:
 
 
 def _span(span: Span) -> RawSpan:
-    events = [Event(e.name, _time(e.time_unix_nano), _pairs(e.attributes)) for e in span.events]
+    events = [SpanEvent(e.name, _time(e.time_unix_nano), _pairs(e.attributes)) for e in span.events]
     events += [
         link_event(_id(link.trace_id), _id(link.span_id), _pairs(link.attributes))
         for link in span.links
@@ -77,7 +77,9 @@ def _log(log: LogRecord) -> RawLog:
     attributes = _pairs(log.attributes)
     name = log.event_name or text_of(attributes.pop("event.name", "log"))
     time = _time(log.time_unix_nano or log.observed_time_unix_nano)
-    return RawLog(span_id=_id(log.span_id), event=Event(name, time, attributes, _value(log.body)))
+    return RawLog(
+        span_id=_id(log.span_id), event=SpanEvent(name, time, attributes, _value(log.body))
+    )
 
 
 @lru_cache(maxsize=256)

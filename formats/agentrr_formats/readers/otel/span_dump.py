@@ -9,7 +9,7 @@ from agentrr.ingest.reader import Fit, Record, Reject
 from agentrr.model.run import Json
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import text_of
-from agentrr_formats.conventions.raw_span import Event, RawLog, RawSpan, link_event, scope_name
+from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, link_event, scope_name
 from agentrr_formats.conventions.reading import objects
 from agentrr_formats.messages.chat import first, word
 from agentrr_formats.readers.otel.fields import (
@@ -115,7 +115,7 @@ def dumped_span(fields: Row) -> RawSpan:
     )
 
 
-def _link(link: Row) -> Event:
+def _link(link: Row) -> SpanEvent:
     ids = link | folded(_context(link))
     trace_id, span_id = id_of(ids.get("traceid"), TRACE_DIGITS), id_of(ids.get("spanid"))
     return link_event(trace_id, span_id, attributes_of(link.get("attributes")))
@@ -130,7 +130,7 @@ def _log(fields: Row) -> RawLog:
         body = any_value(body)
     return RawLog(
         span_id=id_of((fields | folded(_context(fields))).get("spanid")),
-        event=Event(text_of(name), time or moment(first(fields, *_OBSERVED)), attributes, body),
+        event=SpanEvent(text_of(name), time or moment(first(fields, *_OBSERVED)), attributes, body),
         resource=_resource(fields),
         scope=_scope(fields),
     )

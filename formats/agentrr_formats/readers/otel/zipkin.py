@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from agentrr.ingest.reader import Record
 from agentrr.text.jsontext import parsed, text_of
-from agentrr_formats.conventions.raw_span import Event, RawSpan
+from agentrr_formats.conventions.raw_span import RawSpan, SpanEvent
 from agentrr_formats.conventions.reading import member, objects
 from agentrr_formats.readers.otel.fields import (
     after,
@@ -53,11 +53,11 @@ class Zipkin(RowReader, SpanContainer):
         yield raw_record(row.get("traceId"), take_otel_tags(span), self.name)
 
 
-def _event(annotation: Row) -> Event:
+def _event(annotation: Row) -> SpanEvent:
     text, time = text_of(annotation.get("value", "")), after(0, annotation.get("timestamp"), 1000)
     named = {found[1]: parsed(found[2])} if (found := _EVENT.fullmatch(text)) else parsed(text)
     if isinstance(named, dict) and len(named) == 1:
         [(name, attributes)] = named.items()
         if isinstance(attributes, dict):
-            return Event(name, time, attributes)
-    return Event(text, time)
+            return SpanEvent(name, time, attributes)
+    return SpanEvent(text, time)

@@ -7,7 +7,7 @@ from agentrr.model.run import Draft, Json
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.flattened import take_tree
 from agentrr_formats.conventions.platforms import kind_named
-from agentrr_formats.conventions.raw_span import Event, Observed, RawSpan
+from agentrr_formats.conventions.raw_span import Observed, RawSpan, SpanEvent
 from agentrr_formats.conventions.reading import member
 from agentrr_formats.messages.bodies import is_request, is_response
 from agentrr_formats.messages.chat import word
@@ -83,9 +83,9 @@ def _span(row: Row) -> RawSpan:
     )
 
 
-def _raised(exception: Row) -> list[Event]:
+def _raised(exception: Row) -> list[SpanEvent]:
     attributes = {f"exception.{key}": value for key, value in exception.items()}
-    return [Event("exception", None, attributes)] if attributes else []
+    return [SpanEvent("exception", None, attributes)] if attributes else []
 
 
 def _is_ref(value: Json) -> bool:

@@ -9,7 +9,7 @@ from agentrr.text.jsontext import loads
 from agentrr_formats.conventions.reading import objects
 from agentrr_formats.messages.chat import word
 from agentrr_formats.parsing.framing import is_line_framed, samples, whole_file
-from agentrr_formats.readers.transcripts.claude_code_turns import Line, read_lines
+from agentrr_formats.readers.transcripts.claude_code_turns import SessionLine, read_lines
 from agentrr_formats.readers.transcripts.conversation import time_at
 
 _MARKS = (b'"parentUuid"', b'"sessionId"')
@@ -38,7 +38,7 @@ class ClaudeCode:
         return whole_file(chunk)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        sessions: dict[str, dict[str, Line]] = defaultdict(dict)
+        sessions: dict[str, dict[str, SessionLine]] = defaultdict(dict)
         latest: dict[str, str] = {}
         for record in records:
             try:
@@ -49,7 +49,7 @@ class ClaudeCode:
                     value = _as_stored(value, latest, f"line {len(sessions[value['session_id']])}")
                 # Lines without a uuid are titles, file snapshots and the like.
                 if (uuid := word(value.get("uuid"))) is not None:
-                    line = Line(uuid, value, time_at(value, "timestamp"))
+                    line = SessionLine(uuid, value, time_at(value, "timestamp"))
                     sessions[word(value.get("sessionId")) or "unknown"].setdefault(uuid, line)
             except ValueError as error:
                 refuse(record, str(error))
@@ -85,12 +85,12 @@ def _as_stored(line: dict[str, Json], latest: dict[str, str], spare_id: str) -> 
 
 
 def _with_pasts(
-    sessions: dict[str, dict[str, Line]],
-) -> list[tuple[str, list[str], dict[str, Line]]]:
+    sessions: dict[str, dict[str, SessionLine]],
+) -> list[tuple[str, list[str], dict[str, SessionLine]]]:
     """Each session with the lines that led to it, unless another one goes on from its end."""
     known = {uuid: line for lines in sessions.values() for uuid, line in lines.items()}
     whole = {session: _ancestors(lines, known) | lines for session, lines in sessions.items()}
-    runs: list[tuple[str, list[str], dict[str, Line]]] = []
+    runs: list[tuple[str, list[str], dict[str, SessionLine]]] = []
     for session in sorted(whole, key=lambda each: (-_latest(sessions[each])[0], each)):
         end = _latest(sessions[session])[1]
         later = [run for run in runs if end in run[2]]
@@ -103,15 +103,17 @@ def _with_pasts(
     return runs
 
 
-def _ancestors(lines: dict[str, Line], known: dict[str, Line]) -> dict[str, Line]:
-    found: dict[str, Line] = {}
+def _ancestors(
+    lines: dict[str, SessionLine], known: dict[str, SessionLine]
+) -> dict[str, SessionLine]:
+    found: dict[str, SessionLine] = {}
     for line in lines.values():
         while (uuid := line.logical_parent) in known and uuid not in lines and uuid not in found:
             line = found[uuid] = known[uuid]
     return dict(reversed(found.items()))
 
 
-def _latest(lines: dict[str, Line]) -> tuple[int, str]:
+def _latest(lines: dict[str, SessionLine]) -> tuple[int, str]:
     """The time and uuid of the main conversation's last message."""
     said = [line for line in lines.values() if "message" in line.value and not line.is_side]
     last = max(reversed(said or list(lines.values())), key=lambda line: line.time or 0)

@@ -15,7 +15,7 @@ _NO_MODEL = "<synthetic>"  # a reply that Claude Code wrote itself
 
 
 @dataclass(eq=False)
-class Line:
+class SessionLine:
     uuid: str
     value: dict[str, Json]
     time: int | None
@@ -47,15 +47,15 @@ class Line:
 class _Turn:
     """One line; or all lines of one reply, with the results of its calls, however they branch."""
 
-    line: Line
-    said: list[tuple[Line, Message]] = field(default_factory=list)
+    line: SessionLine
+    said: list[tuple[SessionLine, Message]] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
     after: History | None = None
     is_cut: bool = False  # a line that led to it is not in the log
     root: "_Turn | None" = None
 
 
-def read_lines(session: str, lines: dict[str, Line]) -> Draft:
+def read_lines(session: str, lines: dict[str, SessionLine]) -> Draft:
     turn_of = _turns(lines)
     turns = _parents_first(turn_of)
     conversation = Conversation()
@@ -87,7 +87,7 @@ def read_lines(session: str, lines: dict[str, Line]) -> Draft:
     )
 
 
-def _turns(lines: dict[str, Line]) -> dict[str, _Turn]:
+def _turns(lines: dict[str, SessionLine]) -> dict[str, _Turn]:
     turn_of: dict[str, _Turn] = {}
     replies: dict[str, _Turn] = {}
     waiting: dict[str | None, _Turn] = {}
