@@ -66,7 +66,7 @@ def command(
     from agentrr.compare.runs import compare
     from agentrr.evidence.audit import Trust, audit
     from agentrr_cli.report.html_page import as_html
-    from agentrr_cli.report.incident import Subject, comparison_report, single_report
+    from agentrr_cli.report.incident import AuditedRun, comparison_report, single_report
     from agentrr_cli.report.markdown import as_markdown
 
     references = references or []
@@ -101,7 +101,7 @@ def command(
     paths = dict.fromkeys(path for _, bundles in located for path in bundles)
     with terminal.progress() as progress:
         audits = {path: audit(_as_seen(path), trust, None, progress) for path in paths}
-    subjects = [Subject(run, [audits[path] for path in bundles]) for run, bundles in located]
+    subjects = [AuditedRun(run, [audits[path] for path in bundles]) for run, bundles in located]
     checks = [_verifying(found, trust) for found in audits.values()]
     if len(subjects) == 1:
         commands = [options.command_line(store, *w) for w in (*checks, ["show", *references])]

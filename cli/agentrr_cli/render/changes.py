@@ -1,6 +1,7 @@
 """One changed field: its path, and its old and new values centred on what changed."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from agentrr.diff.fields import Change, one_sided
 from agentrr.model.paths import format_path
@@ -8,17 +9,21 @@ from agentrr.model.run import Json
 from agentrr.text.jsontext import dumps, is_json
 from agentrr.text.words import hunks
 from agentrr_cli.render import terminal
-from agentrr_cli.render.terminal import Piece, Styled, abridge
+from agentrr_cli.render.terminal import Piece, Styled, abridge, plural
 
 _SHORT = 44  # values up to this long are shown whole
 _LONGEST_VALUE = 150
 _CONTEXT, _MOST_EDITS = 36, 4
 
 
-def path_of(change: Change) -> str:
-    """Without a leading `output`, which nearly every path has."""
-    keys = change.path[1:] if len(change.path) > 1 and change.path[0] == "output" else change.path
-    return format_path(keys)
+class ChangeText(NamedTuple):
+    path: Styled
+    value: list[Piece]
+    old_and_new: tuple[Styled, Styled] | None = None  # if the value may be split over two lines
+
+    @property
+    def line(self) -> list[Piece]:
+        return [self.path, *self.value]
 
 
 def spelled(value: Json) -> str:
@@ -28,12 +33,30 @@ def spelled(value: Json) -> str:
     return dumps(value)
 
 
-def change_pieces(change: Change) -> list[Piece]:
+def change_text(change: Change) -> ChangeText:
+    # Nearly every path starts with `output`, so that is left out.
+    keys = change.path[1:] if len(change.path) > 1 and change.path[0] == "output" else change.path
+    path = Styled(f"{abridge(format_path(keys), 100)}  ", "cyan")
+    if edit := _edit_pieces(change):
+        return ChangeText(path, edit)
     a, b = spelled(change.a), spelled(change.b)
+    if isinstance(change.a, list) and isinstance(change.b, list) and not (change.a and change.b):
+        a, b = (plural(len(side), "item") if side else "[]" for side in (change.a, change.b))
+    a, b = _from_first_difference(a, b)
+    old, new = Styled(a, "red"), Styled(b, "green")
+    if change.op == "reordered":
+        return ChangeText(path, ["reordered ", old, " → ", new])
+    return ChangeText(path, [old, " → ", new], (old, new))
+
+
+def _edit_pieces(change: Change) -> list[Piece]:
+    """The change as an edit. Empty if it reads better as an old and a new value."""
+    a, b = spelled(change.a), spelled(change.b)
+    is_long = max(len(a), len(b)) > _SHORT
     if change.path == ("error",) and None in (change.a, change.b):
         return [Styled(abridge(a if change.b is None else b, _LONGEST_VALUE), "red")]
-    if change.op == "changed" and "" in (change.a, change.b) and max(len(a), len(b)) > _SHORT:
-        return change_pieces(one_sided(change.path, change.a or change.b, int(change.a == "")))
+    if change.op == "changed" and "" in (change.a, change.b) and is_long:
+        return _edit_pieces(one_sided(change.path, change.a or change.b, int(change.a == "")))
     if change.op == "added":
         return [Styled("added ", "green"), abridge(b, _LONGEST_VALUE)]
     if change.op == "dropped":
@@ -41,16 +64,9 @@ def change_pieces(change: Change) -> list[Piece]:
     if change.op == "cut":
         lead = f"cut from {len(change.a):,} to {len(change.b):,} characters, ending "
         return [Styled(lead, "red"), f"…{change.b[-_SHORT:]}"]
-    if isinstance(change.a, list) and isinstance(change.b, list) and not (change.a and change.b):
-        a, b = (
-            terminal.plural(len(side), "item") if side else "[]" for side in (change.a, change.b)
-        )
-    lead_in: list[Piece] = ["reordered "] if change.op == "reordered" else []
-    is_text = isinstance(change.a, str) and isinstance(change.b, str)
-    if is_text and max(len(a), len(b)) > _SHORT and (edits := _word_edits(change.a, change.b)):
-        return edits
-    a, b = _from_first_difference(a, b)
-    return [*lead_in, Styled(a, "red"), " → ", Styled(b, "green")]
+    if isinstance(change.a, str) and isinstance(change.b, str) and is_long:
+        return _word_edits(change.a, change.b)
+    return []
 
 
 def _from_first_difference(a: str, b: str) -> tuple[str, str]:
@@ -58,9 +74,9 @@ def _from_first_difference(a: str, b: str) -> tuple[str, str]:
     at = next(
         (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
     )
-    start = at - 20 if at > _LONGEST_VALUE - 30 else 0
-    first, second = (abridge("…" * bool(start) + text[start:], _LONGEST_VALUE) for text in (a, b))
-    return first, second
+    if at > _LONGEST_VALUE - 30:
+        a, b = "…" + a[at - 20 :], "…" + b[at - 20 :]
+    return abridge(a, _LONGEST_VALUE), abridge(b, _LONGEST_VALUE)
 
 
 def _word_edits(a: str, b: str) -> list[Piece]:
@@ -72,16 +88,16 @@ def _word_edits(a: str, b: str) -> list[Piece]:
     space, shown = "", found[:-1][:_MOST_EDITS]
     for same, old, new in shown:
         pieces += _edit(space + same, old, new, is_first=not pieces)
-        space = " " * (" " in (old[-1:], new[-1:]) and bool(old.strip() or new.strip()))
+        space = " " if " " in (old[-1:], new[-1:]) and (old.strip() or new.strip()) else ""
     pieces.append(abridge(space + found[len(shown)].same, _CONTEXT))
     if more := len(found) - 1 - len(shown):
-        pieces.append(Styled(f" and {terminal.plural(more, 'more change')}", "dim"))
+        pieces.append(Styled(f" and {plural(more, 'more change')}", "dim"))
     return pieces
 
 
 def _edit(before: str, old: str, new: str, is_first: bool) -> list[Piece]:
     if old.strip() or new.strip():
-        before += " " * (old[:1] == " " or new[:1] == " ")
+        before += " " if " " in (old[:1], new[:1]) else ""
         old, new = old.strip(" "), new.strip(" ")
     if len(before) > _CONTEXT * (1 if is_first else 2):
         tail = before[-_CONTEXT:]
@@ -93,19 +109,19 @@ def _edit(before: str, old: str, new: str, is_first: bool) -> list[Piece]:
     return pieces + ([Styled(f"{{+{abridge(new, _LONGEST_VALUE)}+}}", "green")] if new else [])
 
 
+def more_fields(count: int) -> Styled:
+    return Styled(f"and {plural(count, 'more field')}", "dim")
+
+
 def print_changes(changes: Sequence[Change], indent: int, limit: int | None = None) -> None:
-    shown = changes[:limit]
-    for change in shown:
-        path = Styled(f"{abridge(path_of(change), 100)}  ", "cyan")
-        pieces = change_pieces(change)
-        size = sum(
-            len(piece if isinstance(piece, str) else piece.text) for piece in (path, *pieces)
-        )
-        if len(pieces) == 3 and pieces[1] == " → " and indent + size > terminal.width():
-            terminal.wrap(path, lead=" " * indent)
-            terminal.wrap(pieces[0], lead=" " * indent + "  - ")
-            terminal.wrap(pieces[2], lead=" " * indent + "  + ")
+    shown, lead = changes[:limit], " " * indent
+    for text in map(change_text, shown):
+        size = sum(len(piece if isinstance(piece, str) else piece.text) for piece in text.line)
+        if text.old_and_new and indent + size > terminal.width():
+            terminal.wrap(text.path, lead=lead)
+            for sign, value in zip("-+", text.old_and_new, strict=True):
+                terminal.wrap(value, lead=f"{lead}  {sign} ")
         else:
-            terminal.wrap(path, *pieces, lead=" " * indent, hang=indent + 2)
+            terminal.wrap(*text.line, lead=lead, hang=indent + 2)
     if more := len(changes) - len(shown):
-        terminal.say(" " * indent, Styled(f"and {terminal.plural(more, 'more field')}", "dim"))
+        terminal.say(lead, more_fields(more))

@@ -1,4 +1,4 @@
-"""A comparison in words, for the terminal and for reports alike."""
+"""The sentences that describe a comparison. finding.py puts them in order."""
 
 import re
 from collections.abc import Sequence
@@ -13,20 +13,19 @@ from agentrr.text.jsontext import text_of
 from agentrr_cli.render.changes import spelled
 from agentrr_cli.render.terminal import abridge, plural
 
+_LEVEL_SCOPES = {Level.ACTIONS: " in their actions", Level.DECISION: " in their decision"}
+
 
 def some(names: Sequence[str], limit: int = 6) -> str:
+    """At most `limit` entries, of which the last may be a count of the rest."""
     if len(names) <= limit:
         return ", ".join(names)
     return f"{', '.join(names[: limit - 1])} and {len(names) - limit + 1:,} more"
 
 
-def titles(comparison: Comparison) -> tuple[str, str]:
-    return comparison.titles
-
-
 def headline(comparison: Comparison) -> str:
-    a, b = titles(comparison)
-    decision, level = comparison.decision, comparison.options.level
+    a, b = comparison.titles
+    decision = comparison.decision
     if decision.changed:
         if len(decision.changes) == 1 and decision.changes[0].op == "changed":
             first, second = (
@@ -41,9 +40,7 @@ def headline(comparison: Comparison) -> str:
         if decision.changed is None:
             return f"{a} and {b} differ; whether the decision did is not known."
         return f"{a} and {b} differ, but the decision held."
-    scope = {Level.ACTIONS: " in their actions", Level.DECISION: " in their decision"}.get(
-        level, ""
-    )
+    scope = _LEVEL_SCOPES.get(comparison.options.level, "")
     if comparison.gaps:
         return f"{a} and {b} do not differ{scope}, as far as they were recorded."
     return f"{a} and {b} do not differ{scope}."
@@ -80,7 +77,7 @@ def old_and_new(change: Change) -> str:
 
 
 def gap_line(comparison: Comparison, gap: Gap) -> str:
-    names = dict(zip("ab", titles(comparison), strict=True))
+    names = dict(zip("ab", comparison.titles, strict=True))
     where = [f"in {names[gap.runs[0]]}"] if len(gap.runs) == 1 else []
     where += [f"at {some(gap.steps, 4)}"] if gap.steps and gap.code != "no_tool_spans" else []
     return f"{gap.message} ({', '.join(where)})" if where else gap.message
@@ -102,10 +99,11 @@ def environment_line(comparison: Comparison) -> str | None:
 
 
 def odds_line(comparison: Comparison, origin: Difference) -> str | None:
+    """How likely the model thought each run's token, if log probabilities were recorded."""
     odds = margin(origin)
     if odds is None:
         return None
-    title = titles(comparison)["ab".index(odds.run)]
+    title = comparison.titles["ab".index(odds.run)]
     lead = f"in {title} the model gave {odds.chosen!r} {odds.chosen_probability:.1%}"
     if odds.other_probability is None:
         return f"{lead}; {odds.other!r} was not among the recorded alternatives"

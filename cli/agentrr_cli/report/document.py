@@ -1,20 +1,11 @@
-"""What a report says. Every text in it may come from a trace."""
+"""The content of a report, before it is laid out. Every text in it may come from a trace."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from agentrr_cli.render.terminal import Piece
+from agentrr_cli.render.finding import Fact
 
-Line: TypeAlias = Sequence[Piece]
 Mark: TypeAlias = Literal["cause", "origin", "effect", "failed", "same"]
-
-
-@dataclass(frozen=True)
-class Fact:
-    label: str
-    line: Line
-    details: Sequence[Line] = ()
 
 
 @dataclass(frozen=True)
@@ -44,21 +35,21 @@ class RunView:
 
 
 @dataclass(frozen=True)
-class Cell:
+class StepLink:
     label: str
     anchor: str | None
 
 
 @dataclass(frozen=True)
 class PathRow:
-    a: list[Cell]
-    b: list[Cell]
+    a: list[StepLink]
+    b: list[StepLink]
     mark: Mark
     notes: list[Fact]
 
 
 @dataclass(frozen=True)
-class Section:
+class EvidenceSection:
     title: str
     facts: list[Fact]
 
@@ -67,11 +58,11 @@ class Section:
 class Report:
     headline: str
     warnings: list[str]
-    verdict: list[Fact]
+    summary: list[Fact]
     runs: list[RunView]
     paths: list[PathRow] = field(default_factory=list)
     gaps: list[str]
-    evidence: list[Section]
+    evidence: list[EvidenceSection]
     commands: list[str]
     footer: str
 

@@ -4,17 +4,16 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
+from agentrr_cli.render.finding import Fact, StyledLine
 from agentrr_cli.render.terminal import plural, visible
 from agentrr_cli.report.document import (
     MARK_WORDS,
     NO_GAPS,
-    Cell,
-    Fact,
-    Line,
     Mark,
     Passage,
     Report,
     RunView,
+    StepLink,
     StepView,
 )
 
@@ -52,7 +51,7 @@ def page(title: str, body: Iterable[Html]) -> str:
 def as_html(report: Report) -> str:
     body = [tag("p", "Incident report", kind="kicker"), tag("h1", report.headline)]
     body += [tag("p", warning, kind="warning") for warning in report.warnings]
-    body += [_facts(report.verdict)]
+    body += [_facts(report.summary)]
     if report.paths:
         body += [tag("h2", "The two paths"), _paths(report)]
     body += [tag("h2", "Timeline"), _columns(map(_timeline, report.runs))]
@@ -69,7 +68,7 @@ def _columns(sections: Iterable[Html]) -> Html:
     return tag("div", *sections, kind="columns")
 
 
-def _line(line: Line) -> list[str]:
+def _line(line: StyledLine) -> list[str]:
     return [p if isinstance(p, str) else tag("span", p.text, kind=p.style) for p in line]
 
 
@@ -86,7 +85,7 @@ def _badge(mark: Mark) -> list[str]:
     return [tag("span", MARK_WORDS[mark], kind="badge"), " "] if MARK_WORDS[mark] else []
 
 
-def _cell(cells: Sequence[Cell]) -> Html:
+def _cell(cells: Sequence[StepLink]) -> Html:
     links = (tag("a", c.label, href=f"#{c.anchor}") if c.anchor else c.label for c in cells)
     return tag("td", *[tag("div", link) for link in links] or [tag("span", "none", kind="dim")])
 
@@ -108,7 +107,7 @@ def _timeline(run: RunView) -> Html:
         if step.bar is not None:
             start, width = (min(max(share, 0), 1) for share in step.bar)
             bar = [tag("div", kind="bar", style=f"margin-left:{start:.2%};width:{width:.2%}")]
-        cells = _cell([Cell(step.label, step.anchor)]), tag("td", *bar)
+        cells = _cell([StepLink(step.label, step.anchor)]), tag("td", *bar)
         rows.append(tag("tr", *cells, tag("td", step.timing, kind="timing"), kind=step.mark))
     table = tag("table", *rows, kind="timeline")
     return tag("section", tag("h3", run.title), table, *_more(run.omitted, "more step"))

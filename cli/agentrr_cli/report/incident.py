@@ -9,9 +9,10 @@ from agentrr.evidence.audit import Audit, Trust
 from agentrr.model import gaps
 from agentrr.model.run import Run
 from agentrr_cli.render import verify, wording
+from agentrr_cli.render.finding import Fact, describe
 from agentrr_cli.render.terminal import Styled, abridge, plural
-from agentrr_cli.report.document import Fact, Report, Section
-from agentrr_cli.report.finding import Finding
+from agentrr_cli.report.document import EvidenceSection, Report
+from agentrr_cli.report.paths import PathTable
 from agentrr_cli.report.steps import RunViewer, facts
 
 _MOST_FINDINGS = 10
@@ -22,24 +23,24 @@ _FOOTER = (
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditedRun:
     run: Run
     audits: list[Audit]  # of the bundles that it is in
 
 
-def single_report(subject: Subject, trust: Trust, commands: list[str], full: bool) -> Report:
+def single_report(subject: AuditedRun, trust: Trust, commands: list[str], full: bool) -> Report:
     run, steps = subject.run, subject.run.steps
     failed = [step.label for step in steps if step.error is not None]
     ending = "has no recorded outcome" if run.outcome is None else "answered"
     headline = f"{run.title} {'failed' if run.error is not None else ending}"
-    if said := run.error if run.error is not None else run.outcome:
-        headline += f": {abridge(said, 120)}"
+    if result := run.error if run.error is not None else run.outcome:
+        headline += f": {abridge(result, 120)}"
     calls = [sum(step.kind == kind for step in steps) for kind in ("llm", "tool")]
     places = {gap: [span.label for span in run.spans if gap in span.gaps] for gap in run.gaps}
     return Report(
         headline=headline,
         warnings=_warnings([subject]),
-        verdict=facts(
+        summary=facts(
             steps=f"{plural(calls[0], 'model call')}, {plural(calls[1], 'tool call')}",
             failed_steps=wording.some(failed) or "none",
         ),
@@ -56,27 +57,28 @@ def single_report(subject: Subject, trust: Trust, commands: list[str], full: boo
 
 def comparison_report(
     comparison: Comparison,
-    subjects: Sequence[Subject],
+    subjects: Sequence[AuditedRun],
     trust: Trust,
     commands: list[str],
-    file_note: str | None,
+    settings_note: str | None,
     full: bool,
 ) -> Report:
-    finding, runs = Finding(comparison, full), (comparison.a, comparison.b)
-    marks, scale = finding.marks(), max(map(_length, runs))
+    finding = describe(comparison, settings_note, full=full, gaps=False)
+    table, runs = PathTable(comparison, full), (comparison.a, comparison.b)
+    marks, scale = table.marks(), max(map(_length, runs))
     views = [
         RunViewer(run, side, marks, full).view(comparison.titles[side], scale)
         for side, run in enumerate(runs)
     ]
-    caution = wording.caution(comparison)
+    level, caution = comparison.options.level.value, finding.caution
     if caution is None and comparison.decisive is not None:
         caution = "From recordings alone a cause is a suspect; only re-running confirms it."
     return Report(
-        headline=wording.headline(comparison),
+        headline=finding.headline,
         warnings=_warnings(subjects),
-        verdict=finding.verdict(file_note) + facts(caution=caution),
+        summary=finding.explanation + finding.context + facts(level=level, caution=caution),
         runs=views,
-        paths=list(finding.paths({step.anchor for view in views for step in view.steps})),
+        paths=list(table.rows({step.anchor for view in views for step in view.steps})),
         gaps=[wording.gap_line(comparison, gap) for gap in comparison.gaps],
         evidence=_evidence(subjects, comparison.titles, trust),
         commands=commands,
@@ -88,7 +90,7 @@ def _length(run: Run) -> int:
     return (run.end_ns or 0) - (run.start_ns or 0)
 
 
-def _warnings(subjects: Sequence[Subject]) -> list[str]:
+def _warnings(subjects: Sequence[AuditedRun]) -> list[str]:
     found = []
     for subject in subjects:
         title = subject.run.title
@@ -101,16 +103,18 @@ def _warnings(subjects: Sequence[Subject]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _evidence(subjects: Sequence[Subject], titles: Sequence[str], trust: Trust) -> list[Section]:
+def _evidence(
+    subjects: Sequence[AuditedRun], titles: Sequence[str], trust: Trust
+) -> list[EvidenceSection]:
     sections = []
-    held: dict[str, tuple[Audit, list[str]]] = {}
+    bundles: dict[str, tuple[Audit, list[str]]] = {}
     for subject, title in zip(subjects, titles, strict=True):
         for audit in subject.audits:
-            held.setdefault(audit.path, (audit, []))[1].append(title)
+            bundles.setdefault(audit.path, (audit, []))[1].append(title)
         if not subject.audits:
             state = Styled("read from a file that is in no bundle: nothing seals it", "yellow")
-            sections.append(Section(title, [Fact("State", [state])]))
-    for audit, names in held.values():
+            sections.append(EvidenceSection(title, [Fact("State", [state])]))
+    for audit, names in bundles.values():
         listed = [Fact("State", [verify.headline(audit, trust)])]
         listed += [Fact(label, [line]) for label, line in verify.facts(audit)]
         listed += [
@@ -118,5 +122,5 @@ def _evidence(subjects: Sequence[Subject], titles: Sequence[str], trust: Trust) 
             for finding in audit.findings[:_MOST_FINDINGS]
         ]
         listed += facts(bundle=audit.path, root=audit.root)
-        sections.append(Section(" and ".join(dict.fromkeys(names)), listed))
+        sections.append(EvidenceSection(" and ".join(dict.fromkeys(names)), listed))
     return sections

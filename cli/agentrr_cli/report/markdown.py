@@ -3,17 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from agentrr_cli.render.finding import Fact, StyledLine
 from agentrr_cli.render.terminal import plural, visible
-from agentrr_cli.report.document import (
-    MARK_WORDS,
-    NO_GAPS,
-    Fact,
-    Line,
-    PathRow,
-    Report,
-    RunView,
-    StepView,
-)
+from agentrr_cli.report.document import MARK_WORDS, NO_GAPS, PathRow, Report, RunView, StepView
 
 # Not markup, a link, an @mention, a #reference, an :emoji:, nor the number of a list item.
 _WORD = r"[^\W_]+(?:[_'-][^\W_]+)*"
@@ -53,7 +45,7 @@ def _block(content: str) -> str:
 def as_markdown(report: Report, full: bool) -> str:
     blocks = [f"# {text(report.headline)}"]
     blocks += [f"> **Warning:** {text(warning)}" for warning in report.warnings]
-    blocks.append(_facts(report.verdict))
+    blocks.append(_facts(report.summary))
     if report.paths:
         titles = [*(text(run.title) for run in report.runs), "What differs"]
         blocks += ["## The two paths", _table(titles, map(_path, report.paths))]
@@ -61,7 +53,8 @@ def as_markdown(report: Report, full: bool) -> str:
     for run in report.runs:
         rows = ([text(s.label), text(s.timing), MARK_WORDS[s.mark]] for s in run.steps)
         blocks += [f"### {text(run.title)}", _table(["Step", "Began, took", "Note"], rows)]
-        blocks += [f"{plural(run.omitted, 'more step')}; --full shows all."] * bool(run.omitted)
+        if run.omitted:
+            blocks.append(f"{plural(run.omitted, 'more step')}; --full shows all.")
     blocks += ["## Gaps", "\n".join(f"- {text(gap)}" for gap in report.gaps) or NO_GAPS]
     blocks.append("## Evidence")
     for section in report.evidence:
@@ -71,7 +64,7 @@ def as_markdown(report: Report, full: bool) -> str:
     return "\n\n".join([*blocks, "---", text(report.footer)]) + "\n"
 
 
-def _line(line: Line) -> str:
+def _line(line: StyledLine) -> str:
     return text("".join(piece if isinstance(piece, str) else piece.text for piece in line))
 
 
@@ -79,7 +72,8 @@ def _facts(facts: Sequence[Fact]) -> str:
     lines = []
     for fact in facts:
         lead = f"- **{fact.label}:** " if fact.label else "  - "
-        lines += [lead + _line(fact.line), *(f"  - {_line(detail)}" for detail in fact.details)]
+        bullet = "  - " if fact.label else "    - "
+        lines += [lead + _line(fact.line), *(bullet + _line(detail) for detail in fact.details)]
     return "\n".join(lines)
 
 
@@ -106,7 +100,8 @@ def _steps(run: RunView, full: bool) -> Iterator[str]:
 
 
 def _step(step: StepView) -> Iterator[str]:
-    yield f"#### {text(step.label)}" + f" ({MARK_WORDS[step.mark]})" * (step.mark != "same")
+    mark = "" if step.mark == "same" else f" ({MARK_WORDS[step.mark]})"
+    yield f"#### {text(step.label)}{mark}"
     for passage in step.passages:
         yield text(passage.heading)
         if passage.text is not None:

@@ -7,11 +7,12 @@ from agentrr.model import gaps
 from agentrr.model.run import History, Part, Run, Span
 from agentrr.model.times import format_time
 from agentrr.text.jsontext import loads, text_of
+from agentrr_cli.render.finding import Fact
 from agentrr_cli.render.run import duration, model_of, tokens_of
 from agentrr_cli.render.step import TEXT_LIMIT
 from agentrr_cli.render.terminal import abridge, plural
 from agentrr_cli.render.wording import some
-from agentrr_cli.report.document import Fact, Mark, Passage, RunView, StepView
+from agentrr_cli.report.document import Mark, Passage, RunView, StepView
 
 MOST_STEPS = 300
 _MOST_MESSAGES = 40
@@ -20,7 +21,7 @@ _RANK: dict[Mark, int] = {"cause": 0, "origin": 1, "failed": 2, "effect": 3, "sa
 
 
 def facts(**texts: str | None) -> list[Fact]:
-    """Those that were recorded."""
+    """A fact for each text that is not empty, labelled by its keyword."""
     return [Fact(k.replace("_", " ").capitalize(), [text]) for k, text in texts.items() if text]
 
 
@@ -29,15 +30,17 @@ def anchor(side: int, step: Span) -> str:
 
 
 class RunViewer:
+    """Builds a run's `RunView`. In a long run, marked steps are the last to be left out."""
+
     def __init__(self, run: Run, side: int, marks: Mapping[Span, Mark], full: bool) -> None:
         self._run, self._side, self._marks, self._full = run, side, marks, full
         self._hashes = ContentHashes()
-        self._given: dict[History, str] = {}  # the first step shown that had each message
+        self._shown_at: dict[History, str] = {}  # the first step shown that had each message
 
     def view(self, title: str, scale_ns: int) -> RunView:
         run, steps = self._run, self._run.steps
-        telling = sorted(steps, key=lambda step: _RANK[self._mark(step)])
-        shown = sorted(telling[: None if self._full else MOST_STEPS], key=lambda step: step.pos)
+        ranked = sorted(steps, key=lambda step: _RANK[self._mark(step)])
+        shown = sorted(ranked[: None if self._full else MOST_STEPS], key=lambda step: step.pos)
         took = duration(run.start_ns, run.end_ns)
         about = facts(
             input="not recorded" if run.input is None else abridge(run.input, 400) or "empty",
@@ -110,17 +113,17 @@ class RunViewer:
         new, link = [], step.history
         if link is None:
             yield self._passage("Given", None)
-        while link is not None and (link not in self._given or self._mark(step) == "cause"):
+        while link is not None and (link not in self._shown_at or self._mark(step) == "cause"):
             new.append(link)
             link = link.previous
         if link is not None:
-            earlier = f"the first {plural(link.length, 'message')} of {self._given[link]}"
-            yield Passage(f"Given {earlier}{', then' * bool(new)}", None)
+            earlier = f"the first {plural(link.length, 'message')} of {self._shown_at[link]}"
+            yield Passage(f"Given {earlier}{', then' if new else ''}", None)
         shown = new[: None if self._full else _MOST_MESSAGES]
         if hidden := len(new) - len(shown):
             yield Passage(f"Given {plural(hidden, 'message')} that --full shows, then", None)
         for link in reversed(new):
-            self._given.setdefault(link, abridge(step.label, 120))
+            self._shown_at.setdefault(link, abridge(step.label, 120))
         for link in reversed(shown):
             for part in link.message.parts or [Part("text", "")]:
                 yield self._part(f"Given, {abridge(link.message.role, 40)}", part)
