@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -12,8 +13,10 @@ _Z = 1.959963984540054  # two-sided, for LEVEL
 _LEAST_EXPECTED = 5
 _MOST_COLUMNS = 30
 _MOST_TABLES = 100_000
+_MOST_EXACT = 400  # the widest sum that is worked out exactly
 
-Column = tuple[int, int]
+Column = tuple[int, int]  # one category's count in each of two samples
+Distribution = tuple[float, ...]  # the probability of 0, 1, 2, ...
 
 
 class Rate(msgspec.Struct, frozen=True):
@@ -26,7 +29,7 @@ class Rate(msgspec.Struct, frozen=True):
     high: float
 
 
-class Test(msgspec.Struct, frozen=True):
+class Significance(msgspec.Struct, frozen=True):
     method: Literal["chi-square", "exact"]
     p_value: float
     statistic: float | None = None
@@ -61,7 +64,7 @@ def runs_to_bound(rate: float) -> int:
     return 1 if rate >= 1 else math.ceil(math.log(LEVEL) / math.log1p(-rate))
 
 
-def independence(columns: Sequence[Column]) -> Test | None:
+def independence(columns: Sequence[Column]) -> Significance | None:
     """Whether two samples differ in their categories. None if either sample is empty.
 
     Chi-square where every expected count is 5 or more, and otherwise the exact test. Where there
@@ -71,12 +74,12 @@ def independence(columns: Sequence[Column]) -> Test | None:
     if not table or not all(sizes := _pooled(table)):
         return None
     if len(table) == 1:
-        return Test("exact", 1.0)
+        return Significance("exact", 1.0)
     while True:
         if sum(table[-1]) * min(sizes) >= _LEAST_EXPECTED * sum(sizes):
             return _chi_square(table)
         if len(table) <= _MOST_COLUMNS and (len(table) == 2 or _is_small(table, min(sizes))):
-            return Test("exact", _exact(table))
+            return Significance("exact", _exact(table))
         kept = min(len(table) - 2, _MOST_COLUMNS - 1)
         table = sorted([*table[:kept], _pooled(table[kept:])], key=sum, reverse=True)
 
@@ -89,15 +92,15 @@ def _is_small(table: Sequence[Column], smaller: int) -> bool:
     return math.prod(min(sum(column), smaller) + 1 for column in table[1:]) <= _MOST_TABLES
 
 
-def _chi_square(table: Sequence[Column]) -> Test:
+def _chi_square(table: Sequence[Column]) -> Significance:
     """Pearson's test, with Yates's correction for two categories, as SciPy and R have it."""
     sizes, freedom = _pooled(table), len(table) - 1
-    statistic = 0.0
+    statistic, correction = 0.0, 0.5 if freedom == 1 else 0
     for column in table:
-        for seen, size in zip(column, sizes, strict=True):
+        for observed, size in zip(column, sizes, strict=True):
             expected = sum(column) * size / sum(sizes)
-            statistic += max(abs(seen - expected) - 0.5 * (freedom == 1), 0) ** 2 / expected
-    return Test("chi-square", _chi_square_tail(statistic, freedom), statistic, freedom)
+            statistic += max(abs(observed - expected) - correction, 0) ** 2 / expected
+    return Significance("chi-square", _chi_square_tail(statistic, freedom), statistic, freedom)
 
 
 def _chi_square_tail(statistic: float, freedom: int) -> float:
@@ -116,20 +119,79 @@ def _log_comb(n: int, k: int) -> float:
 def _exact(table: Sequence[Column]) -> float:
     """Fisher's test, in Freeman and Halton's form: the chance of a table no likelier than this."""
     sizes = _pooled(table)
-    side = sizes.index(drawn := min(sizes))
+    side = sizes.index(smaller := min(sizes))
     ways: dict[int, list[float]] = {0: [0.0]}  # log weights, by how many the columns so far drew
     for total in map(sum, table[1:]):
         grown: dict[int, list[float]] = defaultdict(list)
         for used, weights in ways.items():
-            for more in range(min(total, drawn - used) + 1):
+            for more in range(min(total, smaller - used) + 1):
                 weight = _log_comb(total, more)
                 grown[used + more] += [weight + earlier for earlier in weights]
         ways = grown
-    seen = sum(_log_comb(sum(column), column[side]) for column in table) + 1e-7  # ties count
-    every, largest = _log_comb(sum(sizes), drawn), sum(table[0])
-    chance = 0.0
+    observed = sum(_log_comb(sum(column), column[side]) for column in table) + 1e-7  # ties count
+    every, largest = _log_comb(sum(sizes), smaller), sum(table[0])
+    probability = 0.0
     for used, weights in ways.items():
-        if drawn - used <= largest:
-            rest = _log_comb(largest, drawn - used)
-            chance += sum(math.exp(w + rest - every) for w in weights if w + rest <= seen)
-    return min(1.0, chance)
+        if smaller - used <= largest:
+            rest = _log_comb(largest, smaller - used)
+            probability += sum(math.exp(w + rest - every) for w in weights if w + rest <= observed)
+    return min(1.0, probability)
+
+
+@lru_cache(maxsize=4096)
+def hypergeometric(population: int, marked: int, draws: int) -> Distribution:
+    """How many marked items there are among those drawn without replacement."""
+    low = max(0, draws - (population - marked))
+    total = _log_comb(population, draws)
+    return (0.0,) * low + tuple(
+        math.exp(_log_comb(marked, k) + _log_comb(population - marked, draws - k) - total)
+        for k in range(low, min(marked, draws) + 1)
+    )
+
+
+def upper_tail(observed: int, terms: Mapping[Distribution, int]) -> float:
+    """P(sum >= observed) for independent terms, each with how often it occurs.
+
+    Exact for small sums. For large ones it is Chernoff's bound, which is never too low.
+    """
+    varying: dict[Distribution, int] = {}
+    for distribution, times in terms.items():
+        possible = [k for k, chance in enumerate(distribution) if chance > 0]
+        observed -= possible[0] * times
+        if len(possible) > 1:
+            shifted = distribution[possible[0] : possible[-1] + 1]
+            varying[shifted] = varying.get(shifted, 0) + times
+    if observed <= 0:
+        return 1.0
+    width = sum((len(distribution) - 1) * times for distribution, times in varying.items())
+    if width > _MOST_EXACT and sum(varying.values()) > 1:
+        return _chernoff(observed, varying)
+    total = [1.0]
+    for distribution, times in varying.items():
+        for _ in range(times):
+            total = _convolved(total, distribution)
+    return min(1.0, sum(total[observed:]))
+
+
+def _convolved(a: list[float], b: Distribution) -> list[float]:
+    result = [0.0] * (len(a) + len(b) - 1)
+    for i, x in enumerate(a):
+        for j, y in enumerate(b):
+            result[i + j] += x * y
+    return result
+
+
+def _chernoff(observed: int, terms: Mapping[Distribution, int]) -> float:
+    def log_bound(tilt: float) -> float:
+        total = -tilt * observed
+        for distribution, times in terms.items():
+            logs = [math.log(p) + tilt * k for k, p in enumerate(distribution) if p > 0]
+            peak = max(logs)
+            total += times * (peak + math.log(sum(math.exp(x - peak) for x in logs)))
+        return total
+
+    low, high = 0.0, 20.0
+    for _ in range(30):  # the bound is convex in the tilt
+        left, right = low + (high - low) / 3, high - (high - low) / 3
+        low, high = (low, right) if log_bound(left) < log_bound(right) else (left, high)
+    return min(1.0, math.exp(min(0.0, log_bound(low))))

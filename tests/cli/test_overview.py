@@ -14,9 +14,9 @@ from support.traffic import ingest, many, run, tool
 HOSTILE = "</title></svg><script>alert(1)</script>[x](y)"
 
 
-def overview(**given):
+def overview(**flags):
     store = Path(".agentrr")
-    return store_overview(options.finder(store).catalog, store, None, **given)
+    return store_overview(options.finder(store).catalog, store, None, **flags)
 
 
 def test_it_says_what_triage_and_drift_say_and_charts_it(agentrr):

@@ -77,38 +77,31 @@ def command(
     if max_divergence is None and (min_runs or gate_on is GateOn.PATH):
         raise typer.BadParameter("--min-runs and --gate-on need --max-divergence")
 
-    import msgspec
-
+    from agentrr.analysis.drift.buckets import DriftRequest, GateRule
     from agentrr.analysis.drift.decisions import decision_path
-    from agentrr.analysis.drift.gate import gate
-    from agentrr.analysis.drift.summary import drift
-    from agentrr.analysis.drift.trials import Question
+    from agentrr.analysis.drift.summary import measure_drift
     from agentrr.analysis.scope import Scope
-    from agentrr.query.database import open_database
     from agentrr.settings import load_settings
     from agentrr_cli.render.drift import print_drift, shortfall
     from agentrr_cli.render.prometheus import drift_metrics
 
-    path, settings = decision_path(decision, load_settings(config))
+    path, file = decision_path(decision, load_settings(config))
     variants = None if baseline is None or candidate is None else (baseline, candidate)
-    question = Question(Scope(where, include_forks), by, path, success, variants)
+    rule = None if max_divergence is None else GateRule(gate_on.value, max_divergence, min_runs)
+    scope = Scope(where, include_forks)
+    request = DriftRequest(scope, by, path, success, variants, rule, file, tree_branches=3 * limit)
     catalog = options.finder(store).catalog
-    with open_database(catalog) as database:
-        found = drift(database, question, limit)
-    verdict = None
-    if max_divergence is not None:
-        verdict = gate(found, gate_on.value, max_divergence, min_runs)
+    found = measure_drift(catalog, request)
     if as_json or form is DriftFormat.JSON:
-        extra = {"gate": verdict, "settings": settings and str(settings)}
-        terminal.emit_json(msgspec.structs.asdict(found) | extra)
+        terminal.emit_json(found)
     elif form is DriftFormat.PROMETHEUS:
-        terminal.write(drift_metrics(found, verdict))
+        terminal.write(drift_metrics(found))
     else:
-        print_drift(found, question, verdict, store, settings, limit)
+        print_drift(found, request, store, limit)
+    verdict = found.gate.verdict if found.gate else None
     if not found.has_answer:
         terminal.fail("too few runs: no task has two to compare; --by EXPR says what a task is")
-    elif verdict and verdict.verdict == "too_few_runs":
-        terminal.fail(f"too few runs for the gate: {shortfall(verdict, found)}")
-    undecided = not found.has_answer or bool(verdict and verdict.verdict == "too_few_runs")
-    failed = bool(verdict and verdict.verdict == "failed")
-    finish(finding=failed, incomplete=undecided or bool(catalog.damaged))
+    elif found.gate and verdict == "too_few_runs":
+        terminal.fail(f"too few runs for the gate: {shortfall(found.gate, found)}")
+    undecided = not found.has_answer or verdict == "too_few_runs"
+    finish(finding=verdict == "failed", incomplete=undecided or bool(catalog.damaged))

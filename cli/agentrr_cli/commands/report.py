@@ -86,23 +86,30 @@ def command(
         from agentrr_cli.report.overview import store_overview
         from agentrr_cli.report.overview_page import overview_html, overview_markdown
 
-        known = finder.catalog
+        catalog = finder.catalog
         overview = store_overview(
-            known, store, config, where=where, by=by, decision=decision, success=success, full=full
+            catalog,
+            store,
+            config,
+            where=where,
+            by=by,
+            decision=decision,
+            success=success,
+            full=full,
         )
-        _deliver(
+        _write(
             (overview_html if kind is ReportFormat.html else overview_markdown)(overview), output
         )
-        _announce(output, kind, overview.headline, not known.damaged, as_json)
-        finish(incomplete=bool(known.damaged))
+        _announce(output, kind, overview.headline, not catalog.damaged, as_json)
+        finish(incomplete=bool(catalog.damaged))
 
     trust = Trust(signers=signers, tsa_ca=tsa_ca, allow_subset=True)
     located = [finder.locate(reference) for reference in references]
     paths = dict.fromkeys(path for _, bundles in located for path in bundles)
     with terminal.progress() as progress:
-        audits = {path: audit(_as_seen(path), trust, None, progress) for path in paths}
+        audits = {path: audit(_relative(path), trust, None, progress) for path in paths}
     subjects = [AuditedRun(run, [audits[path] for path in bundles]) for run, bundles in located]
-    checks = [_verifying(found, trust) for found in audits.values()]
+    checks = [_verify_command(found, trust) for found in audits.values()]
     if len(subjects) == 1:
         commands = [options.command_line(store, *w) for w in (*checks, ["show", *references])]
         report = single_report(subjects[0], trust, commands, full)
@@ -114,7 +121,7 @@ def command(
         report = comparison_report(comparison, subjects, trust, commands, chosen.file_note, full)
 
     text = as_html(report) if kind is ReportFormat.html else as_markdown(report, full)
-    _deliver(text, output)
+    _write(text, output)
     failed = [found for found in audits.values() if not found.ok]
     for found in failed:
         terminal.warn(f"bundle {found.path} failed its check: {found.findings[0]}")
@@ -136,19 +143,21 @@ def _announce(
         terminal.field("Wrote", str(output))
 
 
-def _as_seen(path: Path) -> Path:
-    """A report is passed on, and should not tell where its maker's home is."""
+def _relative(path: Path) -> Path:
+    """A report is passed on, so it should not show its author's home folder."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def _verifying(audit: "Audit", trust: "Trust") -> list[str]:
-    words = ["verify", audit.path, "--root", audit.root or ""] + ["--allow-subset"] * audit.subset
+def _verify_command(audit: "Audit", trust: "Trust") -> list[str]:
+    words = ["verify", audit.path, "--root", audit.root or ""]
+    if audit.subset:
+        words.append("--allow-subset")
     for flag, path in (("--signers", trust.signers), ("--tsa-ca", trust.tsa_ca)):
         words += [flag, str(path)] if path else []
     return words
 
 
-def _deliver(text: str, output: Path | None) -> None:
+def _write(text: str, output: Path | None) -> None:
     from agentrr.bundle.scratch import write_new
     from agentrr.text.secrets import find_credentials
 

@@ -30,29 +30,22 @@ def command(
 ) -> None:
     """Group the failures of many runs by pattern, and rank them."""
     from agentrr.analysis.scope import Scope
-    from agentrr.analysis.triage.groups import checked_selector, hits_of, triage
-    from agentrr.analysis.triage.patterns import own_patterns
-    from agentrr.query.database import open_database
+    from agentrr.analysis.triage.groups import triage_store
+    from agentrr.analysis.triage.patterns import triage_request
     from agentrr.settings import load_settings
     from agentrr_cli.render.triage import TriageView, print_hits
 
-    settings = load_settings(config)
-    own = own_patterns(settings)
-    gates = [checked_selector(w.strip(), own) for text in fail_on or () for w in text.split(",")]
-    listed = None if listed is None else checked_selector(listed, own)
-    scope = Scope(where, include_forks)
+    selectors = [word.strip() for text in fail_on or () for word in text.split(",")]
+    request = triage_request(Scope(where, include_forks), load_settings(config), selectors, listed)
     catalog = options.finder(store).catalog
-    with open_database(catalog) as database:
-        found = triage(database, scope, own)
-        hits = None if listed is None else hits_of(database, listed)
-    view = TriageView(found, scope, store, settings.path if settings and own else None)
-    tripped = {gate: groups for gate in gates if (groups := found.matching(gate))}
+    found, hits, failed_on = triage_store(catalog, request)
+    view = TriageView(found, request, store)
     if hits is not None:
         print_hits(hits, as_json)
     elif as_json:
-        terminal.emit_json(view.document() | {"failed_on": list(tripped)})
+        terminal.emit_json(view.document() | {"failed_on": list(failed_on)})
     else:
         view.print(limit)
-    for gate, groups in tripped.items():
-        terminal.note(f"--fail-on {gate}: found in {terminal.plural(len(groups), 'group')}")
-    finish(finding=bool(tripped), incomplete=bool(catalog.damaged))
+    for selector, groups in failed_on.items():
+        terminal.note(f"--fail-on {selector}: found in {terminal.plural(len(groups), 'group')}")
+    finish(finding=bool(failed_on), incomplete=bool(catalog.damaged))

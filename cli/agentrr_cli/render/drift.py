@@ -1,38 +1,36 @@
-"""Drift for a terminal."""
+"""Drift in words, for the terminal and for the report on a store."""
 
 from pathlib import Path
 
-from agentrr.analysis.drift.agreement import Agreement, Success, Task, dissent
+from agentrr.analysis.drift.agreement import (
+    Agreement,
+    InconsistentTask,
+    SuccessRates,
+    minority_runs,
+)
+from agentrr.analysis.drift.buckets import DriftRequest
 from agentrr.analysis.drift.gate import Gate
 from agentrr.analysis.drift.summary import Drift
-from agentrr.analysis.drift.trials import Question
 from agentrr.model.run import short_id
 from agentrr_cli import options
 from agentrr_cli.render import terminal
-from agentrr_cli.render.figures import interval, outcomes_text, percent
+from agentrr_cli.render.figures import decisions_text, interval, percent
 from agentrr_cli.render.path_tree import print_node
 from agentrr_cli.render.terminal import Piece, Styled, plural
-from agentrr_cli.render.variants import blind_spot, print_comparison
+from agentrr_cli.render.variants import left_out_text, print_variants
 
 
-def print_drift(
-    found: Drift,
-    question: Question,
-    gate: Gate | None,
-    store: Path,
-    settings: Path | None,
-    limit: int,
-) -> None:
-    terminal.wrap(Styled(headline(found, question), "bold"))
-    for note in notes(found, question, settings):
+def print_drift(found: Drift, request: DriftRequest, store: Path, limit: int) -> None:
+    terminal.wrap(Styled(headline(found, request), "bold"))
+    for note in notes(found, request):
         terminal.wrap(note)
     terminal.say()
     if found.comparison:
-        print_comparison(found.comparison)
+        print_variants(found.comparison)
     else:
         terminal.field("Decision", agreement_text(found.decision, "decision"))
         if found.decision_fields:
-            terminal.field("", outcomes_text(found.decisions, found.runs))
+            terminal.field("", decisions_text(found.decisions, found.runs))
         terminal.field("Tool path", agreement_text(found.path, "path"))
         for at, line in enumerate(success_lines(found.success) if found.success else []):
             terminal.field("" if at else "Success", line)
@@ -43,41 +41,41 @@ def print_drift(
         terminal.say()
         terminal.say(Styled("Paths taken", "bold"), " (a + b: side by side)")
         print_node(found.tree, found)
-    if gate:
+    if found.gate:
         terminal.say()
-        terminal.field("Gate", *_gate_text(gate, found))
+        terminal.field("Gate", *_gate_text(found.gate, found))
     pairs = (task.examples for tasks in listed.values() for task in tasks if task.examples[1:])
     if pair := next(pairs, None):
-        chosen = ["--decision", question.decision.text] if question.decision else []
+        chosen = ["--decision", request.decision.text] if request.decision else []
         words = ["bisect-divergence", *map(short_id, pair), *chosen]
         terminal.suggest(options.command_line(store, *words))
 
 
-def headline(found: Drift, question: Question) -> str:
+def headline(found: Drift, request: DriftRequest) -> str:
     tasks = plural(found.tasks, "task")
-    return f"{plural(found.runs, 'run')} of {tasks}, by {question.by or 'input'}."
+    return f"{plural(found.runs, 'run')} of {tasks}, by {request.by or 'input'}."
 
 
-def notes(found: Drift, question: Question, settings: Path | None) -> list[str]:
+def notes(found: Drift, request: DriftRequest) -> list[str]:
     """What was taken as the decision, and which runs do not count."""
-    said = []
-    if question.decision:
-        source = f", as {settings} says" if settings else ""
-        said.append(f"The decision is {question.decision.text}{source}.")
+    lines = []
+    if request.decision:
+        source = f", as {found.settings} says" if found.settings else ""
+        lines.append(f"The decision is {request.decision.text}{source}.")
     elif found.decision_fields:
         fields = terminal.abridge(", ".join(found.decision_fields), 120)
-        said.append(f"The decision is the outcome's short fields: {fields}.")
-    prose = "" if question.decision else " (unrecorded or all prose; see --decision)"
+        lines.append(f"The decision is the outcome's short fields: {fields}.")
+    prose = "" if request.decision else " (unrecorded or all prose; see --decision)"
     for count, noun, why in (
         (found.forks_left_out, "forked run", "left out; --include-forks counts them"),
-        (found.runs_without_task, "run", f"without {question.by or 'input'}, and so in no task"),
+        (found.runs_without_task, "run", f"without {request.by or 'input'}, and so in no task"),
         (found.single_run_tasks, "task", "with one run, and so nothing to agree with; see --by"),
         (found.runs_without_decision, "run", f"without a decision{prose}"),
         (found.runs_without_path, "run", "without a recorded tool path"),
     ):
         if count:
-            said.append(f"{plural(count, noun)} {why}.")
-    return said
+            lines.append(f"{plural(count, noun)} {why}.")
+    return lines
 
 
 def agreement_text(agreed: Agreement | None, noun: str) -> str:
@@ -91,16 +89,16 @@ def agreement_text(agreed: Agreement | None, noun: str) -> str:
     )
 
 
-def success_lines(success: Success) -> list[str]:
+def success_lines(success: SuccessRates) -> list[str]:
     rate = success.runs
-    unknown = f"; not known for {success.unknown:,} more" * bool(success.unknown)
+    unknown = f"; not known for {success.unknown:,} more" if success.unknown else ""
     passed = f"{percent(rate.rate)} of {plural(rate.total, 'run')} passed ({interval(rate)})"
     if not success.pass_k:
         return [passed + unknown]
     every = success.pass_k[0].tasks
     values = (
-        f"pass^{own.k}={own.value:.3f}" + f" ({plural(own.tasks, 'task')})" * (own.tasks < every)
-        for own in success.pass_k
+        f"pass^{p.k}={p.value:.3f}" + (f" ({plural(p.tasks, 'task')})" if p.tasks < every else "")
+        for p in success.pass_k
     )
     tasks = (
         f"Tasks: {success.always_pass:,} always pass, {success.sometimes_fail:,} sometimes fail, "
@@ -109,31 +107,31 @@ def success_lines(success: Success) -> list[str]:
     return [passed + unknown, "  ".join(values), tasks]
 
 
-def task_lists(found: Drift) -> dict[str, list[Task]]:
+def task_lists(found: Drift) -> dict[str, list[InconsistentTask]]:
     tasks = found.unsteady_tasks
     lists = {
         "Always fail": [task for task in tasks if task.failed and not task.passed],
         "Sometimes fail": [task for task in tasks if task.failed and task.passed],
-        "Decided differently": [task for task in tasks if not task.failed and dissent(task)],
+        "Decided differently": [task for task in tasks if not task.failed and minority_runs(task)],
     }
-    lists = {heading: own for heading, own in lists.items() if own}
+    lists = {heading: listed for heading, listed in lists.items() if listed}
     return lists or ({"Took different paths": tasks} if tasks else {})
 
 
-def task_text(task: Task) -> str:
+def task_text(task: InconsistentTask) -> str:
     parts = []
     if task.failed:
         parts.append(f"{task.failed:,} of {task.failed + (task.passed or 0):,} failed")
-    if dissent(task):
-        parts.append(outcomes_text(task.decisions, task.runs, 2))
+    if minority_runs(task):
+        parts.append(decisions_text(task.decisions, task.runs, 2))
     if task.paths > 1:
         parts.append(plural(task.paths, "path"))
     return "; ".join(parts)
 
 
-def _print_tasks(heading: str, tasks: list[Task], limit: int) -> None:
+def _print_tasks(heading: str, tasks: list[InconsistentTask], limit: int) -> None:
     terminal.say()
-    more = f", the first {limit}; see --limit" * (len(tasks) > limit)
+    more = f", the first {limit}; see --limit" if len(tasks) > limit else ""
     terminal.say(Styled(heading, "bold"), f" ({plural(len(tasks), 'task')}{more})")
     titles = [" ".join(task.task.split()) or '""' for task in tasks[:limit]]
     column = max(map(terminal.cells, titles))
@@ -152,10 +150,10 @@ def shortfall(gate: Gate, found: Drift) -> str:
         return f"none has a {gate.measure} to compare"
     if gate.runs >= gate.runs_needed:
         if gate.unknown < max(gate.too_rare, gate.on_other_tasks):
-            return blind_spot(gate, gate.measure)
+            return left_out_text(gate, gate.measure)
         whose = "more of the candidate's" if found.comparison else "of the"
         return f"{percent(gate.unknown)} {whose} runs recorded no {gate.measure}"
-    side = " on each side" * bool(found.comparison)
+    side = " on each side" if found.comparison else ""
     return f"{gate.runs:,} of the {gate.runs_needed:,} needed{side} (--min-runs)"
 
 
@@ -166,5 +164,5 @@ def _gate_text(gate: Gate, found: Drift) -> list[Piece]:
         return [Styled("too few runs", "yellow"), f": {shortfall(gate, found)}; {measured}"]
     failed = gate.verdict == "failed"
     is_close = not gate.beyond_chance and (failed or not found.comparison)
-    doubt = "; more runs could change the verdict" * is_close
+    doubt = "; more runs could change the verdict" if is_close else ""
     return [Styled(gate.verdict, "red" if failed else "green"), f": {measured}{doubt}"]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agentrr.analysis.drift.agreement import DecisionCount
 from agentrr.model.times import format_time
-from agentrr.stats import Rate, Test
+from agentrr.stats import Rate, Significance
 from agentrr_cli.render import terminal
 
 _LONGEST_DECISION = 40
@@ -23,7 +23,7 @@ def interval(rate: Rate) -> str:
     return f"95% interval {percent(rate.low)} to {percent(rate.high)}"
 
 
-def p_value(test: Test) -> str:
+def p_value(test: Significance) -> str:
     value = "< 0.0001" if test.p_value < 0.0001 else f"= {test.p_value:.2g}"
     return f"p {value}, {'exact test' if test.method == 'exact' else test.method}"
 
@@ -41,11 +41,11 @@ def period(first: int | None, last: int | None) -> str | None:
     return f"{start} to {end.removeprefix(start[:11])} UTC"
 
 
-def outcomes_text(outcomes: Sequence[DecisionCount], runs: int, most: int = 3) -> str:
-    shown = outcomes[:most]
+def decisions_text(decisions: Sequence[DecisionCount], runs: int, most: int = 3) -> str:
+    shown = decisions[:most]
     parts = [
-        f"{terminal.abridge(outcome.decision or '(unknown)', _LONGEST_DECISION)} ({outcome.runs:,})"
-        for outcome in shown
+        f"{terminal.abridge(count.decision or '(unknown)', _LONGEST_DECISION)} ({count.runs:,})"
+        for count in shown
     ]
-    rest = runs - sum(outcome.runs for outcome in shown)
-    return ", ".join(parts + [f"{rest:,} other"] * bool(rest))
+    rest = runs - sum(count.runs for count in shown)
+    return ", ".join([*parts, f"{rest:,} other"] if rest else parts)

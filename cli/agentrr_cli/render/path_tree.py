@@ -3,39 +3,41 @@
 import re
 
 from agentrr.analysis.drift.summary import Drift
-from agentrr.analysis.drift.tree import Node
+from agentrr.analysis.drift.tree import PathNode
 from agentrr_cli.render import terminal
-from agentrr_cli.render.figures import outcomes_text
+from agentrr_cli.render.figures import decisions_text
 from agentrr_cli.render.terminal import Piece, Styled, plural
 
-_MOST_STAGES = 8
+_MOST_STEPS = 8
 
 
-def steps_text(node: Node, is_root: bool) -> str:
+def steps_text(node: PathNode, is_root: bool) -> str:
     steps = node.steps
-    if len(steps) > _MOST_STAGES:
+    if len(steps) > _MOST_STEPS:
         steps = [*steps[:4], f"({len(steps) - 6:,} more)", *steps[-2:]]
     text = " → ".join(terminal.abridge(step, 100) for step in steps)
     if not text:
         return "(start)" if is_root else "(end)"
-    return text + " → …" * (bool(node.other_branches) and not node.children)
+    return f"{text} → …" if node.other_branches and not node.children else text
 
 
-def node_facts(node: Node, found: Drift) -> list[str]:
+def node_facts(node: PathNode, found: Drift) -> list[str]:
     facts = []
     if found.comparison:
         facts.append(f"{node.candidate_runs:,} candidate")
     if node.passed is not None:
         facts.append(f"{node.passed:,} passed")
     elif found.decision_fields:
-        facts.append(outcomes_text(node.decisions, node.runs, 2))
+        facts.append(decisions_text(node.decisions, node.runs, 2))
     return facts
 
 
-def print_node(node: Node, found: Drift, stem: str = "", below: str = "") -> None:
+def print_node(node: PathNode, found: Drift, stem: str = "", below: str = "") -> None:
     size = len(f"{found.runs:,}")
     facts = "; ".join(node_facts(node, found))
-    pieces: list[Piece] = [steps_text(node, not stem), Styled(f"  [{facts}]" * bool(facts), "dim")]
+    pieces: list[Piece] = [steps_text(node, not stem)]
+    if facts:
+        pieces.append(Styled(f"  [{facts}]", "dim"))
     if node.split_tasks:
         pieces.append(Styled(f"  runs of {plural(node.split_tasks, 'task')} part here", "yellow"))
     guide = " " * (size + 4) + below + ("│  " if node.children else "   ")

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from agentrr.analysis.drift.gate import Gate
 from agentrr.analysis.drift.summary import Drift
 from agentrr.analysis.drift.variants import Variant, VariantComparison
 
@@ -29,42 +28,41 @@ _HELP = {
 _Sample = tuple[str, dict[str, object], float | None]
 
 
-def drift_metrics(found: Drift, gate: Gate | None) -> str:
+def drift_metrics(found: Drift) -> str:
     families = defaultdict(list)
-    for name, labels, value in _samples(found, gate):
+    for name, labels, value in _samples(found):
         if value is not None:
             pairs = ",".join(f'{key}="{text}"' for key, text in labels.items())
-            families[name].append(
-                f"{_PREFIX}{name}{f'{{{pairs}}}' if pairs else ''} {value:.10g}\n"
-            )
+            selector = f"{{{pairs}}}" if pairs else ""
+            families[name].append(f"{_PREFIX}{name}{selector} {value:.10g}\n")
     return "".join(
         f"# HELP {_PREFIX}{name} {_HELP[name]}\n# TYPE {_PREFIX}{name} gauge\n{''.join(lines)}"
         for name, lines in families.items()
     )
 
 
-def _samples(found: Drift, gate: Gate | None) -> Iterator[_Sample]:
+def _samples(found: Drift) -> Iterator[_Sample]:
     yield "tasks", {}, found.tasks
     if found.comparison:
         yield from _compared(found.comparison)
     else:
-        yield from _steadiness(found, {})
+        yield from _consistency(found, {})
         for measure, agreed in (("decision", found.decision), ("path", found.path)):
             yield "divergence_ratio", {"measure": measure}, 1 - agreed.runs.rate if agreed else None
-    if gate:
+    if gate := found.gate:
         yield "gate_limit_ratio", {"measure": gate.measure}, gate.limit
         for verdict in ("passed", "failed", "too_few_runs"):
             yield "gate", {"verdict": verdict}, int(gate.verdict == verdict)
 
 
-def _steadiness(runs: Drift | Variant, labels: dict[str, object]) -> Iterator[_Sample]:
+def _consistency(runs: Drift | Variant, labels: dict[str, object]) -> Iterator[_Sample]:
     yield "runs", labels, runs.runs
     for measure, agreed in (("decision", runs.decision), ("path", runs.path)):
         if agreed:
-            own = labels | {"measure": measure}
-            yield "agreement_ratio", own, agreed.runs.rate
-            yield "agreement_low_ratio", own, agreed.runs.low
-            yield "agreement_high_ratio", own, agreed.runs.high
+            measured = labels | {"measure": measure}
+            yield "agreement_ratio", measured, agreed.runs.rate
+            yield "agreement_low_ratio", measured, agreed.runs.low
+            yield "agreement_high_ratio", measured, agreed.runs.high
     if runs.success:
         yield "success_ratio", labels, runs.success.runs.rate
         for chance in runs.success.pass_k:
@@ -75,7 +73,7 @@ def _compared(compared: VariantComparison) -> Iterator[_Sample]:
     for name, variant in (("baseline", compared.baseline), ("candidate", compared.candidate)):
         labels: dict[str, object] = {"variant": name}
         median, slow = variant.latency_p50_ms, variant.latency_p95_ms
-        yield from _steadiness(variant, labels)
+        yield from _consistency(variant, labels)
         yield "error_ratio", labels, variant.runs_with_errors / variant.runs
         yield "latency_median_seconds", labels, median and median / 1000
         yield "latency_p95_seconds", labels, slow and slow / 1000

@@ -25,7 +25,7 @@ def separation_document(found: Separation, settings: list[str]) -> dict[str, Jso
     }
 
 
-def print_separation(found: Separation, by: str | None, file_note: str | None) -> None:
+def print_separation(found: Separation, by: str | None, settings_note: str | None) -> None:
     groups = f"{plural(found.bad, 'bad run')} from {plural(found.good, 'good run')}"
     if found.origins:
         verb = "separates" if len(found.origins) == 1 else "separate"
@@ -62,14 +62,13 @@ def print_separation(found: Separation, by: str | None, file_note: str | None) -
         text = "so few runs cannot show a pattern; compare one good run with one bad run"
         terminal.field("Caution", Styled(text, "yellow"))
     elif not found.origins:
-        terminal.field(
-            "Caution", "only single fields were tested, less noise, and not their combinations"
-        )
-    elif all(o.bad * found.good < 2 * o.good * found.bad for o in found.origins):
+        text = "only single fields were tested, less noise, and not their combinations"
+        terminal.field("Caution", text)
+    elif found.origins_are_weak:
         text = "these are common in good runs too, so none of them alone makes a run bad"
         terminal.field("Caution", Styled(text, "yellow"))
-    if file_note:
-        terminal.field("Settings", file_note)
+    if settings_note:
+        terminal.field("Settings", settings_note)
 
 
 def _print_separator(found: Separation, lead: str, origin: Separator) -> None:

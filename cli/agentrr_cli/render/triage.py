@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from agentrr.analysis.scope import Scope
-from agentrr.analysis.triage.groups import Group, PatternHit, Triage
+from agentrr.analysis.triage.groups import PatternGroup, PatternHit, Triage
+from agentrr.analysis.triage.patterns import TriageRequest
 from agentrr.model.run import Json, short_id
 from agentrr.settings import DEFAULT_FILE
 from agentrr_cli import options
@@ -27,7 +27,7 @@ def headline(found: Triage) -> str:
     return f"{found.failed_runs:,} of {plural(found.runs, 'run')} ({share}) show a failure"
 
 
-def title(group: Group) -> str:
+def title(group: PatternGroup) -> str:
     """What happened, in a sentence."""
     subject, detail = group.subject, group.detail
     match group.pattern:
@@ -35,29 +35,29 @@ def title(group: Group) -> str:
             return f"{subject} {detail}, and the agent answered anyway"
         case "tool_error" | "model_error" | "run_error":
             # With one case there is nothing to generalise from.
-            said = group.message if group.occurrences == 1 else detail
+            message = group.message if group.occurrences == 1 else detail
             what = subject or ("the run" if group.pattern == "run_error" else "a model call")
-            return f"{what} failed: {said or 'no message'}"
+            return f"{what} failed: {message or 'no message'}"
         case "invalid_output" | "cut_off_output" | "guardrail":
-            said = f"rejected: {group.message}" if group.message and group.occurrences == 1 else ""
-            return f"{subject or 'the model'} {said or detail}"
+            text = f"rejected: {group.message}" if group.message and group.occurrences == 1 else ""
+            return f"{subject or 'the model'} {text or detail}"
         case "temperature" | "no_seed" | "unpinned_model":
             return f"{subject}: {detail}" if subject else detail
     return " ".join(filter(None, (subject, detail))) or group.pattern
 
 
-def counts(group: Group) -> str:
-    said = [f"{plural(group.runs, 'run')} ({percent(group.share)})"]
+def counts(group: PatternGroup) -> str:
+    parts = [f"{plural(group.runs, 'run')} ({percent(group.share)})"]
     if group.occurrences > group.runs and group.pattern != "model_changed":
-        said.append(plural(group.occurrences, "time"))
+        parts.append(plural(group.occurrences, "time"))
     if group.recovered is not None:
         some = {0: "none", group.runs: "all"}.get(group.recovered, f"{group.recovered:,}")
         one = "worked later" if group.recovered else "did not work later"
-        said.append(f"the tool {one}" if group.runs == 1 else f"the tool worked later in {some}")
-    return ", ".join(said)
+        parts.append(f"the tool {one}" if group.runs == 1 else f"the tool worked later in {some}")
+    return ", ".join(parts)
 
 
-def details(group: Group) -> dict[str, str]:
+def details(group: PatternGroup) -> dict[str, str]:
     lines = {
         "Such as": group.message if (group.message or "") not in title(group) else None,
         "Seen": period(group.first_ns, group.last_ns),
@@ -66,22 +66,26 @@ def details(group: Group) -> dict[str, str]:
     return {label: text for label, text in lines.items() if text}
 
 
-def obstacles(found: Triage) -> dict[str, str]:
+def reproducibility_lines(found: Triage) -> dict[str, str]:
     """For each pattern that keeps runs from being reproducible, its groups in a few words."""
     models: dict[str, dict[str, list[str]]] = {}
     for group in found.reproducibility:
-        own = models.setdefault(group.pattern, {}).setdefault(group.detail, [])
-        own += [group.subject] if group.subject else []
+        subjects = models.setdefault(group.pattern, {}).setdefault(group.detail, [])
+        subjects += [group.subject] if group.subject else []
     return {
         pattern: _few(
-            [f"{text} ({_few(own)})" if own else text for text, own in details.items()], "; "
+            [
+                f"{text} ({_few(subjects)})" if subjects else text
+                for text, subjects in details.items()
+            ],
+            "; ",
         )
         for pattern, details in models.items()
     }
 
 
 def _few(texts: list[str], separator: str = ", ") -> str:
-    more = [f"{len(texts) - _NAMED:,} more"] * (len(texts) > _NAMED)
+    more = [f"{len(texts) - _NAMED:,} more"] if len(texts) > _NAMED else []
     return separator.join(texts[:_NAMED] + more)
 
 
@@ -93,18 +97,17 @@ def _example(hit: PatternHit) -> str:
 @dataclass(frozen=True)
 class TriageView:
     found: Triage
-    scope: Scope
+    request: TriageRequest
     store: Path
-    settings: Path | None  # the file that added patterns
 
     def command(self, selector: str) -> str:
         words = ["--list", selector]
-        if self.scope.where:
-            words += ["--where", self.scope.where]
-        if self.scope.include_forks:
+        if self.request.scope.where:
+            words += ["--where", self.request.scope.where]
+        if self.request.scope.include_forks:
             words.append("--include-forks")
-        if self.settings not in (None, DEFAULT_FILE):
-            words += ["--config", str(self.settings)]
+        if self.request.custom_file not in (None, DEFAULT_FILE):
+            words += ["--config", str(self.request.custom_file)]
         return options.command_line(self.store, "triage", *words)
 
     def document(self) -> dict[str, Json]:
@@ -115,18 +118,19 @@ class TriageView:
                 | {"title": title(group), "command": self.command(group.id)}
                 for group in document[key]
             ]
-        return document | {"settings": self.settings and str(self.settings)}
+        file = self.request.custom_file
+        return document | {"settings": file and str(file)}
 
     def notes(self) -> list[str]:
-        found, said = self.found, []
+        found, parts = self.found, []
         if not found.failures and (found.patterns["lost_content"] or found.patterns["lost_spans"]):
-            said.append("Some spans or content were lost, and a failure there cannot be seen.")
+            parts.append("Some spans or content were lost, and a failure there cannot be seen.")
         if found.forks_left_out:
             forks = plural(found.forks_left_out, "forked run")
-            said.append(f"{forks} left out; --include-forks counts them.")
-        if self.settings:
-            said.append(f"With the patterns in {self.settings}.")
-        return said
+            parts.append(f"{forks} left out; --include-forks counts them.")
+        if self.request.custom_file:
+            parts.append(f"With the patterns in {self.request.custom_file}.")
+        return parts
 
     def print(self, limit: int) -> None:
         found = self.found
@@ -146,7 +150,7 @@ class TriageView:
             step = ["--step", hit.step] if hit.step else []
             terminal.suggest(options.command_line(self.store, "show", short_id(hit.id), *step))
 
-    def _print_group(self, rank: int, group: Group) -> None:
+    def _print_group(self, rank: int, group: PatternGroup) -> None:
         terminal.say()
         terminal.wrap(Styled(title(group), "bold"), lead=f"{rank}. ".ljust(len(_INDENT)))
         terminal.wrap(Styled(group.pattern, "red"), "  ", counts(group), lead=_INDENT)
@@ -161,7 +165,7 @@ class TriageView:
         terminal.say()
         terminal.say(Styled("What keeps runs from being reproducible", "bold"), " (not failures)")
         size = len(f"{found.runs:,}")
-        for pattern, text in obstacles(found).items():
+        for pattern, text in reproducibility_lines(found).items():
             runs = found.patterns[pattern]
             lead = f"{_INDENT}{pattern:15}{runs:{size},} {percent(runs / found.runs):>6}  "
             terminal.wrap(text, lead=lead)

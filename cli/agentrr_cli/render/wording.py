@@ -48,11 +48,11 @@ def headline(comparison: Comparison) -> str:
 
 def fork_warnings(comparison: Comparison) -> list[str]:
     runs = zip((comparison.a, comparison.b), comparison.titles, strict=True)
-    return [
-        f"{title} is a fork, not production evidence."
-        for run, title in runs
-        if run.origin == "forked"
-    ]
+    return [fork_warning(title) for run, title in runs if run.origin == "forked"]
+
+
+def fork_warning(title: str) -> str:
+    return f"{title} is a fork, not production evidence."
 
 
 def decision_line(comparison: Comparison) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentrr.analysis.drift.tree import Node
-from agentrr.analysis.triage.groups import Interval
+from agentrr.analysis.drift.tree import PathNode
+from agentrr.analysis.triage.groups import TimeSlot
 from agentrr_cli.render.figures import moment, percent
 from agentrr_cli.render.path_tree import steps_text
 from agentrr_cli.render.terminal import abridge, plural
@@ -34,7 +34,7 @@ def _box(x: float, y: float, width: float, height: float, colour: str, title: st
     return tag("rect", tag("title", title), style=f"fill:var(--{colour})", **place)
 
 
-def _words(x: float, y: float, text: str, room: float, anchor: str = "start") -> Html:
+def _label(x: float, y: float, text: str, room: float, anchor: str = "start") -> Html:
     shown = abridge(text, int(room / _CHARACTER))
     return tag("text", shown, x=f"{x:.1f}", y=f"{y:.1f}", style=f"text-anchor:{anchor}")
 
@@ -44,52 +44,53 @@ def bar_chart(title: str, bars: Sequence[Bar], colour: str, top: float = 1) -> H
     room = _WIDTH - _LABELS - _FIGURES
     marks = []
     for row, bar in enumerate(bars):
-        y, said = row * _ROW, f"{bar.label}: {bar.figure}"
+        y, tooltip = row * _ROW, f"{bar.label}: {bar.figure}"
+        width = max(room * bar.share / top, 1) if bar.share else 0
         marks += [
-            _words(0, y + 16, bar.label, _LABELS),
-            _box(_LABELS, y + 4, room, 16, "wash", said),
-            _box(_LABELS, y + 4, max(room * bar.share / top, bar.share > 0), 16, colour, said),
-            _words(_WIDTH, y + 16, bar.figure, _FIGURES, "end"),
+            _label(0, y + 16, bar.label, _LABELS),
+            _box(_LABELS, y + 4, room, 16, "wash", tooltip),
+            _box(_LABELS, y + 4, width, 16, colour, tooltip),
+            _label(_WIDTH, y + 16, bar.figure, _FIGURES, "end"),
         ]
         if bar.interval:
             low, high = (room * end / top for end in bar.interval)
-            marks.append(_box(_LABELS + low, y + 10.5, max(high - low, 1), 3, "ink", said))
+            marks.append(_box(_LABELS + low, y + 10.5, max(high - low, 1), 3, "ink", tooltip))
     return _svg(title, len(bars) * _ROW, marks)
 
 
-def time_chart(intervals: Sequence[Interval]) -> Html:
-    """A column an interval: its runs, with those that failed at the foot."""
-    head, height, step = 22, 130, _WIDTH / len(intervals)
-    most = max(interval.runs for interval in intervals)
+def time_chart(slots: Sequence[TimeSlot]) -> Html:
+    """A column for each time slot: its runs, with those that failed at the foot."""
+    head, height, step = 22, 130, _WIDTH / len(slots)
+    most = max(slot.runs for slot in slots)
     legend = f"Runs by start, at most {most:,} a column; red shows a failure"
-    marks = [_words(0, 14, legend, _WIDTH)]
-    for at, interval in enumerate(intervals):
-        said = f"{moment(interval.start_ns)}: {interval.failed:,} of {plural(interval.runs, 'run')}"
-        for count, colour in ((interval.runs, "line"), (interval.failed, "red")):
+    marks = [_label(0, 14, legend, _WIDTH)]
+    for at, slot in enumerate(slots):
+        tooltip = f"{moment(slot.start_ns)}: {slot.failed:,} of {plural(slot.runs, 'run')}"
+        for count, colour in ((slot.runs, "line"), (slot.failed, "red")):
             if count:
                 size = max(height * count / most, 1)
-                marks.append(_box(at * step, head + height - size, step - 2, size, colour, said))
+                marks.append(_box(at * step, head + height - size, step - 2, size, colour, tooltip))
     foot = head + height + 16
-    marks.append(_words(0, foot, moment(intervals[0].start_ns), _WIDTH / 2))
-    marks.append(_words(_WIDTH, foot, f"{moment(intervals[-1].end_ns)} UTC", _WIDTH / 2, "end"))
+    marks.append(_label(0, foot, moment(slots[0].start_ns), _WIDTH / 2))
+    marks.append(_label(_WIDTH, foot, f"{moment(slots[-1].end_ns)} UTC", _WIDTH / 2, "end"))
     return _svg("Runs and failures over time", foot + 6, marks)
 
 
-def tree_chart(root: Node) -> Html:
+def tree_chart(root: PathNode) -> Html:
     """Top to bottom. A branch is as wide as its share of the runs."""
     marks, deepest = [], 0
     pending = [(root, 0.0, 0)]
     for node, x, depth in pending:
         width, y = _WIDTH * node.runs / root.runs, depth * (_ROW + 4)
         steps = steps_text(node, node is root)
-        said = f"{steps}: {plural(node.runs, 'run')} ({percent(node.runs / root.runs)})"
+        tooltip = f"{steps}: {plural(node.runs, 'run')} ({percent(node.runs / root.runs)})"
         colour = "amber" if node.split_tasks else "bar"
         marks.append(
-            _box(x, y, max(width - 2, 1), _ROW, "warm" if node.split_tasks else "wash", said)
+            _box(x, y, max(width - 2, 1), _ROW, "warm" if node.split_tasks else "wash", tooltip)
         )
-        marks.append(_box(x, y + _ROW - 2, max(width - 2, 1), 2, colour, said))
+        marks.append(_box(x, y + _ROW - 2, max(width - 2, 1), 2, colour, tooltip))
         if width > 6 * _CHARACTER:
-            marks.append(_words(x + 4, y + 16, steps, width - 8))
+            marks.append(_label(x + 4, y + 16, steps, width - 8))
         deepest = max(deepest, depth)
         for child in node.children:
             pending.append((child, x, depth + 1))

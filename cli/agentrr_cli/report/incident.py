@@ -37,9 +37,10 @@ def single_report(subject: AuditedRun, trust: Trust, commands: list[str], full: 
         headline += f": {abridge(result, 120)}"
     calls = [sum(step.kind == kind for step in steps) for kind in ("llm", "tool")]
     places = {gap: [span.label for span in run.spans if gap in span.gaps] for gap in run.gaps}
+    forked = [wording.fork_warning(run.title)] if run.origin == "forked" else []
     return Report(
         headline=headline,
-        warnings=_warnings([subject]),
+        warnings=forked + _evidence_warnings([subject]),
         summary=facts(
             steps=f"{plural(calls[0], 'model call')}, {plural(calls[1], 'tool call')}",
             failed_steps=wording.some(failed) or "none",
@@ -75,7 +76,7 @@ def comparison_report(
         caution = "From recordings alone a cause is a suspect; only re-running confirms it."
     return Report(
         headline=finding.headline,
-        warnings=_warnings(subjects),
+        warnings=[*dict.fromkeys(finding.warnings), *_evidence_warnings(subjects)],
         summary=finding.explanation + finding.context + facts(level=level, caution=caution),
         runs=views,
         paths=list(table.rows({step.anchor for view in views for step in view.steps})),
@@ -90,12 +91,10 @@ def _length(run: Run) -> int:
     return (run.end_ns or 0) - (run.start_ns or 0)
 
 
-def _warnings(subjects: Sequence[AuditedRun]) -> list[str]:
+def _evidence_warnings(subjects: Sequence[AuditedRun]) -> list[str]:
     found = []
     for subject in subjects:
         title = subject.run.title
-        if subject.run.origin == "forked":
-            found.append(f"{title} is a fork, not production evidence.")
         if subject.run.origin == "redacted":
             found.append(f"{title} is redacted: some of its values are pseudonyms.")
         if not all(audit.ok for audit in subject.audits):

@@ -2,7 +2,7 @@
 
 from agentrr_cli.report.html_page import Html, page, tag
 from agentrr_cli.report.markdown import text
-from agentrr_cli.report.overview import Item, Overview
+from agentrr_cli.report.overview import ListItem, Overview
 
 
 def overview_html(overview: Overview) -> str:
@@ -14,10 +14,10 @@ def overview_html(overview: Overview) -> str:
     return page(overview.headline, [*body, tag("footer", overview.footer)])
 
 
-def _item(item: Item) -> Html:
-    said = [tag("span", item.title, kind="bold"), " \u2002", tag("span", item.text, kind="dim")]
+def _item(item: ListItem) -> Html:
+    words = [tag("span", item.title, kind="bold"), " \u2002", tag("span", item.text, kind="dim")]
     command = [tag("pre", item.command)] if item.command else []
-    return tag("div", *said, *command, style=f"margin:.35rem 0 .35rem {1.5 * item.depth:g}rem")
+    return tag("div", *words, *command, style=f"margin:.35rem 0 .35rem {1.5 * item.depth:g}rem")
 
 
 def overview_markdown(overview: Overview) -> str:
@@ -29,7 +29,7 @@ def overview_markdown(overview: Overview) -> str:
     return "\n\n".join(filter(None, [*blocks, "---", text(overview.footer)])) + "\n"
 
 
-def _bullet(item: Item) -> str:
+def _bullet(item: ListItem) -> str:
     line = "  " * item.depth + "- " + " \u2014 ".join(map(text, filter(None, item[:2])))
     # A command is one printable line, so indenting it is enough to make it code.
     return f"{line}\n\n      {item.command}\n" if item.command else line

@@ -13,6 +13,7 @@ from agentrr_cli.report.document import Mark, PathRow, StepLink
 from agentrr_cli.report.steps import MOST_STEPS, anchor
 
 _MOST_EQUAL = 12
+_DOWNSTREAM = "downstream of the change; no difference of its own"
 
 
 class PathTable:
@@ -61,9 +62,7 @@ class PathTable:
         a, b = cells(0, entry.attempts_a), cells(1, entry.attempts_b)
         has_gap = any(step.gaps for step in entry.attempts_a + entry.attempts_b)
         if not notes and entry in self._reached:
-            notes = [
-                Fact("", [Styled("downstream of the change; no difference of its own", "dim")])
-            ]
+            notes = [Fact("", [Styled(_DOWNSTREAM, "dim")])]
         return PathRow(a, b, self._mark(entry), notes or [self._alike(has_gap)])
 
     def _alike(self, has_gap: bool = True) -> Fact:

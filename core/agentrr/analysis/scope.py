@@ -15,23 +15,23 @@ _FORK_COLUMN = re.compile(r"\b(origin|parent_run|fork_point)\b", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Scope:
-    """Forks are experiments and not traffic, so they are left out unless asked for."""
+    """The chosen runs. Forks are experiments and not traffic, so by default they are not."""
 
     where: str | None = None
     include_forks: bool = False
 
-    def admits(self, *conditions: str) -> str:
-        """SQL for the origins that count. A condition that speaks of forks asks for them."""
+    def origin_filter(self, *conditions: str) -> str:
+        """SQL that leaves out forks, unless a flag or a condition on their columns asks."""
         texts = (_STRING.sub("", text) for text in (self.where or "", *conditions))
         asked = self.include_forks or any(map(_FORK_COLUMN.search, texts))
         return "true" if asked else "origin <> 'forked'"
 
     def count(self, database: Database, *conditions: str) -> tuple[int, int]:
         """How many runs are chosen, and how many forks left out. Choosing none is an error."""
-        with blamed_on("--where"):
+        with errors_prefixed("--where"):
             [(runs, forks)] = database.rows(
-                f"SELECT count(*) FILTER ({self.admits(*conditions)}), "
-                f"count(*) FILTER (NOT {self.admits(*conditions)}) "
+                f"SELECT count(*) FILTER ({self.origin_filter(*conditions)}), "
+                f"count(*) FILTER (NOT {self.origin_filter(*conditions)}) "
                 f"FROM runs\nWHERE {condition(self.where)}"
             )
         if runs:
@@ -44,7 +44,7 @@ class Scope:
 
 
 @contextmanager
-def blamed_on(source: str) -> Iterator[None]:
+def errors_prefixed(source: str) -> Iterator[None]:
     """Say which of the user's pieces of SQL an error is in."""
     try:
         yield

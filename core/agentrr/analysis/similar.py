@@ -64,5 +64,5 @@ def _decides_otherwise(other: Run, run: Run, options: CompareOptions) -> bool:
 
 def _distance(comparison: Comparison) -> tuple[int, int, int]:
     origins = comparison.origins
-    weighty = sum(origin.weight > Weight.WORDING for origin in origins)
-    return weighty, len(origins), len(comparison.differences)
+    substantial = sum(origin.weight > Weight.WORDING for origin in origins)
+    return substantial, len(origins), len(comparison.differences)

@@ -15,7 +15,7 @@ VARIANTS = ("--baseline", "attributes->>'v' = 'old'", "--candidate", "attributes
 
 
 @pytest.fixture
-def trials(agentrr):
+def repeated_tasks(agentrr):
     ingest(
         agentrr,
         many(4, "steady", LOOK, PAY, task="A", ok=True, team="x"),
@@ -27,22 +27,22 @@ def trials(agentrr):
     return agentrr
 
 
-def test_agreement_within_tasks(trials):
-    found = trials.json("drift")
+def test_agreement_within_tasks(repeated_tasks):
+    found = repeated_tasks.json("drift")
     assert (found["runs"], found["tasks"], found["decision_fields"]) == (11, 4, ["decision"])
     for agreed in (found["decision"], found["path"]):
         assert (agreed["runs"]["count"], agreed["runs"]["total"]) == (9, 10)
         assert (agreed["unanimous_tasks"], agreed["tasks"]) == (2, 3)
         assert (agreed["agreeing_pairs"], agreed["pairs"]) == (10, 13)
     assert found["single_run_tasks"] == 1
-    by_team = trials.json("drift", "--by", "team")
+    by_team = repeated_tasks.json("drift", "--by", "team")
     assert (by_team["tasks"], by_team["runs_without_task"]) == (2, 1)
-    assert "--by tean: no run has" in trials("drift", "--by", "tean", code=2).err
-    assert "too few runs" in trials("drift", "--by", "run_id", code=2).err
+    assert "--by tean: no run has" in repeated_tasks("drift", "--by", "tean", code=2).err
+    assert "too few runs" in repeated_tasks("drift", "--by", "run_id", code=2).err
 
 
-def test_pass_k_and_the_tasks_that_fail(trials):
-    found = trials.json("drift", "--success", "ok")
+def test_pass_k_and_the_tasks_that_fail(repeated_tasks):
+    found = repeated_tasks.json("drift", "--success", "ok")
     success = found["success"]
     assert [(own["value"], own["tasks"]) for own in success["pass_k"]] == [
         (pytest.approx(1.75 / 3), 3),
@@ -57,16 +57,16 @@ def test_pass_k_and_the_tasks_that_fail(trials):
         ("C", 0, 2),
         ("B", 3, 1),
     ]
-    result = trials("drift", "--success", "outcome->>'decision' = 'approve'")
+    result = repeated_tasks("drift", "--success", "outcome->>'decision' = 'approve'")
     assert "Always fail (1 task) C 2 of 2 failed" in result.words
     assert "Sometimes fail (1 task) B 1 of 4 failed" in result.words
     _, command, *pair = shlex.split(result.out.split("Next: ")[1])
-    names = [trials.json("show", run_id)["name"] for run_id in pair]
+    names = [repeated_tasks.json("show", run_id)["name"] for run_id in pair]
     assert (command, names[0][:6], names[1]) == ("bisect-divergence", "mostly", "odd")
 
 
-def test_the_tree_shows_where_runs_of_one_task_part(trials):
-    out = trials("drift").out
+def test_the_tree_shows_where_runs_of_one_task_part(repeated_tasks):
+    out = repeated_tasks("drift").out
     assert out[out.index("Paths taken") : out.index("\nNext")].splitlines()[1:] == [
         "  11  (start)  [approve (8), decline (3)]",
         "  10  ├─ look  [approve (7), decline (3)]  runs of 1 task part here",

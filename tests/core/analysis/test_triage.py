@@ -71,7 +71,7 @@ def test_an_empty_store_passes_no_gate(agentrr):
     assert "holds no runs" in agentrr("triage", "--fail-on", "any", code=2).err
 
 
-def test_own_patterns(day):
+def test_custom_patterns(day):
     Path("agentrr.toml").write_text(OWN)
     report = day.json("triage", "--fail-on", "big_loan", code=1)
     own = {g["pattern"]: (g["title"], g["examples"][0]["name"]) for g in report["failures"]}
@@ -81,7 +81,7 @@ def test_own_patterns(day):
 
 
 @pytest.mark.parametrize(
-    ("body", "complaint"),
+    ("body", "message"),
     [
         ('name = "x"\nsql = "SELECT 1"', "pattern x: its SELECT must have a run_id"),
         ('name = "x"\nsql = "DROP VIEW runs"', "pattern x: queries are read-only"),
@@ -89,9 +89,9 @@ def test_own_patterns(day):
         ('name = "x"', "give either sql"),
     ],
 )
-def test_a_wrong_pattern_is_named(day, body, complaint):
+def test_a_wrong_pattern_is_named(day, body, message):
     Path("agentrr.toml").write_text(f"[[triage.patterns]]\n{body}")
-    assert complaint in day("triage", code=2).err
+    assert message in day("triage", code=2).err
 
 
 def test_text_from_a_trace_stays_text(agentrr):

@@ -1,4 +1,4 @@
-"""The ways in which one field could separate bad runs from good, each with its test."""
+"""The rules by which one field could separate bad runs from good, each with its p-value."""
 
 import operator
 from collections import Counter
@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 
-from agentrr.analysis.cohorts.chance import Distribution, at_least, departing, drawn
+from agentrr.analysis.cohorts.chance import departing
 from agentrr.model.run import Json
+from agentrr.stats import Distribution, hypergeometric, upper_tail
 from agentrr.text.jsontext import text_of
 
-Observed = list[tuple[int, Json]]  # a run's number, and its value
-Task = tuple[Observed, Observed]  # good, bad
+Observations = list[tuple[int, Json]]  # a run's number, and its value
+TaskValues = tuple[Observations, Observations]  # good, bad
 
 _MOST_VALUES = 12
 
@@ -24,15 +25,16 @@ class Candidate:
     good: int  # how many good runs are marked
     p: float
     example: tuple[Json, Json]  # a good run's value and a marked bad run's, from one task
-    tries: int = 1
+    tries: int = 1  # how many rules were tried to find this one
+    is_departure: bool = False  # the rule names no value, only that it is not a good run's
 
     @property
     def sharpness(self) -> float:
-        """The bad runs that it marks, less for each good run that it marks too."""
+        """Recall times precision, but for a constant: which of a field's rules fits best."""
         return len(self.bad) ** 2 / (len(self.bad) + self.good or 1)
 
 
-def candidates(tasks: Sequence[Task]) -> Iterator[Candidate]:
+def candidates(tasks: Sequence[TaskValues]) -> Iterator[Candidate]:
     """`tasks` are those whose runs do not all agree; the others are no evidence either way."""
     if found := _departure(tasks):
         yield found
@@ -43,7 +45,7 @@ def candidates(tasks: Sequence[Task]) -> Iterator[Candidate]:
     yield from _thresholds(tasks)
 
 
-def _thresholds(tasks: Sequence[Task]) -> Iterator[Candidate]:
+def _thresholds(tasks: Sequence[TaskValues]) -> Iterator[Candidate]:
     """The best cut in each direction. Every cut that was passed over counts as a try."""
     good, bad = (
         Counter(v for task in tasks for _, v in task[at] if not isinstance(v, str)) for at in (0, 1)
@@ -63,40 +65,45 @@ def _compare(relation: Callable[[Json, Json], bool], cut: Json, value: Json) -> 
     return not isinstance(value, str) and relation(value, cut)
 
 
-def _test(tasks: Sequence[Task], rule: str, marks: Callable[[Json], bool]) -> Candidate:
+def _test(tasks: Sequence[TaskValues], rule: str, marks: Callable[[Json], bool]) -> Candidate:
     """Fisher's exact test, stratified by task."""
     terms: Counter[Distribution] = Counter()
     marked_bad, marked_good, example = [], 0, None
     for good, bad in tasks:
-        own = [(run, value) for run, value in bad if marks(value)]
+        marked = [(run, value) for run, value in bad if marks(value)]
         unmarked = [value for _, value in good if not marks(value)]
-        marked_bad += [run for run, _ in own]
+        marked_bad += [run for run, _ in marked]
         marked_good += len(good) - len(unmarked)
-        if own or len(unmarked) < len(good):
-            terms[drawn(len(good) + len(bad), len(own) + len(good) - len(unmarked), len(bad))] += 1
-        if example is None and own and unmarked:
-            example = Counter(unmarked).most_common(1)[0][0], own[0][1]
-    p = at_least(len(marked_bad), terms)
+        if marked or len(unmarked) < len(good):
+            terms[
+                hypergeometric(
+                    len(good) + len(bad), len(marked) + len(good) - len(unmarked), len(bad)
+                )
+            ] += 1
+        if example is None and marked and unmarked:
+            example = Counter(unmarked).most_common(1)[0][0], marked[0][1]
+    p = upper_tail(len(marked_bad), terms)
     return Candidate(rule, marked_bad, marked_good, p, example or (None, None))
 
 
-def _departure(tasks: Sequence[Task]) -> Candidate | None:
+def _departure(tasks: Sequence[TaskValues]) -> Candidate | None:
     """For a value that differs from task to task, such as an applicant's score."""
     terms: Counter[Distribution] = Counter()
     marked_bad, marked_good, example = [], 0, None
     for good, bad in tasks:
-        usual = Counter(value for _, value in good)
-        sizes = usual + Counter(value for _, value in bad)
+        in_good = Counter(value for _, value in good)
+        sizes = in_good + Counter(value for _, value in bad)
         distribution = departing(tuple(sorted(sizes.values())), len(bad))
         if distribution is None:
             continue
         terms[distribution] += 1
-        own = [(run, value) for run, value in bad if value not in usual]
-        marked_bad += [run for run, _ in own]
-        marked_good += sum(count == 1 for count in usual.values()) if len(good) > 1 else 0
-        if example is None and own:
-            example = usual.most_common(1)[0][0], own[0][1]
+        marked = [(run, value) for run, value in bad if value not in in_good]
+        marked_bad += [run for run, _ in marked]
+        marked_good += sum(count == 1 for count in in_good.values()) if len(good) > 1 else 0
+        if example is None and marked:
+            example = in_good.most_common(1)[0][0], marked[0][1]
     if example is None:
         return None
     rule = "differs from every good run of its task"
-    return Candidate(rule, marked_bad, marked_good, at_least(len(marked_bad), terms), example)
+    p = upper_tail(len(marked_bad), terms)
+    return Candidate(rule, marked_bad, marked_good, p, example, is_departure=True)

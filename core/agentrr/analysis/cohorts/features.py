@@ -1,4 +1,4 @@
-"""A run as named values, in the order in which they came about."""
+"""Flatten a run into features: small named values, in the order in which they came about."""
 
 import re
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ from agentrr.text.jsontext import dumps, loads, to_bytes
 from agentrr.text.structure import parse_payload
 
 Feature: TypeAlias = tuple[str, Cause, Keys]  # step, cause, path
-PRESENT: Keys = ()
+PRESENT: Keys = ()  # the path of the feature that says whether a step ran
 NO_ERROR = "no error"
 
 _LONGEST, _DEEPEST, _MOST_ITEMS, _MOST_KEYS = 72, 6, 3, 64
@@ -38,23 +38,23 @@ _CAUSES: dict[str, tuple[Cause, Cause]] = {
 
 
 @dataclass
-class Profile:
+class RunFeatures:
     run_id: str
     values: dict[Feature, Json]  # each a hashable summary; their order is the run's
     lacks_content: bool
 
 
-def profile(run: Run, options: CompareOptions) -> Profile:
-    """The answer itself is left out: it is what the groups were made by, and explains nothing."""
-    side = IndexedRun(run, options.ignores)
-    reader = _Reader(side, options.ignores)
+def features_of(run: Run, options: CompareOptions) -> RunFeatures:
+    """The final answer is left out: the groups were made by it, so it explains nothing."""
+    indexed = IndexedRun(run, options.ignores)
+    reader = _FeatureReader(indexed, options.ignores)
     if run.input is not None:
         reader.payload("input", "input", ("input",), run.input)
-    final = answering(side)
+    final = answering(indexed)
     uses: Counter[str] = Counter()
     failed: dict[tuple[str, object], str] = {}
     last: tuple[object, str] | None = None
-    for step in _by_ending(side):
+    for step in _by_ending(indexed):
         if step.kind == "llm":
             reader.model_call(step, is_final=step is final)
             continue
@@ -75,27 +75,27 @@ def profile(run: Run, options: CompareOptions) -> Profile:
     values = reader.values
     if options.level in (Level.ACTIONS, Level.DECISION):
         values = {f: v for f, v in values.items() if f[1] not in ("input", "context")}
-    return Profile(run.run_id, values, lacks)
+    return RunFeatures(run.run_id, values, lacks)
 
 
-def _by_ending(side: IndexedRun) -> Iterator[Span]:
-    """A tool's result comes after the steps that ran inside it."""
-    if not side.owner:
-        yield from side.steps
+def _by_ending(indexed: IndexedRun) -> Iterator[Span]:
+    """The steps in the order in which they ended, so a tool follows the steps inside it."""
+    if not indexed.owner:
+        yield from indexed.steps
         return
-    ends = {step: (step.pos, 0) for step in side.steps}
-    for step in side.steps:
-        for depth, owner in enumerate(side.owners(step), 1):
+    ends = {step: (step.pos, 0) for step in indexed.steps}
+    for step in indexed.steps:
+        for depth, owner in enumerate(indexed.owners(step), 1):
             ends[owner] = max(ends[owner], (step.pos, depth))
-    yield from sorted(side.steps, key=ends.__getitem__)
+    yield from sorted(indexed.steps, key=ends.__getitem__)
 
 
-class _Reader:
-    def __init__(self, side: IndexedRun, ignores: Ignores) -> None:
+class _FeatureReader:
+    def __init__(self, indexed: IndexedRun, ignores: Ignores) -> None:
         self.values: dict[Feature, Json] = {}
-        self._side, self._ignores = side, ignores
+        self._indexed, self._ignores = indexed, ignores
         self._settings: dict[tuple[str | None, str], Json] = {}
-        self._told: set[object] = set()
+        self._seen: set[object] = set()
 
     def forget(self, label: str, cause: Cause) -> None:
         for feature in [f for f in self.values if f[:2] == (label, cause)]:
@@ -109,7 +109,7 @@ class _Reader:
         place = Place((label,), keys)
         if not self._ignores.hiding(place):
             self._flatten(
-                label, cause, keys, canonical(value, self._side.noise, place, self._ignores)
+                label, cause, keys, canonical(value, self._indexed.noise, place, self._ignores)
             )
 
     def _flatten(self, label: str, cause: Cause, keys: Keys, value: Json) -> None:
@@ -119,7 +119,7 @@ class _Reader:
             for key, item in value.items():
                 self._flatten(label, cause, (*keys, key), item)
         elif len(keys) < _DEEPEST and isinstance(value, list) and value:
-            values.setdefault(feature, f"[{len(value)} item{'s' * (len(value) > 1)}]")
+            values.setdefault(feature, f"[{len(value)} item{'s' if len(value) > 1 else ''}]")
             for at, item in enumerate(value[:_MOST_ITEMS]):
                 self._flatten(label, cause, (*keys, at), item)
             if len(value) > _MOST_ITEMS:
@@ -150,16 +150,16 @@ class _Reader:
                 )
 
     def other_step(self, step: Span, label: str) -> None:
-        given, gave = _CAUSES.get(step.kind, ("tool_args", "tool_result"))
+        input_cause, output_cause = _CAUSES.get(step.kind, ("tool_args", "tool_result"))
         self.values.setdefault((label, "control_flow", PRESENT), "called")
         if step.input is not None and gaps.CUT_INPUT not in step.gaps:
-            self.payload(label, given, ("input",), step.input)
-        failure: Cause = "tool_error" if gave == "tool_result" else gave
+            self.payload(label, input_cause, ("input",), step.input)
+        failure: Cause = "tool_error" if output_cause == "tool_result" else output_cause
         self._value(label, failure, ("error",), step.error or NO_ERROR)
         if step.error is None and step.output is not None and gaps.CUT_OUTPUT not in step.gaps:
-            self.payload(label, gave, ("output",), step.output)
+            self.payload(label, output_cause, ("output",), step.output)
         elif step.output_digest is not None:
-            self._value(label, gave, ("output_hash",), step.output_digest)
+            self._value(label, output_cause, ("output_hash",), step.output_digest)
 
     def model_call(self, step: Span, is_final: bool) -> None:
         """Settings count where they first appear or change, not again in every request."""
@@ -174,10 +174,10 @@ class _Reader:
                 self._settings[step.agent, name] = value
                 self._value(label, cause, (name,), _by_name(value) if name == "tools" else value)
         link, fresh = step.history, []
-        while link is not None and link not in self._told:
-            self._told.add(link)
-            if link not in self._side.source and link.message not in self._told:
-                self._told.add(link.message)
+        while link is not None and link not in self._seen:
+            self._seen.add(link)
+            if link not in self._indexed.source and link.message not in self._seen:
+                self._seen.add(link.message)
                 fresh.append(link)
             link = link.previous
         for link in reversed(fresh):

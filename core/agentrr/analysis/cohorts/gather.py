@@ -1,15 +1,15 @@
-"""Choose the good and the bad runs of a store, and profile them shard by shard."""
+"""Choose the good and the bad runs of a store, and read their features shard by shard."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from agentrr.analysis.cohorts.features import Profile, profile
-from agentrr.analysis.cohorts.separate import CohortRun
+from agentrr.analysis.cohorts.features import RunFeatures, features_of
+from agentrr.analysis.cohorts.separate import CohortRun, Separation, separate
 from agentrr.analysis.scope import Scope
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
-from agentrr.query.database import Database
+from agentrr.query.database import Database, open_database
 from agentrr.query.runs import condition, task_expression
 from agentrr.query.views import literal
 from agentrr.store.catalog import Catalog, stored_entries
@@ -18,6 +18,20 @@ from agentrr.store.references import matches
 from agentrr.workers import Progress, executor_for, run_all
 
 _BYTES_A_RUN = 40_000  # a guess, only to judge whether more processes would pay
+
+
+def compare_cohorts(
+    catalog: Catalog,
+    good: Sequence[str],
+    bad: Sequence[str],
+    by: str | None,
+    options: CompareOptions,
+    progress: Progress,
+) -> Separation:
+    """What separates the `bad` runs from the `good` ones, within each value of `by`."""
+    with open_database(catalog) as database:
+        members = gather(catalog, database, good, bad, by, options, progress)
+    return separate(members)
 
 
 def gather(
@@ -52,16 +66,16 @@ def gather(
     shards: dict[object, list[CatalogEntry]] = defaultdict(list)
     for entry in stored_entries(catalog, wanted):
         shards[entry.bundle, entry.shard].append(entry)
-    tasks: list[Callable[[], list[Profile]]] = [
-        partial(_profiles, entries, options) for entries in shards.values()
+    tasks: list[Callable[[], list[RunFeatures]]] = [
+        partial(_load_features, entries, options) for entries in shards.values()
     ]
     with executor_for(len(wanted) * _BYTES_A_RUN, None) as executor:
-        profiles = {
-            p.run_id: p for own in run_all(executor, tasks, "Comparing", progress) for p in own
+        features = {
+            p.run_id: p for shard in run_all(executor, tasks, "Comparing", progress) for p in shard
         }
     return [
         CohortRun(
-            profiles.get(run_id) or Profile(run_id, {}, False),
+            features.get(run_id) or RunFeatures(run_id, {}, False),
             object() if task is None else task,
             bool(is_bad),
         )
@@ -69,31 +83,31 @@ def gather(
     ]
 
 
-def _profiles(entries: list[CatalogEntry], options: CompareOptions) -> list[Profile]:
-    return [profile(run, options) for run in load(entries)]
+def _load_features(entries: list[CatalogEntry], options: CompareOptions) -> list[RunFeatures]:
+    return [features_of(run, options) for run in load(entries)]
 
 
 def _any_of(catalog: Catalog, choices: Sequence[str]) -> str:
-    """Each choice is run references, apart by commas, or else a condition."""
+    """SQL for the runs of any choice: run references with commas between, or a condition."""
     conditions = []
     for choice in choices:
         references = [choice] if matches(catalog, choice) else choice.split(",")
         found = [matches(catalog, reference.strip()) for reference in references]
         if not all(found):
-            if not any(mark in choice for mark in " =<>(") and choice.lower() not in (
-                "true",
-                "false",
-            ):
-                missing = next(r for r, own in zip(references, found, strict=True) if not own)
-                raise AgentrrError(f"no stored run is named {missing}; `agentrr ls` lists the runs")
-            # A what-if is no evidence of what production did, unless it is asked for.
-            conditions.append(f"{condition(choice)} AND {Scope(choice).admits()}")
-            continue
-        for reference, own in zip(references, found, strict=True):
-            if len(own) > 1 and not reference.strip().startswith("session:"):
-                raise AgentrrError(
-                    f"{reference} could be any of {len(own)} runs; name one by its id"
+            has_operator = any(mark in choice for mark in " =<>(")
+            if not has_operator and choice.lower() not in ("true", "false"):
+                missing = next(
+                    r for r, entries in zip(references, found, strict=True) if not entries
                 )
-        ids = ", ".join(literal(entry.run_id) for own in found for entry in own)
+                raise AgentrrError(f"no stored run is named {missing}; `agentrr ls` lists the runs")
+            # A fork is no evidence of what production did, unless it is asked for.
+            conditions.append(f"{condition(choice)} AND {Scope(choice).origin_filter()}")
+            continue
+        for reference, entries in zip(references, found, strict=True):
+            if len(entries) > 1 and not reference.strip().startswith("session:"):
+                raise AgentrrError(
+                    f"{reference} could be any of {len(entries)} runs; name one by its id"
+                )
+        ids = ", ".join(literal(entry.run_id) for entries in found for entry in entries)
         conditions.append(f"run_id IN ({ids})")
     return f"coalesce(({') OR ('.join(conditions)}), false)"

@@ -7,17 +7,17 @@ from typing import TypeAlias
 
 import msgspec
 
-from agentrr.analysis.drift.trials import ToolPath, TrialCount, Trials
+from agentrr.analysis.drift.buckets import BucketedRuns, RunBucket, ToolPath
 from agentrr.stats import Rate, all_pass, rate_of
 
-Value: TypeAlias = str | ToolPath | bool
-Tallies: TypeAlias = dict[int | None, dict[Value, int]]
+Measured: TypeAlias = str | ToolPath | bool
+Tallies: TypeAlias = dict[int | None, dict[Measured, int]]
 
 _HIGHEST_K = 10
 
 
 class Agreement(msgspec.Struct):
-    """Over the tasks with two runs or more."""
+    """How far runs of one task agree, over the tasks with two runs or more."""
 
     runs: Rate  # those that go with their task's most common value
     tasks: int
@@ -28,12 +28,14 @@ class Agreement(msgspec.Struct):
 
 
 class PassK(msgspec.Struct):
+    """The chance that k runs of a task all pass, averaged over the tasks."""
+
     k: int
     value: float
     tasks: int  # those with k runs or more
 
 
-class Success(msgspec.Struct):
+class SuccessRates(msgspec.Struct):
     runs: Rate
     unknown: int  # runs for which the condition is NULL
     pass_k: list[PassK]
@@ -48,47 +50,48 @@ class DecisionCount(msgspec.Struct):
     example: str
 
 
-class Task(msgspec.Struct):
+class InconsistentTask(msgspec.Struct):
     task: str
     runs: int
     decisions: list[DecisionCount]
     paths: int
     passed: int | None
     failed: int | None
-    examples: list[str]  # two runs that differ, the better or more usual first; or one that failed
+    examples: list[str]  # two runs that differ, the passing or commoner first; or one that failed
 
 
-def tallies(cells: Iterable[TrialCount], measure: str) -> Tallies:
-    """For each task, the runs with each recorded value of one field of the cells."""
+def tallies(buckets: Iterable[RunBucket], measure: str) -> Tallies:
+    """For each task, the runs with each recorded value of one field of the buckets."""
     found: Tallies = defaultdict(dict)
-    for cell in cells:
-        if (value := getattr(cell, measure)) is not None:
-            own = found[cell.task]
-            own[value] = own.get(value, 0) + cell.runs
+    for bucket in buckets:
+        if (value := getattr(bucket, measure)) is not None:
+            tally = found[bucket.task]
+            tally[value] = tally.get(value, 0) + bucket.runs
     return dict(found)
 
 
-def agreement(cells: Sequence[TrialCount], measure: str) -> Agreement | None:
+def agreement(buckets: Sequence[RunBucket], measure: str) -> Agreement | None:
     counts = [
-        list(own.values())
-        for task, own in tallies(cells, measure).items()
-        if task is not None and sum(own.values()) > 1
+        list(tally.values())
+        for task, tally in tallies(buckets, measure).items()
+        if task is not None and sum(tally.values()) > 1
     ]
     if not counts:
         return None
     return Agreement(
-        runs=rate_of([(max(own), sum(own)) for own in counts]),
+        runs=rate_of([(max(tally), sum(tally)) for tally in counts]),
         tasks=len(counts),
-        unanimous_tasks=sum(len(own) == 1 for own in counts),
-        pairs=sum(math.comb(sum(own), 2) for own in counts),
-        agreeing_pairs=sum(math.comb(count, 2) for own in counts for count in own),
-        unknown=sum(c.runs for c in cells if c.task is not None and getattr(c, measure) is None),
+        unanimous_tasks=sum(len(tally) == 1 for tally in counts),
+        pairs=sum(math.comb(sum(tally), 2) for tally in counts),
+        agreeing_pairs=sum(math.comb(count, 2) for tally in counts for count in tally),
+        unknown=sum(b.runs for b in buckets if b.task is not None and getattr(b, measure) is None),
     )
 
 
-def success(cells: Sequence[TrialCount]) -> Success | None:
+def success(buckets: Sequence[RunBucket]) -> SuccessRates | None:
     by_task = {
-        t: (own.get(True, 0), sum(own.values())) for t, own in tallies(cells, "passed").items()
+        t: (tally.get(True, 0), sum(tally.values()))
+        for t, tally in tallies(buckets, "passed").items()
     }
     if not by_task:
         return None
@@ -98,9 +101,9 @@ def success(cells: Sequence[TrialCount]) -> Success | None:
         enough = {score: tasks for score, tasks in scores.items() if score[1] >= k}
         total = sum(all_pass(*score, k) * tasks for score, tasks in enough.items())
         pass_k.append(PassK(k, total / sum(enough.values()), sum(enough.values())))
-    return Success(
+    return SuccessRates(
         runs=rate_of(list(by_task.values())),
-        unknown=sum(cell.runs for cell in cells if cell.passed is None),
+        unknown=sum(bucket.runs for bucket in buckets if bucket.passed is None),
         pass_k=pass_k,
         always_pass=sum(tasks for (passed, n), tasks in scores.items() if passed == n),
         sometimes_fail=sum(tasks for (passed, n), tasks in scores.items() if 0 < passed < n),
@@ -108,56 +111,56 @@ def success(cells: Sequence[TrialCount]) -> Success | None:
     )
 
 
-def outcomes(cells: Iterable[TrialCount]) -> list[DecisionCount]:
-    """Most common first."""
+def decision_counts(buckets: Iterable[RunBucket]) -> list[DecisionCount]:
+    """The runs with each decision, most common first."""
     found: dict[str | None, DecisionCount] = {}
-    for cell in cells:
-        if cell.decision not in found:
-            found[cell.decision] = DecisionCount(cell.decision, 0, cell.example)
-        found[cell.decision].runs += cell.runs
+    for bucket in buckets:
+        if bucket.decision not in found:
+            found[bucket.decision] = DecisionCount(bucket.decision, 0, bucket.example)
+        found[bucket.decision].runs += bucket.runs
     return sorted(found.values(), key=lambda o: (-o.runs, o.decision is None, o.decision or ""))
 
 
-def unsteady_tasks(trials: Trials) -> list[Task]:
+def inconsistent_tasks(bucketed: BucketedRuns) -> list[InconsistentTask]:
     """The tasks that ever fail or whose runs disagree, worst first."""
-    by_task: dict[int, list[TrialCount]] = defaultdict(list)
-    for cell in trials.cells:
-        if cell.task is not None:
-            by_task[cell.task].append(cell)
+    by_task: dict[int, list[RunBucket]] = defaultdict(list)
+    for bucket in bucketed.buckets:
+        if bucket.task is not None:
+            by_task[bucket.task].append(bucket)
     tasks = [
         task
-        for number, cells in by_task.items()
-        if len(cells) > 1 or cells[0].passed is False
-        if (task := _task(trials.tasks[number], cells))
+        for number, buckets in by_task.items()
+        if len(buckets) > 1 or buckets[0].passed is False
+        if (task := _task(bucketed.tasks[number], buckets))
     ]
-    return sorted(tasks, key=lambda t: (-(t.failed or 0), -dissent(t), -t.paths, t.task))
+    return sorted(tasks, key=lambda t: (-(t.failed or 0), -minority_runs(t), -t.paths, t.task))
 
 
-def dissent(task: Task) -> int:
+def minority_runs(task: InconsistentTask) -> int:
     """How many runs did not reach the task's most common decision."""
-    counts = [outcome.runs for outcome in task.decisions if outcome.decision is not None]
+    counts = [count.runs for count in task.decisions if count.decision is not None]
     return sum(counts[1:])
 
 
-def _task(title: str, cells: list[TrialCount]) -> Task | None:
-    decisions = outcomes(cells)
-    passing, failing = ([c for c in cells if c.passed is verdict] for verdict in (True, False))
-    by_path = {c.path: c for c in sorted(cells, key=lambda c: -c.runs) if c.path is not None}
+def _task(title: str, buckets: list[RunBucket]) -> InconsistentTask | None:
+    decisions = decision_counts(buckets)
+    passing, failing = ([b for b in buckets if b.passed is passed] for passed in (True, False))
+    by_path = {b.path: b for b in sorted(buckets, key=lambda b: -b.runs) if b.path is not None}
     differing = (
         [side[0].example for side in (passing, failing) if side],
-        [outcome.example for outcome in decisions if outcome.decision is not None],
-        [cell.example for cell in by_path.values()],
+        [count.example for count in decisions if count.decision is not None],
+        [bucket.example for bucket in by_path.values()],
     )
     examples = next((ids[:2] for ids in differing if len(ids) > 1), [])
     if not examples and not failing:
         return None
-    judged = bool(passing or failing)
-    return Task(
+    has_result = bool(passing or failing)
+    return InconsistentTask(
         task=title,
-        runs=sum(cell.runs for cell in cells),
+        runs=sum(bucket.runs for bucket in buckets),
         decisions=decisions,
         paths=len(by_path),
-        passed=sum(cell.runs for cell in passing) if judged else None,
-        failed=sum(cell.runs for cell in failing) if judged else None,
+        passed=sum(bucket.runs for bucket in passing) if has_result else None,
+        failed=sum(bucket.runs for bucket in failing) if has_result else None,
         examples=[failing[0].example] if failing and not passing else examples,
     )

@@ -34,28 +34,28 @@ class Decisions:
 
 
 def decision_path(
-    given: str | None, settings: Settings | None
+    option: str | None, settings: Settings | None
 ) -> tuple[FieldPath | None, pathlib.Path | None]:
     """`--decision`, or else the one in the settings, with the file that it is in."""
-    if given is None and settings and "compare" in settings.tables:
+    if option is None and settings and "compare" in settings.tables:
         from agentrr.compare.section import CompareSection
 
         if (written := settings.section("compare", CompareSection).decision) is not None:
             return parse_path(written), settings.path
-    return None if given is None else parse_path(given), None
+    return None if option is None else parse_path(option), None
 
 
 def keep_decisions(database: Database, path: FieldPath | None) -> Decisions:
     """Make `work.decisions`: run_id and decision, for the chosen runs that have one."""
-    evidence, stand_in = _evidence(database, path)
-    database.keep("evidence", f"SELECT run_id, value, hash(value) AS key FROM ({evidence})")
+    sources, partial_run = _decision_source(database, path)
+    database.keep("sources", f"SELECT run_id, value, hash(value) AS key FROM ({sources})")
     numbers: dict[str, int] = {}
     found: list[dict[str, Json]] = []
     decided: dict[int, int] = {}
     runs: Counter[int] = Counter()
-    distinct = "SELECT key, any_value(value), count(*) FROM work.evidence GROUP BY key ORDER BY key"
+    distinct = "SELECT key, any_value(value), count(*) FROM work.sources GROUP BY key ORDER BY key"
     for key, value, count in database.select(distinct).rows:
-        if (decision := decision_of(stand_in(value), path)) is not None:
+        if (decision := decision_of(partial_run(value), path)) is not None:
             number = numbers.setdefault(dumps(_canonical(decision.fields)), len(numbers))
             if number == len(found):
                 found.append(decision.fields)
@@ -73,7 +73,7 @@ def keep_decisions(database: Database, path: FieldPath | None) -> Decisions:
     }
     database.keep_table("decided", pa.table(columns))
     database.keep(
-        "decisions", "SELECT run_id, decision FROM work.evidence JOIN work.decided USING (key)"
+        "decisions", "SELECT run_id, decision FROM work.sources JOIN work.decided USING (key)"
     )
     uses: Counter[str] = Counter()
     for number, fields in enumerate(found):
@@ -81,8 +81,10 @@ def keep_decisions(database: Database, path: FieldPath | None) -> Decisions:
     absent = "(prose only)" if path is None else "(none)"
     labels = [_label(fields, named=len(uses) > 1) or absent for fields in found]
     # 1 and "1" are two decisions, and must not read the same.
-    twins = {label for label, count in Counter(labels).items() if count > 1}
-    labels = [dumps(f) if label in twins else label for label, f in zip(labels, found, strict=True)]
+    ambiguous = {label for label, count in Counter(labels).items() if count > 1}
+    labels = [
+        dumps(f) if label in ambiguous else label for label, f in zip(labels, found, strict=True)
+    ]
     return Decisions(labels, [name for name, _ in uses.most_common()])
 
 
@@ -102,17 +104,21 @@ def _label(fields: dict[str, Json], named: bool) -> str:
     return ", ".join(f"{name}={text}" if named else text for name, text in texts.items())
 
 
-def _evidence(database: Database, path: FieldPath | None) -> tuple[str, Callable[[Json], Run]]:
+def _decision_source(
+    database: Database, path: FieldPath | None
+) -> tuple[str, Callable[[Json], Run]]:
     """SQL for each run's `value`, and how to make a run that holds no more than that."""
     chosen = "FROM runs SEMI JOIN work.chosen USING (run_id)"
     if path is not None and path.label is not None:
-        return _step_evidence(database, path, chosen), _run_of_steps
+        return _step_source(database, path, chosen), _run_of_steps
     if path is not None and path.keys[0] == "attributes":
-        return f"SELECT run_id, attributes AS value {chosen}", _run_of_attributes
-    return f"SELECT run_id, outcome AS value {chosen}", _run_of_outcome
+        sql = f"SELECT run_id, attributes AS value {chosen}"
+        return sql, lambda text: Run(trace_id="", spans=[], attributes=loads(text))
+    sql = f"SELECT run_id, outcome AS value {chosen}"
+    return sql, lambda text: Run(trace_id="", spans=[], outcome=text)
 
 
-def _step_evidence(database: Database, path: FieldPath, chosen: str) -> str:
+def _step_source(database: Database, path: FieldPath, chosen: str) -> str:
     labels = database.rows("SELECT DISTINCT step FROM stored.spans WHERE step IS NOT NULL")
     named = text_array([label for (label,) in labels if path.names(label)])
     database.keep_table("labels", pa.table({"step": named}))
@@ -125,14 +131,6 @@ def _step_evidence(database: Database, path: FieldPath, chosen: str) -> str:
             SELECT run_id, list({{{fields}}} ORDER BY seq) AS steps
             FROM stored.spans SEMI JOIN work.labels USING (step) GROUP BY run_id
         ) USING (run_id)"""
-
-
-def _run_of_outcome(outcome: str | None) -> Run:
-    return Run(trace_id="", spans=[], outcome=outcome)
-
-
-def _run_of_attributes(attributes: str) -> Run:
-    return Run(trace_id="", spans=[], attributes=loads(attributes))
 
 
 def _run_of_steps(value: dict[str, Json]) -> Run:

@@ -4,7 +4,9 @@ from typing import Literal
 
 import msgspec
 
-from agentrr.analysis.drift.summary import Drift
+from agentrr.analysis.drift.agreement import Agreement
+from agentrr.analysis.drift.buckets import GateRule
+from agentrr.analysis.drift.variants import VariantComparison
 from agentrr.stats import LEVEL, runs_to_bound
 
 _RUNS_FOR_ZERO = 30  # no number of runs proves a rate of 0
@@ -24,23 +26,26 @@ class Gate(msgspec.Struct, kw_only=True):
     on_other_tasks: float = 0
 
     @property
-    def has_blind_spot(self) -> bool:
+    def leaves_out_too_many(self) -> bool:
         """Leaving runs out must not earn a pass: those that crash, for one, record no decision."""
         return max(self.unknown, self.too_rare, self.on_other_tasks) > self.limit + _ROUNDING
 
 
-def gate(found: Drift, measure: str, limit: float, min_runs: int | None) -> Gate:
+def apply_gate(
+    rule: GateRule, agreed: Agreement | None, compared: VariantComparison | None
+) -> Gate:
     """Too few runs never pass. They do fail, where chance cannot explain what they show."""
-    needed = min_runs or (runs_to_bound(limit) if limit > _ROUNDING else _RUNS_FOR_ZERO)
+    measure, limit = rule.measure, rule.max_divergence
+    needed = rule.min_runs or (runs_to_bound(limit) if limit > _ROUNDING else _RUNS_FOR_ZERO)
     result = Gate(measure=measure, limit=limit, runs_needed=needed)
-    if compared := found.comparison:
+    if compared:
         if shift := compared.decision if measure == "decision" else compared.path:
             result.divergence, result.runs = shift.divergence, shift.compared_runs
             result.beyond_chance = shift.test.p_value < LEVEL
             result.too_rare, result.on_other_tasks = shift.too_rare, shift.on_other_tasks
             known = shift.baseline_runs / compared.baseline.runs
             result.unknown = max(known - shift.candidate_runs / compared.candidate.runs, 0)
-    elif agreed := found.decision if measure == "decision" else found.path:
+    elif agreed:
         rate = agreed.runs
         result.divergence, result.runs = (rate.total - rate.count) / rate.total, rate.total
         result.beyond_chance = not 1 - rate.high <= limit < 1 - rate.low
@@ -51,6 +56,6 @@ def gate(found: Drift, measure: str, limit: float, min_runs: int | None) -> Gate
     if result.divergence > limit + _ROUNDING:
         if enough or result.beyond_chance:
             result.verdict = "failed"
-    elif enough and not result.has_blind_spot:
+    elif enough and not result.leaves_out_too_many:
         result.verdict = "passed"
     return result

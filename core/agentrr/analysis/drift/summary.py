@@ -1,4 +1,4 @@
-"""All that `drift` says about the chosen runs."""
+"""Measure the drift of a store's runs."""
 
 from collections import Counter
 
@@ -7,24 +7,27 @@ import msgspec
 from agentrr.analysis.drift.agreement import (
     Agreement,
     DecisionCount,
-    Success,
-    Task,
+    InconsistentTask,
+    SuccessRates,
     agreement,
-    outcomes,
+    decision_counts,
+    inconsistent_tasks,
     success,
-    unsteady_tasks,
 )
-from agentrr.analysis.drift.tree import Node, path_tree
-from agentrr.analysis.drift.trials import Question, count_trials
+from agentrr.analysis.drift.buckets import DriftRequest, bucket_runs
+from agentrr.analysis.drift.gate import Gate, apply_gate
+from agentrr.analysis.drift.tree import PathNode, path_tree
 from agentrr.analysis.drift.variants import VariantComparison, compare_variants
 from agentrr.errors import AgentrrError
-from agentrr.query.database import Database
+from agentrr.query.database import Database, open_database
+from agentrr.store.catalog import Catalog
 
 _MOST_DECISIONS = 20
-_BRANCHES = 3
 
 
 class Drift(msgspec.Struct):
+    """The fields are the keys of `drift --json`."""
+
     runs: int
     tasks: int
     single_run_tasks: int
@@ -36,40 +39,52 @@ class Drift(msgspec.Struct):
     decisions: list[DecisionCount]  # the most common
     decision: Agreement | None
     path: Agreement | None
-    success: Success | None
-    unsteady_tasks: list[Task]
-    tree: Node | None
+    success: SuccessRates | None
+    unsteady_tasks: list[InconsistentTask]
+    tree: PathNode | None
     comparison: VariantComparison | None
+    gate: Gate | None
+    settings: str | None  # the file that chose the decision
 
     @property
     def has_answer(self) -> bool:
         return bool(self.comparison or self.decision or self.path or self.success)
 
 
-def drift(database: Database, question: Question, limit: int) -> Drift:
-    """The tree has about three branches for each unit of `limit`."""
-    trials = count_trials(database, question)
-    cells = trials.cells
-    passes = success(cells)
-    if question.success and passes is None:
-        raise AgentrrError(f"--success {question.success}: it is NULL for every run")
+def measure_drift(catalog: Catalog, request: DriftRequest) -> Drift:
+    """How far the chosen runs agree, and whether that passes the request's gate."""
+    with open_database(catalog) as database:
+        return drift(database, request)
+
+
+def drift(database: Database, request: DriftRequest) -> Drift:
+    bucketed = bucket_runs(database, request)
+    buckets = bucketed.buckets
+    passes = success(buckets)
+    if request.success and passes is None:
+        raise AgentrrError(f"--success {request.success}: it is NULL for every run")
     sizes: Counter[int | None] = Counter()
-    for cell in cells:
-        sizes[cell.task] += cell.runs
+    for bucket in buckets:
+        sizes[bucket.task] += bucket.runs
+    agreed = {measure: agreement(buckets, measure) for measure in ("decision", "path")}
+    compared = compare_variants(database, buckets) if request.variants else None
+    rule = request.gate
     return Drift(
-        runs=sum(cell.runs for cell in cells),
-        tasks=len(trials.tasks),
+        runs=sum(bucket.runs for bucket in buckets),
+        tasks=len(bucketed.tasks),
         single_run_tasks=sum(runs == 1 for task, runs in sizes.items() if task is not None),
-        forks_left_out=trials.forks_left_out,
-        runs_without_task=sum(cell.runs for cell in cells if cell.task is None),
-        runs_without_decision=sum(cell.runs for cell in cells if cell.decision is None),
-        runs_without_path=sum(cell.runs for cell in cells if cell.path is None),
-        decision_fields=trials.decision_fields[:_MOST_DECISIONS],
-        decisions=outcomes(cells)[:_MOST_DECISIONS],
-        decision=agreement(cells, "decision"),
-        path=agreement(cells, "path"),
+        forks_left_out=bucketed.forks_left_out,
+        runs_without_task=sum(bucket.runs for bucket in buckets if bucket.task is None),
+        runs_without_decision=sum(bucket.runs for bucket in buckets if bucket.decision is None),
+        runs_without_path=sum(bucket.runs for bucket in buckets if bucket.path is None),
+        decision_fields=bucketed.decision_fields[:_MOST_DECISIONS],
+        decisions=decision_counts(buckets)[:_MOST_DECISIONS],
+        decision=agreed["decision"],
+        path=agreed["path"],
         success=passes,
-        unsteady_tasks=unsteady_tasks(trials),
-        tree=path_tree(cells, _BRANCHES * limit),
-        comparison=compare_variants(database, cells) if question.variants else None,
+        unsteady_tasks=inconsistent_tasks(bucketed),
+        tree=path_tree(buckets, request.tree_branches),
+        comparison=compared,
+        gate=apply_gate(rule, agreed[rule.measure], compared) if rule else None,
+        settings=str(request.decision_file) if request.decision_file else None,
     )

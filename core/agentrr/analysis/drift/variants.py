@@ -1,20 +1,27 @@
-"""A baseline against a candidate."""
+"""Compare a baseline with a candidate: their decisions, paths, success, errors and cost."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from agentrr.analysis.drift.agreement import Agreement, Success, Value, agreement, success, tallies
-from agentrr.analysis.drift.trials import TrialCount
+from agentrr.analysis.drift.agreement import (
+    Agreement,
+    Measured,
+    SuccessRates,
+    agreement,
+    success,
+    tallies,
+)
+from agentrr.analysis.drift.buckets import RunBucket
 from agentrr.model.run import Json
 from agentrr.query.database import Database
-from agentrr.stats import Test, independence
+from agentrr.stats import Significance, independence
 
 _MOST_VALUES = 20
 _RARE_RUNS, _RARE_SHARE = 10, 0.1
 
-_Pair = tuple[Mapping[Value, int], Mapping[Value, int]]  # one task's baseline and candidate
+_Pair = tuple[Mapping[Measured, int], Mapping[Measured, int]]  # one task's baseline and candidate
 
 
 class Variant(msgspec.Struct):
@@ -26,11 +33,11 @@ class Variant(msgspec.Struct):
     mean_output_tokens: float | None
     decision: Agreement | None
     path: Agreement | None
-    success: Success | None
+    success: SuccessRates | None
 
 
-class Share(msgspec.Struct):
-    value: Value
+class ValueCounts(msgspec.Struct):
+    value: Measured
     baseline: int
     candidate: int
 
@@ -38,10 +45,10 @@ class Share(msgspec.Struct):
 class Shift(msgspec.Struct):
     """How the decisions, or the paths, differ between the variants."""
 
-    values: list[Share]  # the most common
+    values: list[ValueCounts]  # the most common
     baseline_runs: int  # those that recorded a value
     candidate_runs: int
-    test: Test
+    test: Significance
     divergence: float  # the share of candidate runs that depart from the baseline
     shared_tasks: int  # 0 if the divergence is over all runs, and not task by task
     compared_runs: int  # on the smaller side
@@ -55,12 +62,12 @@ class VariantComparison(msgspec.Struct):
     candidate: Variant
     decision: Shift | None
     path: Shift | None
-    success_test: Test | None
-    errors_test: Test | None
+    success_test: Significance | None
+    errors_test: Significance | None
 
 
-def compare_variants(database: Database, cells: Sequence[TrialCount]) -> VariantComparison:
-    sides = [[cell for cell in cells if cell.candidate is side] for side in (False, True)]
+def compare_variants(database: Database, buckets: Sequence[RunBucket]) -> VariantComparison:
+    sides = [[bucket for bucket in buckets if bucket.candidate is side] for side in (False, True)]
     measured = database.rows("""
         SELECT count(*), count(*) FILTER (error IS NOT NULL OR run_id IN (
                 SELECT run_id FROM stored.spans WHERE step IS NOT NULL AND error IS NOT NULL)),
@@ -79,16 +86,21 @@ def compare_variants(database: Database, cells: Sequence[TrialCount]) -> Variant
     )
 
 
-def _variant(measured: tuple[Json, ...], cells: Sequence[TrialCount]) -> Variant:
-    values: Json = *measured, agreement(cells, "decision"), agreement(cells, "path"), success(cells)
+def _variant(measured: tuple[Json, ...], buckets: Sequence[RunBucket]) -> Variant:
+    values: Json = (
+        *measured,
+        agreement(buckets, "decision"),
+        agreement(buckets, "path"),
+        success(buckets),
+    )
     return Variant(*values)
 
 
-def _two_rates(a: tuple[int, int], b: tuple[int, int]) -> Test | None:
+def _two_rates(a: tuple[int, int], b: tuple[int, int]) -> Significance | None:
     return independence([(a[0], b[0]), (a[1] - a[0], b[1] - b[0])])
 
 
-def _shift(sides: Sequence[Sequence[TrialCount]], measure: str) -> Shift | None:
+def _shift(sides: Sequence[Sequence[RunBucket]], measure: str) -> Shift | None:
     before, after = (tallies(side, measure) for side in sides)
     a, b = _total(before.values()), _total(after.values())
     size_a, size_b = a.total(), b.total()
@@ -109,19 +121,19 @@ def _shift(sides: Sequence[Sequence[TrialCount]], measure: str) -> Shift | None:
     else:
         divergence, too_rare = _distance(a, b)
         tasks, compared, unmatched = 0, min(size_a, size_b), 0
-    shares = [Share(value, a[value], b[value]) for value in values[:_MOST_VALUES]]
+    shares = [ValueCounts(value, a[value], b[value]) for value in values[:_MOST_VALUES]]
     return Shift(shares, size_a, size_b, test, divergence, tasks, compared, too_rare, unmatched)
 
 
-def _total(tasks: Iterable[Mapping[Value, int]]) -> Counter[Value]:
-    total: Counter[Value] = Counter()
-    for own in tasks:
-        total.update(own)
+def _total(tasks: Iterable[Mapping[Measured, int]]) -> Counter[Measured]:
+    total: Counter[Measured] = Counter()
+    for tally in tasks:
+        total.update(tally)
     return total
 
 
 def _disagreement(pairs: Sequence[_Pair]) -> tuple[float, float]:
-    """How likely a baseline run is to disagree with a candidate run, and with its own kind.
+    """How likely a baseline run is to disagree with a candidate run, and with a baseline run.
 
     For variants that are alike the two are equal on average, however random the agent.
     """
@@ -138,8 +150,8 @@ def _disagreement(pairs: Sequence[_Pair]) -> tuple[float, float]:
 
 def _matched_distance(pairs: Sequence[_Pair]) -> tuple[float, float]:
     """The distance between the variants, had the baseline run each task as often."""
-    expected: dict[Value, float] = defaultdict(float)
-    seen: Counter[Value] = Counter()
+    expected: dict[Measured, float] = defaultdict(float)
+    seen: Counter[Measured] = Counter()
     for a, b in pairs:
         seen.update(b)
         for value, count in a.items():
@@ -147,19 +159,19 @@ def _matched_distance(pairs: Sequence[_Pair]) -> tuple[float, float]:
     return _distance(expected, seen)
 
 
-def _distance(a: Mapping[Value, float], b: Mapping[Value, float]) -> tuple[float, float]:
+def _distance(a: Mapping[Measured, float], b: Mapping[Measured, float]) -> tuple[float, float]:
     """Total variation: the share of one sample that must move for it to look like the other.
 
     Which side a rare value fell on is mostly chance, so the rare values count as one. The
     second result is how much more the distance would be if they did not.
     """
     size_a, size_b = sum(a.values()), sum(b.values())
-    shifts: dict[Value | None, float] = defaultdict(float)
-    apart = 0.0
+    shifts: dict[Measured | None, float] = defaultdict(float)
+    unpooled = 0.0
     for value in {**a, **b}:
         old, new = a.get(value, 0), b.get(value, 0)
         is_rare = old + new < _RARE_RUNS and max(old / size_a, new / size_b) < _RARE_SHARE
         shifts[None if is_rare else value] += new / size_b - old / size_a
-        apart += abs(new / size_b - old / size_a)
+        unpooled += abs(new / size_b - old / size_a)
     pooled = sum(map(abs, shifts.values()))
-    return round(pooled / 2, 12), round(max(apart - pooled, 0) / 2, 12)
+    return round(pooled / 2, 12), round(max(unpooled - pooled, 0) / 2, 12)

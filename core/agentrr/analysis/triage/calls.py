@@ -19,7 +19,7 @@ OUTPUT_LOST = has_gap(gaps.CUT_OUTPUT, gaps.REDACTED, gaps.NO_OUTPUT)
 INPUT_LOST = has_gap(gaps.CUT_INPUT, gaps.REDACTED, gaps.NO_INPUT)
 
 # json_structure does not tell "" or {} from their filled forms, so they become null first.
-_HOLLOWED = r"""CASE WHEN contains(output, '""') OR contains(output, '{}')
+_EMPTY_AS_NULL = r"""CASE WHEN contains(output, '""') OR contains(output, '{}')
     THEN regexp_replace(output, '":\s*(""|\{\})', '":null', 'g') ELSE output END"""
 _PYTHON_AS_JSON = r"""regexp_replace(
     regexp_replace(replace(output, '''', '"'), '\bNone\b|""|\{\}', 'null', 'g'),
@@ -31,19 +31,20 @@ _NOTHING_FOUND = (
 _SHAPE = rf"""CASE
     WHEN output IS NULL OR failure IS NOT NULL OR {OUTPUT_LOST} THEN NULL
     WHEN strlen(output) < 200 AND regexp_full_match(output, '\s*(""|null|None)?\s*') THEN 'blank'
-    WHEN strlen(output) < 200 AND regexp_full_match(output, '\s*[\[{{]\s*[\]}}]\s*') THEN 'hollow'
+    WHEN strlen(output) < 200 AND regexp_full_match(output, '\s*[\[{{]\s*[\]}}]\s*')
+        THEN 'no_items'
     WHEN strlen(output) < 200 AND regexp_full_match(output, '{_NOTHING_FOUND}') THEN 'nothing'
     ELSE coalesce(
         CASE WHEN regexp_matches(output, '^\s*[\[{{]') THEN
-            coalesce(try(json_structure({_HOLLOWED})), try(json_structure({_PYTHON_AS_JSON})))
+            coalesce(try(json_structure({_EMPTY_AS_NULL})), try(json_structure({_PYTHON_AS_JSON})))
         END::VARCHAR,
         CASE WHEN {broken_json("output")} THEN 'broken'
             WHEN regexp_matches(output, '(?i)^\s*<(!doctype html|html)') THEN 'html'
             ELSE 'text' END)
     END"""
 _REPORTED = """CASE WHEN contains(output, '"error"') THEN
-    list_filter([output->>'error'], lambda said: said NOT IN ('', 'false', '{}', '[]')
-        AND try_cast(said AS DOUBLE) IS NULL)[1] END"""
+    list_filter([output->>'error'], lambda message: message NOT IN ('', 'false', '{}', '[]')
+        AND try_cast(message AS DOUBLE) IS NULL)[1] END"""
 # A bare "exit code 1" leaves the reason to the output.
 _WITH_OUTPUT = "CASE WHEN strlen(error) < 20 THEN concat(chr(10), left(output, 2000)) ELSE '' END"
 

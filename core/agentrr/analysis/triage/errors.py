@@ -3,14 +3,14 @@
 from agentrr.query.views import literal
 
 _LONGEST, _SEARCHED = 300, 4000
-_SAYS_LITTLE = r"(?i)^(error|(error: )?exit (code|status):? \d+)\W*$|^(\w+ )?warn(ing)?\b"
-_COMPLAINS = r"(?i)error|exception|fail|fatal|cannot|denied|not found|no such"
+_UNINFORMATIVE = r"(?i)^(error|(error: )?exit (code|status):? \d+)\W*$|^(\w+ )?warn(ing)?\b"
+_ERROR_WORDS = r"(?i)error|exception|fail|fatal|cannot|denied|not found|no such"
 # An HTTP status is the one number that tells one failure from another.
 _STATUS = (
     r"((?i:^\W*|\b(?:http[/\d.]*|status|status_code|code|error|returned|got)\W{1,4}))([45]\d\d)\b"
     r"|()\b([45]\d\d)( [A-Z][a-z])"
 )
-_HELD = "chr(1)"
+_STATUS_PLACEHOLDER = "chr(1)"
 _VARIABLE = (
     (r"(?i)\b[a-z][a-z0-9+]*://[^\s\"')]+", "*"),
     (r"[\w.+-]+@[\w-]+(\.[\w-]+)+", "*"),
@@ -23,15 +23,16 @@ _QUOTED = r"""(^|[\s(=:\[])('[^']*'|"[^"]*"|`[^`]*`)"""
 def headline(error: str) -> str:
     """SQL for the line of an error that says what happened."""
     lines = rf"regexp_extract_all(left({error}, {_SEARCHED}), '\S[^\r\n]*')"
-    telling = f"[line FOR line IN {lines} IF NOT regexp_matches(line, '{_SAYS_LITTLE}')]"
+    informative = f"[line FOR line IN {lines} IF NOT regexp_matches(line, '{_UNINFORMATIVE}')]"
     line = rf"""CASE
         WHEN starts_with({error}, 'Traceback (most recent call last)')
             THEN regexp_extract(rtrim({error}, E' \r\n'), '[^\n]*$')
         WHEN regexp_matches({error}, '^\s*\{{') THEN coalesce(
             {error}->>'$.message', {error}->>'$.error.message',
             regexp_replace({error}, '\s+', ' ', 'g'))
-        WHEN regexp_matches({lines}[1], '{_SAYS_LITTLE}') THEN coalesce(
-            [line FOR line IN {telling} IF regexp_matches(line, '{_COMPLAINS}')][1], {lines}[1])
+        WHEN regexp_matches({lines}[1], '{_UNINFORMATIVE}') THEN coalesce(
+            [line FOR line IN {informative} IF regexp_matches(line, '{_ERROR_WORDS}')][1],
+            {lines}[1])
         ELSE coalesce({lines}[1], '') END"""
     return rf"left(trim(regexp_replace({line}, '</?\w*error>', '', 'g')), {_LONGEST})"
 
@@ -39,7 +40,7 @@ def headline(error: str) -> str:
 def template(message: str, arguments: str | None = None) -> str:
     """SQL for a message with ids, numbers, paths, quotations and its call's arguments as `*`."""
     found = f"regexp_extract({message}, {literal(_STATUS)}, ['a', 'code', 'b', 'other', 'c'])"
-    text = f"regexp_replace({message}, {literal(_STATUS)}, '\\1' || {_HELD} || '\\5')"
+    text = f"regexp_replace({message}, {literal(_STATUS)}, '\\1' || {_STATUS_PLACEHOLDER} || '\\5')"
     for pattern, replacement in _VARIABLE:
         text = f"regexp_replace({text}, {literal(pattern)}, {literal(replacement)}, 'g')"
     # In a message that holds a whole object, the quoted parts are all there is to it.
@@ -50,7 +51,7 @@ def template(message: str, arguments: str | None = None) -> str:
         text = f"""list_reduce(list_filter({values}, lambda v: strlen(v) BETWEEN 4 AND 200),
             lambda m, v: replace(m, v, '*'), {text})"""
     text = rf"regexp_replace({text}, '\*([ ,]+\*)+', '*', 'g')"
-    return f"replace({text}, {_HELD}, {found}.code || {found}.other)"
+    return f"replace({text}, {_STATUS_PLACEHOLDER}, {found}.code || {found}.other)"
 
 
 TOOL_ERRORS = f"""

@@ -1,34 +1,35 @@
 """Find every pattern's hits, and group and rank them."""
 
-import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
-from agentrr.analysis.scope import Scope, blamed_on
+from agentrr.analysis.scope import Scope, errors_prefixed
 from agentrr.analysis.triage.patterns import (
     ANY,
     FAILURES,
+    ID_DIGITS,
     REPRODUCIBILITY,
-    OwnPattern,
+    CustomPattern,
+    TriageRequest,
     built_in_hits,
 )
 from agentrr.errors import AgentrrError
 from agentrr.model.times import SECOND
-from agentrr.query.database import Database
+from agentrr.query.database import Database, open_database
 from agentrr.query.runs import condition
 from agentrr.query.views import literal
+from agentrr.store.catalog import Catalog
 
 _EXAMPLES = 3
-_ID_DIGITS = 8
-_GROUP_ID = re.compile(rf"(.+):[0-9a-f]{{{_ID_DIGITS}}}")
 _NO_HITS = """
     SELECT NULL::VARCHAR AS run_id, NULL::BIGINT AS seq, NULL::VARCHAR AS step,
         NULL::VARCHAR AS pattern, NULL::VARCHAR AS subject, NULL::VARCHAR AS detail,
         NULL::VARCHAR AS example, NULL::BOOLEAN AS recovered, NULL::BIGINT AS calls
     WHERE false"""
 _IS_FAILURE = f"pattern NOT IN {REPRODUCIBILITY}"
-_ID = f"pattern || ':' || md5(concat(subject, chr(0), detail))[:{_ID_DIGITS}]"
+_ID = f"pattern || ':' || md5(concat(subject, chr(0), detail))[:{ID_DIGITS}]"
 
 
 class PatternHit(msgspec.Struct):
@@ -42,7 +43,7 @@ class PatternHit(msgspec.Struct):
     step: str | None
 
 
-class Group(msgspec.Struct):
+class PatternGroup(msgspec.Struct):
     id: str  # the same in any store
     pattern: str
     subject: str | None  # the tool, model, guardrail or state key
@@ -57,7 +58,7 @@ class Group(msgspec.Struct):
     examples: list[PatternHit]  # the newest
 
 
-class Interval(msgspec.Struct):
+class TimeSlot(msgspec.Struct):
     start_ns: int
     end_ns: int
     runs: int
@@ -71,29 +72,35 @@ class Triage(msgspec.Struct):
     first_ns: int | None
     last_ns: int | None
     patterns: dict[str, int]  # the runs that show each pattern
-    failures: list[Group]
-    reproducibility: list[Group]
+    failures: list[PatternGroup]
+    reproducibility: list[PatternGroup]
 
-    def matching(self, selector: str) -> list[Group]:
+    def matching(self, selector: str) -> list[PatternGroup]:
         """The groups of a pattern, the one with this id, or for `any` every failure."""
         if selector == ANY:
             return self.failures
         return [g for g in self.failures + self.reproducibility if selector in (g.id, g.pattern)]
 
 
-def checked_selector(text: str, own: Sequence[OwnPattern]) -> str:
-    """A misspelt pattern must not pass a gate."""
-    known = [ANY, *FAILURES, *REPRODUCIBILITY, *(pattern.name for pattern in own)]
-    for selector in (text, text.replace("-", "_")):
-        if (match[1] if (match := _GROUP_ID.fullmatch(selector)) else selector) in known:
-            return selector
-    raise AgentrrError(f"{text} is not a pattern or a group's id; choose from {', '.join(known)}")
+class TriageResult(NamedTuple):
+    triage: Triage
+    listed: list[PatternHit] | None  # the runs of the request's `listed`
+    failed_on: dict[str, list[PatternGroup]]  # each of its `fail_on` that a run shows
 
 
-def triage(database: Database, scope: Scope, own: Sequence[OwnPattern] = ()) -> Triage:
-    runs, forks = scope.count(database)
-    _keep_hits(database, scope, own)
-    order = [*(pattern.name for pattern in own), *FAILURES, *REPRODUCIBILITY]
+def triage_store(catalog: Catalog, request: TriageRequest) -> TriageResult:
+    with open_database(catalog) as database:
+        found = find_groups(database, request)
+        listed = None if request.listed is None else _hits_of(database, request.listed)
+    failed_on = {name: groups for name in request.fail_on if (groups := found.matching(name))}
+    return TriageResult(found, listed, failed_on)
+
+
+def find_groups(database: Database, request: TriageRequest) -> Triage:
+    """Rank the groups, and leave `work.chosen` and `work.hits` for further queries."""
+    runs, forks = request.scope.count(database)
+    _keep_hits(database, request.scope, request.custom)
+    order = [*(pattern.name for pattern in request.custom), *FAILURES, *REPRODUCIBILITY]
     groups = sorted(
         _groups(database, runs),
         key=lambda group: (-group.runs, order.index(group.pattern), group.subject or "", group.id),
@@ -109,8 +116,8 @@ def triage(database: Database, scope: Scope, own: Sequence[OwnPattern] = ()) -> 
     return Triage(runs, failed, forks, first, last, patterns, failures, others)
 
 
-def hits_of(database: Database, selector: str) -> list[PatternHit]:
-    """Every run of a pattern or group, oldest first. `triage` must have run on this database."""
+def _hits_of(database: Database, selector: str) -> list[PatternHit]:
+    """Every run of a pattern or group, oldest first. Call it after `find_groups`."""
     test = _IS_FAILURE if selector == ANY else f"{literal(selector)} IN (pattern, {_ID})"
     rows = database.rows(f"""
         SELECT run_id, name, trace_id, session_id, start_ns, step
@@ -120,8 +127,8 @@ def hits_of(database: Database, selector: str) -> list[PatternHit]:
     return [PatternHit(*row) for row in rows]
 
 
-def failures_over_time(database: Database, found: Triage, most: int) -> list[Interval]:
-    """At most `most` equal intervals of whole seconds. `triage` must have run on this database."""
+def failures_over_time(database: Database, found: Triage, most: int) -> list[TimeSlot]:
+    """At most `most` equal intervals of whole seconds. Call it after `find_groups`."""
     if (first := found.first_ns) is None or found.last_ns is None:
         return []
     width = ((found.last_ns - first) // (most * SECOND) + 1) * SECOND
@@ -131,20 +138,21 @@ def failures_over_time(database: Database, found: Triage, most: int) -> list[Int
         FROM work.chosen WHERE start_ns IS NOT NULL GROUP BY 1""")
     counts = {number: (runs, failed) for number, runs, failed in rows}
     return [
-        Interval(first + at * width, first + (at + 1) * width, *counts.get(at, (0, 0)))
+        TimeSlot(first + at * width, first + (at + 1) * width, *counts.get(at, (0, 0)))
         for at in range(max(counts) + 1)
     ]
 
 
-def _keep_hits(database: Database, scope: Scope, own: Sequence[OwnPattern]) -> None:
-    database.keep("known", f"SELECT run_id, session_id, start_ns FROM runs WHERE {scope.admits()}")
+def _keep_hits(database: Database, scope: Scope, custom: Sequence[CustomPattern]) -> None:
+    origins = scope.origin_filter()
+    database.keep("known", f"SELECT run_id, session_id, start_ns FROM runs WHERE {origins}")
     database.keep(
         "chosen",
         f"""SELECT run_id, name, trace_id, session_id, start_ns, error, gaps,
             outcome IS NOT NULL AND error IS NULL AS answered
-        FROM runs WHERE {scope.admits()} AND {condition(scope.where)}""",
+        FROM runs WHERE {origins} AND {condition(scope.where)}""",
     )
-    selects = [_own_hits(database, pattern, number) for number, pattern in enumerate(own)]
+    selects = [_custom_hits(database, pattern, number) for number, pattern in enumerate(custom)]
     selects += built_in_hits(database)
     every = " UNION ALL BY NAME ".join(f"({select})" for select in (_NO_HITS, *selects))
     # One row a run and group.
@@ -157,20 +165,20 @@ def _keep_hits(database: Database, scope: Scope, own: Sequence[OwnPattern]) -> N
     )
 
 
-def _own_hits(database: Database, pattern: OwnPattern, number: int) -> str:
-    with blamed_on(pattern.source):
-        database.keep(f"own{number}", pattern.sql)
-        columns = database.select(f"FROM work.own{number} LIMIT 0").columns
+def _custom_hits(database: Database, pattern: CustomPattern, number: int) -> str:
+    with errors_prefixed(pattern.source):
+        database.keep(f"custom{number}", pattern.sql)
+        columns = database.select(f"FROM work.custom{number} LIMIT 0").columns
         if "run_id" not in columns:
             raise AgentrrError("its SELECT must have a run_id column")
     step, detail = (f"{c}::VARCHAR" if c in columns else "NULL" for c in ("step", "detail"))
     return f"""
         SELECT run_id::VARCHAR AS run_id, {step} AS step, {literal(pattern.name)} AS pattern,
             concat_ws(': ', nullif({literal(pattern.description)}, ''), {detail}) AS detail
-        FROM work.own{number}"""
+        FROM work.custom{number}"""
 
 
-def _groups(database: Database, runs: int) -> list[Group]:
+def _groups(database: Database, runs: int) -> list[PatternGroup]:
     rows = database.rows(f"""
         SELECT {_ID}, pattern, subject, detail, min(example), count(*), count(*) / {runs},
             sum(occurrences)::BIGINT, sum(recovered::INT)::BIGINT, min(start_ns), max(start_ns),
@@ -187,9 +195,9 @@ def _groups(database: Database, runs: int) -> list[Group]:
     }
     return [
         msgspec.convert(
-            dict(zip(Group.__struct_fields__, row, strict=True))
+            dict(zip(PatternGroup.__struct_fields__, row, strict=True))
             | {"examples": [PatternHit(*(*about[e["id"]], e["step"])) for e in row[-1]]},
-            Group,
+            PatternGroup,
         )
         for row in rows
     ]

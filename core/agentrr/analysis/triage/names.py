@@ -12,10 +12,10 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_FINDINGS = _set(
+_RESULTS = _set(
     "documents docs results hits matches passages chunks snippets records rows items articles data"
 )
-_TROUBLE = _set(
+_PROBLEMS = _set(
     "flag flags error errors warning warnings alert alerts violation violations issue issues "
     "problems failures exceptions conflicts diagnostics sanctions stderr"
 )
@@ -27,7 +27,7 @@ _ACTING = _set(
     "refund charge pay transfer send create book order issue submit post delete cancel insert"
 )
 _READING = _SEARCHING | _set("get list read check view show")
-_BOOKKEEPING = _set(
+_METADATA = _set(
     "id at ms of time date status ok success code count total page pages size limit offset cursor "
     "next previous more token query q meta metadata pagination version took source message type"
 )
@@ -38,18 +38,18 @@ def _words(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _WORD.findall(name)) or ("",)
 
 
-def holds_findings(name: str) -> bool:
-    return _words(name)[-1] in _FINDINGS
+def names_results(name: str) -> bool:
+    return _words(name)[-1] in _RESULTS
 
 
-def holds_trouble(name: str) -> bool:
-    """Whether empty is good news."""
-    return _words(name)[-1] in _TROUBLE and not searches(name)
+def names_problems(name: str) -> bool:
+    """Whether the name is of errors or warnings, so that empty is good news."""
+    return _words(name)[-1] in _PROBLEMS and not searches(name)
 
 
-def is_bookkeeping(key: str) -> bool:
+def is_metadata(key: str) -> bool:
     """Whether a field is about the call, and not what was asked for."""
-    return _words(key)[-1] in _BOOKKEEPING or volatile(("output", key), None, 0) is not None
+    return _words(key)[-1] in _METADATA or volatile(("output", key), None, 0) is not None
 
 
 def searches(tool: str) -> bool:
@@ -57,7 +57,7 @@ def searches(tool: str) -> bool:
 
 
 def runs_commands(tool: str) -> bool:
-    """Whether silence is success, and the same call may rightly be made again."""
+    """Whether the tool runs commands: no output is success, and a repeat is normal."""
     return not _COMMANDING.isdisjoint(_words(tool)) and not searches(tool)
 
 
@@ -67,5 +67,5 @@ def polls(tool: str) -> bool:
 
 
 def acts(tool: str) -> bool:
-    """Whether a second call does harm, whatever it returns."""
+    """Whether the tool changes something, so that a second call does harm."""
     return not _ACTING.isdisjoint(_words(tool)) and _READING.isdisjoint(_words(tool))

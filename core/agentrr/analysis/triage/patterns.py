@@ -1,18 +1,24 @@
-"""The patterns: built in, and a team's own from agentrr.toml. Their names are a contract."""
+"""The patterns: built in, and custom ones from agentrr.toml. Their names are a contract."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from agentrr.analysis.scope import Scope
 from agentrr.analysis.triage import errors, replies, reproducibility
 from agentrr.analysis.triage.calls import keep_calls
-from agentrr.analysis.triage.repeats import repeats
-from agentrr.analysis.triage.results import bad_results
-from agentrr.analysis.triage.state import state_faults
+from agentrr.analysis.triage.repeats import repeat_hits
+from agentrr.analysis.triage.results import result_hits
+from agentrr.analysis.triage.state import state_hits
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
 from agentrr.query.runs import condition
 from agentrr.settings import Settings
 
 ANY = "any"
+ID_DIGITS = 8
+_GROUP_ID = re.compile(rf"(.+):[0-9a-f]{{{ID_DIGITS}}}")
 
 # Where two groups hit equally many runs, the earlier pattern comes first.
 FAILURES = (
@@ -27,17 +33,17 @@ def built_in_hits(database: Database) -> list[str]:
     """SELECTs of hits. Each has run_id, pattern and detail, and any other column of a hit."""
     keep_calls(database)
     return [
-        *bad_results(database),
+        *result_hits(database),
         *(errors.TOOL_ERRORS, errors.MODEL_ERRORS, errors.RUN_ERRORS),
-        *repeats(database),
+        *repeat_hits(database),
         *(replies.REPLIES, replies.VERSIONS),
-        *state_faults(database),
+        *state_hits(database),
         *(reproducibility.SETTINGS, reproducibility.GAPS),
     ]
 
 
 @dataclass(frozen=True)
-class OwnPattern:
+class CustomPattern:
     """`sql` gives `run_id`, and may give `step` and a `detail` to group by."""
 
     name: str
@@ -46,18 +52,49 @@ class OwnPattern:
     source: str  # where it was written, for errors
 
 
-def own_patterns(settings: Settings | None) -> list[OwnPattern]:
+@dataclass(frozen=True)
+class TriageRequest:
+    scope: Scope
+    custom: list[CustomPattern]
+    custom_file: Path | None  # the settings that `custom` came from
+    fail_on: list[str]  # selectors: each a pattern, a group's id or `any`
+    listed: str | None  # the selector whose runs are wanted
+
+
+def triage_request(
+    scope: Scope, settings: Settings | None, fail_on: Sequence[str] = (), listed: str | None = None
+) -> TriageRequest:
+    """Read the custom patterns and check the selectors, since a misspelt one must not pass."""
+    custom = _custom_patterns(settings)
+    known = [ANY, *FAILURES, *REPRODUCIBILITY, *(pattern.name for pattern in custom)]
+    return TriageRequest(
+        scope,
+        custom,
+        settings.path if settings and custom else None,
+        [_checked_selector(text, known) for text in fail_on],
+        None if listed is None else _checked_selector(listed, known),
+    )
+
+
+def _checked_selector(text: str, known: Sequence[str]) -> str:
+    for selector in (text, text.replace("-", "_")):
+        if (match[1] if (match := _GROUP_ID.fullmatch(selector)) else selector) in known:
+            return selector
+    raise AgentrrError(f"{text} is not a pattern or a group's id; choose from {', '.join(known)}")
+
+
+def _custom_patterns(settings: Settings | None) -> list[CustomPattern]:
     if settings is None or "triage" not in settings.tables:
         return []
     from agentrr.analysis.triage.section import TriageSection
 
     taken = {ANY, *FAILURES, *REPRODUCIBILITY}
     patterns = []
-    for given in settings.section("triage", TriageSection).patterns:
-        source = f"{settings.path}: pattern {given.name}"
-        if given.name in taken:
+    for entry in settings.section("triage", TriageSection).patterns:
+        source = f"{settings.path}: pattern {entry.name}"
+        if entry.name in taken:
             raise AgentrrError(f"{source}: that name is taken; choose another")
-        taken.add(given.name)
-        sql = given.sql or f"SELECT run_id FROM runs WHERE {condition(given.where)}"
-        patterns.append(OwnPattern(given.name, sql, given.description, source))
+        taken.add(entry.name)
+        sql = entry.sql or f"SELECT run_id FROM runs WHERE {condition(entry.where)}"
+        patterns.append(CustomPattern(entry.name, sql, entry.description, source))
     return patterns

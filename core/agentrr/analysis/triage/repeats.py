@@ -1,4 +1,4 @@
-"""The same call made again, and calls that go round in circles."""
+"""Repeated calls, loops, and tools called far more often than in other runs."""
 
 import pyarrow as pa
 
@@ -12,14 +12,14 @@ _RECENT = 10  # calls; a longer run may fairly read something again
 _RUNAWAY_TIMES, _RUNAWAY_PEERS = 10, 5
 
 # Whether two results are the same, less fresh ids and times. It errs towards "the same".
-_FRESH = (
+_VOLATILE = (
     r"""(?i)["']?\b(\w*(request|trace|span|correlation)_?id|timestamp|latency\w*|took\w*"""
     r"""|elapsed\w*|duration_?ms|as_of)["']?\s*[:=]\s*("[^"]*"|[^\s,}]+)"""
 ).replace("'", "''")
 
 # Few runs make any call twice, and only their results are read again.
 _AGAIN = f"""
-    WITH runs_with_twins AS (
+    WITH runs_with_repeats AS (
         SELECT DISTINCT run_id FROM (
             SELECT run_id FROM work.calls SEMI JOIN work.chosen USING (run_id)
             WHERE arguments IS NOT NULL
@@ -27,8 +27,8 @@ _AGAIN = f"""
             HAVING count(*) FILTER (failure IS NULL) > 1 OR count(*) >= {_ROUNDS})
     ), results AS (
         SELECT run_id, seq,
-            hash(coalesce(regexp_replace(output, '{_FRESH}', '', 'g'), output_digest)) AS result
-        FROM stored.spans SEMI JOIN runs_with_twins USING (run_id)
+            hash(coalesce(regexp_replace(output, '{_VOLATILE}', '', 'g'), output_digest)) AS result
+        FROM stored.spans SEMI JOIN runs_with_repeats USING (run_id)
         WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL
     )
     SELECT run_id, seq, step, tool, agent, caller, failure IS NOT NULL AS failed, result,
@@ -41,13 +41,13 @@ _REPEATS = f"""
     SELECT run_id, seq, step, 'repeated_call' AS pattern, tool AS subject,
         'called again with the same arguments' AS detail
     FROM (
-        SELECT *, place - lag(place) OVER twins AS distance,
-            result <> lag(result) OVER twins AS changed
+        SELECT *, place - lag(place) OVER same_call AS distance,
+            result <> lag(result) OVER same_call AS changed
         FROM (
             SELECT *, row_number() OVER (PARTITION BY run_id, agent ORDER BY seq) AS place
             FROM work.again)
         WHERE NOT failed
-        WINDOW twins AS (PARTITION BY run_id, agent, call ORDER BY seq)
+        WINDOW same_call AS (PARTITION BY run_id, agent, call ORDER BY seq)
     )
     WHERE CASE WHEN polls THEN false WHEN runs_commands THEN distance = 1 AND NOT changed
         WHEN acts THEN distance IS NOT NULL
@@ -57,42 +57,42 @@ _REPEATS = f"""
 _LOOPS = f"""
     WITH counted AS (
         SELECT * FROM work.again
-        WINDOW twins AS (PARTITION BY run_id, agent, call)
-        QUALIFY NOT (failed AND seq < coalesce(max(seq) FILTER (NOT failed) OVER twins, 0))
+        WINDOW same_call AS (PARTITION BY run_id, agent, call)
+        QUALIFY NOT (failed AND seq < coalesce(max(seq) FILTER (NOT failed) OVER same_call, 0))
             AND NOT (failed AND caller IS NOT NULL
                 AND seq > min(seq) OVER (PARTITION BY run_id, call, caller))
-            AND NOT (polls AND min(result) OVER twins <> max(result) OVER twins)
+            AND NOT (polls AND min(result) OVER same_call <> max(result) OVER same_call)
     ), lagged AS (
         SELECT run_id, agent, seq, step, period,
-            (mark = lag(mark, period::INT) OVER own)::INT AS echo,
-            list(tool) OVER (own ROWS period - 1 PRECEDING) AS tools
+            (mark = lag(mark, period::INT) OVER in_order)::INT AS is_repeat,
+            list(tool) OVER (in_order ROWS period - 1 PRECEDING) AS tools
         FROM (SELECT *, CASE WHEN runs_commands THEN hash(call, result) ELSE call END AS mark
             FROM counted), range(1, {_LONGEST_CYCLE + 1}) AS periods(period)
-        WINDOW own AS (PARTITION BY run_id, agent, period ORDER BY seq)
+        WINDOW in_order AS (PARTITION BY run_id, agent, period ORDER BY seq)
     )
     SELECT run_id, min(seq) AS seq, arg_min(step, seq) AS step, 'loop' AS pattern, subject,
         'went round {_ROUNDS} times or more with the same arguments' AS detail
     FROM (
         SELECT *, array_to_string(list_sort(list_distinct(tools)), ', ') AS subject FROM lagged
-        QUALIFY sum(echo) OVER (PARTITION BY run_id, agent, period ORDER BY seq
+        QUALIFY sum(is_repeat) OVER (PARTITION BY run_id, agent, period ORDER BY seq
             ROWS {_ROUNDS - 1} * period - 1 PRECEDING) = {_ROUNDS - 1} * period)
     GROUP BY run_id, subject"""
 
 _RUNAWAYS = f"""
     WITH counts AS (
         SELECT run_id, tool, count(*) AS calls, max(seq) AS seq FROM work.calls GROUP BY ALL
-    ), usual AS (
+    ), typical AS (
         SELECT tool, quantile_disc(calls, 0.75) AS most FROM counts
         GROUP BY tool HAVING count(*) >= {_RUNAWAY_PEERS}
     )
     SELECT run_id, seq, step, 'loop' AS pattern, tool AS subject,
         'called at least {_RUNAWAY_TIMES} times as often as in most runs' AS detail
-    FROM counts JOIN usual USING (tool) JOIN work.tools USING (tool)
+    FROM counts JOIN typical USING (tool) JOIN work.tools USING (tool)
         JOIN (SELECT run_id, seq, step FROM work.calls) USING (run_id, seq)
     WHERE calls >= {_RUNAWAY_TIMES} * most AND NOT (polls OR runs_commands)"""
 
 
-def repeats(database: Database) -> list[str]:
+def repeat_hits(database: Database) -> list[str]:
     tools = [tool for (tool,) in database.rows("SELECT DISTINCT tool FROM work.calls")]
     traits = {
         trait.__name__: pa.array(map(trait, tools), pa.bool_())

@@ -23,7 +23,7 @@ REPLIES = rf"""
         SELECT *, [p.content FOR p IN parts IF p.type = 'tool_call'] AS calls,
             trim(array_to_string([p.content FOR p IN parts IF p.type = 'text'], ''), E' \n') AS text
         FROM replies
-    ), judged AS (
+    ), checked AS (
         SELECT run_id, seq, step, subject, CASE
             WHEN finish_reason = 'length' THEN ['cut_off_output', 'stopped at the token limit']
             WHEN finish_reason = 'content_filter'
@@ -36,11 +36,11 @@ REPLIES = rf"""
                 THEN ['invalid_output', 'gave an empty reply']
             WHEN text <> '' AND NOT json_valid(text) AND ({_WANTS_JSON} OR {broken_json("text")})
                 THEN ['invalid_output', 'gave an answer that is not valid JSON']
-            END AS fault
+            END AS problem
         FROM read
     )
-    SELECT run_id, seq, step, fault[1] AS pattern, subject, fault[2] AS detail
-    FROM judged WHERE fault IS NOT NULL
+    SELECT run_id, seq, step, problem[1] AS pattern, subject, problem[2] AS detail
+    FROM checked WHERE problem IS NOT NULL
     UNION
     SELECT s.run_id, coalesce(asker.seq, s.seq), coalesce(asker.step, s.step), 'invalid_output',
         coalesce(model, response_model), {_BROKEN_ARGUMENTS}
@@ -53,12 +53,12 @@ VERSIONS = f"""
     WITH answers AS (
         FROM work.models WHERE response_model <> model
             OR (response_model = model AND {is_pinned("model")})
-    ), usual AS (
-        SELECT model, response_model AS usual
+    ), commonest AS (
+        SELECT model, response_model AS most_common
         FROM answers JOIN work.known USING (run_id) GROUP BY model, response_model
         QUALIFY row_number() OVER (PARTITION BY model
             ORDER BY count(DISTINCT run_id) DESC, min(start_ns), response_model) = 1
     )
     SELECT run_id, seq, step, calls, 'model_changed' AS pattern, model AS subject,
-        'answered by ' || response_model || ', not the usual ' || usual AS detail
-    FROM answers JOIN usual USING (model) WHERE response_model <> usual"""
+        'answered by ' || response_model || ', not the usual ' || most_common AS detail
+    FROM answers JOIN commonest USING (model) WHERE response_model <> most_common"""

@@ -23,20 +23,20 @@ SETTINGS = f"""
     WITH settings AS (
         SELECT *, try_cast(params->>'temperature' AS DOUBLE) AS temperature
         FROM (SELECT DISTINCT model, params FROM work.models)
-    ), faults AS (
+    ), problems AS (
         SELECT model, params, unnest([
             CASE WHEN temperature > 0 THEN ['temperature', 'temperature ' || round(temperature, 3)]
                 WHEN temperature IS NULL THEN ['temperature', 'no temperature recorded'] END,
             CASE WHEN (params->>'seed') IS NULL THEN ['no_seed', 'no seed recorded'] END,
             CASE WHEN NOT {is_pinned("model")}
                 THEN ['unpinned_model', 'requested by a name with no date or revision'] END
-        ]) AS fault FROM settings
+        ]) AS problem FROM settings
     )
-    SELECT run_id, seq, step, calls, fault[1] AS pattern,
-        coalesce(m.model, response_model) AS subject, fault[2] AS detail
-    FROM work.models m JOIN faults f
+    SELECT run_id, seq, step, calls, problem[1] AS pattern,
+        coalesce(m.model, response_model) AS subject, problem[2] AS detail
+    FROM work.models m JOIN problems f
         ON m.model IS NOT DISTINCT FROM f.model AND m.params IS NOT DISTINCT FROM f.params
-    WHERE fault IS NOT NULL"""
+    WHERE problem IS NOT NULL"""
 
 _CODES = ", ".join(
     f"('{pattern}', '\"{code}\"', {literal(gaps.describe(code))})"

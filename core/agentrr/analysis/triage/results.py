@@ -4,27 +4,27 @@ from collections import defaultdict
 
 import pyarrow as pa
 
-from agentrr.analysis.triage.shapes import Habits
+from agentrr.analysis.triage.shapes import ToolResults
 from agentrr.bundle.cells import text_array
 from agentrr.query.database import Database
 
-# A later call of the same tool that gave a sound result is a recovery, not a failure.
+# A later call of the same tool that gave a valid result is a recovery, not a failure.
 _HITS = """
-    WITH judged AS (
+    WITH checked AS (
         SELECT run_id, seq, step, tool, pattern, detail
-        FROM work.calls LEFT JOIN work.faults ON hash(tool, shape) = key
+        FROM work.calls LEFT JOIN work.problems ON hash(tool, shape) = key
         WHERE failure IS NULL AND tool IN (
-            SELECT tool FROM work.calls SEMI JOIN work.faults ON hash(tool, shape) = key)
-    ), sound AS (
-        SELECT run_id, tool, max(seq) AS latest FROM judged WHERE pattern IS NULL GROUP BY ALL
+            SELECT tool FROM work.calls SEMI JOIN work.problems ON hash(tool, shape) = key)
+    ), valid AS (
+        SELECT run_id, tool, max(seq) AS latest FROM checked WHERE pattern IS NULL GROUP BY ALL
     )
     SELECT run_id, seq, step, pattern, tool AS subject, detail
-    FROM judged LEFT JOIN sound USING (run_id, tool)
+    FROM checked LEFT JOIN valid USING (run_id, tool)
     WHERE pattern IS NOT NULL AND seq > coalesce(latest, 0)
         AND run_id IN (SELECT run_id FROM work.chosen WHERE answered)"""
 
 
-def bad_results(database: Database) -> list[str]:
+def result_hits(database: Database) -> list[str]:
     shapes: dict[str, dict[str, int]] = defaultdict(dict)
     keys, retrievals = {}, set()
     for tool, shape, key, count, is_retrieval in database.rows(
@@ -35,14 +35,18 @@ def bad_results(database: Database) -> list[str]:
         keys[tool, shape] = key
         if is_retrieval:
             retrievals.add(tool)
-    habits = {tool: Habits(tool, tool in retrievals, own) for tool, own in shapes.items()}
-    faults = {
-        key: fault for (tool, shape), key in keys.items() if (fault := habits[tool].judge(shape))
+    results = {
+        tool: ToolResults(tool, tool in retrievals, counts) for tool, counts in shapes.items()
+    }
+    problems = {
+        key: problem
+        for (tool, shape), key in keys.items()
+        if (problem := results[tool].problem_of(shape))
     }
     columns = {
-        "key": pa.array(list(faults), pa.uint64()),
-        "pattern": text_array([fault.pattern for fault in faults.values()]),
-        "detail": text_array([fault.detail for fault in faults.values()]),
+        "key": pa.array(list(problems), pa.uint64()),
+        "pattern": text_array([problem.pattern for problem in problems.values()]),
+        "detail": text_array([problem.detail for problem in problems.values()]),
     }
-    database.keep_table("faults", pa.table(columns))
+    database.keep_table("problems", pa.table(columns))
     return [_HITS]

@@ -1,7 +1,7 @@
-"""Judge a tool's result against that tool's other results, by shape alone.
+"""Check a tool's result against that tool's other results, by shape alone.
 
-A shape is DuckDB's `json_structure` of a result, or a word for one that has none: blank, hollow
-(`[]` or `{}`), nothing ("No results found"), broken, html or text.
+A shape is DuckDB's `json_structure` of a result, or a word for one that has none: blank,
+no_items (`[]` or `{}`), nothing ("No results found"), broken, html or text.
 """
 
 from collections import Counter
@@ -18,17 +18,17 @@ _OFTEN, _MOSTLY, _NEARLY_ALWAYS = 0.5, 0.75, 0.9
 _TYPES = {"VARCHAR": "text", "BOOLEAN": "true or false", "JSON": "mixed", "NULL": "null"}
 
 
-class Fault(NamedTuple):
+class ResultProblem(NamedTuple):
     pattern: str
     detail: str
 
 
-def _empty(detail: str) -> Fault:
-    return Fault("empty_result", detail)
+def _empty(detail: str) -> ResultProblem:
+    return ResultProblem("empty_result", detail)
 
 
-def _malformed(detail: str) -> Fault:
-    return Fault("malformed_result", detail)
+def _malformed(detail: str) -> ResultProblem:
+    return ResultProblem("malformed_result", detail)
 
 
 def _type(value: Json) -> str:
@@ -38,10 +38,10 @@ def _type(value: Json) -> str:
 
 
 def _fields(value: Json, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
-    """The types of the fields that carry content, and not mere bookkeeping."""
+    """The types of the fields that carry content, and not metadata."""
     for key, item in value.items():
         is_nested = isinstance(item, dict) and len(keys) + 1 < _DEEPEST
-        if names.is_bookkeeping(key):
+        if names.is_metadata(key):
             continue
         if is_nested:
             yield from _fields(item, (*keys, key))
@@ -53,77 +53,83 @@ def _is_filled(kind: str) -> bool:
     return kind not in ("null", "an empty list")
 
 
-class Habits:
-    """What one tool usually returns."""
+class ToolResults:
+    """The shapes of one tool's results, against which each one is checked."""
 
     def __init__(self, tool: str, is_retrieval: bool, shapes: Mapping[str, int]) -> None:
         self._tool = tool
-        self._searches = is_retrieval or names.searches(tool) or names.holds_findings(tool)
+        self._searches = is_retrieval or names.searches(tool) or names.names_results(tool)
         self._results = sum(shapes.values())
         self._fields: dict[str, dict[Keys, str]] = {}
         self._types: Counter[tuple[Keys, str]] = Counter()
         self._filled: Counter[Keys] = Counter()
         self._structured = sum(n for shape, n in shapes.items() if shape[0] in "[{")
-        self._hollow = shapes.get("hollow", 0)
+        self._no_items = shapes.get("no_items", 0)
         self._plain = shapes.get("text", 0) + shapes.get("html", 0)
         for shape, count in shapes.items():
             if isinstance(value := parsed(shape), dict):
                 self._fields[shape] = fields = dict(_fields(value))
                 for keys, kind in fields.items():
                     self._types[keys, kind] += count
-                    self._filled[keys] += count * _is_filled(kind)
-        self._usual = [keys for keys, n in self._filled.most_common() if self._is(n, _OFTEN)]
+                    self._filled[keys] += count if _is_filled(kind) else 0
+        self._common = [
+            keys for keys, n in self._filled.most_common() if self._has_share(n, _OFTEN)
+        ]
 
-    def _is(self, count: int, share: float) -> bool:
+    def _has_share(self, count: int, share: float) -> bool:
         return count >= share * self._results
 
-    def judge(self, shape: str) -> Fault | None:
+    def problem_of(self, shape: str) -> ResultProblem | None:
         if names.runs_commands(self._tool):
             return None
         if shape in self._fields:
-            return self._empty_field(self._fields[shape]) or self._odd_field(self._fields[shape])
-        if shape in ("blank", "hollow", "nothing"):
-            expected = self._searches or self._is(self._structured + self._plain, _OFTEN)
-            if expected and not names.holds_trouble(self._tool):
+            return self._empty_field(self._fields[shape]) or self._malformed_field(
+                self._fields[shape]
+            )
+        if shape in ("blank", "no_items", "nothing"):
+            expected = self._searches or self._has_share(self._structured + self._plain, _OFTEN)
+            if expected and not names.names_problems(self._tool):
                 return _empty("found nothing" if shape == "nothing" else "came back empty")
-        json_results = self._structured + self._hollow
+        json_results = self._structured + self._no_items
         if shape == "broken" and self._plain <= json_results:
             return _malformed("returned broken JSON")
-        if shape == "html" and self._is(json_results, _OFTEN):
+        if shape == "html" and self._has_share(json_results, _OFTEN):
             return _malformed("returned an HTML page, not JSON")
-        if shape == "text" and self._is(json_results, _MOSTLY):
+        if shape == "text" and self._has_share(json_results, _MOSTLY):
             return _malformed("returned plain text, not JSON")
         return None
 
-    def _empty_field(self, fields: Mapping[Keys, str]) -> Fault | None:
+    def _empty_field(self, fields: Mapping[Keys, str]) -> ResultProblem | None:
         is_bare = not any(map(_is_filled, fields.values()))
         has_list = "a list" in fields.values()
         for keys, kind in fields.items():
             name, filled = str(keys[-1]), self._filled[keys]
-            if _is_filled(kind) or names.holds_trouble(name):
+            if _is_filled(kind) or names.names_problems(name):
                 continue
             is_only_list = kind == "an empty list" and not has_list
-            if names.holds_findings(name) and (is_bare or is_only_list):
-                suspect = is_bare or self._searches or self._is(filled, _OFTEN)
+            if names.names_results(name) and (is_bare or is_only_list):
+                suspect = is_bare or self._searches or self._has_share(filled, _OFTEN)
                 suspect = suspect and (kind != "null" or filled > 0 or self._searches)
             elif is_bare:
-                suspect = self._is(filled, _OFTEN) or (self._searches and is_only_list)
+                suspect = self._has_share(filled, _OFTEN) or (self._searches and is_only_list)
             else:
-                suspect = is_only_list and self._is(
+                suspect = is_only_list and self._has_share(
                     filled, _OFTEN if self._searches else _NEARLY_ALWAYS
                 )
             if suspect:
                 return _empty(f"came back with {format_path(keys)} empty")
         return None
 
-    def _odd_field(self, fields: Mapping[Keys, str]) -> Fault | None:
-        reliable = [keys for keys in self._usual if self._is(self._filled[keys], _NEARLY_ALWAYS)]
-        expected = reliable if fields else self._usual
+    def _malformed_field(self, fields: Mapping[Keys, str]) -> ResultProblem | None:
+        reliable = [
+            keys for keys in self._common if self._has_share(self._filled[keys], _NEARLY_ALWAYS)
+        ]
+        expected = reliable if fields else self._common
         if expected and not any(_is_filled(fields.get(keys, "null")) for keys in expected):
             return _malformed(f"returned no {format_path(min(expected))}")
         for keys in reliable:
             kind = fields.get(keys, "null")
-            for usual in ("a number", "a list", "true or false"):
-                if kind == "text" and self._is(self._types[keys, usual], _NEARLY_ALWAYS):
-                    return _malformed(f"returned {format_path(keys)} as text, not {usual}")
+            for common in ("a number", "a list", "true or false"):
+                if kind == "text" and self._has_share(self._types[keys, common], _NEARLY_ALWAYS):
+                    return _malformed(f"returned {format_path(keys)} as text, not {common}")
         return None

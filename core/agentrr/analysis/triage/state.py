@@ -1,4 +1,4 @@
-"""Guardrails that said no, and writes to one piece of state that overlapped in time."""
+"""Guardrails that rejected something, and writes to one state key that overlapped in time."""
 
 from agentrr.analysis.triage.errors import headline, template
 from agentrr.query.database import Database
@@ -52,8 +52,8 @@ _OVERLAPS = """
         OR end_ns > lead(start_ns) OVER by_time"""
 
 
-def state_faults(database: Database) -> list[str]:
-    """Most stores have neither kind of step, and then no payload need be read."""
+def state_hits(database: Database) -> list[str]:
+    """SELECTs for the kinds of step that the store has. Most have neither, and read nothing."""
     selects = {"guardrail": _GUARDRAILS, "state": _OVERLAPS}
     kinds = database.rows(f"SELECT DISTINCT kind FROM stored.spans WHERE kind IN {tuple(selects)}")
     return [selects[kind] for (kind,) in kinds]

@@ -1,36 +1,37 @@
 """Reduce the chosen runs to counts by task, variant, decision, tool path and success."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from agentrr.analysis.drift.decisions import keep_decisions
-from agentrr.analysis.scope import Scope, blamed_on
+from agentrr.analysis.scope import Scope, errors_prefixed
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
 from agentrr.model.paths import FieldPath
 from agentrr.query.database import Database
 from agentrr.query.runs import condition, named_field, task_expression
 
-FAILED = " (failed)"
+_FAILED_SUFFIX = " (failed)"
 ToolPath = tuple[str, ...]
 
 _TASK_CHARACTERS = 200
 
-# A stage is the calls that one reply asked for, or failing that, calls that overlapped in time.
+# A batch is the calls that one reply asked for, or failing that, calls that overlapped in time.
 # Their order within it is chance, so they are sorted.
 _PATHS = f"""
     WITH calls AS MATERIALIZED (
         SELECT run_id, seq, caller, start_ns, end_ns, coalesce(tool, name)
-            || CASE WHEN error IS NULL THEN '' ELSE '{FAILED}' END AS tool
+            || CASE WHEN error IS NULL THEN '' ELSE '{_FAILED_SUFFIX}' END AS tool
         FROM stored.spans SEMI JOIN work.chosen USING (run_id)
         WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL
     ), unasked AS (
         SELECT *, coalesce(start_ns >= max(end_ns) OVER (PARTITION BY run_id ORDER BY seq
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), true) AS opens
         FROM calls WHERE caller IS NULL
-    ), stages AS (
+    ), batches AS (
         SELECT run_id, min(seq) AS seq, CASE WHEN count(*) = 1 THEN min(tool)
-            ELSE array_to_string(list_sort(list(tool)), ' + ') END AS stage
+            ELSE array_to_string(list_sort(list(tool)), ' + ') END AS calls_text
         FROM (
             SELECT run_id, seq, tool, caller AS batch FROM calls WHERE caller IS NOT NULL
             UNION ALL
@@ -39,22 +40,32 @@ _PATHS = f"""
             FROM unasked)
         GROUP BY run_id, batch
     )
-    SELECT run_id, list(stage ORDER BY seq) AS path FROM stages GROUP BY run_id"""
+    SELECT run_id, list(calls_text ORDER BY seq) AS path FROM batches GROUP BY run_id"""
 
 # Without the replies, a run that shows no tool call may still have made some.
 _PATH_UNKNOWN = f"""regexp_matches(gaps, '"({gaps.NO_STEPS}|{gaps.NO_OUTPUT})"')"""
 
 
 @dataclass(frozen=True)
-class Question:
+class GateRule:
+    measure: str  # decision or path
+    max_divergence: float
+    min_runs: int | None = None
+
+
+@dataclass(frozen=True)
+class DriftRequest:
     scope: Scope = field(default_factory=Scope)
     by: str | None = None
     decision: FieldPath | None = None
     success: str | None = None
     variants: tuple[str, str] | None = None  # conditions for the baseline and the candidate
+    gate: GateRule | None = None
+    decision_file: Path | None = None  # the settings that `decision` came from
+    tree_branches: int = 15
 
 
-class TrialCount(NamedTuple):
+class RunBucket(NamedTuple):
     """Runs that are alike in all of these. None is "not recorded"."""
 
     task: int | None
@@ -67,20 +78,20 @@ class TrialCount(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trials:
-    cells: list[TrialCount]
+class BucketedRuns:
+    buckets: list[RunBucket]
     tasks: list[str]  # each one's text, abridged
     decision_fields: list[str]
     forks_left_out: int
 
 
-def count_trials(database: Database, question: Question) -> Trials:
-    """Also leaves `work.chosen`, with a row a run."""
-    _, forks = question.scope.count(database, *question.variants or ())
-    _keep_chosen(database, question)
-    decisions = keep_decisions(database, question.decision)
+def bucket_runs(database: Database, request: DriftRequest) -> BucketedRuns:
+    """Count the chosen runs by bucket, and leave `work.chosen`, with a row for each run."""
+    _, forks = request.scope.count(database, *request.variants or ())
+    _keep_chosen(database, request)
+    decisions = keep_decisions(database, request.decision)
     database.keep(
-        "trials",
+        "bucketed",
         f"""SELECT run_id, task, candidate, decision, passed,
             CASE WHEN path IS NOT NULL OR NOT {_PATH_UNKNOWN} THEN coalesce(path, []) END AS path
         FROM work.chosen LEFT JOIN work.decisions USING (run_id)
@@ -89,7 +100,7 @@ def count_trials(database: Database, question: Question) -> Trials:
     paths = {
         key: tuple(path)
         for key, path in database.rows(
-            "SELECT DISTINCT hash(path), path FROM work.trials WHERE path IS NOT NULL"
+            "SELECT DISTINCT hash(path), path FROM work.bucketed WHERE path IS NOT NULL"
         )
     }
     tasks = database.rows(
@@ -97,8 +108,8 @@ def count_trials(database: Database, question: Question) -> Trials:
         "GROUP BY task ORDER BY 2, 1"
     )
     numbers = {key: number for number, (key, _) in enumerate(tasks)}
-    cells = [
-        TrialCount(
+    buckets = [
+        RunBucket(
             numbers.get(task),
             candidate,
             None if decision is None else decisions.labels[decision],
@@ -107,19 +118,19 @@ def count_trials(database: Database, question: Question) -> Trials:
         )
         for task, candidate, decision, path, *rest in database.rows(
             "SELECT task, candidate, decision, CASE WHEN path IS NOT NULL THEN hash(path) END, "
-            "passed, count(*), min(run_id) FROM work.trials GROUP BY ALL ORDER BY 7"
+            "passed, count(*), min(run_id) FROM work.bucketed GROUP BY ALL ORDER BY 7"
         )
     ]
-    return Trials(cells, [title for _, title in tasks], decisions.fields, forks)
+    return BucketedRuns(buckets, [title for _, title in tasks], decisions.fields, forks)
 
 
-def _keep_chosen(database: Database, question: Question) -> None:
-    scope, variants = question.scope, question.variants or ()
-    task, passed = task_expression(database, question.by), _passed(database, question.success)
+def _keep_chosen(database: Database, request: DriftRequest) -> None:
+    scope, variants = request.scope, request.variants or ()
+    task, passed = task_expression(database, request.by), _passed(database, request.success)
     for option, sql in (("--by", task), ("--success", passed)):
-        with blamed_on(option):
+        with errors_prefixed(option):
             database.rows(f"SELECT count({sql}) FROM runs WHERE {condition(scope.where)}")
-    chosen = f"{scope.admits(*variants)} AND {condition(scope.where)}"
+    chosen = f"{scope.origin_filter(*variants)} AND {condition(scope.where)}"
     candidate = "false"
     if variants:
         baseline, candidate = (f"coalesce({condition(side)}, false)" for side in variants)
@@ -147,7 +158,7 @@ def _passed(database: Database, success: str | None) -> str:
 
 def _check_variants(database: Database, chosen: str, baseline: str, candidate: str) -> None:
     for option, side in (("--baseline", baseline), ("--candidate", candidate)):
-        with blamed_on(option):
+        with errors_prefixed(option):
             if not database.rows(f"SELECT 1 FROM runs WHERE {chosen} AND {side} LIMIT 1"):
                 raise AgentrrError("no run matches, which is too few to compare")
     [(both,)] = database.rows(
