@@ -7,12 +7,11 @@ from pathlib import Path
 from agentrr.assembly.run import assemble
 from agentrr.bundle.to_tables import encode
 from agentrr.errors import AgentrrError
-from agentrr.ingest.detect import Unread, ranges, survey
+from agentrr.ingest.detect import SkippedInput, byte_ranges, detect
 from agentrr.ingest.discover import file_input
-from agentrr.ingest.split import ByteRange, Split, piece_traces
+from agentrr.ingest.split import ByteRange, SplitResult, split_range
 from agentrr.store.folder import Store
 from agentrr.store.references import RunFinder
-from agentrr_formats.readers.http.readers import WIRE_READERS
 from agentrr_formats.readers.registry import READERS
 from support.driver import FIXTURES
 
@@ -24,14 +23,14 @@ def _files(folder):
 
 
 def fixtures_of(reader):
-    """The wire readers share one folder, whose files serve replay's tests too."""
-    shared = _files(FIXTURES / "wire") if reader in WIRE_READERS else []
-    own = [path for path in shared if reader.score(path.read_bytes()) > 0]
-    return _files(FORMATS / reader.name) + own
+    """The HTTP readers share one folder, whose files serve replay's tests too."""
+    shared = _files(FIXTURES / "wire") if ".http." in reader.__module__ else []
+    matching = [path for path in shared if reader.score(path.read_bytes()) > 0]
+    return _files(FORMATS / reader.name) + matching
 
 
 @dataclass
-class Reading:
+class ReadResult:
     format: str
     runs: list
     rejects: list
@@ -44,14 +43,14 @@ class Reading:
 def read(data, path, forced=None, step=2**25):
     """The stages of an ingest, without the bundle. The file is cut about every `step` bytes."""
     path.write_bytes(data)
-    source = survey(
-        file_input(path, path.name, path.name), path.with_name("plain"), READERS, forced
+    source = detect(
+        file_input(path, path.name, path.name), path.with_name("readable"), READERS, forced
     )
-    if isinstance(source, Unread):
+    if isinstance(source, SkippedInput):
         raise AgentrrError(source.reason)
-    result, traces = Split(), defaultdict(list)
-    for start, end in ranges(source, step):
-        for (_, trace_id, _), records in piece_traces(ByteRange(0, source, start, end), result):
+    result, traces = SplitResult(), defaultdict(list)
+    for start, end in byte_ranges(source, step):
+        for (_, trace_id, _), records in split_range(ByteRange(0, source, start, end), result):
             traces[trace_id] += records
 
     def refuse(record, reason):
@@ -64,8 +63,8 @@ def read(data, path, forced=None, step=2**25):
     if runs:
         encode(runs)
     for _, offset, _, reason in result.rejects:
-        assert 0 <= offset <= source.plain.size and reason
-    return Reading(source.reader.name, runs, [reject[3] for reject in result.rejects])
+        assert 0 <= offset <= source.readable.size and reason
+    return ReadResult(source.reader.name, runs, [reject[3] for reject in result.rejects])
 
 
 def stored(reference):

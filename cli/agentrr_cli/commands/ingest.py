@@ -49,11 +49,11 @@ def command(
 
     from msgspec.structs import asdict
 
-    from agentrr.ingest.job import ingest, name_new_runs, rehearse
+    from agentrr.ingest import job
     from agentrr.ingest.options import IngestOptions
-    from agentrr.ingest.plain import read_text
+    from agentrr.ingest.readable import read_text
     from agentrr.store.folder import Store, prepared
-    from agentrr_cli.render.ingested import print_rehearsal, print_report, warn_about
+    from agentrr_cli.render.ingested import print_dry_run, print_report, warn_about
 
     mapping = read_text(map_file) if map_file else None
     settings = IngestOptions(format_name, name, strict, workers, mapping=mapping, run_by=run_by)
@@ -61,12 +61,12 @@ def command(
         if cluster is not None:
             raise AgentrrError("--dry-run works on this machine alone; leave out --cluster")
         with terminal.progress() as progress:
-            report = rehearse(paths, options.readers(), settings, progress)
+            report = job.dry_run(paths, options.readers(), settings, progress)
         warn_about(report)
         if as_json:
             terminal.emit_json(asdict(report) | {"bundle": None})
         else:
-            print_rehearsal(report)
+            print_dry_run(report)
         return
     destination = output or Store(store)
     with (
@@ -74,9 +74,9 @@ def command(
         terminal.progress() as progress,
     ):
         settings = replace(settings, workers=chosen)
-        report = ingest(paths, options.readers(), destination, settings, progress)
+        report = job.ingest(paths, options.readers(), destination, settings, progress)
     warn_about(report)
-    references = name_new_runs(options.finder(output or store), report)
+    references = job.name_new_runs(options.finder(output or store), report)
     if as_json:
         terminal.emit_json(report)
         return

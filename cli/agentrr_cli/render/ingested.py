@@ -34,18 +34,18 @@ def print_report(report: IngestReport, references: list[str]) -> None:
     field("Root", report.root)
 
 
-def print_rehearsal(report: IngestReport) -> None:
+def print_dry_run(report: IngestReport) -> None:
     explained = [source for source in report.sources if source.columns is not None]
     for at, source in enumerate(explained):
         field("File", f"{source.path}: ", Styled(source.format, "bold"))
         if at and source.columns == explained[at - 1].columns:
             terminal.say(Styled("  as above", "dim"))
             continue
-        names = [f"{filled.kind}.{filled.column}" for filled in source.columns or ()]
+        names = [f"{origin.kind}.{origin.column}" for origin in source.columns or ()]
         column = max(map(len, names), default=0) + 3
-        for name, filled in zip(names, source.columns or (), strict=True):
-            origin = ", ".join(filled.fields) or Styled("(computed, or not traced)", "dim")
-            terminal.wrap(origin, lead=terminal.pad(f"  {name}", column) + "← ")
+        for name, origin in zip(names, source.columns or (), strict=True):
+            fields = ", ".join(origin.fields) or Styled("(computed, or not traced)", "dim")
+            terminal.wrap(fields, lead=terminal.pad(f"  {name}", column) + "← ")
     if more := len(report.sources) - len(explained):
         field("", f"and {more:,} more; --json lists all")
     terminal.say()
@@ -74,8 +74,8 @@ def _print_summary(report: IngestReport, references: list[str]) -> None:
         field("" if at else "Skipped", f"{skipped.path}: {skipped.reason}")
     if len(report.skipped) > _FILES:
         field("", f"and {len(report.skipped) - _FILES:,} more; --json lists all")
-    lacking = [f"{gaps.describe(gap)} ({plural(runs, 'run')})" for gap, runs in report.gaps.items()]
-    field("Gaps", Styled("; ".join(lacking), "yellow") if lacking else "none found")
+    missing = [f"{gaps.describe(gap)} ({plural(runs, 'run')})" for gap, runs in report.gaps.items()]
+    field("Gaps", Styled("; ".join(missing), "yellow") if missing else "none found")
     if report.credentials:
         kinds = sorted({found.kind for found in report.credentials})
         field("Credentials", Styled(", ".join(kinds), "red"))

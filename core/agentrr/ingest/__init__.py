@@ -1,1 +1,1 @@
-"""Inputs to one bundle: survey each input, split it into buckets, build a shard from each."""
+"""Inputs to one bundle: find the files, detect formats, split into buckets, build shards."""

@@ -13,10 +13,10 @@ from typing import IO
 
 from agentrr.errors import AgentrrError
 
-MOST_MEMBERS = 200_000
+_MAX_MEMBERS = 200_000
 _ALWAYS_ALLOWED, _RATIO = 2**30, 250
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_DAMAGE = (
+_UNPACK_ERRORS = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
     *(EOFError, RuntimeError, ValueError, OSError),
 )
@@ -26,7 +26,7 @@ _DAMAGE = (
 class ArchiveMember:
     name: str
     path: Path
-    fault: str | None = None
+    error: str | None = None
 
 
 def expansion_limit(size: int) -> int:
@@ -53,16 +53,16 @@ def unpack(path: Path, name: str, folder: Path) -> list[ArchiveMember]:
     try:
         for number, (inner, size, opener) in enumerate(entries(path)):
             left -= size  # neither library yields more than a member declares
-            if left < 0 or number == MOST_MEMBERS:
+            if left < 0 or number == _MAX_MEMBERS:
                 raise AgentrrError(
-                    f"it unpacks to over {_RATIO} times its size or {MOST_MEMBERS:,} files; "
+                    f"it unpacks to over {_RATIO} times its size or {_MAX_MEMBERS:,} files; "
                     "if you trust it, unpack it yourself and ingest the folder"
                 )
             parts = [p for p in inner.replace("\\", "/").split("/") if p not in ("", ".", "..")]
             if opener and not any(part.startswith((".", "__MACOSX")) for part in parts):
                 copy = folder / str(number)
-                members.append(ArchiveMember("/".join(parts), copy, _copied(opener, copy)))
-    except _DAMAGE as error:
+                members.append(ArchiveMember("/".join(parts), copy, _copy(opener, copy)))
+    except _UNPACK_ERRORS as error:
         raise AgentrrError(f"the archive is damaged or cut short ({error})") from None
     return members
 
@@ -92,7 +92,7 @@ def _tar_entries(path: Path) -> Iterator[_Entry]:
             yield info.name, info.size, partial(archive.extractfile, info) if info.isreg() else None
 
 
-def _copied(opener: Callable[[], IO[bytes] | None], copy: Path) -> str | None:
+def _copy(opener: Callable[[], IO[bytes] | None], copy: Path) -> str | None:
     """Why the member could not be copied, if it could not."""
     with copy.open("wb") as file:
         blocks = _blocks(opener)
@@ -101,7 +101,7 @@ def _copied(opener: Callable[[], IO[bytes] | None], copy: Path) -> str | None:
                 block = next(blocks)
             except StopIteration:
                 return None
-            except _DAMAGE as error:
+            except _UNPACK_ERRORS as error:
                 return f"cannot be unpacked: {error}"
             file.write(block)
 

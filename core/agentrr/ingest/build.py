@@ -15,12 +15,11 @@ from agentrr.bundle.writer import WrittenShard, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Reader, Record
 from agentrr.ingest.regroup import Grouping
+from agentrr.ingest.report import LISTED, NewRun
 from agentrr.ingest.spill import RunKey, Segment, Spill, traces_in
-from agentrr.ingest.split import PlacedReject
+from agentrr.ingest.split import LocatedReject
 from agentrr.model.run import Run
 from agentrr.text.jsontext import dumps, loads
-
-LISTED = 20  # runs that a report names
 
 
 @dataclass(frozen=True)
@@ -34,32 +33,24 @@ class BuildPlan:
     grouping: Grouping | None = None
 
 
-@dataclass(frozen=True)
-class Listed:
-    run_id: str
-    name: str | None
-    trace_id: str
-    start_ns: int | None
-
-
 @dataclass
-class Built:
+class BuildResult:
     shard: WrittenShard | None = None
-    rejects: list[PlacedReject] = field(default_factory=list)
+    rejects: list[LocatedReject] = field(default_factory=list)
     gaps: Counter[str] = field(default_factory=Counter)  # runs that have each
-    listed: list[Listed] = field(default_factory=list)
+    first_runs: list[tuple[NewRun, int]] = field(default_factory=list)  # each with its start
 
 
 @dataclass
-class Regrouped:
+class RegroupResult:
     segments: dict[int, list[Segment]] = field(default_factory=dict)
-    rejects: list[PlacedReject] = field(default_factory=list)
+    rejects: list[LocatedReject] = field(default_factory=list)
     runs: int = 0
-    loose: int = 0  # runs that lack what they were to be grouped by
+    ungrouped: int = 0  # runs that lack what they were to be grouped by
 
 
-def build(plan: BuildPlan, bucket: int, segments: Sequence[Segment]) -> Built:
-    built = Built()
+def build(plan: BuildPlan, bucket: int, segments: Sequence[Segment]) -> BuildResult:
+    built = BuildResult()
     with _lean_memory():
         runs: Iterable[Run]
         if plan.grouping is None:  # lazily, so that only one run is ever in memory
@@ -67,22 +58,23 @@ def build(plan: BuildPlan, bucket: int, segments: Sequence[Segment]) -> Built:
             runs = (run for trace in traces for run in _runs(plan, *trace, built.rejects))
         else:
             runs = _joined(plan, plan.grouping, segments)
-        encoder, first = Encoder(), list[tuple[str | None, str, int | None]]()
+        encoder, first = Encoder(), list[tuple[str | None, str, int]]()
         for run in runs:
             encoder.add(run)
             if run.gaps:
                 built.gaps.update(run.gaps)
             if len(first) < LISTED:
-                first.append((run.name, run.trace_id, run.start_ns))
+                first.append((run.name, run.trace_id, run.start_ns or 0))
         if first:
             built.shard = write_shard(plan.folder, f"{bucket:05d}", encoder.finish())
-    built.listed = [Listed(id_, *run) for id_, run in zip(encoder.run_ids, first, strict=False)]
+    for run_id, (name, trace_id, start) in zip(encoder.run_ids, first, strict=False):
+        built.first_runs.append((NewRun(run_id, name, trace_id), start))
     return built
 
 
 @contextmanager
 def _lean_memory() -> Iterator[None]:
-    """The collector would walk live objects to free nothing, and Arrow's own pool hoards pages."""
+    """Pause the garbage collector, which would free nothing, and avoid Arrow's caching pool."""
     pool = pa.default_memory_pool()
     pa.set_memory_pool(pa.system_memory_pool())
     gc.disable()
@@ -93,19 +85,21 @@ def _lean_memory() -> Iterator[None]:
         pa.set_memory_pool(pool)
 
 
-def regroup(plan: BuildPlan, segments: Sequence[Segment], buckets: int, path: Path) -> Regrouped:
-    """A run's group is known only once it is built. Its records then move to the group's bucket."""
+def regroup(
+    plan: BuildPlan, segments: Sequence[Segment], buckets: int, path: Path
+) -> RegroupResult:
+    """Move each run's records to its group's bucket. The group is known only once it is built."""
     assert plan.grouping is not None
-    result, spill = Regrouped(), Spill(path, buckets)
+    result, spill = RegroupResult(), Spill(path, buckets)
     for key, records in traces_in(segments):
         runs = _runs(plan, key, records, result.rejects)
         groups = [plan.grouping.group(run, records[0].source) for run in runs]
         result.runs += len(runs)
-        result.loose += groups.count(None)
-        family, trace_id, owner = key
+        result.ungrouped += groups.count(None)
+        family, trace_id, source_number = key
         for group in set(groups):
             # One trace may hold runs of several groups, so each copy says which it is for.
-            tagged = family, dumps([group, trace_id]), owner
+            tagged = family, dumps([group, trace_id]), source_number
             spill.add(trace_id if group is None else group, tagged, records)
     result.segments = spill.flush()
     return result
@@ -113,21 +107,21 @@ def regroup(plan: BuildPlan, segments: Sequence[Segment], buckets: int, path: Pa
 
 def _joined(plan: BuildPlan, grouping: Grouping, segments: Sequence[Segment]) -> list[Run]:
     members: dict[str | None, list[tuple[int, int, Run]]] = defaultdict(list)
-    for (family, tagged, owner), records in traces_in(segments):
+    for (family, tagged, source_number), records in traces_in(segments):
         group, trace_id = loads(tagged)
         source, offset = records[0].source, records[0].offset
-        for run in _runs(plan, (family, trace_id, owner), records, []):
+        for run in _runs(plan, (family, trace_id, source_number), records, []):
             if grouping.group(run, source) == group:
                 members[group].append((source, offset, run))
     runs = [run for _, _, run in members.pop(None, [])]
-    for group, own in members.items():
-        own.sort(key=lambda member: member[:2])
-        runs.append(grouping.join(group or "", [run for _, _, run in own], own[0][0]))
+    for group, found in members.items():
+        found.sort(key=lambda member: member[:2])
+        runs.append(grouping.join(group or "", [run for _, _, run in found], found[0][0]))
     return runs
 
 
 def _runs(
-    plan: BuildPlan, key: RunKey, records: list[Record], rejects: list[PlacedReject]
+    plan: BuildPlan, key: RunKey, records: list[Record], rejects: list[LocatedReject]
 ) -> list[Run]:
     def refuse(record: Record, reason: str) -> None:
         rejects.append((record.source, record.offset, len(record.data), reason))

@@ -1,35 +1,42 @@
-"""Find out what each input is, and where it can be cut."""
+"""Decide which reader reads each input, which inputs are skipped, and where each can be cut."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import Input
-from agentrr.ingest.plain import Plain, plain_form
-from agentrr.ingest.reader import MAX_RECORD, Fit, Fitting, Reader
+from agentrr.ingest.options import IngestOptions
+from agentrr.ingest.readable import ReadableFile, readable_form
+from agentrr.ingest.reader import MAX_RECORD, Configurable, Mappable, Reader, ReaderSetup
+from agentrr.ingest.report import LISTED
+from agentrr.workers import Progress, run_all
 
 _HEAD = 2**20
 _LONGEST_FIRST_LINE = 64 * 2**20
 
 
 @dataclass(frozen=True)
-class Surveyed:
+class DetectedInput:
+    """An input whose format is known."""
+
     input: Input
-    plain: Plain
-    fit: Fit
+    readable: ReadableFile
+    setup: ReaderSetup
     by_line: bool
-    group: str | None = None  # the trace that all its records join, with those of tied files
+    group: str | None = None  # the trace that all its records join, with those of linked files
 
     @property
     def reader(self) -> Reader:
-        return self.fit.reader
+        return self.setup.reader
 
 
 @dataclass(frozen=True)
-class Unread:
+class SkippedInput:
     input: Input
     reason: str  # lines after the first say what to do
 
@@ -38,30 +45,30 @@ class Unread:
         return self.reason.partition("\n")[0]
 
 
-def survey(
+def detect(
     item: Input, copy: Path, readers: Sequence[Reader], forced: Reader | None
-) -> Surveyed | Unread:
-    if item.fault:
-        return Unread(item, item.fault)
+) -> DetectedInput | SkippedInput:
+    if item.skip_reason:
+        return SkippedInput(item, item.skip_reason)
     try:
-        plain = plain_form(item, copy)
-        head = _head(plain)
-        if plain.size <= len(head) and not head.removeprefix(b"\xef\xbb\xbf").strip():
-            return Unread(item, plain.fault or "the file is empty")
+        readable = readable_form(item, copy)
+        head = _head(readable)
+        if readable.size <= len(head) and not head.removeprefix(b"\xef\xbb\xbf").strip():
+            return SkippedInput(item, readable.error or "the file is empty")
         if head[257:262] == b"ustar":
-            return Unread(item, "a tar file under another name\nName it *.tar or *.tar.gz.")
-        reader = forced or _surest(readers, head)
+            return SkippedInput(item, "a tar file under another name\nName it *.tar or *.tar.gz.")
+        reader = forced or _best_reader(readers, head)
         if reader is None:
-            return Unread(item, plain.fault or _unknown(head, readers))
-        fit = reader.fit(head) if isinstance(reader, Fitting) else Fit(reader)
-        return Surveyed(item, plain, fit, fit.reader.by_line(head))
+            return SkippedInput(item, readable.error or _why_unknown(head, readers))
+        setup = reader.configure(head) if isinstance(reader, Configurable) else ReaderSetup(reader)
+        return DetectedInput(item, readable, setup, setup.reader.by_line(head))
     except (PermissionError, FileNotFoundError) as error:
-        return Unread(item, error.strerror or "cannot be read")
+        return SkippedInput(item, error.strerror or "cannot be read")
     except AgentrrError as error:
-        return Unread(item, str(error))
+        return SkippedInput(item, str(error))
 
 
-def _surest(readers: Sequence[Reader], head: bytes) -> Reader | None:
+def _best_reader(readers: Sequence[Reader], head: bytes) -> Reader | None:
     best, found = 0.0, None
     for reader in readers:
         with suppress(Exception):  # one reader's bug must not keep the others from a file
@@ -72,44 +79,48 @@ def _surest(readers: Sequence[Reader], head: bytes) -> Reader | None:
     return found
 
 
-def _unknown(head: bytes, readers: Sequence[Reader]) -> str:
+def _why_unknown(head: bytes, readers: Sequence[Reader]) -> str:
     if head.startswith(b"PK\x03\x04"):
         return "a zip file under another name\nSave a workbook as CSV; name an archive *.zip."
-    names = ", ".join(dict.fromkeys(reader.name for reader in readers))
-    return "no known format\n" + textwrap.fill(f"Tried {names}.", 78, break_on_hyphens=False)
+    tried = textwrap.fill(f"Tried {_names(readers)}.", 78, break_on_hyphens=False)
+    return f"no known format\n{tried}"
 
 
-def tie(sources: Sequence[Surveyed]) -> list[Surveyed]:
+def _names(readers: Sequence[Reader]) -> str:
+    return ", ".join(dict.fromkeys(reader.name for reader in readers))
+
+
+def _group_linked(sources: Sequence[DetectedInput]) -> list[DetectedInput]:
     """Give files of one family that share an id, even by way of a third, one group."""
-    leader: dict[tuple[str, str], tuple[str, str]] = {}
+    parent: dict[tuple[str, str], tuple[str, str]] = {}
 
-    def top(key: tuple[str, str]) -> tuple[str, str]:
-        while (above := leader.setdefault(key, key)) != key:
-            leader[key], key = leader[above], above
+    def root(key: tuple[str, str]) -> tuple[str, str]:
+        while (above := parent.setdefault(key, key)) != key:
+            parent[key], key = parent[above], above
         return key
 
-    ids = [[(source.reader.family, each) for each in source.fit.ties] for source in sources]
-    for own in ids:
-        tops = sorted({top(key) for key in own})
-        leader.update((key, tops[0]) for key in tops)
+    ids = [[(source.reader.family, each) for each in source.setup.link_ids] for source in sources]
+    for keys in ids:
+        roots = sorted({root(key) for key in keys})
+        parent.update((key, roots[0]) for key in roots)
     return [
-        replace(source, group=top(own[0])[1]) if own else source
-        for source, own in zip(sources, ids, strict=True)
+        replace(source, group=root(keys[0])[1]) if keys else source
+        for source, keys in zip(sources, ids, strict=True)
     ]
 
 
-def _head(plain: Plain) -> bytes:
+def _head(readable: ReadableFile) -> bytes:
     """The start of the file, to the end of a line unless that is very far."""
-    with plain.path.open("rb") as file:
-        head = file.read(min(_HEAD, plain.size))
-        rest = file.readline(min(_LONGEST_FIRST_LINE, plain.size - len(head)))
+    with readable.path.open("rb") as file:
+        head = file.read(min(_HEAD, readable.size))
+        rest = file.readline(min(_LONGEST_FIRST_LINE, readable.size - len(head)))
     return head + rest if len(rest) < _LONGEST_FIRST_LINE else head
 
 
-def ranges(source: Surveyed, step: int) -> Iterator[tuple[int, int]]:
+def byte_ranges(source: DetectedInput, step: int) -> Iterator[tuple[int, int]]:
     """Byte ranges of about `step` that end at line ends."""
-    start, size = 0, source.plain.size
-    with source.plain.path.open("rb") as file:
+    start, size = 0, source.readable.size
+    with source.readable.path.open("rb") as file:
         while source.by_line and size - start > step:
             file.seek(start + step)
             while (line := file.readline(MAX_RECORD // 16)) and not line.endswith(b"\n"):
@@ -119,3 +130,47 @@ def ranges(source: Surveyed, step: int) -> Iterator[tuple[int, int]]:
             start = end
     if start < size:
         yield start, size
+
+
+def detect_all(
+    executor: Executor,
+    inputs: Sequence[Input],
+    readers: Sequence[Reader],
+    options: IngestOptions,
+    scratch: Path,
+    progress: Progress,
+) -> tuple[list[DetectedInput], list[SkippedInput]]:
+    def detect_among(among: Sequence[Reader]) -> tuple[list[DetectedInput], list[SkippedInput]]:
+        tasks: list[Callable[[], DetectedInput | SkippedInput]] = [
+            partial(detect, item, scratch / f"readable-{number}", among, forced)
+            for number, item in enumerate(inputs)
+        ]
+        results = run_all(executor, tasks, "Opening", progress)
+        sources = [result for result in results if isinstance(result, DetectedInput)]
+        return sources, [result for result in results if isinstance(result, SkippedInput)]
+
+    mapped: list[Reader] = []
+    if options.mapping is not None:
+        mapped = [r.with_mapping(options.mapping) for r in readers if isinstance(r, Mappable)]
+    forced = next((r for r in [*mapped, *readers] if r.name == options.format), None)
+    if options.format and forced is None:
+        names = _names([*mapped, *readers])
+        raise AgentrrError(f"--format {options.format} is not known; the formats are {names}")
+    if mapped and forced and forced not in mapped:
+        raise AgentrrError(f"--map does not apply to --format {forced.name}")
+    sources, skipped = detect_among([*mapped, *readers])
+    if mapped and not any(source.reader.family == mapped[0].family for source in sources):
+        # A mapping is never ignored: either it reads the files, or they say why it cannot.
+        sources, skipped = detect_among(mapped)
+    if fatal := [item for item in skipped if item.input.named or not sources]:
+        raise AgentrrError(_skip_message(fatal))
+    return _group_linked(sources), skipped
+
+
+def _skip_message(skipped: list[SkippedInput]) -> str:
+    """One line for each file, and the full advice of the file that has the most."""
+    *others, advised = sorted(skipped, key=lambda item: item.reason.count("\n"))
+    lines = [f"{item.input.label}: {item.summary}" for item in others[:LISTED]]
+    if len(others) > LISTED:
+        lines.append(f"and {len(others) - LISTED:,} more")
+    return "\n".join([*lines, f"{advised.input.label}: {advised.reason}"])

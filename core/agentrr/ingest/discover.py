@@ -27,13 +27,15 @@ _NOT_TRACES = re.compile(
 
 @dataclass(frozen=True)
 class Input:
+    """One file to ingest."""
+
     name: str  # stored in the bundle, so never an absolute path
-    shown: str  # as the user would find it
+    label: str  # for messages
     path: Path
     size: int  # fixed here, since a live log goes on growing
-    named: bool  # given by name, not found in a folder
+    named: bool  # on the command line, not found in a folder or an archive
     run_name: str | None  # for its run, if it holds just one
-    fault: str | None = None  # why it is not even opened
+    skip_reason: str | None = None  # set if it is skipped without being opened
 
     def blocks(self, size: int = 2**20) -> Iterator[bytes]:
         with self.path.open("rb") as file:
@@ -41,7 +43,7 @@ class Input:
             while left:
                 block = file.read(min(size, left))
                 if not block:
-                    raise AgentrrError(f"{self.shown} shrank while it was read; ingest a copy")
+                    raise AgentrrError(f"{self.label} shrank while it was read; ingest a copy")
                 left -= len(block)
                 yield block
 
@@ -50,75 +52,77 @@ def stem(name: str) -> str:
     return _SUFFIXES.sub("", name.rpartition("/")[2])
 
 
-def file_input(path: Path, name: str, shown: str, named: bool = True) -> Input:
+def file_input(path: Path, name: str, label: str, named: bool = True) -> Input:
     name = os.fsencode(name).decode("utf-8", "replace")
     run_name = None if name == STDIN else stem(name)
-    return Input(name, shown, path.absolute(), path.stat().st_size, named, run_name)
+    return Input(name, label, path.absolute(), path.stat().st_size, named, run_name)
 
 
-def gather(paths: Sequence[str], scratch: Path) -> list[Input]:
+def find_inputs(paths: Sequence[str], scratch: Path) -> list[Input]:
     """Each file once, sorted by name, so that the order of the arguments changes nothing."""
     found: dict[str, Input] = {}
-    for number, given in enumerate(dict.fromkeys(paths)):
+    for number, argument in enumerate(dict.fromkeys(paths)):
         try:
-            for item in _expand(given, scratch / f"stream-{number}"):
+            for item in _expand(argument, scratch / f"stream-{number}"):
                 found.setdefault(os.path.realpath(item.path), item)
         except OSError as error:
-            raise AgentrrError(f"{error.filename or given}: {error.strerror}") from None
+            raise AgentrrError(f"{error.filename or argument}: {error.strerror}") from None
     items = [
         inner
         for number, item in enumerate(found.values())
-        for inner in _opened(item, scratch / f"archive-{number}")
+        for inner in _unpacked(item, scratch / f"archive-{number}")
     ]
     return sorted(items, key=lambda item: (item.name, item.size, item.path))
 
 
-def _opened(item: Input, folder: Path) -> list[Input]:
+def _unpacked(item: Input, folder: Path) -> list[Input]:
     """An archive's members, or the file itself."""
     try:
-        if item.fault or not is_archive(item.path, item.name):
+        if item.skip_reason or not is_archive(item.path, item.name):
             return [item]
         members = unpack(item.path, item.name, folder)
     except AgentrrError as error:
-        return [replace(item, fault=str(error))]
+        return [replace(item, skip_reason=str(error))]
     except OSError as error:
-        return [replace(item, fault=error.strerror or "cannot be read")]
+        return [replace(item, skip_reason=error.strerror or "cannot be read")]
     found = []
     for member in members:
-        inner = _found(member.path, f"{item.name}/{member.name}", f"{item.shown}/{member.name}")
-        is_nested = not member.fault and is_archive(member.path, member.name)
-        fault = "an archive inside an archive is not opened" if is_nested else member.fault
-        found.append(replace(inner, fault=fault or inner.fault))
-    return found or [replace(item, fault="the archive holds no files")]
+        inner = _unnamed(member.path, f"{item.name}/{member.name}", f"{item.label}/{member.name}")
+        is_nested = not member.error and is_archive(member.path, member.name)
+        skip_reason = "an archive inside an archive is not opened" if is_nested else member.error
+        found.append(replace(inner, skip_reason=skip_reason or inner.skip_reason))
+    return found or [replace(item, skip_reason="the archive holds no files")]
 
 
-def _found(path: Path, name: str, shown: str) -> Input:
+def _unnamed(path: Path, name: str, label: str) -> Input:
     """A file that the user did not name, and that need not be a trace."""
-    item = file_input(path, name, shown, named=False)
+    item = file_input(path, name, label, named=False)
     if looks_like_bundle(path):
-        return replace(item, fault="a bundle, which is read again only on its own")
-    return replace(item, fault="not a trace, by its name") if _NOT_TRACES.search(name) else item
+        return replace(item, skip_reason="a bundle, which is read again only on its own")
+    if _NOT_TRACES.search(name):
+        return replace(item, skip_reason="not a trace, by its name")
+    return item
 
 
-def _expand(given: str, spool: Path) -> Iterator[Input]:
-    path = Path(given)
-    if given == STDIN:
+def _expand(argument: str, spool: Path) -> Iterator[Input]:
+    path = Path(argument)
+    if argument == STDIN:
         with spool.open("wb") as copy:
             shutil.copyfileobj(sys.stdin.buffer, copy)
         yield file_input(spool, STDIN, "standard input")
     elif path.is_dir():
         files = list(_walk(path))
         if not files:
-            raise AgentrrError(f"{given}: the folder holds no files")
+            raise AgentrrError(f"{argument}: the folder holds no files")
         for file in files:
             name = (path.resolve().name / file.relative_to(path)).as_posix()
-            yield _found(file, name, str(file))
+            yield _unnamed(file, name, str(file))
     elif stat.S_ISREG(path.stat().st_mode):
-        yield file_input(path, path.name, given)
+        yield file_input(path, path.name, argument)
     else:  # a pipe, as from <(command), can be read only once
         with path.open("rb") as pipe, spool.open("wb") as copy:
             shutil.copyfileobj(pipe, copy)
-        yield file_input(spool, STDIN, given)
+        yield file_input(spool, STDIN, argument)
 
 
 def _walk(folder: Path) -> Iterator[Path]:

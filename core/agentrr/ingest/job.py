@@ -8,7 +8,7 @@ from agentrr.bundle.files import looks_like_bundle
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.verify import verify
 from agentrr.errors import AgentrrError
-from agentrr.ingest.discover import Input, file_input, gather
+from agentrr.ingest.discover import Input, file_input, find_inputs
 from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.pipeline import write_bundle
 from agentrr.ingest.reader import Reader
@@ -27,23 +27,24 @@ def ingest(
     options: IngestOptions,
     progress: Progress = no_progress,
 ) -> IngestReport:
-    with staging(destination) as stage:
-        inputs, options = _inputs(paths, stage.scratch, options)
-        report = write_bundle(inputs, readers, options, stage.folder, stage.scratch, progress)
+    """Read the files into one bundle, in a store or at a path."""
+    with staging(destination) as staged:
+        inputs, options = _inputs(paths, staged.scratch, options)
+        report = write_bundle(inputs, readers, options, staged.folder, staged.scratch, progress)
         read = {source.path for source in report.sources}
-        first = next((item for item in inputs if item.shown in read), inputs[0])
-        path, report.created = stage.publish(report.root, options.name or first.run_name)
+        first = next((item for item in inputs if item.label in read), inputs[0])
+        path, report.created = staged.publish(report.root, options.name or first.run_name)
     report.bundle = str(path)
     return report
 
 
-def rehearse(
+def dry_run(
     paths: Sequence[str],
     readers: Sequence[Reader],
     options: IngestOptions,
     progress: Progress = no_progress,
 ) -> IngestReport:
-    """All of an ingest but keeping its bundle, and with the source field of each column."""
+    """Ingest without keeping the bundle, and report which source field filled each column."""
     with tempfile.TemporaryDirectory(prefix="agentrr-") as name:
         scratch, folder = Path(name), Path(name, "bundle")
         folder.mkdir()
@@ -56,21 +57,15 @@ def rehearse(
 def _inputs(
     paths: Sequence[str], scratch: Path, options: IngestOptions
 ) -> tuple[list[Input], IngestOptions]:
-    if any(looks_like_bundle(Path(path)) for path in paths):
-        return _stored_sources(paths, scratch, options)
-    return gather(paths, scratch), options
-
-
-def _stored_sources(
-    paths: Sequence[str], scratch: Path, options: IngestOptions
-) -> tuple[list[Input], IngestOptions]:
-    """A bundle's own sources and options, to be read again with today's readers."""
+    """The files at `paths`; or for a bundle, the sources and options that it stores."""
+    if not any(looks_like_bundle(Path(path)) for path in paths):
+        return find_inputs(paths, scratch), options
     if len(paths) > 1:
         raise AgentrrError("a bundle is read again on its own; give it to a separate `ingest`")
     path = Path(paths[0])
-    verdict = verify(path, workers=options.workers)
-    if not verdict.ok:
-        raise AgentrrError(f"bundle {path} is damaged: {verdict.findings[0]}")
+    result = verify(path, workers=options.workers)
+    if not result.ok:
+        raise AgentrrError(f"bundle {path} is damaged: {result.findings[0]}")
     with refusing_damage(path):
         bundle = Bundle(path)
         if not bundle.manifest.sources:
@@ -84,7 +79,7 @@ def _stored_sources(
             with copy.open("wb") as file:
                 file.writelines(bundle.source_blocks(source))
             inputs.append(file_input(copy, source.name, source.name, named=False))
-    return inputs, options.after(bundle.manifest.header.options, bundle.manifest.root)
+    return inputs, options.for_reread(bundle.manifest.header.options, bundle.manifest.root)
 
 
 def read_export(path: str, readers: Sequence[Reader], warn: Callable[[str], None]) -> Run:

@@ -6,7 +6,7 @@ from typing import Any
 from agentrr.workers import Workers
 
 BUCKET_SIZE = 32 * 2**20
-_SHAPING = ("format", "name", "mapping", "run_by")
+_STORED = ("format", "name", "mapping", "run_by")
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class IngestOptions:
     mapping: str | None = None  # the text of a `--map` file
     run_by: str | None = None
 
-    def shaping(self) -> dict[str, str]:
-        """The options that shape the result, which the header keeps."""
-        return {key: value for key in _SHAPING if (value := getattr(self, key))}
+    def stored(self) -> dict[str, str]:
+        """The options that affect the runs. The bundle's header keeps them."""
+        return {key: value for key in _STORED if (value := getattr(self, key))}
 
-    def after(self, shaping: dict[str, str], root: str) -> "IngestOptions":
-        """For reading a bundle again: its own options, but for those that are given anew."""
-        kept: dict[str, Any] = {key: getattr(self, key) or shaping.get(key) for key in _SHAPING}
+    def for_reread(self, stored: dict[str, str], root: str) -> "IngestOptions":
+        """The options to read a bundle again with: those stored, unless set anew."""
+        kept: dict[str, Any] = {key: getattr(self, key) or stored.get(key) for key in _STORED}
         return replace(self, reread_of=root, **kept)

@@ -22,7 +22,7 @@ class Chunk(msgspec.Struct, frozen=True):
 
 
 class Record(msgspec.Struct, gc=False):
-    """A piece of one run, cut out of a chunk and not yet understood."""
+    """A span, log line or row of one run, cut out of a chunk and not yet interpreted."""
 
     trace_id: str
     is_global: bool  # whether records of other files with this id belong to the same run
@@ -34,6 +34,8 @@ class Record(msgspec.Struct, gc=False):
 
 
 class Reject(msgspec.Struct, gc=False):
+    """Bytes of a chunk that could not be read."""
+
     offset: int
     size: int
     reason: str
@@ -49,7 +51,7 @@ class Reader(Protocol):
 
     @property
     def version(self) -> int:
-        """Raised when the same input would give another run."""
+        """Increased when the same input would give another run."""
 
     @property
     def family(self) -> str:
@@ -68,26 +70,26 @@ class Reader(Protocol):
         """Turn one trace's records, in file order, into drafts. Refuse those that make no sense."""
 
 
-class Fit(msgspec.Struct, frozen=True):
+class ReaderSetup(msgspec.Struct, frozen=True):
     """How one file will be read."""
 
     reader: Reader
     notes: tuple[str, ...] = ()  # what was assumed, for the user to check
-    ties: frozenset[str] = frozenset()  # files that share one of these ids are built as one trace
-    is_annex: bool = False  # it only adds to another file's run, which should name the run
+    link_ids: frozenset[str] = frozenset()  # files that share one are built as one trace
+    is_supplement: bool = False  # it adds to another file's run, so it does not name the run
 
 
 @runtime_checkable
-class Fitting(Protocol):
-    """A reader that looks at a file before it is split."""
+class Configurable(Protocol):
+    """A reader that adapts itself to a file before the file is split."""
 
-    def fit(self, head: bytes) -> Fit:
+    def configure(self, head: bytes) -> ReaderSetup:
         """Raises AgentrrError to decline the file. Lines after the first give advice."""
 
 
 @runtime_checkable
 class Mappable(Protocol):
-    """A reader that `--map` can instruct."""
+    """A reader that takes a `--map` file."""
 
     def with_mapping(self, text: str) -> Reader:
         """Raises AgentrrError for a mapping that makes no sense."""

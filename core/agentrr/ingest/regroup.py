@@ -21,7 +21,7 @@ class Grouping:
 
     @classmethod
     def of(cls, by: str, inputs: Sequence[Input], name: str | None) -> "Grouping":
-        """`a.otlp.jsonl` and `a.logs.jsonl` are one file's worth; two `a.jsonl` are not."""
+        """By file, `a.otlp.jsonl` and `a.logs.jsonl` are one group; two `a.jsonl` are two."""
         repeats: Counter[str] = Counter()
         files = []
         for item in inputs:

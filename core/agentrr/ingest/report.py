@@ -2,8 +2,12 @@
 
 import msgspec
 
+LISTED = 20  # runs, rejected records or files that a report names
 
-class Filled(msgspec.Struct):
+
+class ColumnOrigin(msgspec.Struct):
+    """Which fields of a source filled a column."""
+
     kind: str  # of span, or "run"
     column: str
     fields: list[str]  # none if the value is computed, or its field could not be established
@@ -14,7 +18,7 @@ class SourceRead(msgspec.Struct):
     format: str
     size: int
     notes: tuple[str, ...] = ()  # what its reader assumed
-    columns: list[Filled] | None = None  # in a dry run, for the first files, and one of each format
+    columns: list[ColumnOrigin] | None = None  # in a dry run: the first files, one of each format
 
 
 class Skipped(msgspec.Struct):

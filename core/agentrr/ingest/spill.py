@@ -21,6 +21,7 @@ RunKey: TypeAlias = tuple[str, str, int | None]
 
 _FLUSH_AT = 32 * 2**20
 _PACKET_SIZE = 300  # what a packet costs besides its bytes
+_PROTOCOL = pickle.HIGHEST_PROTOCOL
 _LEVEL = -10  # nearly as fast as writing the plain bytes, in a fraction of the space
 
 
@@ -44,7 +45,7 @@ class Spill:
 
     def add(self, group: str, key: RunKey, records: Iterable[Record]) -> None:
         """Some records of one trace. The traces of a group end up in one bucket."""
-        packet = self._compress(_pickled(list(map(astuple, records))))
+        packet = self._compress(pickle.dumps(list(map(astuple, records)), _PROTOCOL))
         self._held[zlib.crc32(to_bytes(group)) % self._buckets].append((key, packet))
         self._size += len(packet) + _PACKET_SIZE
         if self._size > _FLUSH_AT:
@@ -55,15 +56,11 @@ class Spill:
         with self._path.open("ab") as file:
             for bucket, packets in self._held.items():
                 offset = file.tell()
-                size = file.write(_pickled(packets))
+                size = file.write(pickle.dumps(packets, _PROTOCOL))
                 self._segments[bucket].append(Segment(self._path, offset, size))
         self._held.clear()
         self._size = 0
         return self._segments
-
-
-def _pickled(value: object) -> bytes:
-    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
 def traces_in(segments: Iterable[Segment]) -> Iterator[tuple[RunKey, list[Record]]]:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TypeAlias
 
 from agentrr.errors import AgentrrError
-from agentrr.ingest.detect import Surveyed
+from agentrr.ingest.detect import DetectedInput
 from agentrr.ingest.reader import MAX_RECORD, Chunk, Record, Reject
 from agentrr.ingest.spill import RunKey, Segment, Spill
 from agentrr.text.secrets import find_credentials
 
-PlacedReject: TypeAlias = tuple[int, int, int, str]  # source, offset, size, reason
+LocatedReject: TypeAlias = tuple[int, int, int, str]  # source, offset, size, reason
 
 _MAPPED_FROM = 48 * 2**20
 _HELD = 12 * 2**20  # bytes of records that are gathered by trace before they are packed
@@ -27,26 +27,26 @@ _TOO_LARGE = f"the record is larger than {MAX_RECORD // 2**20} MiB"
 @dataclass(frozen=True)
 class ByteRange:
     number: int  # of the source
-    source: Surveyed
+    source: DetectedInput
     start: int
     end: int
 
 
 @dataclass
-class Split:
+class SplitResult:
     segments: dict[int, list[Segment]] = field(default_factory=lambda: defaultdict(list))
-    rejects: list[PlacedReject] = field(default_factory=list)
+    rejects: list[LocatedReject] = field(default_factory=list)
     # For each source, up to two of its runs: enough to tell whether it holds just one.
     keys: dict[int, set[RunKey]] = field(default_factory=dict)
     credentials: Counter[tuple[int, str]] = field(default_factory=Counter)
     first_credential: dict[tuple[int, str], int] = field(default_factory=dict)
 
 
-def split(pieces: Sequence[ByteRange], buckets: int, path: Path) -> Split:
-    result, spill = Split(), Spill(path, buckets)
-    for piece in pieces:
-        keys = result.keys.setdefault(piece.number, set())
-        for key, records in piece_traces(piece, result):
+def split(parts: Sequence[ByteRange], buckets: int, path: Path) -> SplitResult:
+    result, spill = SplitResult(), Spill(path, buckets)
+    for part in parts:
+        keys = result.keys.setdefault(part.number, set())
+        for key, records in split_range(part, result):
             # Many files may call their run by one name, and must not all land in one bucket.
             _, trace_id, source = key
             spill.add(trace_id if source is None else f"{source} {trace_id}", key, records)
@@ -56,18 +56,18 @@ def split(pieces: Sequence[ByteRange], buckets: int, path: Path) -> Split:
     return result
 
 
-def piece_traces(piece: ByteRange, result: Split) -> Iterator[tuple[RunKey, list[Record]]]:
-    """The piece's records by trace, in order. In a large piece, a trace may come several times."""
-    number, start, group = piece.number, piece.start, piece.source.group
-    family, rejects = piece.source.reader.family, _Rejects(piece, result.rejects)
+def split_range(part: ByteRange, result: SplitResult) -> Iterator[tuple[RunKey, list[Record]]]:
+    """The range's records by trace, in order. In a large range, a trace may come several times."""
+    number, start, group = part.number, part.start, part.source.group
+    family, rejects = part.source.reader.family, _Rejects(part, result.rejects)
     traces: dict[RunKey, list[Record]] = defaultdict(list)
     held, follows_reject = 0, False
-    with _chunk(piece) as chunk:
+    with _chunk(part) as chunk:
         for kind, offset in find_credentials(chunk.data):
             result.credentials[number, kind] += 1
             result.first_credential.setdefault((number, kind), start + offset)
         try:
-            for item in piece.source.reader.split(chunk):
+            for item in part.source.reader.split(chunk):
                 if isinstance(item, Reject):
                     rejects.add(item, follows_reject)
                     follows_reject = True
@@ -85,20 +85,20 @@ def piece_traces(piece: ByteRange, result: Split) -> Iterator[tuple[RunKey, list
                     yield from traces.items()
                     traces, held = defaultdict(list), 0
         except (AgentrrError, ValueError) as error:  # the second is how `loads` refuses text
-            if piece.source.input.named:
-                raise AgentrrError(f"{piece.source.input.shown}: {error}") from None
+            if part.source.input.named:
+                raise AgentrrError(f"{part.source.input.label}: {error}") from None
             rejects.add(Reject(0, len(chunk.data), str(error)))  # other files are still read
     yield from traces.items()
-    result.rejects += rejects.placed()
+    result.rejects += rejects.located()
 
 
 class _Rejects:
     """A log may be mostly other lines. Past a point, neighbouring rejects are listed as one."""
 
-    def __init__(self, piece: ByteRange, earlier: list[PlacedReject]) -> None:
-        self._piece = piece
-        own = takewhile(lambda reject: reject[0] == piece.number, reversed(earlier))
-        self._singly = _LISTED_SINGLY - len(list(own))
+    def __init__(self, part: ByteRange, earlier: list[LocatedReject]) -> None:
+        self._piece = part
+        previous = takewhile(lambda reject: reject[0] == part.number, reversed(earlier))
+        self._singly = _LISTED_SINGLY - len(list(previous))
         self._found: list[Reject] = []
 
     def add(self, reject: Reject, follows_another: bool = False) -> None:
@@ -107,18 +107,18 @@ class _Rejects:
         else:
             self._found.append(reject)
 
-    def placed(self) -> list[PlacedReject]:
+    def located(self) -> list[LocatedReject]:
         number, start = self._piece.number, self._piece.start
         return [(number, start + r.offset, r.size, r.reason) for r in self._found]
 
 
 @contextmanager
-def _chunk(piece: ByteRange) -> Iterator[Chunk]:
-    path, name = piece.source.plain.path, piece.source.input.name
+def _chunk(part: ByteRange) -> Iterator[Chunk]:
+    path, name = part.source.readable.path, part.source.input.name
     with path.open("rb") as file:
-        if piece.start == 0 and piece.end > _MAPPED_FROM:
+        if part.start == 0 and part.end > _MAPPED_FROM:
             # Left to the collector to close, since a reader may still hold views of it.
-            yield Chunk(mmap.mmap(file.fileno(), piece.end, access=mmap.ACCESS_READ), 0, path, name)
+            yield Chunk(mmap.mmap(file.fileno(), part.end, access=mmap.ACCESS_READ), 0, path, name)
         else:
-            file.seek(piece.start)
-            yield Chunk(file.read(piece.end - piece.start), piece.start, path, name)
+            file.seek(part.start)
+            yield Chunk(file.read(part.end - part.start), part.start, path, name)

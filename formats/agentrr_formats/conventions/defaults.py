@@ -19,17 +19,17 @@ _GROUPS = ("reasoning", "text", "metadata")
 
 
 def set_defaults_aside(span: Span) -> None:
-    """Otherwise a replay would miss, for a request that lacks what was never in it."""
-    if span.params and (kept := _chosen(span.params)) != span.params:
+    """Move defaults from the parameters to an attribute, or no replayed request would match."""
+    if span.params and (kept := _without_defaults(span.params)) != span.params:
         span.attributes[_ATTRIBUTE] = {k: v for k, v in span.params.items() if kept.get(k) != v}
         span.params = kept
 
 
-def _chosen(params: dict[str, Json]) -> dict[str, Json]:
+def _without_defaults(params: dict[str, Json]) -> dict[str, Json]:
     kept = {}
     for key, value in params.items():
         if key in _GROUPS and isinstance(value, dict):
-            value = _chosen(value) or None
+            value = _without_defaults(value) or None
         if value is not None and value not in _DEFAULTS.get(key, ()):
             kept[key] = value
     return kept

@@ -1,4 +1,4 @@
-"""Find the question and the answer in what frameworks record at the two ends of a run."""
+"""Find a run's input and outcome in what frameworks record on its outermost spans."""
 
 import re
 from collections.abc import Sequence
@@ -7,34 +7,33 @@ from agentrr.model import gaps
 from agentrr.model.run import Json, Message, Span
 from agentrr.text.jsontext import dumps, parsed, text_of
 from agentrr_formats.conventions.observed import with_blocks
-from agentrr_formats.conventions.platforms import decoded
-from agentrr_formats.conventions.reading import objects
 from agentrr_formats.conventions.tools import python_arguments
 from agentrr_formats.messages.bodies import is_response, read_response
-from agentrr_formats.messages.chat import first, is_message, last_said, read_messages
+from agentrr_formats.messages.chat import is_message, last_text, read_messages
 from agentrr_formats.messages.parts import blocks_in, result_text
+from agentrr_formats.parsing.json_values import first, json_or_text, objects
 
-_FARTHEST = 64  # ancestors looked at
+_MAX_ANCESTORS = 64  # ancestors looked at
 # LlamaIndex's workflows record shortened reprs of their own events, which say nothing of the run.
-_PLUMBING = re.compile(
+_WORKFLOW_EVENT = re.compile(
     r'\{"(init_state|ctx|ev|start_event)":|(StopEvent|Agent(Input|Setup|Output)|ToolCallResult)\('
 )
 
 
-def unwrap_ends(spans: Sequence[Span]) -> None:
-    """Only agents and the outermost wrappers with content, since they speak for the run."""
+def unwrap_input_outcome(spans: Sequence[Span]) -> None:
+    """Unwrap the input and output of agents, and of the outermost spans that have content."""
     wrappers = [
         span
         for span in spans
         if span.kind in ("agent", "other") and (span.input is not None or span.output is not None)
     ]
     by_id = {span.span_id: span for span in spans if span.span_id} if wrappers else {}
-    for field, unwrap in (("input", question_in), ("output", answer_in)):
+    for field, unwrap in (("input", run_input_in), ("output", outcome_in)):
         for span in wrappers:
-            if _PLUMBING.match(text := getattr(span, field) or ""):
+            if _WORKFLOW_EVENT.match(text := getattr(span, field) or ""):
                 span.attributes[f"{field}.value"] = text
                 setattr(span, field, None)
-        for span in [span for span in wrappers if _speaks(span, field, by_id)]:
+        for span in [span for span in wrappers if _represents_run(span, field, by_id)]:
             setattr(span, field, unwrap(getattr(span, field)))
     for span in wrappers:
         # A plain function may turn out to be a tool, once a model is seen to have asked for it.
@@ -42,11 +41,11 @@ def unwrap_ends(spans: Sequence[Span]) -> None:
             span.input = text_of(python_arguments(parsed(span.input)) or span.input)
 
 
-def _speaks(span: Span, field: str, by_id: dict[str, Span]) -> bool:
+def _represents_run(span: Span, field: str, by_id: dict[str, Span]) -> bool:
     if getattr(span, field) is None:
         return False
     above = span
-    for _ in range(0 if span.kind == "agent" else _FARTHEST):
+    for _ in range(0 if span.kind == "agent" else _MAX_ANCESTORS):
         if above.parent_id not in by_id:
             break
         above = by_id[above.parent_id]
@@ -55,11 +54,11 @@ def _speaks(span: Span, field: str, by_id: dict[str, Span]) -> bool:
     return True
 
 
-def question_in(text: str) -> str | None:
+def run_input_in(text: str) -> str | None:
     text = _unquoted(text)
     value = parsed(text)
     if (arguments := python_arguments(value)) is not None:
-        return question_in(text_of(arguments)) if arguments else None
+        return run_input_in(text_of(arguments)) if arguments else None
     if isinstance(value, dict):
         if is_message(value.get("new_message")):  # ADK
             value = value["new_message"]
@@ -70,39 +69,39 @@ def question_in(text: str) -> str | None:
         elif isinstance(value.get("prompt"), str) and value.keys() <= {"prompt", "system"}:
             return str(value["prompt"])
         elif "model" in value and "contents" in value:  # a lone call to Gemini
-            return last_said(read_messages(value["contents"]), "user")
+            return last_text(read_messages(value["contents"]), "user")
     if (messages := _messages(value)) is not None:
-        return last_said(messages, "user") or text
+        return last_text(messages, "user") or text
     return _from_state(value, text, "user") or text
 
 
-def answer_in(text: str) -> str | None:
+def outcome_in(text: str) -> str | None:
     text = _unquoted(text)
     value = parsed(text)
     if isinstance(value, dict):
         if "raw" in value and "json_dict" in value:  # CrewAI
             return text_of(first(value, "json_dict", "pydantic", "raw"))
         if "message" in value and value.keys() <= {"message", "finish_reason"}:  # Strands
-            said = blocks_in(value["message"])
-            if "finish_reason" in value or said is not value["message"]:
-                return result_text(said)
-        if _is_models(value) and (reply := read_response(Span(name=""), value)) is not None:
-            return last_said([Message("assistant", reply)], "assistant")
+            content = blocks_in(value["message"])
+            if "finish_reason" in value or content is not value["message"]:
+                return result_text(content)
+        if _is_model_response(value) and (reply := read_response(Span(name=""), value)) is not None:
+            return last_text([Message("assistant", reply)], "assistant")
     if any("toolCallId" in item for item in objects(value)):  # the Vercel SDK stopped at a call
         return None
     if (messages := _messages(value)) is not None:
-        return last_said(messages[-1:], "assistant")
+        return last_text(messages[-1:], "assistant")
     return _from_state(value, text, "assistant")
 
 
 def _unquoted(text: str) -> str:
-    return text_of(decoded(text)) if text.startswith('"') else text
+    return text_of(json_or_text(text)) if text.startswith('"') else text
 
 
-def _is_models(value: dict[str, Json]) -> bool:
+def _is_model_response(value: dict[str, Json]) -> bool:
     """A program's own answer may have a field named `choices` or `content` too."""
-    marks = ("usage", "usage_metadata", "usageMetadata", "llm_output", "invocation_id")
-    return not value.keys().isdisjoint(marks) and is_response(value)
+    markers = ("usage", "usage_metadata", "usageMetadata", "llm_output", "invocation_id")
+    return not value.keys().isdisjoint(markers) and is_response(value)
 
 
 def _messages(value: Json) -> list[Message] | None:
@@ -113,13 +112,13 @@ def _messages(value: Json) -> list[Message] | None:
 
 
 def _from_state(state: Json, text: str, role: str) -> str | None:
-    """LangGraph records its whole state: give the last thing said, and any other fields."""
+    """LangGraph records its whole state: give the last message's text, and any other fields."""
     if not isinstance(state, dict) or not isinstance(state.get("messages"), list):
         return text
     messages = read_messages(state.pop("messages"))
-    said = last_said(messages if role == "user" else messages[-1:], role)
-    if not state or said == gaps.REDACTION_MARK:
-        return said
-    fields = parsed(said)
-    extra = fields if isinstance(fields, dict) else {"message": said} if said else {}
+    content = last_text(messages if role == "user" else messages[-1:], role)
+    if not state or content == gaps.REDACTION_MARK:
+        return content
+    fields = parsed(content)
+    extra = fields if isinstance(fields, dict) else {"message": content} if content else {}
     return dumps(state | extra)

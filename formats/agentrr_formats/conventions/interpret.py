@@ -18,19 +18,18 @@ from agentrr_formats.conventions import (
 )
 from agentrr_formats.conventions.defaults import set_defaults_aside
 from agentrr_formats.conventions.frameworks import CLOUDWATCH, PYDANTIC_AI
-from agentrr_formats.conventions.input_outcome import unwrap_ends
-from agentrr_formats.conventions.names import names_of
+from agentrr_formats.conventions.input_outcome import unwrap_input_outcome
 from agentrr_formats.conventions.observed import read_observed
 from agentrr_formats.conventions.raw_span import RawSpan
-from agentrr_formats.conventions.reading import Convention, Reading
+from agentrr_formats.conventions.span_builder import Convention, SpanBuilder, names_of
 from agentrr_formats.conventions.tools import unwrap_tool
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.messages.chat import word
+from agentrr_formats.parsing.json_values import as_str
 
 _SESSIONS = ("session.id", "gen_ai.conversation.id")
 # The more specific come first: many libraries add a few GenAI attributes to their own.
 CONVENTIONS = [
-    Convention("session", frozenset(_SESSIONS), lambda reading: reading.session(*_SESSIONS)),
+    Convention(frozenset(_SESSIONS), lambda builder: builder.set_session(*_SESSIONS)),
     vercel.CONVENTION,
     adk.CONVENTION,
     openinference.CONVENTION,
@@ -41,12 +40,12 @@ CONVENTIONS = [
     *platforms.CONVENTIONS,
     PYDANTIC_AI,
 ]
-_MARKS = frozenset[str]().union(*(convention.marks for convention in CONVENTIONS))
+_MARKERS = frozenset[str]().union(*(convention.markers for convention in CONVENTIONS))
 
 
 def interpret_all(raws: Iterable[RawSpan], trace: Trace) -> list[Span]:
     spans = [interpret(raw, trace) for raw in raws]
-    unwrap_ends(spans)
+    unwrap_input_outcome(spans)
     return spans
 
 
@@ -73,13 +72,13 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
     if gaps.REDACTION_MARK in attributes.values():
         span.add_gap(gaps.REDACTED)
     if conventions or raw.observed is not None:
-        reading = Reading(span, trace, attributes, names)
+        builder = SpanBuilder(span, trace, attributes, names)
         for convention in conventions:
-            convention.read(reading)
+            convention.read(builder)
         if raw.observed is not None:
-            read_observed(reading, raw.observed)
+            read_observed(builder, raw.observed)
     if span.kind == "llm":
-        _settle_model_call(span)
+        _finish_model_call(span)
     elif span.kind == "tool":
         unwrap_tool(span)
         if "error" in (attributes.get("gen_ai.tool.status"), attributes.get("tool.status")):
@@ -91,15 +90,15 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
 
 def _conventions_with(names: tuple[str, ...]) -> list[Convention]:
     """By the names of a span's attributes and events."""
-    marks = _MARKS.intersection(names)
-    return [convention for convention in CONVENTIONS if not marks.isdisjoint(convention.marks)]
+    markers = _MARKERS.intersection(names)
+    return [convention for convention in CONVENTIONS if not markers.isdisjoint(convention.markers)]
 
 
 def _stored(event: msgspec.Struct) -> dict[str, Json]:
     return {k: v for k, v in msgspec.structs.asdict(event).items() if v is not None and v != {}}
 
 
-def _settle_model_call(span: Span) -> None:
+def _finish_model_call(span: Span) -> None:
     if span.cached_tokens and span.input_tokens is not None:
         written = (span.attributes.get(key) for key in genai.CACHE_WRITES)
         apart = span.cached_tokens + next((n for n in written if type(n) is int and n < 2**53), 0)
@@ -108,13 +107,13 @@ def _settle_model_call(span: Span) -> None:
     if span.response_id is not None and span.response_id.startswith("resp_"):
         set_defaults_aside(span)  # instrumentations copy them from the Responses API's reply
     if span.region is None and "cloud.region" in span.attributes:
-        span.region = word(span.attributes["cloud.region"])
+        span.region = as_str(span.attributes["cloud.region"])
     span.output = None
 
 
 def _read_error(raw: RawSpan, span: Span) -> None:
     raised = next((e.attributes for e in reversed(raw.events) if e.name == "exception"), {})
-    span.error_type = word(raised.get("exception.type") or raw.attributes.get("error.type"))
+    span.error_type = as_str(raised.get("exception.type") or raw.attributes.get("error.type"))
     message = raised.get("exception.message") or raw.status_message or span.error
     span.error = _without_traceback(text_of(message or span.error_type or "")) or "error"
 

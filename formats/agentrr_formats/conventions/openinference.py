@@ -4,16 +4,11 @@ from agentrr.model import gaps
 from agentrr.model.run import Json, Kind, Message, Part
 from agentrr.text.jsontext import is_cut
 from agentrr_formats.conventions.observed import with_echo
-from agentrr_formats.conventions.reading import Convention, Reading, columns, member, objects
+from agentrr_formats.conventions.span_builder import Convention, SpanBuilder, columns
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages.bodies import read_request, read_response, tool_definitions
-from agentrr_formats.messages.chat import (
-    missing_message,
-    read_message,
-    read_messages,
-    read_reply,
-    word,
-)
+from agentrr_formats.messages.chat import missing_message, read_message, read_messages, read_reply
+from agentrr_formats.parsing.json_values import as_str, member, objects
 
 _KINDS: dict[str, Kind] = {
     "LLM": "llm",
@@ -37,42 +32,42 @@ _MODEL_CALL = columns(
 _TOOL = columns({"tool.name": "tool", "tool.id": "call_id", "tool_call.id": "call_id"})
 
 
-def _read(reading: Reading) -> None:
-    span, attributes = reading.span, reading.attributes
+def _read(builder: SpanBuilder) -> None:
+    span, attributes = builder.span, builder.attributes
     kind = attributes.get("openinference.span.kind")
     if "._prepare_" in span.name:  # LlamaIndex types every method of a model as a call to it
-        reading.classify("other")
+        builder.classify("other")
     elif kind is not None:
-        reading.classify(_KINDS.get(str(kind).upper(), "other"))
+        builder.classify(_KINDS.get(str(kind).upper(), "other"))
     elif "llm.model_name" in attributes:
-        reading.classify("llm")
+        builder.classify("llm")
     elif "tool.name" in attributes:
-        reading.classify("tool")
+        builder.classify("tool")
     if span.kind == "llm":
-        _read_model_call(reading)
+        _read_model_call(builder)
         return
     if span.kind == "tool":
-        reading.fill(_TOOL)
+        builder.fill(_TOOL)
     elif span.kind == "agent":
-        span.agent = word(attributes.get("agent.name") or attributes.get("graph.node.id"))
+        span.agent = as_str(attributes.get("agent.name") or attributes.get("graph.node.id"))
     elif span.kind == "retrieval":
-        found = reading.tree("retrieval.documents") or reading.tree("reranker.output_documents")
-        reading.output(
-            found and {"documents": [member(item, "document") for item in objects(found)]}
-        )
-    reading.input(reading.take("input.value", "reranker.query"))
-    reading.output(reading.take("output.value"))
+        found = builder.take_tree("retrieval.documents")
+        found = found or builder.take_tree("reranker.output_documents")
+        documents = [member(item, "document") for item in objects(found)]
+        builder.set_output(found and {"documents": documents})
+    builder.set_input(builder.take("input.value", "reranker.query"))
+    builder.set_output(builder.take("output.value"))
 
 
-def _read_model_call(reading: Reading) -> None:
-    span = reading.span
-    reading.fill(_MODEL_CALL)
-    if (settings := reading.take("llm.invocation_parameters")) is not None:
-        if isinstance(values := reading.json(settings, gaps.CUT_INPUT), dict):
+def _read_model_call(builder: SpanBuilder) -> None:
+    span = builder.span
+    builder.fill(_MODEL_CALL)
+    if (settings := builder.take("llm.invocation_parameters")) is not None:
+        if isinstance(values := builder.parse_json(settings, gaps.CUT_INPUT), dict):
             read_request(span, values)
         else:
-            reading.attributes["llm.invocation_parameters"] = settings
-    tools = reading.tree("llm.tools")
+            builder.attributes["llm.invocation_parameters"] = settings
+    tools = builder.take_tree("llm.tools")
     schemas = [member(tool, "tool").get("json_schema") for tool in objects(tools)]
     if schemas and span.tools is None and None not in tools:
         if any(isinstance(schema, str) and is_cut(schema) for schema in schemas):
@@ -80,39 +75,39 @@ def _read_model_call(reading: Reading) -> None:
         span.tools = tool_definitions(schemas)
 
     # The API's own bodies are more exact than the flattened copies, where they are there.
-    asked = reading.take("input.value")
-    body = reading.json(asked, gaps.CUT_INPUT)
-    flattened = reading.tree("llm.input_messages")
-    answer = reading.attributes.get("output.value")
-    response = reading.json(answer, gaps.CUT_OUTPUT)
+    asked = builder.take("input.value")
+    body = builder.parse_json(asked, gaps.CUT_INPUT)
+    flattened = builder.take_tree("llm.input_messages")
+    answer = builder.attributes.get("output.value")
+    response = builder.parse_json(answer, gaps.CUT_OUTPUT)
     if isinstance(body, dict) and "model" in body and not _holds_reprs(body):
-        reading.request(read_request(span, body))
+        builder.set_request(read_request(span, body))
     elif objects(body) and isinstance(response, dict) and response.get("object") == "response":
-        reading.request(with_echo(reading, read_messages(body), response))
+        builder.set_request(with_echo(builder, read_messages(body), response))
     if span.history is None:
-        reading.request(_messages(flattened, reading.trace))
-    if span.history is None and (asked := reading.take("llm.prompts") or asked) is not None:
-        said = body.get("messages", asked) if isinstance(body, dict) else asked
-        reading.request(reading.messages(said, "user", gaps.CUT_INPUT))
+        builder.set_request(_messages(flattened, builder.trace))
+    if span.history is None and (asked := builder.take("llm.prompts") or asked) is not None:
+        listed = body.get("messages", asked) if isinstance(body, dict) else asked
+        builder.set_request(builder.parse_messages(listed, "user", gaps.CUT_INPUT))
 
     whole = read_response(span, response)
-    replies = _messages(reading.tree("llm.output_messages"), reading.trace)
+    replies = _messages(builder.take_tree("llm.output_messages"), builder.trace)
     if whole is not None and (replies is None or "generations" not in response):
-        reading.reply(whole)
+        builder.set_reply(whole)
     elif replies is not None:
-        reading.reply(tuple(part for message in replies for part in message.parts))
+        builder.set_reply(tuple(part for message in replies for part in message.parts))
     elif answer is not None:
-        reading.reply((Part("missing", answer),) if response is None else read_reply(answer))
+        builder.set_reply((Part("missing", answer),) if response is None else read_reply(answer))
 
 
 def _holds_reprs(body: dict[str, Json]) -> bool:
     """Messages that were objects may have been recorded as the strings that they print as."""
-    said = body.get("messages") or body.get("contents")
-    return isinstance(said, list) and any(isinstance(message, str) for message in said)
+    listed = body.get("messages") or body.get("contents")
+    return isinstance(listed, list) and any(isinstance(message, str) for message in listed)
 
 
 def _messages(flattened: Json, trace: Trace) -> list[Message] | None:
-    """Past its attribute limit an SDK drops the oldest, which leaves holes and stumps."""
+    """Past its attribute limit an SDK drops the oldest, which leaves gaps and partial messages."""
     if not isinstance(flattened, list):
         return None
     messages: list[Message] = []
@@ -141,7 +136,5 @@ def _message(fields: dict[str, Json]) -> list[Message]:
 
 
 CONVENTION = Convention(
-    "openinference",
-    frozenset({"openinference.span.kind", "llm.model_name", "input.value", "output.value"}),
-    _read,
+    {"openinference.span.kind", "llm.model_name", "input.value", "output.value"}, _read
 )

@@ -3,35 +3,36 @@
 from agentrr.model import gaps
 from agentrr.model.run import Json, Kind, Message
 from agentrr.text.jsontext import parsed
-from agentrr_formats.conventions.reading import Convention, Reading, objects
+from agentrr_formats.conventions.span_builder import Convention, SpanBuilder
 from agentrr_formats.messages.bodies import add_params, finish_reason, tool_definitions
-from agentrr_formats.messages.chat import missing_message, read_message, word
+from agentrr_formats.messages.chat import missing_message, read_message
 from agentrr_formats.messages.parts import blocks_in
+from agentrr_formats.parsing.json_values import as_str, objects
 
 _KINDS: dict[str, Kind] = {"tool": "tool", "agent": "agent", "workflow": "agent"}
 _REQUEST_KINDS: dict[str, Kind] = {"chat": "llm", "completion": "llm", "rerank": "retrieval"}
 _PARAMS = ("llm.frequency_penalty", "llm.presence_penalty", "llm.top_k", "llm.chat.stop_sequences")
 
 
-def _read(reading: Reading) -> None:
-    span, attributes = reading.span, reading.attributes
-    reading.session("traceloop.association.properties.session_id")
+def _read(builder: SpanBuilder) -> None:
+    span, attributes = builder.span, builder.attributes
+    builder.set_session("traceloop.association.properties.session_id")
     if (request := attributes.get("llm.request.type")) is not None:
-        reading.classify(_REQUEST_KINDS.get(str(request), "other"))
+        builder.classify(_REQUEST_KINDS.get(str(request), "other"))
     elif (kind := attributes.get("traceloop.span.kind")) is not None:
-        reading.classify(_KINDS.get(str(kind)))
+        builder.classify(_KINDS.get(str(kind)))
     elif "gen_ai.operation.name" not in attributes and "gen_ai.prompt.0.content" in attributes:
-        reading.classify("llm")
-    if span.kind == "llm" or ("gen_ai.prompt.0.role" in attributes and not reading.kind_known):
-        _read_model_call(reading)
+        builder.classify("llm")
+    if span.kind == "llm" or ("gen_ai.prompt.0.role" in attributes and not builder.kind_known):
+        _read_model_call(builder)
         return
-    name = word(attributes.get("traceloop.entity.name"))
+    name = as_str(attributes.get("traceloop.entity.name"))
     if span.kind == "tool":
-        span.tool = span.tool or word(attributes.get("gen_ai.tool.name")) or name
+        span.tool = span.tool or as_str(attributes.get("gen_ai.tool.name")) or name
     elif span.kind == "agent":
         span.agent = span.agent or name
-    reading.input(_arguments(reading.take("traceloop.entity.input")))
-    reading.output(_result(reading.take("traceloop.entity.output")))
+    builder.set_input(_arguments(builder.take("traceloop.entity.input")))
+    builder.set_output(_result(builder.take("traceloop.entity.output")))
 
 
 def _arguments(recorded: Json) -> Json:
@@ -49,24 +50,22 @@ def _result(recorded: Json) -> Json:
     return recorded
 
 
-def _read_model_call(reading: Reading) -> None:
-    span, attributes = reading.span, reading.attributes
+def _read_model_call(builder: SpanBuilder) -> None:
+    span, attributes = builder.span, builder.attributes
     if params := {k.rpartition(".")[2]: attributes.pop(k) for k in _PARAMS if k in attributes}:
         add_params(span, params)
-    span.tools = span.tools or tool_definitions(reading.tree("llm.request.functions"))
-    if isinstance(prompts := reading.tree("gen_ai.prompt"), list):
-        reading.request([m for prompt in prompts for m in _message(reading, prompt, "user")])
-    completions = objects(reading.tree("gen_ai.completion"))
-    if completions:
-        span.finish_reason = span.finish_reason or finish_reason(
-            completions[-1].get("finish_reason")
-        )
-    if said := [item for item in completions if "content" in item or "tool_calls" in item]:
-        messages = [m for item in said for m in _message(reading, item, "assistant")]
-        reading.reply(tuple(part for message in messages for part in message.parts))
+    span.tools = span.tools or tool_definitions(builder.take_tree("llm.request.functions"))
+    if isinstance(prompts := builder.take_tree("gen_ai.prompt"), list):
+        builder.set_request([m for prompt in prompts for m in _message(builder, prompt, "user")])
+    completions = objects(builder.take_tree("gen_ai.completion"))
+    if completions and not span.finish_reason:
+        span.finish_reason = finish_reason(completions[-1].get("finish_reason"))
+    if replies := [item for item in completions if "content" in item or "tool_calls" in item]:
+        messages = [m for item in replies for m in _message(builder, item, "assistant")]
+        builder.set_reply(tuple(part for message in messages for part in message.parts))
 
 
-def _message(reading: Reading, fields: Json, role: str) -> list[Message]:
+def _message(builder: SpanBuilder, fields: Json, role: str) -> list[Message]:
     if not isinstance(fields, dict):
         return [missing_message()]
     content = fields.get("content")
@@ -75,19 +74,14 @@ def _message(reading: Reading, fields: Json, role: str) -> list[Message]:
     elif content in ("null", "None", '""') and "tool_calls" in fields:
         content = None
     elif content == gaps.REDACTION_MARK:
-        reading.span.add_gap(gaps.REDACTED)
+        builder.span.add_gap(gaps.REDACTED)
     if fields.get("role") == "thinking":
         return read_message({"type": "thinking", "thinking": content})
     return read_message({"role": role} | fields | {"content": content})
 
 
-CONVENTION = Convention(
-    "openllmetry",
-    frozenset(
-        {
-            *("llm.request.type", "traceloop.span.kind", "gen_ai.prompt.0.role"),
-            *("gen_ai.prompt.0.content", "gen_ai.completion.0.role"),
-        }
-    ),
-    _read,
-)
+_MARKERS = {
+    *("llm.request.type", "traceloop.span.kind", "gen_ai.prompt.0.role"),
+    *("gen_ai.prompt.0.content", "gen_ai.completion.0.role"),
+}
+CONVENTION = Convention(_MARKERS, _read)

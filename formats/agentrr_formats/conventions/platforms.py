@@ -1,13 +1,14 @@
 """The attributes that platforms' own SDKs put on spans, in their exports and over OTLP alike."""
 
 from agentrr.model.run import Json, Kind
-from agentrr.text.jsontext import loads, parsed
+from agentrr.text.jsontext import parsed
 from agentrr_formats.conventions.defaults import set_defaults_aside
 from agentrr_formats.conventions.observed import read_observed
 from agentrr_formats.conventions.raw_span import Observed
-from agentrr_formats.conventions.reading import Convention, Reading, member, objects
+from agentrr_formats.conventions.span_builder import Convention, SpanBuilder
 from agentrr_formats.messages.bodies import count
-from agentrr_formats.messages.chat import first, unwrapped
+from agentrr_formats.messages.chat import unwrapped
+from agentrr_formats.parsing.json_values import first, json_or_text, member, objects
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("llm", "generation", "chat_model"), "llm"),
@@ -26,34 +27,26 @@ def kind_named(name: Json) -> Kind | None:
     return _KINDS.get(str(name).lower())
 
 
-def decoded(value: Json) -> Json:
-    """The value that a string spells in JSON, if it does."""
-    try:
-        return loads(value) if isinstance(value, str) else value
-    except ValueError:
-        return value
-
-
-def _read_langfuse(reading: Reading) -> None:
-    reading.session("langfuse.session.id")
+def _read_langfuse(builder: SpanBuilder) -> None:
+    builder.set_session("langfuse.session.id")
     observed = Observed(
-        kind=kind_named(reading.attributes.get(LANGFUSE + "type")),
-        input=reading.take(LANGFUSE + "input"),
-        output=reading.take(LANGFUSE + "output"),
+        kind=kind_named(builder.attributes.get(LANGFUSE + "type")),
+        input=builder.take(LANGFUSE + "input"),
+        output=builder.take(LANGFUSE + "output"),
         # Integrations overwrite the model that was asked for with the one that answered.
-        model=reading.attributes.get("ls_model_name"),
-        response_model=reading.take(LANGFUSE + "model.name"),
-        params=reading.take(LANGFUSE + "model.parameters"),
-        provider=reading.attributes.get("ls_provider"),
-        usage=_langfuse_usage(parsed(reading.take(LANGFUSE + "usage_details"))),
+        model=builder.attributes.get("ls_model_name"),
+        response_model=builder.take(LANGFUSE + "model.name"),
+        params=builder.take(LANGFUSE + "model.parameters"),
+        provider=builder.attributes.get("ls_provider"),
+        usage=_langfuse_usage(parsed(builder.take(LANGFUSE + "usage_details"))),
     )
     if observed.kind == "llm":
         _mend_langchain_messages(observed)
-    elif observed.kind is None and _is_langchain_tool(reading, observed.output):
+    elif observed.kind is None and _is_langchain_tool(builder, observed.output):
         observed.kind = "tool"
-    read_observed(reading, observed)
-    if (reading.span.params or {}).keys() >= _FILLED_IN:
-        set_defaults_aside(reading.span)
+    read_observed(builder, observed)
+    if (builder.span.params or {}).keys() >= _FILLED_IN:
+        set_defaults_aside(builder.span)
 
 
 def _langfuse_usage(usage: Json) -> Json:
@@ -68,9 +61,9 @@ def _langfuse_usage(usage: Json) -> Json:
     return totals | {"cached_tokens": cached}
 
 
-def _is_langchain_tool(reading: Reading, output: Json) -> bool:
+def _is_langchain_tool(builder: SpanBuilder, output: Json) -> bool:
     """Before Langfuse had a type for tools, they were plain spans."""
-    if reading.attributes.get("color") == "green":  # which LangChain passes to tools alone
+    if builder.attributes.get("color") == "green":  # which LangChain passes to tools alone
         return True
     message = parsed(output) if "tool_call_id" in str(output)[: 2**16] else None
     return isinstance(message, dict) and "tool_call_id" in unwrapped(message)
@@ -100,48 +93,43 @@ def _is_definition(content: Json) -> bool:
     )
 
 
-def _read_mlflow(reading: Reading) -> None:
-    attributes = reading.attributes
+def _read_mlflow(builder: SpanBuilder) -> None:
+    attributes = builder.attributes
     for key in [key for key in attributes if key.startswith("mlflow.")]:
-        attributes[key] = decoded(attributes[key])
+        attributes[key] = json_or_text(attributes[key])
     kind = kind_named(attributes.get("mlflow.spanType"))
     observed = Observed(
         kind=kind,
-        input=reading.take("mlflow.spanInputs"),
-        output=reading.take("mlflow.spanOutputs"),
-        call_id=decoded(attributes.get("tool_call_id")),
+        input=builder.take("mlflow.spanInputs"),
+        output=builder.take("mlflow.spanOutputs"),
+        call_id=json_or_text(attributes.get("tool_call_id")),
     )
     if kind == "llm":
-        observed.model = reading.take("mlflow.llm.model")
-        observed.provider = reading.take("mlflow.llm.provider")
-        observed.params = reading.take("invocation_params")
-        observed.tools = reading.take("mlflow.chat.tools")
-        observed.usage = reading.take("mlflow.chat.tokenUsage")
-    read_observed(reading, observed)
+        observed.model = builder.take("mlflow.llm.model")
+        observed.provider = builder.take("mlflow.llm.provider")
+        observed.params = builder.take("invocation_params")
+        observed.tools = builder.take("mlflow.chat.tools")
+        observed.usage = builder.take("mlflow.chat.tokenUsage")
+    read_observed(builder, observed)
 
 
-def _read_whole_prompts(reading: Reading) -> None:
+def _read_whole_prompts(builder: SpanBuilder) -> None:
     """LangSmith's exporter, OpenLIT and Logfire put a whole request in one attribute."""
-    asked = reading.take("gen_ai.prompt", "request_data")
-    answer = reading.take("gen_ai.completion", "response_data")
-    kind = kind_named(reading.attributes.get("langsmith.span.kind"))
-    if kind is None and "langsmith.span.kind" not in reading.attributes:
+    asked = builder.take("gen_ai.prompt", "request_data")
+    answer = builder.take("gen_ai.completion", "response_data")
+    kind = kind_named(builder.attributes.get("langsmith.span.kind"))
+    if kind is None and "langsmith.span.kind" not in builder.attributes:
         body = parsed(asked)
         kind = "llm" if isinstance(body, dict) and "messages" in body and "model" in body else None
-    reading.session("langsmith.metadata.session_id", "langsmith.metadata.thread_id")
-    read_observed(reading, Observed(kind=kind, input=asked, output=answer))
+    builder.set_session("langsmith.metadata.session_id", "langsmith.metadata.thread_id")
+    read_observed(builder, Observed(kind=kind, input=asked, output=answer))
 
 
 CONVENTIONS = [
+    Convention({LANGFUSE + field for field in ("type", "input", "output")}, _read_langfuse),
+    Convention({"mlflow.spanType", "mlflow.spanInputs"}, _read_mlflow),
     Convention(
-        "langfuse",
-        frozenset(LANGFUSE + field for field in ("type", "input", "output")),
-        _read_langfuse,
-    ),
-    Convention("mlflow", frozenset({"mlflow.spanType", "mlflow.spanInputs"}), _read_mlflow),
-    Convention(
-        "whole-prompts",
-        frozenset({"langsmith.span.kind", "gen_ai.prompt", "gen_ai.completion", "request_data"}),
+        {"langsmith.span.kind", "gen_ai.prompt", "gen_ai.completion", "request_data"},
         _read_whole_prompts,
     ),
 ]

@@ -6,7 +6,7 @@ from agentrr.model.run import Json, Span
 from agentrr.text.jsontext import dumps, parsed, text_of
 from agentrr_formats.messages.chat import read_message, unwrapped
 from agentrr_formats.messages.parts import blocks_in, result_text
-from agentrr_formats.parsing.literals import structure
+from agentrr_formats.parsing.json_values import structure
 
 _CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
 _CREWAI_CALL = re.compile(r"tool_name=\S+ arguments=(\{.*\})", re.DOTALL)

@@ -8,7 +8,7 @@ import msgspec
 from agentrr.model import gaps
 from agentrr.model.run import History, Json, Message, Span
 from agentrr.text.jsontext import dumps
-from agentrr_formats.messages.fast_path import messages_in, usual_messages
+from agentrr_formats.messages.fast_path import fast_messages, messages_in
 
 _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -47,7 +47,7 @@ class Trace:
         if is_redacted := gaps.REDACTION_MARK in (rest or text):
             span.add_gap(gaps.REDACTED)
         try:
-            if rest and (messages := usual_messages(rest) or self._messages(rest)):
+            if rest and (messages := fast_messages(rest) or self._messages(rest)):
                 span.history = self.history(messages, link)
             else:
                 span.history = self.history(self._messages(text), start)

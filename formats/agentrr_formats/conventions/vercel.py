@@ -3,9 +3,11 @@
 from agentrr.model import gaps
 from agentrr.model.run import Kind, Part
 from agentrr.text.jsontext import parsed, text_of
-from agentrr_formats.conventions.reading import Convention, Reading, columns, objects
+from agentrr_formats.conventions.span_builder import Convention, SpanBuilder, columns
 from agentrr_formats.messages.bodies import add_params, tool_definitions
-from agentrr_formats.messages.chat import last_said, read_messages, tool_call, word
+from agentrr_formats.messages.chat import last_text, read_messages
+from agentrr_formats.messages.parts import tool_call
+from agentrr_formats.parsing.json_values import as_str, objects
 
 _MODEL_CALL = columns(
     {
@@ -29,23 +31,23 @@ _SESSIONS = [f"ai.telemetry.metadata.{key}" for key in ("sessionId", "session_id
 _SETTINGS = "ai.settings."
 
 
-def _read(reading: Reading) -> None:
-    span, attributes = reading.span, reading.attributes
-    reading.session(*_SESSIONS)
-    reading.classify(_kind(str(attributes.get("ai.operationId", span.name))))
+def _read(builder: SpanBuilder) -> None:
+    span, attributes = builder.span, builder.attributes
+    builder.set_session(*_SESSIONS)
+    builder.classify(_kind(str(attributes.get("ai.operationId", span.name))))
     if span.kind == "llm":
-        _read_model_call(reading)
+        _read_model_call(builder)
     elif span.kind == "tool":
-        reading.fill(_TOOL)
-        reading.input(reading.take("ai.toolCall.args", "ai.toolCall.input"))
-        reading.output(_result(reading))
+        builder.fill(_TOOL)
+        builder.set_input(builder.take("ai.toolCall.args", "ai.toolCall.input"))
+        builder.set_output(_result(builder))
     elif span.kind == "agent":
-        span.agent = word(attributes.get("ai.telemetry.functionId"))
+        span.agent = as_str(attributes.get("ai.telemetry.functionId"))
         if isinstance(prompt := parsed(attributes.get("ai.prompt")), dict):
             del attributes["ai.prompt"]  # the first model call repeats it
-            said = prompt.get("messages") or prompt.get("prompt") or []
-            reading.input(last_said(read_messages(said), "user"))
-        reading.output(reading.take(*_ANSWERS) or None)
+            listed = prompt.get("messages") or prompt.get("prompt") or []
+            builder.set_input(last_text(read_messages(listed), "user"))
+        builder.set_output(builder.take(*_ANSWERS) or None)
 
 
 def _kind(operation: str) -> Kind:
@@ -58,38 +60,36 @@ def _kind(operation: str) -> Kind:
     return "agent" if operation.startswith(("ai.generate", "ai.stream")) else "other"
 
 
-def _result(reading: Reading) -> str | None:
+def _result(builder: SpanBuilder) -> str | None:
     """Even a string is recorded as JSON, though the model gets it without the quotes."""
-    recorded = reading.take("ai.toolCall.result", "ai.toolCall.output")
+    recorded = builder.take("ai.toolCall.result", "ai.toolCall.output")
     if isinstance(recorded, str) and recorded.startswith('"'):
-        recorded = reading.json(recorded, gaps.CUT_OUTPUT) or recorded
+        recorded = builder.parse_json(recorded, gaps.CUT_OUTPUT) or recorded
     return None if recorded is None else text_of(recorded)
 
 
-def _read_model_call(reading: Reading) -> None:
-    span, attributes = reading.span, reading.attributes
-    reading.fill(_MODEL_CALL)
+def _read_model_call(builder: SpanBuilder) -> None:
+    span, attributes = builder.span, builder.attributes
+    builder.fill(_MODEL_CALL)
     keys = [key for key in attributes if key.startswith(_SETTINGS)]
     params = {key.removeprefix(_SETTINGS): attributes.pop(key) for key in keys}
     # It stays an attribute where it is the default, which each provider spells its own way.
     choice = parsed(attributes.get("ai.prompt.toolChoice"))
     add_params(span, params if choice == {"type": "auto"} else params | {"tool_choice": choice})
-    span.tools = span.tools or tool_definitions(reading.take("ai.prompt.tools"))
-    if (asked := reading.take("ai.prompt.messages")) is not None:
-        reading.request(reading.messages(asked, "user", gaps.CUT_INPUT))
+    span.tools = span.tools or tool_definitions(builder.take("ai.prompt.tools"))
+    if (asked := builder.take("ai.prompt.messages")) is not None:
+        builder.set_request(builder.parse_messages(asked, "user", gaps.CUT_INPUT))
 
-    thought, answer = reading.take("ai.response.reasoning"), reading.take(*_ANSWERS)
-    recorded = reading.take("ai.response.toolCalls", "ai.result.toolCalls")
+    thought, answer = builder.take("ai.response.reasoning"), builder.take(*_ANSWERS)
+    recorded = builder.take("ai.response.toolCalls", "ai.result.toolCalls")
     if answer is None and recorded is None:
         return
     parts = [Part("reasoning", text_of(thought))] if thought else []
     parts += [Part("text", text_of(answer))] if answer else []
-    calls = reading.json(recorded, gaps.CUT_OUTPUT)
+    calls = builder.parse_json(recorded, gaps.CUT_OUTPUT)
     if calls is None and recorded is not None:
         parts.append(Part("missing", text_of(recorded)))
-    reading.reply((*parts, *map(tool_call, objects(calls))))
+    builder.set_reply((*parts, *map(tool_call, objects(calls))))
 
 
-CONVENTION = Convention(
-    "vercel-ai", frozenset({"ai.operationId", "ai.prompt.messages", "ai.toolCall.name"}), _read
-)
+CONVENTION = Convention({"ai.operationId", "ai.prompt.messages", "ai.toolCall.name"}, _read)

@@ -4,8 +4,9 @@ import re
 from functools import lru_cache
 
 from agentrr.model.run import Json, Message, Part, Span
-from agentrr.text.jsontext import dumps, loads, parsed
-from agentrr_formats.messages.chat import first, read_messages, read_reply, unwrapped, word
+from agentrr.text.jsontext import dumps, parsed
+from agentrr_formats.messages.chat import read_messages, read_reply, unwrapped
+from agentrr_formats.parsing.json_values import as_str, first, json_or_text, without_nulls
 
 _PARAM_NAMES = {
     **dict.fromkeys(("max_completion_tokens", "max_output_tokens"), "max_tokens"),
@@ -35,10 +36,10 @@ _SCHEMAS = (
     *("parameters", "input_schema", "inputSchema"),
     *("parameters_json_schema", "parametersJsonSchema"),
 )
-_SAID = ("messages", "contents", "input", "prompt")
+_MESSAGE_KEYS = ("messages", "contents", "input", "prompt")
 # Kept elsewhere, or about transport and not about the answer.
 _NOT_PARAMS = {
-    *(*_SYSTEM, *_SAID, "model", "model_name", "modelId", "tools", "self", "args"),
+    *(*_SYSTEM, *_MESSAGE_KEYS, "model", "model_name", "modelId", "tools", "self", "args"),
     *("functions", "_type", "stream", "stream_options", "streaming", "timeout", "max_retries"),
     *("api_key", "headers", "extra_headers", "extra_query", "base_url", "api_base"),
     *("maxRetries", "http_options", "httpOptions", "labels", "finishReason"),
@@ -83,7 +84,7 @@ def finish_reason(value: Json) -> str | None:
     if type(value) is str and value in _FINISH_REASONS:
         return _FINISH_REASONS[value]
     value = parsed(value)
-    reason = word(value[0] if isinstance(value, list) and value else value or None)
+    reason = as_str(value[0] if isinstance(value, list) and value else value or None)
     reason = reason and reason.removeprefix("FinishReason.").lower()
     return reason and _FINISH_REASONS.get(reason, reason)
 
@@ -114,10 +115,7 @@ def _ungrouped(values: dict[str, Json]) -> dict[str, Json]:
 def _typed(name: str, text: str) -> Json:
     if name not in _TYPED_PARAMS or (name == "stop" and not text.startswith("[")):
         return text
-    try:
-        return loads(text)
-    except ValueError:
-        return text
+    return json_or_text(text)
 
 
 def tool_definitions(value: Json) -> str | None:
@@ -135,20 +133,20 @@ def _definitions(value: Json) -> str | None:
         return None
     tools: list[Json] = []
     for item in map(parsed, value):
-        held = first(_recorded(item), "function_declarations", "functionDeclarations")
-        tools += map(_definition, held if isinstance(held, list) else [item])
+        declared = first(without_nulls(item), "function_declarations", "functionDeclarations")
+        tools += map(_definition, declared if isinstance(declared, list) else [item])
     return dumps(tools)
 
 
 def _definition(item: Json) -> Json:
-    if isinstance(inner := first(_recorded(item), "function", "toolSpec"), dict):
+    if isinstance(inner := first(without_nulls(item), "function", "toolSpec"), dict):
         item = inner
     if not isinstance(item, dict) or "name" not in item:
         return item
     schema = parsed(first(item, *_SCHEMAS))
     if isinstance(schema, dict) and schema.keys() == {"json"}:
         schema = schema["json"]
-    return _recorded(
+    return without_nulls(
         {"name": item["name"], "description": item.get("description"), "parameters": schema}
     )
 
@@ -157,15 +155,16 @@ def read_request(span: Span, body: dict[str, Json]) -> list[Message] | None:
     """Take the model, parameters and tools of a request, and return its messages."""
     body = _ungrouped(body)
     if "created_at" not in body:  # else it is the response's echo, with the model that answered
-        span.model = span.model or word(first(body, "model", "model_name", "modelId"))
+        span.model = span.model or as_str(first(body, "model", "model_name", "modelId"))
     span.tools = span.tools or tool_definitions(first(body, "tools", "functions"))
     add_params(span, body)
-    said = first(body, *_SAID)
-    return None if said is None else system_messages(first(body, *_SYSTEM)) + read_messages(said)
+    if (messages := first(body, *_MESSAGE_KEYS)) is None:
+        return None
+    return system_messages(first(body, *_SYSTEM)) + read_messages(messages)
 
 
 def is_request(body: Json) -> bool:
-    return isinstance(body, dict) and first(_ungrouped(body), *_SAID) is not None
+    return isinstance(body, dict) and first(_ungrouped(body), *_MESSAGE_KEYS) is not None
 
 
 def system_messages(system: Json) -> list[Message]:
@@ -179,15 +178,15 @@ def read_response(span: Span, body: Json) -> tuple[Part, ...] | None:
     """Take all that a response says about itself, and return its reply. None if it is not one."""
     if not isinstance(body, dict) or (found := _reply_in(body)) is None:
         return None
-    reply, about = found
-    span.response_id = span.response_id or word(first(about, "id", "response_id", "responseId"))
-    model = first(about, "model", "model_name", "model_version", "modelVersion")
-    span.response_model = span.response_model or word(model)
-    span.fingerprint = span.fingerprint or word(about.get("system_fingerprint"))
-    stop = first(about, "finish_reason", "stop_reason", "finishReason", "stopReason")
+    reply, details = found
+    span.response_id = span.response_id or as_str(first(details, "id", "response_id", "responseId"))
+    model = first(details, "model", "model_name", "model_version", "modelVersion")
+    span.response_model = span.response_model or as_str(model)
+    span.fingerprint = span.fingerprint or as_str(details.get("system_fingerprint"))
+    stop = first(details, "finish_reason", "stop_reason", "finishReason", "stopReason")
     span.finish_reason = span.finish_reason or finish_reason(stop)
-    span.logprobs = span.logprobs or log_probabilities(about.get("logprobs"))
-    read_usage(span, first(about, "usage", "token_usage", "usage_metadata", "usageMetadata"))
+    span.logprobs = span.logprobs or log_probabilities(details.get("logprobs"))
+    read_usage(span, first(details, "usage", "token_usage", "usage_metadata", "usageMetadata"))
     return None if reply is None else read_reply(reply)
 
 
@@ -197,23 +196,23 @@ def is_response(body: Json) -> bool:
 
 def _reply_in(body: dict[str, Json]) -> tuple[Json, dict[str, Json]] | None:
     """The reply, and the fields that describe it."""
-    if (choice := _head(body.get("choices"))) is not None:
+    if (choice := _first_object(body.get("choices"))) is not None:
         return first(choice, "message", "text"), choice | body
-    if (candidate := _head(body.get("candidates"))) is not None:
+    if (candidate := _first_object(body.get("candidates"))) is not None:
         return candidate.get("content"), candidate | body
-    if (generation := _head(body.get("generations"))) is not None:
+    if (generation := _first_object(body.get("generations"))) is not None:
         message = first(generation, "message", "text")
         reply = unwrapped(message) if isinstance(message, dict) else message
-        about = _recorded(first(generation, "generation_info", "generationInfo"))
-        return reply, _described(reply, about | _recorded(body.get("llm_output")))
+        details = without_nulls(first(generation, "generation_info", "generationInfo"))
+        return reply, _with_metadata(reply, details | without_nulls(body.get("llm_output")))
     output = body.get("output")
     if isinstance(output, list) and ("model" in body or "object" in body):
-        stop = _recorded(body.get("incomplete_details")).get("reason")
+        stop = without_nulls(body.get("incomplete_details")).get("reason")
         return output, body | {"stop_reason": stop}
     if isinstance(output, dict) and "message" in output and "stopReason" in body:
         return output["message"], body
     if "response_metadata" in (message := unwrapped(body)):
-        return message, _described(message, {})
+        return message, _with_metadata(message, {})
     content = body.get("content")
     if isinstance(content, dict) and "parts" in content:
         return content, body
@@ -225,32 +224,28 @@ def _reply_in(body: dict[str, Json]) -> tuple[Json, dict[str, Json]] | None:
     return None
 
 
-def _described(message: Json, about: dict[str, Json]) -> dict[str, Json]:
+def _with_metadata(message: Json, details: dict[str, Json]) -> dict[str, Json]:
     """What LangChain keeps of the response inside its message."""
-    fields = _recorded(message)
-    about = about | _recorded(fields.get("response_metadata"))
-    return about | _recorded({"usage": fields.get("usage_metadata")})
+    fields = without_nulls(message)
+    details = details | without_nulls(fields.get("response_metadata"))
+    return details | without_nulls({"usage": fields.get("usage_metadata")})
 
 
-def _head(value: Json) -> dict[str, Json] | None:
+def _first_object(value: Json) -> dict[str, Json] | None:
     while isinstance(value, list) and value:
         value = value[0]
     return value if isinstance(value, dict) else None
 
 
-def _recorded(value: Json) -> dict[str, Json]:
-    return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else {}
-
-
 def log_probabilities(value: Json) -> str | None:
-    """A JSON list with, for each token, its text, its log probability and its rivals'."""
+    """A JSON list with, for each token, its text, its log probability and its alternatives."""
     tokens = value.get("content") if isinstance(value, dict) else value
     if not isinstance(tokens, list):
         return None
     kept = []
-    for token in map(_recorded, tokens):
-        rivals = token.get("top_logprobs")
-        others = map(_recorded, rivals if isinstance(rivals, list) else [])
+    for token in map(without_nulls, tokens):
+        alternatives = token.get("top_logprobs")
+        others = map(without_nulls, alternatives if isinstance(alternatives, list) else [])
         top = {str(other.get("token")): other.get("logprob") for other in others}
         kept.append({"token": token.get("token"), "logprob": token.get("logprob"), "top": top})
     return dumps(kept) if kept else None
@@ -263,8 +258,8 @@ def read_usage(span: Span, usage: Json) -> None:
     total = count(first(usage, *_INPUT_TOKENS))
     read = count(first(usage, "cache_read_input_tokens", "cacheReadInputTokens"))
     stored = count(first(usage, "cache_creation_input_tokens", "cacheWriteInputTokens"))
-    details = first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
-    within = first(_recorded(details) | usage, *_CACHED_TOKENS)
+    breakdown = first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
+    within = first(without_nulls(breakdown) | usage, *_CACHED_TOKENS)
     written = count(first(usage, *_OUTPUT_TOKENS))
     is_apart = "input_tokens" in usage or "inputTokens" in usage
     # Whoever has added them in already also states a total that shows it.

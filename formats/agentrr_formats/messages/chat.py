@@ -2,10 +2,10 @@
 
 from agentrr.model.run import Json, Message, Part, text_in
 from agentrr.text.jsontext import parsed, text_of
-from agentrr_formats.messages.parts import CALLS, RESULTS, THOUGHTS, read_parts, result_text
-from agentrr_formats.messages.parts import first as first
-from agentrr_formats.messages.parts import tool_call as tool_call
-from agentrr_formats.messages.parts import word as word
+from agentrr_formats.messages.parts import ITEMS, read_parts, result_text, tool_call
+from agentrr_formats.parsing.json_values import as_str, first
+
+word = as_str  # its former name
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -16,7 +16,6 @@ _ROLES = {
     "tool-call": "assistant",
     "tool-response": "user",
 }
-_ITEMS = (CALLS | RESULTS | THOUGHTS) - {"function"}  # blocks that stand among messages
 _MESSAGE_KEYS = ("role", "content", "parts", "tool_calls", "function_call")
 
 
@@ -30,7 +29,7 @@ def missing_message(text: str | None = None) -> Message:
 
 
 def read_messages(value: Json, role: str = "user") -> list[Message]:
-    """A list of messages, one message, or bare text that `role` said."""
+    """A list of messages, one message, or bare text from `role`."""
     if isinstance(value, list) and len(value) == 1 and _is_batch(value[0]):
         value = value[0]
     messages: list[Message] = []
@@ -60,18 +59,18 @@ def read_message(item: Json, role: str = "user") -> list[Message]:
     item = unwrapped(item)
     if _is_item(item):
         item = {"role": "assistant", "content": [item]}
-    spoken = first(item, "role", "type")
+    stated_role = first(item, "role", "type")
     if item.keys().isdisjoint(_MESSAGE_KEYS):
         is_call = "toolName" in item or "tool.name" in item
         return [Message(role, tuple(read_parts([item] if is_call else item)))]
-    role = _role(spoken) or (word(item.get("role")) or role)
+    role = _role(stated_role) or (as_str(item.get("role")) or role)
     content = first(item, "parts", "content", "blocks")
     parts = read_parts(content)
     if role == "tool" and not any(part.type == "tool_result" for part in parts):
-        call_id = first(item, "tool_call_id", "toolCallId", "id")
+        call_id = as_str(first(item, "tool_call_id", "toolCallId", "id"))
         failed = item.get("status") == "error" or item.get("error") is True
         result = result_text(content)
-        parts = [Part("tool_result", result, word(call_id), word(item.get("name")), error=failed)]
+        parts = [Part("tool_result", result, call_id, as_str(item.get("name")), error=failed)]
     elif len(item) > 2 or content is None:
         parts = _with_extras(item, parts)
     if len(parts) == 1:
@@ -81,7 +80,7 @@ def read_message(item: Json, role: str = "user") -> list[Message]:
     return [*messages, Message(role, others)] if others or not messages else messages
 
 
-def last_said(messages: list[Message], role: str) -> str | None:
+def last_text(messages: list[Message], role: str) -> str | None:
     """The text of the role's last message. None if that asks for a tool instead."""
     parts = next((message.parts for message in reversed(messages) if message.role == role), ())
     final = [part.content for part in parts if part.final]
@@ -123,7 +122,7 @@ def _is_item(item: Json) -> bool:
     if not isinstance(item, dict) or "role" in item:
         return False
     kind = str(item.get("type"))
-    return kind in _ITEMS or kind.endswith("_call")  # such as a search that the provider ran
+    return kind in ITEMS or kind.endswith("_call")  # such as a search that the provider ran
 
 
 def _with_extras(item: dict[str, Json], parts: list[Part]) -> list[Part]:

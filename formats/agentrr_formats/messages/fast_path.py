@@ -1,6 +1,6 @@
-"""A short cut for messages in the GenAI conventions' own spelling, which most traffic has.
+"""A fast path for messages in the GenAI conventions' own spelling, which most traffic has.
 
-These types admit only what `messages` would read in just the same way, and all else is left to it.
+These types admit only what `chat` would read in just the same way, and all else is left to it.
 """
 
 from typing import Annotated, Literal
@@ -70,7 +70,7 @@ class _Message(_Exact):
         return Message(self.role, tuple(parts))
 
 
-_UNUSUAL = (msgspec.DecodeError, ValueError, RecursionError)
+_DECLINED = (msgspec.DecodeError, ValueError, RecursionError)
 _message = msgspec.json.Decoder(_Message, float_hook=exact_number).decode
 _messages = msgspec.json.Decoder(list[_Message], float_hook=exact_number).decode
 _reply = msgspec.json.Decoder(tuple[_Message], float_hook=exact_number).decode
@@ -81,25 +81,25 @@ def messages_in(data: bytes) -> list[Message]:
     if not may_be_too_deep(data):
         try:
             return [_message(data).message()]
-        except _UNUSUAL:
+        except _DECLINED:
             pass
     return read_message(loads(data))
 
 
-def usual_messages(text: str) -> list[Message] | None:
-    """The messages of a JSON list, if all are usual."""
+def fast_messages(text: str) -> list[Message] | None:
+    """The messages of a JSON list, or None if any needs the general path."""
     try:
         return None if may_be_too_deep(text) else [item.message() for item in _messages(text)]
-    except _UNUSUAL:
+    except _DECLINED:
         return None
 
 
 def sole_message(text: str) -> tuple[Message, str | None] | None:
-    """For a list of one usual message, the message and its finish reason."""
+    """A one-message list's message and finish reason, or None if it needs the general path."""
     try:
         if not may_be_too_deep(text):
             (choice,) = _reply(text)
             return choice.message(), choice.finish_reason
-    except _UNUSUAL:
+    except _DECLINED:
         pass
     return None

@@ -4,14 +4,16 @@ import re
 
 from agentrr.model.run import Json, Part
 from agentrr.text.jsontext import dumps, parsed, text_of
+from agentrr_formats.parsing.json_values import as_str, first
 
 _TEXTS = {"text", "input_text", "output_text"}
-CALLS = {"tool_call", "tool_use", "tool-call", "function", "function_call", "custom_tool_call"}
-RESULTS = {
+_CALLS = {"tool_call", "tool_use", "tool-call", "function", "function_call", "custom_tool_call"}
+_RESULTS = {
     *("tool_call_response", "tool_result", "tool-result"),
     *("function_call_output", "custom_tool_call_output"),
 }
-THOUGHTS = {"reasoning", "thinking"}
+_REASONING = {"reasoning", "thinking"}
+ITEMS = (_CALLS | _RESULTS | _REASONING) - {"function"}  # blocks that stand among messages
 # Bedrock's blocks have no type: their only key says what they are.
 _BEDROCK = {
     *("text", "json", "toolUse", "toolResult", "reasoningContent"),
@@ -21,20 +23,6 @@ _TYPED = {"text", "tool_use", "tool_result", "image", "image_url", "thinking", "
 _VERCEL_OUTPUTS = {"text", "json", "content", "error-text", "error-json"}
 _FINAL_TOOL = re.compile(r"final_(result(_\w+)?|answer|output)")
 _NOTHING = Part("text", "")
-
-
-def first(mapping: dict[str, Json], *keys: str) -> Json:
-    for key in keys:
-        if (value := mapping.get(key)) is not None:
-            return value
-    return None
-
-
-def word(value: Json) -> str | None:
-    """A name or an id, whatever type it came as."""
-    if isinstance(value, str):
-        return value or None
-    return None if value is None else dumps(value)
 
 
 def read_parts(content: Json) -> list[Part]:
@@ -69,15 +57,15 @@ def _part(block: Json) -> Part:
     if kind in _TEXTS:
         text = first(block, "content", "text")
         return Part("missing") if text is None else Part("text", text_of(text))
-    if kind in CALLS:
+    if kind in _CALLS:
         return tool_call(block)
-    if kind in RESULTS:
+    if kind in _RESULTS:
         return _tool_result(block)
-    if kind in THOUGHTS:
+    if kind in _REASONING:
         thought = first(block, "thinking", "text", "content", "reasoning") or block.get("summary")
-        signature = word(first(block, "signature", "encrypted_content"))
+        signature = as_str(first(block, "signature", "encrypted_content"))
         text = result_text(thought or None) or ""
-        return Part("reasoning", text, word(block.get("id")), signature=signature)
+        return Part("reasoning", text, as_str(block.get("id")), signature=signature)
     if kind == "refusal" and isinstance(block.get("refusal"), str):
         return Part("text", block["refusal"])
     return Part("other", dumps(block))
@@ -92,12 +80,12 @@ def _untyped_part(block: dict[str, Json]) -> Part:
         return _tool_result(result)
     if "toolName" in block or "tool.name" in block:
         return tool_call(block)
-    if isinstance(held := block.get("reasoningContent"), dict):
-        inner = held.get("reasoningText")
-        return _part(inner | {"type": "reasoning"} if isinstance(inner, dict) else held)
+    if isinstance(reasoning := block.get("reasoningContent"), dict):
+        inner = reasoning.get("reasoningText")
+        return _part(inner | {"type": "reasoning"} if isinstance(inner, dict) else reasoning)
     if (text := block.get("text")) is not None:
         if block.get("thought") is True:
-            signature = word(first(block, "thought_signature", "thoughtSignature"))
+            signature = as_str(first(block, "thought_signature", "thoughtSignature"))
             return Part("reasoning", text_of(text), signature=signature)
         return Part("text", text_of(text))
     if block.keys() == {"cachePoint"}:
@@ -108,13 +96,13 @@ def _untyped_part(block: dict[str, Json]) -> Part:
 def tool_call(block: dict[str, Json]) -> Part:
     inner = block.get("function") or block.get("custom")
     call = inner if isinstance(inner, dict) else block
-    name = word(first(call, "name", "toolName", "tool.name"))
+    name = as_str(first(call, "name", "toolName", "tool.name"))
     # LangChain leaves a streamed call's `input` empty, beside the text that it collected.
     arguments = call.get("partial_json") or first(call, "arguments", "input", "args", "tool.args")
     return Part(
         "tool_call",
         None if arguments is None else text_of(arguments),
-        word(first(block, "call_id", "toolCallId", "toolUseId", "id")),
+        as_str(first(block, "call_id", "toolCallId", "toolUseId", "id")),
         name,
         final=name is not None and is_final_tool(name),
     )
@@ -133,18 +121,15 @@ def _tool_result(block: dict[str, Json]) -> Part:
     return Part(
         "tool_result",
         result_text(result),
-        word(first(block, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")),
-        word(first(block, "name", "toolName")),
+        as_str(first(block, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")),
+        as_str(first(block, "name", "toolName")),
         error=failed,
     )
 
 
 def _is_vercel_output(output: Json) -> bool:
-    return (
-        isinstance(output, dict)
-        and "value" in output
-        and str(output.get("type")) in _VERCEL_OUTPUTS
-    )
+    has_value = isinstance(output, dict) and "value" in output
+    return has_value and str(output.get("type")) in _VERCEL_OUTPUTS
 
 
 def result_text(content: Json) -> str | None:

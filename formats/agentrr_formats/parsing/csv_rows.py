@@ -1,4 +1,4 @@
-"""CSV as people save it: any usual delimiter, a title above the header, blank rows, huge cells."""
+"""CSV as people save it: any common delimiter, a title above the header, blank rows, huge cells."""
 
 import codecs
 import csv
@@ -18,8 +18,7 @@ _LINE = re.compile(rb"[^\r\n]*+(?:\r\n|\n|\r|\Z)")
 _NAME = re.compile(r"(?![-+]?[\d.,:/ -]+\Z)[^\x00-\x1f{}\"=]{1,200}")
 _HEAD = 2**20
 _SAMPLE = 40
-
-csv.field_size_limit(MAX_RECORD)
+_CUT = "the row is cut off"
 
 
 class CsvHeader(msgspec.Struct, frozen=True):
@@ -70,7 +69,7 @@ def rows(data: Buffer) -> Iterator[CsvRow | Reject]:
             reason = f"the row has {len(line.cells)} cells and the header {width}"
             yield Reject(line.offset, line.size, reason)
         elif len(line.cells) < width and data[line.offset + line.size - 1] not in b"\r\n":
-            yield Reject(line.offset, line.size, "the row is cut off")
+            yield Reject(line.offset, line.size, _CUT)
         else:
             cells = {k: cell for k, cell in zip(header.columns, line.cells, strict=False) if cell}
             yield CsvRow(line.offset, line.size, cells)
@@ -78,7 +77,7 @@ def rows(data: Buffer) -> Iterator[CsvRow | Reject]:
 
 def _header(head: bytes, delimiter: str) -> CsvHeader | None:
     """The first row of names that is about as wide as the table. A title is narrower."""
-    start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
+    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     sample = islice(_lines(head, start, delimiter), _SAMPLE)
     every = [line for line in sample if isinstance(line, _Line)]
     lines = [line for line in every if len(line.cells) > 1]
@@ -120,15 +119,14 @@ def _lines(data: Buffer, start: int, delimiter: str) -> Iterator[_Line | Reject]
             end = match.end()
             yield _decoded(match[0])
 
+    csv.field_size_limit(MAX_RECORD)
     reader = csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True)
     while (start := end) < len(data):
         try:
             cells = next(reader)
         except csv.Error as error:
             is_cut = "end of data" in str(error)
-            yield Reject(
-                start, end - start, "the row is cut off" if is_cut else f"not CSV: {error}"
-            )
+            yield Reject(start, end - start, _CUT if is_cut else f"not CSV: {error}")
         else:
             if any(cell.strip() for cell in cells):
                 yield _Line(start, end - start, cells)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from agentrr.ingest.reader import Chunk, Record, Reject
+from agentrr.ingest.reader import Reject
 from agentrr.model.run import Json
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import MAX_DEPTH, is_json, load_prefix, loads
@@ -52,7 +52,7 @@ def documents(
             end = at + len(document)
             yield Document(at, document)
         else:
-            end = yield from _broken(data, at)
+            end = yield from _reject_broken(data, at)
         at, first = end, False
 
 
@@ -66,12 +66,6 @@ def read_each(data: Buffer, read: Callable[[Document], _T]) -> Iterator[_T | Rej
             yield read(item)
         except (ValueError, msgspec.ValidationError) as error:
             yield Reject(item.offset, len(item.data), str(error))
-
-
-def whole_file(chunk: Chunk) -> Iterator[Record | Reject]:
-    """Each document as a record of one trace, for logs whose lines make sense only together."""
-    for item in documents(chunk.data):
-        yield item if isinstance(item, Reject) else Record("", False, "", item.data, item.offset)
 
 
 def _after(pattern: re.Pattern[bytes], data: Buffer, at: int) -> int:
@@ -126,33 +120,33 @@ def elements(data: Buffer, at: int, alone: bool = False) -> Generator[Document |
         if (element := next(known, None)) is not None:
             document = bytes(element)
         elif not is_json(document := data[here : _closing(data, here)]):
-            return (yield from _broken(data, here))
+            return (yield from _reject_broken(data, here))
         yield Document(here, document, at)
         here += len(document)
     yield Reject(len(data) - 1, 0, "the array is never closed; the file may be cut short")
     return here
 
 
-def _broken(data: Buffer, at: int) -> Generator[Document | Reject, None, int]:
+def _reject_broken(data: Buffer, at: int) -> Generator[Document | Reject, None, int]:
     """Reject text up to where a record could start again."""
     end = _after(_LINE, data, at)
     line = data[at:end].rstrip()
-    # A record may follow a logger's prefix, or the stump that a crash left on the same line.
+    # A record may follow a logger's prefix, or what a crash left of a record on the same line.
     starts = [match.start() for match in islice(_RECORD_START.finditer(line, 1), 1)]
     if line[:1] == b"{":
         starts = [start] if (start := line.rfind(line[:10], 1)) > 0 else []
     for start in starts:
         if is_json(line[start:]) and not line[:start].rstrip().endswith((b'":', b"[", b",")):
-            yield Reject(at, start, _why(line[:start]))
+            yield Reject(at, start, _reject_reason(line[:start]))
             yield Document(at + start, line[start:])
             return end
     if line in (b"{", b"["):
         end = _after(_CONTINUATION, data, end)
-    yield Reject(at, end - at, _why(data[at:end].rstrip()))
+    yield Reject(at, end - at, _reject_reason(data[at:end].rstrip()))
     return max(end, at + 1)
 
 
-def _why(text: bytes) -> str:
+def _reject_reason(text: bytes) -> str:
     if text[:1] == b"{" or _ARRAY.match(text):
         try:
             loads(text)

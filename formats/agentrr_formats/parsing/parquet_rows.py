@@ -23,7 +23,7 @@ def rows(path: Path) -> Iterator[dict[str, Json]]:
         for batch in file.iter_batches(_BATCH):
             listed = [_cells(column) for column in batch.columns]
             for values in zip(*listed, strict=True):
-                yield dict(zip(batch.schema.names, map(_plain, values), strict=True))
+                yield dict(zip(batch.schema.names, map(_as_json, values), strict=True))
 
 
 def _cells(column: Any) -> list[object]:
@@ -60,14 +60,14 @@ def _opened(source: Path | bytes) -> Iterator[Any]:
         raise AgentrrError(f"the Parquet file is damaged or cut short ({cause})") from None
 
 
-def _plain(value: object) -> Json:
+def _as_json(value: object) -> Json:
     match value:
         case None | str() | int() | float():
             return value
         case dict():
-            return {str(key): _plain(inner) for key, inner in value.items()}
+            return {str(key): _as_json(inner) for key, inner in value.items()}
         case list() | tuple():
-            return [_plain(item) for item in value]
+            return [_as_json(item) for item in value]
         case bytes():
             try:
                 return value.decode()

@@ -1,4 +1,4 @@
-"""YAML from strangers, as data. No tag builds an object, and aliases cannot blow it up."""
+"""Untrusted YAML as JSON values. No tag builds an object, and aliases' growth is limited."""
 
 import base64
 from collections.abc import Iterator

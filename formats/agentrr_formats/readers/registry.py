@@ -4,16 +4,37 @@ from agentrr.ingest.reader import Reader
 from agentrr_formats.readers.http.readers import WIRE_READERS
 from agentrr_formats.readers.logs.app_log import CsvLog, JsonLog, KeyValueLog
 from agentrr_formats.readers.logs.step_log import StepLog
-from agentrr_formats.readers.otel.readers import CONTAINER_READERS
-from agentrr_formats.readers.platforms.readers import PLATFORM_READERS
+from agentrr_formats.readers.otel.clickhouse import ClickHouse
+from agentrr_formats.readers.otel.jaeger import Jaeger
+from agentrr_formats.readers.otel.otlp_json import OtlpJson
+from agentrr_formats.readers.otel.otlp_protobuf import OtlpProtobuf
+from agentrr_formats.readers.otel.span_dump import SpanDump
+from agentrr_formats.readers.otel.zipkin import Zipkin
+from agentrr_formats.readers.platforms.langfuse import Langfuse
+from agentrr_formats.readers.platforms.langsmith import LangSmith
+from agentrr_formats.readers.platforms.mlflow import Mlflow
+from agentrr_formats.readers.platforms.openai_agents import OpenAiAgents
+from agentrr_formats.readers.platforms.parquet import Parquet, TableReader
+from agentrr_formats.readers.platforms.phoenix import Phoenix
+from agentrr_formats.readers.platforms.weave import Weave
 from agentrr_formats.readers.transcripts.claude_code import ClaudeCode
 from agentrr_formats.readers.transcripts.codex import Codex
 from agentrr_formats.readers.transcripts.message_lists import MessageLists
 from agentrr_formats.readers.transcripts.tau import Tau2Bench, TauBench
 
+# These read their platform's Parquet exports too.
+_TABLES: list[TableReader] = [Langfuse(), LangSmith(), Phoenix(), Mlflow(), Weave()]
+
 READERS: list[Reader] = [
-    *CONTAINER_READERS,
-    *PLATFORM_READERS,
+    OtlpJson(),
+    OtlpProtobuf(),
+    SpanDump(),
+    ClickHouse(),
+    Jaeger(),
+    Zipkin(),
+    *_TABLES,
+    OpenAiAgents(),
+    Parquet([*_TABLES, ClickHouse(), SpanDump()]),
     *WIRE_READERS,
     ClaudeCode(),
     Codex(),

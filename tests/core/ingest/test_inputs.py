@@ -140,12 +140,12 @@ def test_a_dry_run_is_not_fooled_by_another_field_with_the_same_value(agentrr):
 
 
 def test_a_readers_bug_costs_one_trace_and_not_the_ingest(agentrr):
-    class Faulty(StepLog):
+    class Buggy(StepLog):
         def build(self, records, refuse):
             return super().build(records, refuse) if records[0].trace_id == "T-0" else 1 / 0
 
     write_lines("a.jsonl", one_trace_a_call("T"))
-    report = ingest(["a.jsonl"], [Faulty()], Path("bundle"), IngestOptions())
+    report = ingest(["a.jsonl"], [Buggy()], Path("bundle"), IngestOptions())
     assert (report.runs, report.rejected) == (1, 1)
     assert "ZeroDivisionError" in report.first_rejected[0].reason
 

@@ -1,4 +1,4 @@
-"""The short cuts for usual spans and messages give exactly the run that the general code gives."""
+"""The fast paths for spans and messages give exactly the run that the general code gives."""
 
 import json
 from contextlib import ExitStack
@@ -28,8 +28,8 @@ ODD = st.sampled_from(
 )
 
 
-def mostly(usual, odd=ODD):
-    return st.integers(0, 11).flatmap(lambda roll: odd if roll == 11 else usual)
+def mostly(common, odd=ODD):
+    return st.integers(0, 11).flatmap(lambda roll: odd if roll == 11 else common)
 
 
 def one_of(*values):
@@ -37,8 +37,8 @@ def one_of(*values):
 
 
 def shaped(required, rare):
-    usual = st.fixed_dictionaries(required)
-    return mostly(usual, st.fixed_dictionaries({}, optional=required | rare) | ODD)
+    common = st.fixed_dictionaries(required)
+    return mostly(common, st.fixed_dictionaries({}, optional=required | rare) | ODD)
 
 
 IDS, NAMES = one_of("c1", "c2"), one_of("search", "final_answer", "")
@@ -145,17 +145,17 @@ def refuse(*_):
     raise msgspec.DecodeError
 
 
-def without_short_cuts():
+def without_fast_paths():
     stack = ExitStack()
     for module, name in [
-        (otlp_json, "_usual_lines"),
-        (otlp_records, "_usual_span"),
+        (otlp_json, "_fast_lines"),
+        (otlp_records, "_fast_span"),
         (fast_path, "_message"),
         (fast_path, "_messages"),
         (fast_path, "_reply"),
     ]:
-        stand_in = (lambda _: no_lines()) if name == "_usual_lines" else refuse
-        stack.enter_context(patch.object(module, name, stand_in))
+        replacement = (lambda _: no_lines()) if name == "_fast_lines" else refuse
+        stack.enter_context(patch.object(module, name, replacement))
     stack.enter_context(patch.object(Trace, "_continued", lambda _, text, start: (start, None)))
     stack.enter_context(patch.object(otlp_json, "_leading_id", lambda _: None))
     stack.enter_context(patch.object(calls, "_attach_by_id", lambda *_: False))
@@ -182,7 +182,7 @@ def outcome(data):
 @settings(max_examples=300)
 @given(exports() | conversations())
 def test_an_export_gives_the_same_run(data):
-    with without_short_cuts():
+    with without_fast_paths():
         expected = outcome(data)
     assert outcome(data) == expected
 
@@ -197,7 +197,7 @@ def test_a_message_is_read_alike(message):
 
 
 @pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
-def test_the_short_cuts_are_taken(separators):
+def test_the_fast_paths_are_taken(separators):
     spell = partial(json.dumps, separators=separators)
     reply = {"role": "assistant", "parts": [{"type": "tool_call", "id": "c1", "name": "f"}]}
     result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "result": "2"}]}

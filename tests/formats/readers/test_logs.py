@@ -5,7 +5,7 @@ import pytest
 
 from agentrr.model.times import format_time
 from agentrr_formats.parsing.dates import AmbiguousTime, read_time
-from agentrr_formats.readers.logs.pairs import read_pairs
+from agentrr_formats.readers.logs.key_value import read_pairs
 from support.driver import FIXTURES, write_lines
 from support.reading import FORMATS, counts, read, said, step, stored
 
@@ -161,7 +161,7 @@ def test_a_mapping_reads_its_files_and_is_repeated_when_the_bundle_is_read_again
         ('"at"', '"op"', "op: 'lookup' is not a time"),
     ],
 )
-def test_a_wrong_mapping_names_its_fault(agentrr, old, new, message):
+def test_a_wrong_mapping_names_the_error(agentrr, old, new, message):
     Path("map.toml").write_text(MAPPING.read_text().replace(old, new))
     assert message in agentrr("ingest", OWN_KEYS, "--map", "map.toml", code=2).err
 

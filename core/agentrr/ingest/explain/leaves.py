@@ -11,20 +11,20 @@ _DEEPEST = 24
 _HEX_OR_DATE = re.compile(r"[0-9a-fA-Fx]+|\d[\d/.:TZ +-]+")
 
 
-def places(value: Json, at: Pattern = ()) -> Iterator[tuple[Pattern, Json]]:
+def nested_values(value: Json, at: Pattern = ()) -> Iterator[tuple[Pattern, Json]]:
     """Every value, containers too. JSON in a string is opened, and indexes become `*`."""
     yield at, value
     value = parsed(value)
     if len(at) < _DEEPEST and isinstance(value, dict | list):
         for _, name, inner in _members(value):
-            yield from places(inner, (*at, name))
+            yield from nested_values(inner, (*at, name))
 
 
 def altered(value: Json, place: Pattern | None) -> Json:
     """A copy in which the values at and under `place` are slightly different."""
     opened = parsed(value)
     if not isinstance(opened, dict | list):
-        return value if place else _other(value)
+        return value if place else _changed_scalar(value)
     copy = opened.copy()
     for key, name, inner in _members(opened):
         if not place or place[0] == name:
@@ -47,7 +47,7 @@ def _members(holder: Json) -> Iterator[tuple[Json, str | Wildcard, Json]]:
             yield index, Wildcard.ANY, item
 
 
-def _other(value: Json) -> Json:
+def _changed_scalar(value: Json) -> Json:
     """Of the same shape, so that a time is still a time and an id an id."""
     if isinstance(value, bool) or value is None:
         return not value

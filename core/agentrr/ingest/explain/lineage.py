@@ -1,4 +1,4 @@
-"""Which field of a source filled which column, found by experiment, so no reader has to say.
+"""Which field of a source filled which column, found by experiment, so readers need not say.
 
 A field is a candidate if it holds a column's value in a sample of the source. It is confirmed if
 the column changes when the field is altered and the sample is read again.
@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypeAlias
 
-from agentrr.ingest.detect import Surveyed
-from agentrr.ingest.explain.sample import Place, Sample, specimen_of
+from agentrr.ingest.detect import DetectedInput
+from agentrr.ingest.explain.sample import Place, Sample, sample_of
 from agentrr.ingest.reader import Reader
-from agentrr.ingest.report import Filled
+from agentrr.ingest.report import ColumnOrigin
 from agentrr.model.paths import format_path
 from agentrr.model.run import Draft, History, Json, Span
 from agentrr.model.times import parse_time
@@ -29,26 +29,26 @@ _SPAN_COLUMNS = (
 _SHOWN_AS = {"start_ns": "start", "end_ns": "end"}
 
 
-def trace_fields(source: Surveyed) -> list[Filled]:
-    specimen = specimen_of(source)
-    columns = _columns(source.reader, specimen, None)
-    holders: dict[str, set[Place]] = defaultdict(set)
-    for place, value in specimen.values():
+def column_origins(source: DetectedInput) -> list[ColumnOrigin]:
+    sample = sample_of(source)
+    columns = _columns(source.reader, sample, None)
+    places_of: dict[str, set[Place]] = defaultdict(set)
+    for place, value in sample.values():
         for spelling in _spellings(value) if place[1] else ():
-            holders[spelling].add(place)
-    trials: dict[Place, dict[_Column, list[str]]] = {}
+            places_of[spelling].add(place)
+    altered_columns: dict[Place, dict[_Column, list[str]]] = {}
 
     def matters(place: Place, column: _Column) -> bool:
-        if place not in trials:
-            trials[place] = _columns(source.reader, specimen, place)
-        return sorted(trials[place].get(column, ())) != sorted(columns[column])
+        if place not in altered_columns:
+            altered_columns[place] = _columns(source.reader, sample, place)
+        return sorted(altered_columns[place].get(column, ())) != sorted(columns[column])
 
-    filled, kinds = [], [_RUN, *(kind for kind, _ in columns)]
+    origins, kinds = [], [_RUN, *(kind for kind, _ in columns)]
     for column, values in sorted(columns.items(), key=lambda item: kinds.index(item[0][0])):
         left, found = set(values), []
         tried: set[Place] = set()
         while len(tried) < _CANDIDATES:
-            votes = Counter(p for value in left for p in holders.get(value, ()) if p not in tried)
+            votes = Counter(p for value in left for p in places_of.get(value, ()) if p not in tried)
             if not votes:
                 break
             place = min(votes, key=lambda each: (-votes[each], len(each[1]), str(each)))
@@ -57,9 +57,9 @@ def trace_fields(source: Surveyed) -> list[Filled]:
             is_sole_id = column == (_RUN, "trace_id") and len(votes) == len(tried) == 1
             if is_sole_id or matters(place, column):
                 found.append(format_path(place[1]))
-                left = {value for value in left if place not in holders.get(value, ())}
-        filled.append(Filled(*column, found))
-    return filled
+                left = {value for value in left if place not in places_of.get(value, ())}
+        origins.append(ColumnOrigin(*column, found))
+    return origins
 
 
 def _spellings(value: Json) -> Iterator[str]:
@@ -79,11 +79,11 @@ def _text(value: Json) -> str:
     return text_of(parsed(value)).strip('"')
 
 
-def _columns(reader: Reader, specimen: Sample, changed: Place | None) -> dict[_Column, list[str]]:
+def _columns(reader: Reader, sample: Sample, changed: Place | None) -> dict[_Column, list[str]]:
     columns: dict[_Column, list[str]] = defaultdict(list)
     # An altered record may be nonsense to its reader, which only shows that the field matters.
     with suppress(Exception):
-        for records in specimen.traces(changed):
+        for records in sample.traces(changed):
             for draft in reader.build(records, lambda record, reason: None):
                 for column, value in _cells(draft):
                     if value is not None and value != "":

@@ -7,10 +7,10 @@ from typing import Protocol, TypeAlias
 
 from msgspec.structs import replace
 
-from agentrr.ingest.detect import Surveyed, ranges
-from agentrr.ingest.explain.leaves import altered, places
+from agentrr.ingest.detect import DetectedInput, byte_ranges
+from agentrr.ingest.explain.leaves import altered, nested_values
 from agentrr.ingest.reader import Chunk, Record
-from agentrr.ingest.split import ByteRange, Split, piece_traces
+from agentrr.ingest.split import ByteRange, SplitResult, split_range
 from agentrr.model.paths import Pattern
 from agentrr.model.run import Json
 from agentrr.text.jsontext import dump_bytes, loads, to_bytes
@@ -19,7 +19,7 @@ Place: TypeAlias = tuple[str, Pattern]  # which part of a record, and where in t
 Traces: TypeAlias = list[list[Record]]
 
 _TRACES, _SIZE, _SEARCHED = 3, 2**18, 20_000
-_PIECE, _LARGEST_DOCUMENT = 2**22, 2**25
+_SAMPLED_BYTES, _LARGEST_DOCUMENT = 2**22, 2**25
 
 
 class Sample(Protocol):
@@ -28,11 +28,11 @@ class Sample(Protocol):
     def traces(self, changed: Place | None = None) -> Traces: ...
 
 
-def specimen_of(source: Surveyed) -> Sample:
-    piece = ByteRange(0, source, *next(ranges(source, _PIECE)))
-    traces = _first_traces(r for _, records in piece_traces(piece, Split()) for r in records)
-    with source.plain.path.open("rb") as file:
-        raw = file.read(min(piece.end, _LARGEST_DOCUMENT))
+def sample_of(source: DetectedInput) -> Sample:
+    part = ByteRange(0, source, *next(byte_ranges(source, _SAMPLED_BYTES)))
+    traces = _first_traces(r for _, records in split_range(part, SplitResult()) for r in records)
+    with source.readable.path.open("rb") as file:
+        raw = file.read(min(part.end, _LARGEST_DOCUMENT))
     if all(records[0].data in raw for records in traces):
         return _Records(traces, None)
     documents = _documents(raw)
@@ -40,7 +40,7 @@ def specimen_of(source: Surveyed) -> Sample:
 
 
 class _Records:
-    """Records as their reader cut them out. If it rewrote them, some keys may be its own."""
+    """Records as their reader cut them out. If it rewrote them, it may have added keys."""
 
     def __init__(self, traces: Traces, rewritten_from: bytes | None) -> None:
         self._traces, self._raw = traces, rewritten_from
@@ -49,11 +49,11 @@ class _Records:
     def values(self) -> Iterator[tuple[Place, Json]]:
         for record in (record for records in self._traces for record in records):
             for part in ("data", "context"):
-                for pattern, value in places(_opened(getattr(record, part))):
-                    if self._is_sources_own(pattern):
+                for pattern, value in nested_values(_parse(getattr(record, part))):
+                    if self._is_in_source(pattern):
                         yield (part, pattern), value
 
-    def _is_sources_own(self, pattern: Pattern) -> bool:
+    def _is_in_source(self, pattern: Pattern) -> bool:
         if self._raw is None:
             return True
         keys = [key for key in pattern if isinstance(key, str)]
@@ -65,23 +65,23 @@ class _Records:
     def traces(self, changed: Place | None = None) -> Traces:
         if changed is None:
             return self._traces
-        return [[_with(record, changed) for record in records] for records in self._traces]
+        return [[_alter(record, changed) for record in records] for records in self._traces]
 
 
 class _Documents:
     """The source's own JSON, for a reader whose records no longer show it."""
 
-    def __init__(self, source: Surveyed, documents: list[Json]) -> None:
+    def __init__(self, source: DetectedInput, documents: list[Json]) -> None:
         self._source, self._documents = source, documents
 
     def values(self) -> Iterator[tuple[Place, Json]]:
         for document in self._documents:
-            yield from ((("data", pattern), value) for pattern, value in places(document))
+            yield from ((("data", pattern), value) for pattern, value in nested_values(document))
 
     def traces(self, changed: Place | None = None) -> Traces:
         documents = [altered(each, changed[1]) if changed else each for each in self._documents]
         source, data = self._source, b"\n".join(map(dump_bytes, documents))
-        items = source.reader.split(Chunk(data, 0, source.plain.path, source.input.name))
+        items = source.reader.split(Chunk(data, 0, source.readable.path, source.input.name))
         return _first_traces(item for item in items if isinstance(item, Record))
 
 
@@ -97,8 +97,8 @@ def _first_traces(records: Iterator[Record]) -> Traces:
 
 def _documents(raw: bytes) -> list[Json]:
     raw = raw.removeprefix(b"\xef\xbb\xbf")
-    whole = _opened(raw)
-    found = map(_opened, raw.splitlines()) if whole is None else [whole]
+    whole = _parse(raw)
+    found = map(_parse, raw.splitlines()) if whole is None else [whole]
     documents: list[Json] = _shortened([each for each in found if isinstance(each, dict | list)])
     return documents
 
@@ -113,19 +113,19 @@ def _shortened(value: Json) -> Json:
     for item in value:
         if size > _SIZE:
             break
-        size += (own := len(dump_bytes(item)))
-        kept.append(_shortened(item) if own > _SIZE else item)
+        size += (item_size := len(dump_bytes(item)))
+        kept.append(_shortened(item) if item_size > _SIZE else item)
     return kept
 
 
-def _opened(data: bytes) -> Json:
+def _parse(data: bytes) -> Json:
     with suppress(ValueError):
         return loads(data)
 
 
-def _with(record: Record, place: Place) -> Record:
+def _alter(record: Record, place: Place) -> Record:
     part, pattern = place
-    value = _opened(getattr(record, part))
-    return (
-        record if value is None else replace(record, **{part: dump_bytes(altered(value, pattern))})
-    )
+    value = _parse(getattr(record, part))
+    if value is None:
+        return record
+    return replace(record, **{part: dump_bytes(altered(value, pattern))})

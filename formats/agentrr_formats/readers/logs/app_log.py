@@ -1,4 +1,4 @@
-"""Logs in an application's own words: JSON, `key=value` lines or CSV. One meaning, three forms."""
+"""Readers of logs with an application's own keys, as JSON, `key=value` lines or CSV."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,22 +10,21 @@ import msgspec
 from blake3 import blake3
 
 from agentrr.errors import AgentrrError
-from agentrr.ingest.reader import Chunk, Fit, Record, Refuse, Reject
+from agentrr.ingest.reader import Chunk, ReaderSetup, Record, Refuse, Reject
 from agentrr.model.paths import format_path, select
 from agentrr.model.run import Draft, Json, is_global_id
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import dump_bytes, dumps, loads, payload
-from agentrr_formats.conventions.reading import objects
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.messages.chat import word
 from agentrr_formats.parsing.csv_rows import columns_in, rows
 from agentrr_formats.parsing.dates import read_time
 from agentrr_formats.parsing.framing import Document, is_line_framed, read_each, samples
+from agentrr_formats.parsing.json_values import as_str, objects
 from agentrr_formats.readers.logs.entries import LogEntry, Step
-from agentrr_formats.readers.logs.join_call_result import join_halves
-from agentrr_formats.readers.logs.layout import Layout
+from agentrr_formats.readers.logs.join_call_result import join_calls_and_results
+from agentrr_formats.readers.logs.key_value import read_pairs, typed
+from agentrr_formats.readers.logs.log_sample import LogSample
 from agentrr_formats.readers.logs.mapping import Mapping, parse_mapping
-from agentrr_formats.readers.logs.pairs import read_pairs, typed
 from agentrr_formats.readers.logs.step_log import draft_of, read_step
 
 _SAMPLE_BYTES, _FIRST_LOOK, _MOST_SAMPLED = 2**20, 300, 20_000
@@ -46,7 +45,7 @@ class _AppLog:
     family: str = "app-log"
 
     name: ClassVar[str]
-    what: ClassVar[str]
+    description: ClassVar[str]
     version: ClassVar[int] = 1
 
     def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
@@ -55,44 +54,46 @@ class _AppLog:
     def by_line(self, head: bytes) -> bool:
         return False
 
-    def _sample(self, head: bytes) -> Iterator[dict[str, Json] | None]:
+    def _first_records(self, head: bytes) -> Iterator[dict[str, Json] | None]:
         """The first records, with None for each stretch that is not one."""
         for item in self._parse(head[:_SAMPLE_BYTES]):
             yield item.value if isinstance(item, _Parsed) and len(item.value) > 1 else None
 
-    def _fault(self, head: bytes) -> str | None:
+    def _why_no_records(self, head: bytes) -> str | None:
         """Why a file that begins in this form has no record."""
         return None
 
-    def _layout(self, head: bytes) -> Layout | None:
+    def _log_sample(self, head: bytes) -> LogSample | None:
         """None if the file is not in this form. An agent's lines may be few among many others."""
         seen: list[dict[str, Json] | None] = []
-        sample, layout = self._sample(head), None
+        stream, sample = self._first_records(head), None
         for size in (_FIRST_LOOK, None):
-            if (layout and layout.is_understood) or not (more := list(islice(sample, size))):
+            if (sample and sample.is_understood) or not (more := list(islice(stream, size))):
                 break
             seen += more
             records = [inner for record in seen if record for inner in self._unnested(record)]
-            layout = Layout(records[:_MOST_SAMPLED], self.mapping)
+            sample = LogSample(records[:_MOST_SAMPLED], self.mapping)
         is_dense = 10 * sum(map(bool, seen)) > len(seen)
-        return layout if is_dense or (layout and layout.is_understood and layout.has_runs) else None
+        return sample if is_dense or (sample and sample.is_understood and sample.has_runs) else None
 
     def with_mapping(self, text: str) -> Self:
         return replace(self, mapping=parse_mapping(text), family="mapped-log")
 
     def score(self, head: bytes) -> float:
         """Just above zero for a file that it cannot read but can say something about."""
-        layout, is_mapped = self._layout(head), bool(self.mapping.paths or self.mapping.by_kind)
-        if layout is None or not layout.is_understood:
-            return 0.01 if layout else 0.005 * bool(self._fault(head))
+        sample, is_mapped = self._log_sample(head), bool(self.mapping.paths or self.mapping.by_kind)
+        if sample is None or not sample.is_understood:
+            if sample:
+                return 0.01
+            return 0.005 if self._why_no_records(head) else 0
         return 0.95 if is_mapped else 0.5
 
-    def fit(self, head: bytes) -> Fit:
-        layout = self._layout(head)
-        if layout is None:
-            raise AgentrrError(self._fault(head) or f"not {self.what}")
-        mapping, notes = layout.settle(self.what, is_whole=len(head) < _SAMPLE_BYTES)
-        return Fit(replace(self, mapping=mapping), tuple(notes))
+    def configure(self, head: bytes) -> ReaderSetup:
+        sample = self._log_sample(head)
+        if sample is None:
+            raise AgentrrError(self._why_no_records(head) or f"not {self.description}")
+        mapping, notes = sample.resolve(self.description, is_whole=len(head) < _SAMPLE_BYTES)
+        return ReaderSetup(replace(self, mapping=mapping), tuple(notes))
 
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
         paths = self.mapping.paths.get("run_id", ())
@@ -103,7 +104,7 @@ class _AppLog:
             for value in self._unnested(item.value):
                 data = item.data if item.data and value is item.value else dump_bytes(value)
                 ids = (v for path in paths for _, v in select(value, path) if type(v) in (str, int))
-                run_id = next(filter(None, map(word, ids)), _NO_RUN)
+                run_id = next(filter(None, map(as_str, ids)), _NO_RUN)
                 if paths and run_id == _NO_RUN:
                     yield Reject(item.offset, len(data), f"no run id in {format_path(paths[0])}")
                 else:
@@ -117,8 +118,8 @@ class _AppLog:
         inner = objects(entry.take("records"))
         if not inner:
             return [record]
-        own = [keys[0] for f in ("run_id", "session_id") for keys, _ in entry.found.get(f, ())]
-        ids = {str(key): record[str(key)] for key in own}
+        id_keys = [keys[0] for f in ("run_id", "session_id") for keys, _ in entry.found.get(f, ())]
+        ids = {str(key): record[str(key)] for key in id_keys}
         return [*(ids | each for each in inner), entry.rest()]
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
@@ -129,7 +130,7 @@ class _AppLog:
                 entry = LogEntry(loads(record.data), self.mapping)
                 text = dumps(entry.record)
                 if not (entry.has("id") and text in seen):  # without an id, it happened twice
-                    steps += [(entry.stage, step) for step in self._steps(entry)]
+                    steps += [(entry.kind_event, step) for step in self._steps(entry)]
                     entries.append(entry)
                     content.update(text.encode())
                 if "id" in entry.found:
@@ -137,7 +138,7 @@ class _AppLog:
             except ValueError as error:
                 refuse(record, str(error))
         trace, run_id = Trace(), records[0].trace_id
-        spans = [read_step(step, trace) for step in join_halves(steps)]
+        spans = [read_step(step, trace) for step in join_calls_and_results(steps)]
         state = None
         for span in (span for span in spans if span.kind == "state"):
             span.input, state = state if span.input is None else span.input, span.output
@@ -164,20 +165,20 @@ class _AppLog:
 
 
 class JsonLog(_AppLog):
-    name, what = "json-log", "JSON"
+    name, description = "json-log", "JSON"
 
     def by_line(self, head: bytes) -> bool:
         return is_line_framed(head)
 
-    def _sample(self, head: bytes) -> Iterator[dict[str, Json] | None]:
+    def _first_records(self, head: bytes) -> Iterator[dict[str, Json] | None]:
         """One large or broken document is judged by as much of it as can be read."""
         is_empty = True
-        for record in super()._sample(head):
+        for record in super()._first_records(head):
             is_empty = is_empty and record is None
             yield record
         yield from objects(samples(head)) if is_empty else ()
 
-    def _fault(self, head: bytes) -> str | None:
+    def _why_no_records(self, head: bytes) -> str | None:
         if not _JSON_START.match(head):
             return None
         item = next(self._parse(head), None)
@@ -197,7 +198,7 @@ def _parsed_object(document: Document) -> _Parsed:
 
 
 class KeyValueLog(_AppLog):
-    name, what = "key-value", "key=value lines"
+    name, description = "key-value", "key=value lines"
 
     def by_line(self, head: bytes) -> bool:
         return True
@@ -218,12 +219,12 @@ class KeyValueLog(_AppLog):
 
 
 class CsvLog(_AppLog):
-    name, what = "csv-log", "a table"
+    name, description = "csv-log", "a table"
 
-    def _sample(self, head: bytes) -> Iterator[dict[str, Json] | None]:
-        return super()._sample(head) if columns_in(head) else iter(())
+    def _first_records(self, head: bytes) -> Iterator[dict[str, Json] | None]:
+        return super()._first_records(head) if columns_in(head) else iter(())
 
-    def _fault(self, head: bytes) -> str | None:
+    def _why_no_records(self, head: bytes) -> str | None:
         is_bare = columns_in(head) and next(rows(head), None) is None
         return "a table's header, with no rows" if is_bare else None
 

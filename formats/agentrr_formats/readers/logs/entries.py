@@ -7,8 +7,8 @@ from typing import TypeAlias
 from agentrr.model.paths import Keys
 from agentrr.model.run import Json
 from agentrr.text.jsontext import parsed, text_of
-from agentrr_formats.messages.chat import word
-from agentrr_formats.readers.logs.key_aliases import bare
+from agentrr_formats.parsing.json_values import as_str
+from agentrr_formats.readers.logs.key_aliases import fold_key
 from agentrr_formats.readers.logs.mapping import Mapping
 
 Step: TypeAlias = dict[str, Json]
@@ -24,16 +24,16 @@ _PROSE = ("msg", "message")
 
 
 class LogEntry:
-    """What the steps take leaves the record. The rest becomes their attributes."""
+    """A record's fields. Those that no step takes become the steps' attributes."""
 
     def __init__(self, record: dict[str, Json], mapping: Mapping) -> None:
         self.record = record
         self.kind, self.found = mapping.find(record)
         self.taken: dict[Keys, str] = {}  # the field that each key filled
         names = self.found.get("kind", ())
-        self.stage = word(self.peek("kind")) if self.kind else None  # `tool_start`, `tool_end`
+        self.kind_event = as_str(self.peek("kind")) if self.kind else None  # as `tool_start`
         # A line's message may tell its kind, but is otherwise prose and not an event's name.
-        self.event = next((word(v) for keys, v in names if keys[-1] not in _PROSE), None)
+        self.event = next((as_str(v) for keys, v in names if keys[-1] not in _PROSE), None)
         self.run_input = self.peek("run_input")
 
     def has(self, *fields: str) -> bool:
@@ -129,14 +129,18 @@ class LogEntry:
     def _model_call(self, alone: bool) -> Step:
         """Beside a tool, it takes the general keys only if the tool has keys of its own."""
         step: Step = {"kind": "llm"} | {field: self.take(field) for field in _ABOUT_MODEL}
-        asked = ["input"] * (alone or self.has("tool_input")) + ["tool_input"] * alone
-        answered = ["output"] * (alone or self.has("tool_output")) + ["tool_output"] * alone
-        said = self.take("prompt", *asked)
-        said = _as_chat(self.run_input if said is None and not self.has("input_hash") else said)
-        if said is not None and not isinstance(said, dict) and self.has("system_prompt"):
+        asked, answered = ["input", "tool_input"], ["output", "tool_output"]
+        if not alone:
+            asked = ["input"] if self.has("tool_input") else []
+            answered = ["output"] if self.has("tool_output") else []
+        prompt = self.take("prompt", *asked)
+        if prompt is None and not self.has("input_hash"):
+            prompt = self.run_input
+        prompt = _as_chat(prompt)
+        if prompt is not None and not isinstance(prompt, dict) and self.has("system_prompt"):
             system = {"role": "system", "content": self.take("system_prompt")}
-            said = [system, *(said if isinstance(said, list) else [said])]
-        step |= {"input": said, "output": _as_chat(self.take("reply", *answered))}
+            prompt = [system, *(prompt if isinstance(prompt, list) else [prompt])]
+        step |= {"input": prompt, "output": _as_chat(self.take("reply", *answered))}
         params = self.take("params") if alone and isinstance(self.peek("params"), dict) else {}
         params = params | {field: self.take(field) for field in _PARAMS if self.has(field)}
         usage = {f: self.take(f) for f in ("input_tokens", "output_tokens") if self.has(f)}
@@ -161,7 +165,9 @@ class LogEntry:
     def _hashed_tools(self) -> list[Step]:
         """A list of hashes does not name its tools, so they are named after the step."""
         hashes = self.take("tool_hashes", absent=[])
-        number = next((v for k, v in self.record.items() if bare(k) in ("step", "stepid")), None)
+        number = next(
+            (v for k, v in self.record.items() if fold_key(k) in ("step", "stepid")), None
+        )
         name = "unnamed" if number is None else f"step-{text_of(number)}"
         listed = [(name, each) for each in (hashes if isinstance(hashes, list) else [hashes])]
         pairs = hashes.items() if isinstance(hashes, dict) else listed
@@ -188,14 +194,14 @@ class LogEntry:
         error = self.take("error")
         if error and text_of(error).lower() not in _NO_ERROR:
             return error
-        status = word(self.peek("status")) or ""
-        if self.kind in ("tool", "llm", "retrieval") and _FAILED.search(self.stage or ""):
-            return self.stage
+        status = as_str(self.peek("status")) or ""
+        if self.kind in ("tool", "llm", "retrieval") and _FAILED.search(self.kind_event or ""):
+            return self.kind_event
         return f"{self.found['status'][0][0][-1]}: {status}" if _BAD.match(status) else None
 
 
 def _as_chat(value: Json) -> Json:
-    """Messages and API bodies as they are. Any other value is what one message said."""
+    """Messages and API bodies as they are. Any other value is one message's text."""
     inner = parsed(value)
     head = inner[0] if isinstance(inner, list) and inner else inner
     is_chat = isinstance(head, dict) and not _CHAT_KEYS.isdisjoint(head)

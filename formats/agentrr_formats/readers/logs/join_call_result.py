@@ -4,23 +4,23 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from agentrr_formats.messages.chat import word
+from agentrr_formats.parsing.json_values import as_str
 from agentrr_formats.readers.logs.entries import Step
 
 _CALLS = ("llm", "tool", "retrieval")
 _LOOK_BACK = 256
 
 
-class _Begun(NamedTuple):
+class _OpenCall(NamedTuple):
     batch: int  # calls that were begun one after another are answered in that order
     event: str | None
     step: Step
 
 
-def join_halves(steps: Iterable[tuple[str | None, Step]]) -> list[Step]:
+def join_calls_and_results(steps: Iterable[tuple[str | None, Step]]) -> list[Step]:
     """Each step comes with the name of its record's event."""
     joined: list[Step] = []
-    waiting: deque[_Begun] = deque(maxlen=_LOOK_BACK)
+    waiting: deque[_OpenCall] = deque(maxlen=_LOOK_BACK)
     batch = 0
     for event, step in steps:
         if step["kind"] in _CALLS and step.get("input_hash") is None:
@@ -40,7 +40,7 @@ def join_halves(steps: Iterable[tuple[str | None, Step]]) -> list[Step]:
                 del waiting[at]
                 continue
             if not is_done:
-                waiting.append(_Begun(batch, event, step))
+                waiting.append(_OpenCall(batch, event, step))
         joined.append(step)
     return joined
 
@@ -48,8 +48,8 @@ def join_halves(steps: Iterable[tuple[str | None, Step]]) -> list[Step]:
 def _answers(result: Step, call: Step, same_event: bool) -> bool:
     if result["kind"] != call["kind"]:
         return False
-    if word(result.get("call_id")) and word(call.get("call_id")):
-        return word(result["call_id"]) == word(call["call_id"])
+    if as_str(result.get("call_id")) and as_str(call.get("call_id")):
+        return as_str(result["call_id"]) == as_str(call["call_id"])
     if same_event and result.get("input") is not None:
         return False  # a whole call of its own, such as a second refund
     return all(

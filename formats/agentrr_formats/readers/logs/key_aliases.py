@@ -4,8 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
-# For each field, its usual keys, the most telling first. Case and punctuation do not count.
-KEYS: dict[str, str] = {
+# For each field, its aliases, the most specific first. Case and punctuation do not count.
+ALIASES: dict[str, str] = {
     "run_id": "run_id trace_id correlation_id execution_id workflow_id episode_id request_id "
     "req_id job_id task_id run trace conversation_id thread_id session_id",
     "session_id": "session_id conversation_id thread_id session",
@@ -60,7 +60,7 @@ KEYS: dict[str, str] = {
 # Objects whose keys count as the record's own.
 _HOLDER = re.compile(r"data|payload|extra|fields|attributes|context|ctx|details|.*meta(data)?")
 
-_STAGE = (
+_PHASE = (
     r"(call(ed|ing)?|use|invo(ke|ked|cation)|exec(ute|uted|ution)?|request|step|check)?"
     r"(start(ed)?|begin|end(ed)?|done|finish(ed)?|complet(e|ed|ion)|result|response|output|"
     r"error|failed)?"
@@ -68,9 +68,9 @@ _STAGE = (
 _KINDS = {
     kind: re.compile(pattern)
     for kind, pattern in {
-        "tool": rf"(on|call(ing)?|execute)?(tool|function){_STAGE}",
-        "llm": rf"(on|call(ing)?)?(llm|model|chat(model)?|completion|generation|inference){_STAGE}",
-        "retrieval": rf"(on)?retriev(al|er?){_STAGE}",
+        "tool": rf"(on|call(ing)?|execute)?(tool|function){_PHASE}",
+        "llm": rf"(on|call(ing)?)?(llm|model|chat(model)?|completion|generation|inference){_PHASE}",
+        "retrieval": rf"(on)?retriev(al|er?){_PHASE}",
         "guardrail": r"(in|out)?(put)?guardrail.*|.*violation|validat(ion|or).*",
         "state": r"state(change|changed|update|updated)?|(state)?(snapshot|transition)",
         "outcome": r"outcome|decision|answer|final(answer|output|result|response|decision)?",
@@ -81,15 +81,15 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 
 
 @lru_cache(maxsize=4096)
-def bare(key: str) -> str:
+def fold_key(key: str) -> str:
     return _PUNCTUATION.sub("", unicodedata.normalize("NFKC", key)).lower()
 
 
 def _by_key() -> dict[str, list[tuple[str, int]]]:
     found: dict[str, list[tuple[str, int]]] = {}
-    for field, keys in KEYS.items():
+    for field, keys in ALIASES.items():
         for rank, key in enumerate(keys.split()):
-            found.setdefault(bare(key), []).append((field, rank))
+            found.setdefault(fold_key(key), []).append((field, rank))
     return found
 
 
@@ -97,9 +97,9 @@ FIELDS_BY_KEY = _by_key()
 
 
 def is_holder(key: str) -> bool:
-    return _HOLDER.fullmatch(bare(key)) is not None
+    return _HOLDER.fullmatch(fold_key(key)) is not None
 
 
-def usual_kind(event: str) -> str | None:
-    name = bare(event[:60])
+def kind_of_event(event: str) -> str | None:
+    name = fold_key(event[:60])
     return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(name)), None)

@@ -1,4 +1,4 @@
-"""Which key of a record fills which field: as a `--map` file says, and else by its usual name."""
+"""Which key of a record fills which field: as a `--map` file says, and else by its aliases."""
 
 import difflib
 import tomllib
@@ -11,19 +11,19 @@ from agentrr.model.paths import Keys, Pattern, parse_path, select
 from agentrr.model.run import Json, Kind
 from agentrr.text.jsontext import text_of
 from agentrr_formats.readers.logs.key_aliases import (
+    ALIASES,
     FIELDS_BY_KEY,
-    KEYS,
-    bare,
+    fold_key,
     is_holder,
-    usual_kind,
+    kind_of_event,
 )
 
 Paths: TypeAlias = dict[str, tuple[Pattern, ...]]  # by field; of several, the first that is there
-Found: TypeAlias = dict[str, list[tuple[Keys, Json]]]  # by field, the best first
+FoundFields: TypeAlias = dict[str, list[tuple[Keys, Json]]]  # by field, the best first
 
 KINDS = (*get_args(Kind), "input")
-_ALIASES = {"run": "run_id", "session": "session_id"}
-# A mapped field stands in for the narrower ones, which would otherwise win.
+_FIELD_SYNONYMS = {"run": "run_id", "session": "session_id"}
+# A mapped field replaces the narrower ones, which would otherwise win.
 _NARROWER = {
     "input": ("tool_input", "prompt"),
     "output": ("tool_output", "reply"),
@@ -40,14 +40,14 @@ class Mapping:
     every_kind: str | None = None
     time_format: str | None = None
 
-    def find(self, record: dict[str, Json]) -> tuple[str | None, Found]:
+    def find(self, record: dict[str, Json]) -> tuple[str | None, FoundFields]:
         """The kind that a record declares, and its fields."""
-        usual = _usual(record)
-        found = _with_paths(usual, record, self.paths)
+        by_alias = _find_by_alias(record)
+        found = _with_paths(by_alias, record, self.paths)
         kind = self.every_kind
         for place in found.get("kind", ()):
             event = text_of(place[1])
-            if named := self.kinds.get(event) or usual_kind(event):
+            if named := self.kinds.get(event) or kind_of_event(event):
                 kind, found["kind"] = named, [place]
                 break
         if kind in self.by_kind:
@@ -55,17 +55,17 @@ class Mapping:
         return kind, found
 
 
-def _usual(record: dict[str, Json]) -> Found:
+def _find_by_alias(record: dict[str, Json]) -> FoundFields:
     ranked: list[tuple[int, int, str, Keys, Json]] = []
     holders: list[tuple[Keys, dict[str, Json]]] = [((), record)]
     for above, holder in holders:
         for key, value in holder.items():
-            for name, rank in FIELDS_BY_KEY.get(bare(key), ()):
+            for name, rank in FIELDS_BY_KEY.get(fold_key(key), ()):
                 if _is_there(name, value):
                     ranked.append((rank, len(above), name, (*above, key), value))
             if len(above) < 2 and isinstance(value, dict) and is_holder(key):
                 holders.append(((*above, key), value))
-    found: Found = {}
+    found: FoundFields = {}
     for _, _, name, keys, value in sorted(ranked, key=lambda item: item[:2]):
         found.setdefault(name, []).append((keys, value))
     return found
@@ -76,21 +76,23 @@ def _is_there(name: str, value: Json) -> bool:
     return name in _NULLABLE or not (value is None or value == "")
 
 
-def _with_paths(found: Found, record: dict[str, Json], paths: Paths) -> Found:
+def _with_paths(found: FoundFields, record: dict[str, Json], paths: Paths) -> FoundFields:
     if not paths:
         return found
     mapped = {
-        name: [place for path in own for place in select(record, path) if _is_there(name, place[1])]
-        for name, own in paths.items()
+        name: [
+            place for path in each for place in select(record, path) if _is_there(name, place[1])
+        ]
+        for name, each in paths.items()
     }
-    taken = {keys for name, own in mapped.items() for keys, _ in own if name != "run_id"}
+    taken = {keys for name, each in mapped.items() for keys, _ in each if name != "run_id"}
     replaced = {narrower for name in paths for narrower in _NARROWER.get(name, ()) if mapped[name]}
     kept = {
-        name: [place for place in own if place[0] not in taken]
-        for name, own in found.items()
+        name: [place for place in each if place[0] not in taken]
+        for name, each in found.items()
         if name not in replaced
     }
-    return {name: own for name, own in (kept | mapped).items() if own}
+    return {name: each for name, each in (kept | mapped).items() if each}
 
 
 def parse_mapping(text: str) -> Mapping:
@@ -99,8 +101,8 @@ def parse_mapping(text: str) -> Mapping:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise AgentrrError(f"the mapping is not TOML: {error}") from None
     kinds, every_kind = table.pop("kinds", {}), table.pop("default_kind", None)
-    layout = table.pop("time_format", None)
-    if not isinstance(kinds, dict) or not isinstance(layout, str | None):
+    time_format = table.pop("time_format", None)
+    if not isinstance(kinds, dict) or not isinstance(time_format, str | None):
         raise AgentrrError("in the mapping, kinds must be a table and time_format a string")
     for kind in [*kinds.values(), *filter(None, [every_kind])]:
         if kind not in KINDS:
@@ -109,15 +111,15 @@ def parse_mapping(text: str) -> Mapping:
     for kind, paths in by_kind.items():
         if misplaced := paths.keys() & {"run_id", "kind", "records"}:
             raise AgentrrError(f"in the mapping, {min(misplaced)} must stand above [{kind}]")
-    return Mapping(_paths(table), by_kind, kinds, every_kind, layout)
+    return Mapping(_paths(table), by_kind, kinds, every_kind, time_format)
 
 
 def _paths(table: dict[str, Json]) -> Paths:
     paths: Paths = {}
     for key, value in table.items():
-        name = _ALIASES.get(key, key)
-        if name not in KEYS:
-            raise _unknown("field", key, [*KEYS, "kinds", "default_kind", "time_format"])
+        name = _FIELD_SYNONYMS.get(key, key)
+        if name not in ALIASES:
+            raise _unknown("field", key, [*ALIASES, "kinds", "default_kind", "time_format"])
         texts = value if isinstance(value, list) else [] if value is False else [value]
         if not all(isinstance(text, str) and text for text in texts):
             raise AgentrrError(f"in the mapping, {key} must be a path, a list of paths or false")
@@ -125,7 +127,7 @@ def _paths(table: dict[str, Json]) -> Paths:
     return paths
 
 
-def _unknown(what: str, name: object, known: Iterable[str]) -> AgentrrError:
+def _unknown(noun: str, name: object, known: Iterable[str]) -> AgentrrError:
     close = difflib.get_close_matches(str(name), known, 1)
-    hint = f"did you mean {close[0]}?" if close else f"the {what}s are {', '.join(known)}"
-    return AgentrrError(f"the mapping names an unknown {what}, {name}; {hint}")
+    hint = f"did you mean {close[0]}?" if close else f"the {noun}s are {', '.join(known)}"
+    return AgentrrError(f"the mapping names an unknown {noun}, {name}; {hint}")

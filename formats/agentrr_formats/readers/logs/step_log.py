@@ -17,13 +17,14 @@ from agentrr_formats.messages.bodies import (
     read_usage,
     tool_definitions,
 )
-from agentrr_formats.messages.chat import read_messages, read_reply, word
+from agentrr_formats.messages.chat import read_messages, read_reply
 from agentrr_formats.parsing.dates import read_time
 from agentrr_formats.parsing.framing import Document, is_line_framed, read_each, samples
-from agentrr_formats.readers.logs.key_aliases import usual_kind
+from agentrr_formats.parsing.json_values import as_str
+from agentrr_formats.readers.logs.key_aliases import kind_of_event
 
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
-_WORDS = {
+_STRING_COLUMNS = {
     "id": "span_id",
     "parent": "parent_id",
     "call_id": "call_id",
@@ -33,22 +34,21 @@ _WORDS = {
 }
 _CONTENT = {"input", "output", "input_hash", "output_hash"}
 _OTHER_CONTENT = {"args", "arguments", "result", "prompt", "messages", "response", "completion"}
-_MODEL_WORDS = ("model", "response_model", "provider", "fingerprint", "region", "response_id")
+_MODEL_COLUMNS = ("model", "response_model", "provider", "fingerprint", "region", "response_id")
 ORIGIN, PROVENANCE = "agentrr.origin", "agentrr.provenance"
-# A log may say that it is less than evidence, and never that it is more.
-_CLAIMS: dict[str, Origin] = {"forked": "forked", "redacted": "redacted"}
+# A log may claim a weaker origin than `exported`, but never a stronger one.
+_ORIGINS: dict[str, Origin] = {"forked": "forked", "redacted": "redacted"}
 
 
 class StepLog:
-    name = "step-log"
+    name = family = "step-log"
     version = 1
-    family = "step-log"
 
     def score(self, head: bytes) -> float:
         steps = [step for step in samples(head) if _run_id(step) and "kind" in step]
         # An application's own log may have these two keys by chance, and its content under others.
-        is_ours = 2 * sum(_is_spelled_our_way(step) for step in steps) > len(steps)
-        return bool(steps) * (0.9 if is_ours else 0.3)
+        is_step_log = 2 * sum(_is_step_log_line(step) for step in steps) > len(steps)
+        return (0.9 if is_step_log else 0.3) if steps else 0
 
     def by_line(self, head: bytes) -> bool:
         return is_line_framed(head)
@@ -83,13 +83,13 @@ class StepLog:
 
 def _run_id(step: Json) -> str | None:
     run_id = step.get("run_id") if isinstance(step, dict) else None
-    return word(run_id) if isinstance(run_id, str | int) else None
+    return as_str(run_id) if isinstance(run_id, str | int) else None
 
 
-def _is_spelled_our_way(step: dict[str, Json]) -> bool:
+def _is_step_log_line(step: dict[str, Json]) -> bool:
     kind = str(step["kind"]).lower()
     if kind not in _KINDS:
-        return usual_kind(kind) in (None, "input")
+        return kind_of_event(kind) in (None, "input")
     return not _CONTENT.isdisjoint(step) or _OTHER_CONTENT.isdisjoint(step)
 
 
@@ -107,7 +107,7 @@ def draft_of(run_id: str, spans: list[Span], trace: Trace) -> Draft:
         attributes={
             key: next(iter(found.values())) for key, found in values.items() if len(found) == 1
         },
-        origin=_CLAIMS.get(str(next(iter(values.get(ORIGIN, {}).values()), None)), "exported"),
+        origin=_ORIGINS.get(str(next(iter(values.get(ORIGIN, {}).values()), None)), "exported"),
         listed_in_order=True,
     )
 
@@ -120,15 +120,15 @@ def read_step(step: dict[str, Json], trace: Trace) -> Span:
         None if (t := step.pop(k, None)) is None else read_time(t) for k in ("time", "end")
     )
     span = Span(
-        name=word(step.pop("name", None)) or kind,
+        name=as_str(step.pop("name", None)) or kind,
         kind=_KINDS.get(kind.lower(), "other"),
         start_ns=start,
         end_ns=end,
     )
-    session_id = word(step.pop("session_id", None))
+    session_id = as_str(step.pop("session_id", None))
     trace.session_id = trace.session_id or session_id
-    for key, column in _WORDS.items():
-        setattr(span, column, word(step.pop(key, None)))
+    for key, column in _STRING_COLUMNS.items():
+        setattr(span, column, as_str(step.pop(key, None)))
     if error := step.pop("error", None):
         span.error = text_of(error)
     if span.kind == "llm":
@@ -138,15 +138,15 @@ def read_step(step: dict[str, Json], trace: Trace) -> Span:
         span.output = payload(step.pop("output")) if "output" in step else None
         if any(gaps.REDACTION_MARK in (text or "") for text in (span.input, span.output)):
             span.add_gap(gaps.REDACTED)
-    given = step.pop("attributes") if isinstance(step.get("attributes"), dict) else {}
-    span.attributes = step | given
-    span.provenance = word(span.attributes.pop(PROVENANCE, None))
+    stated = step.pop("attributes") if isinstance(step.get("attributes"), dict) else {}
+    span.attributes = step | stated
+    span.provenance = as_str(span.attributes.pop(PROVENANCE, None))
     return span
 
 
 def _read_model_call(step: dict[str, Json], span: Span, trace: Trace) -> None:
-    for key in _MODEL_WORDS:
-        setattr(span, key, word(step.pop(key, None)))
+    for key in _MODEL_COLUMNS:
+        setattr(span, key, as_str(step.pop(key, None)))
     span.finish_reason = finish_reason(step.pop("finish_reason", None))
     span.logprobs = log_probabilities(step.pop("logprobs", None))
     span.tools = tool_definitions(step.pop("tools", None))
@@ -160,6 +160,6 @@ def _read_model_call(step: dict[str, Json], span: Span, trace: Trace) -> None:
         span.history = trace.history(read_messages(asked))
     if answer is not None:
         span.reply = read_response(span, answer) or read_reply(answer)
-    said = (*(span.history.message.parts if span.history else ()), *(span.reply or ()))
-    if any(part.content == gaps.REDACTION_MARK for part in said):
+    parts = (*(span.history.message.parts if span.history else ()), *(span.reply or ()))
+    if any(part.content == gaps.REDACTION_MARK for part in parts):
         span.add_gap(gaps.REDACTED)

@@ -101,5 +101,9 @@ def _part(part: Part) -> Json:
 
 
 def _token(token: dict[str, Json]) -> dict[str, Json]:
-    rivals = [{"token": text, "logprob": value} for text, value in token.get("top", {}).items()]
-    return {"token": token.get("token"), "logprob": token.get("logprob"), "top_logprobs": rivals}
+    top = [{"token": text, "logprob": value} for text, value in token.get("top", {}).items()]
+    return {
+        "token": token.get("token"),
+        "logprob": token.get("logprob"),
+        "top_logprobs": top,
+    }

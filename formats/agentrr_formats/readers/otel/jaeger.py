@@ -6,31 +6,31 @@ from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions.raw_span import RawSpan, SpanEvent, link_event
-from agentrr_formats.conventions.reading import member, objects
-from agentrr_formats.readers.otel.fields import (
+from agentrr_formats.parsing.json_values import member, objects
+from agentrr_formats.readers.otel.span_fields import (
     SPAN_DIGITS,
     TRACE_DIGITS,
-    after,
     attributes_of,
     id_of,
     raw_record,
     resource_of,
     take_otel_tags,
+    time_after,
 )
-from agentrr_formats.readers.otel.rows import Row, RowReader
 from agentrr_formats.readers.otel.traces import SpanContainer
+from agentrr_formats.readers.row_reader import Row, RowReader
 
 
 class Jaeger(RowReader, SpanContainer):
     name = "jaeger"
-    what = "a Jaeger trace or span"
+    row_name = "a Jaeger trace or span"
 
-    def holds(self, row: Row) -> bool:
+    def is_row(self, row: Row) -> bool:
         return any(
             {"operationName", "spanID"} <= s.keys() for s in objects(row.get("spans", [row]))
         )
 
-    def cut(self, row: Row) -> Iterator[Record | str]:
+    def records_in_row(self, row: Row) -> Iterator[Record | str]:
         for span in row["spans"] if isinstance(row.get("spans"), list) else [row]:
             try:
                 if not isinstance(span, dict):
@@ -54,10 +54,12 @@ def _span_id(value: Json) -> str | None:
 
 
 def _span(span: Row, process: Row) -> RawSpan:
-    start = after(0, span.get("startTime"), 1000)
+    start = time_after(0, span.get("startTime"), 1000)
     references = objects(span.get("references"))
-    own = [r for r in references if r.get("traceID", span.get("traceID")) == span.get("traceID")]
-    parent = next((r for r in own if r.get("refType") == "CHILD_OF"), {})
+    internal = [
+        r for r in references if r.get("traceID", span.get("traceID")) == span.get("traceID")
+    ]
+    parent = next((r for r in internal if r.get("refType") == "CHILD_OF"), {})
     links = [
         link_event(_trace_id(other.get("traceID")), _span_id(other.get("spanID")), {})
         for other in references
@@ -69,7 +71,7 @@ def _span(span: Row, process: Row) -> RawSpan:
         parent_id=_span_id(parent.get("spanID") or span.get("parentSpanID")),
         name=text_of(span.get("operationName", "")),
         start_ns=start or None,
-        end_ns=after(start or None, span.get("duration"), 1000),
+        end_ns=time_after(start or None, span.get("duration"), 1000),
         attributes=attributes_of(span.get("tags")),
         events=[_event(log) for log in objects(span.get("logs"))] + links,
         resource=resource_of(service | attributes_of(process.get("tags"))),
@@ -79,6 +81,5 @@ def _span(span: Row, process: Row) -> RawSpan:
 
 def _event(log: Row) -> SpanEvent:
     fields = attributes_of(log.get("fields"))
-    return SpanEvent(
-        text_of(fields.pop("event", "log")), after(0, log.get("timestamp"), 1000), fields
-    )
+    name = text_of(fields.pop("event", "log"))
+    return SpanEvent(name, time_after(0, log.get("timestamp"), 1000), fields)

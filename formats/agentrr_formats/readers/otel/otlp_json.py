@@ -22,7 +22,7 @@ _SIGNALS = [
     (LOG, ("resourceLogs",), ("scopeLogs", "instrumentationLibraryLogs"), "logRecords"),
 ]
 _TOP = {"resourceSpans", "resourceLogs", "batches", "resource_spans", "resource_logs"}
-_CALLED = {SPAN: "span", LOG: "log record"}
+_NOUNS = {SPAN: "span", LOG: "log record"}
 _LEADING_ID = re.compile(rb'\{"traceId": ?"([0-9a-f]{32})"')
 _LEAD = 46  # the length of its longest match
 _WRAPPERS = ("data", "trace", "result")
@@ -42,8 +42,8 @@ class _ResourceSpans(_Resource):
     scopeSpans: list[_ScopeSpans]
 
 
-class _Usual(msgspec.Struct, forbid_unknown_fields=True):
-    """The common case, in which spans are cut out without being parsed."""
+class _FastRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """The fast path, in which spans are cut out without being parsed."""
 
     resourceSpans: list[_ResourceSpans]
 
@@ -52,7 +52,7 @@ class _Traced(msgspec.Struct, gc=False):
     traceId: str | None = None
 
 
-_usual = msgspec.json.Decoder(_Usual).decode
+_fast_request = msgspec.json.Decoder(_FastRequest).decode
 _traced = tolerant(_Traced)
 _trace_id = lru_cache(maxsize=4096)(otel_id)
 
@@ -72,7 +72,7 @@ class OtlpJson(SpanContainer):
 
 
 def records_in_json(data: Buffer) -> Iterator[Record | Reject]:
-    rest = yield from _usual_lines(data)
+    rest = yield from _fast_lines(data)
     for item in documents(data, start=rest):
         if isinstance(item, Reject):
             yield item
@@ -83,7 +83,7 @@ def records_in_json(data: Buffer) -> Iterator[Record | Reject]:
             yield Reject(item.offset, len(item.data), str(error))
 
 
-def _usual_lines(data: Buffer) -> Generator[Record | Reject, None, int]:
+def _fast_lines(data: Buffer) -> Generator[Record | Reject, None, int]:
     """Lines of spans need no framing, which saves a pass. Returns where the first other begins."""
     at, view = 0, memoryview(data)
     while data[at : at + 1] == b"{":
@@ -91,7 +91,7 @@ def _usual_lines(data: Buffer) -> Generator[Record | Reject, None, int]:
         is_indented = data[at + 1 : at + 2] in (b"\n", b"\r")
         end = len(data) if is_indented else data.find(b"\n", at) + 1 or len(data)
         try:
-            request = _usual(view[at:end])
+            request = _fast_request(view[at:end])
         except (msgspec.DecodeError, RecursionError, UnicodeError):
             break
         yield from records_in({"resourceSpans": request.resourceSpans}, at)
@@ -101,15 +101,14 @@ def _usual_lines(data: Buffer) -> Generator[Record | Reject, None, int]:
 
 def _parse(document: Document) -> dict[str, Json]:
     try:
-        return {"resourceSpans": _usual(document.data).resourceSpans}
+        return {"resourceSpans": _fast_request(document.data).resourceSpans}
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         value = loads(document.data)
     request = _request(value)
     if request is None:
         is_metrics = isinstance(value, dict) and "resourceMetrics" in value
-        raise ValueError(
-            "metrics are not read" if is_metrics else "not an OTLP traces or logs record"
-        )
+        reason = "metrics are not read" if is_metrics else "not an OTLP traces or logs record"
+        raise ValueError(reason)
     return camel_case(request) if any("_" in key for key in _TOP & request.keys()) else request
 
 
@@ -161,7 +160,7 @@ def _record(form: str, data: bytes, context: bytes, offset: int) -> Record | Rej
     try:
         trace_id = _trace_id(_traced(data).traceId)
     except (ValueError, msgspec.DecodeError) as error:
-        return Reject(offset, len(data), f"unreadable {_CALLED[form]}: {error}")
+        return Reject(offset, len(data), f"unreadable {_NOUNS[form]}: {error}")
     if trace_id is None:
-        return Reject(offset, len(data), f"a {_CALLED[form]} with no trace id")
+        return Reject(offset, len(data), f"a {_NOUNS[form]} with no trace id")
     return Record(trace_id, True, form, data, offset, context)

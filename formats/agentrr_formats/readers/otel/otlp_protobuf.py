@@ -35,7 +35,7 @@ class OtlpProtobuf(SpanContainer):
             if bytes(body[:1]) == b"{" and b'"resource' in bytes(body[:20]):
                 return 1
             try:
-                if any(_looks_right(item.data) for _, _, item in islice(_items(body), 8)):
+                if any(_has_ids(item.data) for _, _, item in islice(_items(body), 8)):
                     return 1
             except ValueError:
                 break
@@ -97,9 +97,9 @@ def _items(request: memoryview) -> Iterator[tuple[bytes, bytes, _Field]]:
     """Each span or log record, with its resource and scope. Those before a cut are kept."""
     for by_resource in _fields(request):
         if by_resource.number == _LISTED:
-            resource, scopes = _parted(by_resource.data)
+            resource, scopes = _origin_and_items(by_resource.data)
             for by_scope in scopes:
-                scope, items = _parted(by_scope.data)
+                scope, items = _origin_and_items(by_scope.data)
                 yield from ((resource, scope, item) for item in items)
                 if by_scope.is_whole and not all(item.is_whole for item in items):
                     raise ValueError("not OTLP protobuf: a field is longer than its message")
@@ -107,7 +107,7 @@ def _items(request: memoryview) -> Iterator[tuple[bytes, bytes, _Field]]:
             raise ValueError(_CUT)
 
 
-def _parted(message: memoryview) -> tuple[bytes, list[_Field]]:
+def _origin_and_items(message: memoryview) -> tuple[bytes, list[_Field]]:
     fields = list(_fields(message))
     origin = next((bytes(field.data) for field in fields if field.number == _ORIGIN), b"")
     return origin, [field for field in fields if field.number == _ITEMS]
@@ -142,7 +142,7 @@ def _varint(message: memoryview, at: int) -> tuple[int, int]:
     raise ValueError("not OTLP protobuf")
 
 
-def _looks_right(item: memoryview) -> bool:
+def _has_ids(item: memoryview) -> bool:
     """It has a trace id and a span id where a span or a log record has them."""
     sizes = {(field.number, len(field.data)) for field in _fields(item)}
     return {(1, 16), (2, 8)} <= sizes or {(9, 16), (10, 8)} <= sizes

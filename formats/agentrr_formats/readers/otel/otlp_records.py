@@ -64,14 +64,14 @@ class _Span(_Attributed):
     dropped_events_count: int | str | None = None
 
 
-class _UsualValue(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc=False):
+class _FastValue(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc=False):
     string_value: str | None = None
     int_value: int | str | None = None
     double_value: Json = None
     bool_value: bool | None = None
-    array_value: "_UsualList | None" = None
+    array_value: "_FastList | None" = None
 
-    def plain(self) -> Json:
+    def as_json(self) -> Json:
         """Raises ValueError for one that `any_value` would keep as it is."""
         if self.string_value is not None:
             return self.string_value
@@ -85,25 +85,25 @@ class _UsualValue(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc
             return self.bool_value
         if self.array_value is None:
             raise ValueError
-        return [item.plain() for item in self.array_value.values]
+        return [item.as_json() for item in self.array_value.values]
 
 
-class _UsualList(msgspec.Struct, gc=False):
-    values: tuple[_UsualValue, ...] = ()
+class _FastList(msgspec.Struct, gc=False):
+    values: tuple[_FastValue, ...] = ()
 
 
-class _UsualAttribute(msgspec.Struct, gc=False):
+class _FastAttribute(msgspec.Struct, gc=False):
     key: str
-    value: _UsualValue
+    value: _FastValue
 
 
-class _UsualSpan(msgspec.Struct, rename="camel", gc=False):
+class _FastSpan(msgspec.Struct, rename="camel", gc=False):
     span_id: str
     name: str
     start_time_unix_nano: int | str
     end_time_unix_nano: int | str
     parent_span_id: str | None = None
-    attributes: tuple[_UsualAttribute, ...] = ()
+    attributes: tuple[_FastAttribute, ...] = ()
     status: _Status = _Status()
     events: tuple[()] = ()
     links: tuple[()] = ()
@@ -138,19 +138,19 @@ def tolerant(kind: type[_T]) -> Callable[[bytes], _T]:
 
 
 _span, _log = tolerant(_Span), tolerant(_Log)
-_usual_span = msgspec.json.Decoder(_UsualSpan, float_hook=exact_number).decode
+_fast_span = msgspec.json.Decoder(_FastSpan, float_hook=exact_number).decode
 _parent_id = lru_cache(maxsize=256)(otel_id)
 _context = tolerant(tuple[_Attributed | None, _Scope | None])
 
 
 def decode_span(record: Record) -> RawSpan:
-    """By a short cut, if it has no events, links or oddities."""
+    """Takes the fast path for a span with no events, links or unusual values."""
     try:
-        span = _usual_span(record.data)
+        span = _fast_span(record.data)
         start, end = int(span.start_time_unix_nano), int(span.end_time_unix_nano)
         attributes = {}
         for attribute in span.attributes:
-            attributes[attribute.key] = attribute.value.string_value or attribute.value.plain()
+            attributes[attribute.key] = attribute.value.string_value or attribute.value.as_json()
     except (ValueError, OverflowError, msgspec.DecodeError, RecursionError):
         return decode_any_span(record)
     if not 0 < start <= end < TIME_LIMIT:

@@ -22,7 +22,7 @@ from agentrr_formats.conventions.raw_span import (
     otel_id,
     scope_name,
 )
-from agentrr_formats.readers.otel.fields import raw_record, resource_of
+from agentrr_formats.readers.otel.span_fields import raw_record, resource_of
 from agentrr_formats.readers.otel.traces import OTLP
 
 
@@ -77,9 +77,8 @@ def _log(log: LogRecord) -> RawLog:
     attributes = _pairs(log.attributes)
     name = log.event_name or text_of(attributes.pop("event.name", "log"))
     time = _time(log.time_unix_nano or log.observed_time_unix_nano)
-    return RawLog(
-        span_id=_id(log.span_id), event=SpanEvent(name, time, attributes, _value(log.body))
-    )
+    event = SpanEvent(name, time, attributes, _value(log.body))
+    return RawLog(span_id=_id(log.span_id), event=event)
 
 
 @lru_cache(maxsize=256)

@@ -5,26 +5,32 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from agentrr.errors import AgentrrError
-from agentrr.ingest.reader import Fit, Record, Reject
+from agentrr.ingest.reader import ReaderSetup, Record, Reject
 from agentrr.model.run import Json
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, link_event, scope_name
-from agentrr_formats.conventions.reading import objects
-from agentrr_formats.messages.chat import first, word
-from agentrr_formats.readers.otel.fields import (
+from agentrr_formats.parsing.json_values import as_str, first, objects
+from agentrr_formats.readers.otel.otlp_records import any_value
+from agentrr_formats.readers.otel.span_fields import (
     TRACE_DIGITS,
-    after,
     attributes_of,
     events_of,
     id_of,
     is_failure,
     raw_record,
     resource_of,
+    time_after,
 )
-from agentrr_formats.readers.otel.otlp_records import any_value
-from agentrr_formats.readers.otel.rows import SURE, Row, RowReader, field_names, folded, moment
 from agentrr_formats.readers.otel.traces import SpanContainer
+from agentrr_formats.readers.row_reader import (
+    ROW_SCORE,
+    Row,
+    RowReader,
+    field_names,
+    fold_keys,
+    time_of,
+)
 
 _STARTS = ("starttime", "starttimeunixnano", "starttimens", "timestamp")
 _ENDS = ("endtime", "endtimeunixnano", "endtimens")
@@ -40,10 +46,10 @@ _NOT_JSON = {
 
 class SpanDump(RowReader, SpanContainer):
     name = "span-dump"
-    what = "a span or log record"
+    row_name = "a span or log record"
 
-    def holds(self, row: Row) -> bool:
-        names, context = field_names(row), field_names(_context(folded(row)))
+    def is_row(self, row: Row) -> bool:
+        names, context = field_names(row), field_names(_context(fold_keys(row)))
         if "body" in names and "traceid" in names | context:
             return not names.isdisjoint((*_OBSERVED, "timeunixnano"))
         if "name" not in names or names.isdisjoint(_STARTS):
@@ -55,18 +61,20 @@ class SpanDump(RowReader, SpanContainer):
 
     def score(self, head: bytes) -> float:
         if _PRINTED.search(head):
-            return SURE
+            return ROW_SCORE
         # The platforms' spans look much the same, and their own readers know more about them.
-        return super().score(head) * 0.95 or 0.3 * any(sign.search(head) for sign in _NOT_JSON)
+        if score := super().score(head):
+            return score * 0.95
+        return 0.3 if any(sign.search(head) for sign in _NOT_JSON) else 0
 
-    def fit(self, head: bytes) -> Fit:
+    def configure(self, head: bytes) -> ReaderSetup:
         for sign, name in _NOT_JSON.items():
             if sign.search(head) and not super().score(head):
                 raise AgentrrError(
                     f"{name}, which is text for people and may leave values out\n"
                     "Export the spans as OTLP instead."
                 )
-        return Fit(self)
+        return ReaderSetup(self)
 
     def by_line(self, head: bytes) -> bool:
         return not _PRINTED.search(head) and super().by_line(head)
@@ -76,9 +84,9 @@ class SpanDump(RowReader, SpanContainer):
         for begin, end in pairwise([0, *cuts, len(data)]):
             yield from super().split_json(data[begin:end] if cuts else data, start + begin)
 
-    def cut(self, row: Row) -> Iterator[Record]:
-        fields = folded(row)
-        trace_id = (fields | folded(_context(fields))).get("traceid")
+    def records_in_row(self, row: Row) -> Iterator[Record]:
+        fields = fold_keys(row)
+        trace_id = (fields | fold_keys(_context(fields))).get("traceid")
         is_log = "body" in row or not field_names(row).isdisjoint(_OBSERVED)
         yield raw_record(trace_id, _log(fields) if is_log else dumped_span(fields), self.name)
 
@@ -90,23 +98,23 @@ def _context(fields: Row) -> Row:
 
 def dumped_span(fields: Row) -> RawSpan:
     """From folded fields."""
-    status = folded(fields.get("status"))
+    status = fold_keys(fields.get("status"))
     code = first(status, "statuscode", "code") or first(fields, "statuscode", "status")
     message = first(status, "description", "message") or fields.get("statusmessage")
     parent = first(fields, "parentid", "parentspanid", "parentspancontext", "parent")
-    start, end = moment(first(fields, *_STARTS)), moment(first(fields, *_ENDS))
+    start, end = time_of(first(fields, *_STARTS)), time_of(first(fields, *_ENDS))
     if end is None and "timestamp" in fields:  # the JavaScript SDK's own summary, in µs
-        end = after(start, fields.get("duration"), 1000)
-    links = [folded(link) for link in objects(fields.get("links"))]
+        end = time_after(start, fields.get("duration"), 1000)
+    links = [fold_keys(link) for link in objects(fields.get("links"))]
     lost = ("droppedattributescount", "droppedeventscount", "droppedattributes", "droppedevents")
     return RawSpan(
-        span_id=id_of(first(fields | folded(_context(fields)), "spanid", "id")),
-        parent_id=id_of(folded(parent).get("spanid") if isinstance(parent, dict) else parent),
+        span_id=id_of(first(fields | fold_keys(_context(fields)), "spanid", "id")),
+        parent_id=id_of(fold_keys(parent).get("spanid") if isinstance(parent, dict) else parent),
         name=text_of(fields.get("name", "")),
         start_ns=start,
         end_ns=end,
         failed=is_failure(code),
-        status_message=word(message),
+        status_message=as_str(message),
         attributes=attributes_of(fields.get("attributes")),
         events=events_of(first(fields, "events", "spanevents")) + [_link(link) for link in links],
         dropped=any(fields.get(key) not in (None, 0, "0") for key in lost),
@@ -116,7 +124,7 @@ def dumped_span(fields: Row) -> RawSpan:
 
 
 def _link(link: Row) -> SpanEvent:
-    ids = link | folded(_context(link))
+    ids = link | fold_keys(_context(link))
     trace_id, span_id = id_of(ids.get("traceid"), TRACE_DIGITS), id_of(ids.get("spanid"))
     return link_event(trace_id, span_id, attributes_of(link.get("attributes")))
 
@@ -124,13 +132,14 @@ def _link(link: Row) -> SpanEvent:
 def _log(fields: Row) -> RawLog:
     attributes = attributes_of(fields.get("attributes"))
     name = fields.get("eventname") or attributes.pop("event.name", "log")
-    time = moment(first(fields, "timestamp", "timeunixnano", "hrtime"))
+    time = time_of(first(fields, "timestamp", "timeunixnano", "hrtime"))
+    time = time or time_of(first(fields, *_OBSERVED))
     body: Json = fields.get("body")
     if isinstance(fields.get("attributes"), list):  # so it is typed as in OTLP
         body = any_value(body)
     return RawLog(
-        span_id=id_of((fields | folded(_context(fields))).get("spanid")),
-        event=SpanEvent(text_of(name), time or moment(first(fields, *_OBSERVED)), attributes, body),
+        span_id=id_of((fields | fold_keys(_context(fields))).get("spanid")),
+        event=SpanEvent(text_of(name), time, attributes, body),
         resource=_resource(fields),
         scope=_scope(fields),
     )
@@ -140,7 +149,7 @@ def _resource(fields: Row) -> str | None:
     resource = first(fields, "resource", "resourceattributes")
     if isinstance(resource, str) and resource[:1] not in ("{", "["):
         return None
-    held = first(folded(resource), "attributes", "rawattributes")
+    held = first(fold_keys(resource), "attributes", "rawattributes")
     return resource_of(attributes_of(resource if held is None else held))
 
 
@@ -148,4 +157,4 @@ def _scope(fields: Row) -> str | None:
     scope = first(fields, "scope", "instrumentationscope", "instrumentationlibrary")
     if isinstance(scope, str):
         return scope or None
-    return scope_name(folded(scope).get("name"), folded(scope).get("version"))
+    return scope_name(fold_keys(scope).get("name"), fold_keys(scope).get("version"))

@@ -84,13 +84,12 @@ def _container(record: Record) -> str:
 
 
 def _most_exact(found: list[tuple[Record, _Item]]) -> list[tuple[Record, _Item]]:
-    """One span in two containers is not two spans, though each rounds and renames its own way."""
+    """Of a span in several containers keep one copy, OTLP's if any: the others round and rename."""
     if len({record.context for record, _ in found}) == 1:
         return found
     best: dict[str | None, str] = {}
-    for record, item in sorted(
-        found, key=lambda pair: (_container(pair[0]) != OTLP, pair[0].context)
-    ):
+    ranked = sorted(found, key=lambda pair: (_container(pair[0]) != OTLP, pair[0].context))
+    for record, item in ranked:
         best.setdefault(item.span_id, _container(record))
     return [
         (r, item) for r, item in found if not item.span_id or best[item.span_id] == _container(r)
@@ -116,7 +115,7 @@ def _distinct(spans: list[RawSpan]) -> list[RawSpan]:
 
 
 def _join_logs(spans: list[RawSpan], logs: list[tuple[Record, RawLog]]) -> list[RawSpan]:
-    """Make log records events of their spans. Returns stand-ins for spans that are missing."""
+    """Make log records events of their spans. Returns placeholders for spans that are missing."""
     placed: dict[tuple[str | None, str, int], tuple[int, RawLog]] = {}
     seen: Counter[object] = Counter()
     for record, log in logs:

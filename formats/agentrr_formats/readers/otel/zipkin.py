@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from agentrr.ingest.reader import Record
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.raw_span import RawSpan, SpanEvent
-from agentrr_formats.conventions.reading import member, objects
-from agentrr_formats.readers.otel.fields import (
-    after,
+from agentrr_formats.parsing.json_values import member, objects
+from agentrr_formats.readers.otel.span_fields import (
     attributes_of,
     id_of,
     raw_record,
     resource_of,
     take_otel_tags,
+    time_after,
 )
-from agentrr_formats.readers.otel.rows import Row, RowReader
 from agentrr_formats.readers.otel.traces import SpanContainer
+from agentrr_formats.readers.row_reader import Row, RowReader
 
 _RESOURCE = ("service.", "telemetry.", "deployment.", "host.", "process.", "k8s.", "cloud.")
 # An event is squeezed into an annotation's text, which each exporter does in its own way.
@@ -25,16 +25,16 @@ _EVENT = re.compile(r'"?([\w.]+)"?(?:\||: ?)(\{.*\})(?:\|\d+)?', re.DOTALL)
 
 class Zipkin(RowReader, SpanContainer):
     name = "zipkin"
-    what = "a Zipkin span"
+    row_name = "a Zipkin span"
 
-    def holds(self, row: Row) -> bool:
+    def is_row(self, row: Row) -> bool:
         is_timed = isinstance(row.get("timestamp"), int) and isinstance(row.get("tags"), dict)
         return {"traceId", "id"} <= row.keys() and ("localEndpoint" in row or is_timed)
 
-    def cut(self, row: Row) -> Iterator[Record]:
+    def records_in_row(self, row: Row) -> Iterator[Record]:
         if "binaryAnnotations" in row:
             raise ValueError("a span of Zipkin's version 1, which is not read; use /api/v2")
-        start = after(0, row.get("timestamp"), 1000) or None
+        start = time_after(0, row.get("timestamp"), 1000) or None
         tags = attributes_of(row.get("tags"))
         resource = {key: tags.pop(key) for key in list(tags) if key.startswith(_RESOURCE)}
         if service := member(row, "localEndpoint").get("serviceName"):
@@ -44,7 +44,7 @@ class Zipkin(RowReader, SpanContainer):
             parent_id=id_of(row.get("parentId")),
             name=text_of(row.get("name") or ""),
             start_ns=start,
-            end_ns=after(start, row.get("duration"), 1000),
+            end_ns=time_after(start, row.get("duration"), 1000),
             attributes=tags,
             events=[_event(annotation) for annotation in objects(row.get("annotations"))],
             resource=resource_of(resource),
@@ -54,7 +54,8 @@ class Zipkin(RowReader, SpanContainer):
 
 
 def _event(annotation: Row) -> SpanEvent:
-    text, time = text_of(annotation.get("value", "")), after(0, annotation.get("timestamp"), 1000)
+    text = text_of(annotation.get("value", ""))
+    time = time_after(0, annotation.get("timestamp"), 1000)
     named = {found[1]: parsed(found[2])} if (found := _EVENT.fullmatch(text)) else parsed(text)
     if isinstance(named, dict) and len(named) == 1:
         [(name, attributes)] = named.items()

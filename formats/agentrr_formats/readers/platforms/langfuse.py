@@ -6,22 +6,28 @@ from collections.abc import Iterable, Iterator, Sequence
 from agentrr.ingest.reader import Record, Refuse
 from agentrr.model.run import Draft, Json
 from agentrr.text.jsontext import is_cut, parsed, text_of
-from agentrr_formats.conventions.input_outcome import answer_in, question_in
-from agentrr_formats.conventions.platforms import LANGFUSE, decoded
+from agentrr_formats.conventions.input_outcome import outcome_in, run_input_in
+from agentrr_formats.conventions.platforms import LANGFUSE
 from agentrr_formats.conventions.raw_span import RawSpan, scope_name
-from agentrr_formats.conventions.reading import member, objects
 from agentrr_formats.messages.bodies import count
-from agentrr_formats.messages.chat import first, word
-from agentrr_formats.readers.otel.fields import resource_of
-from agentrr_formats.readers.otel.rows import Row, RowReader, field_names, folded, record_of
+from agentrr_formats.parsing.json_values import (
+    as_str,
+    first,
+    json_or_text,
+    member,
+    object_in,
+    objects,
+)
+from agentrr_formats.readers.otel.span_fields import resource_of
 from agentrr_formats.readers.otel.traces import draft_of
-from agentrr_formats.readers.platforms.merged import merged_rows, object_in, spans_of, times_checked
+from agentrr_formats.readers.platforms.row_versions import merged_rows, parse_times, spans_of
+from agentrr_formats.readers.row_reader import Row, RowReader, field_names, fold_keys, record_of
 
 _TRACE, _OBSERVATION, _SCORE = "langfuse-trace", "langfuse-observation", "langfuse-score"
 _OF_OBSERVATIONS = ("parentobservationid", "usagedetails", "modelparameters", "completionstarttime")
 _OF_TRACES = ("htmlpath", "bookmarked", "observations")
 _INGESTED = re.compile(r"(trace|span|generation|event|observation|score)-(create|update)")
-_FACTS = {
+_ATTRIBUTES = {
     "userid": "user.id",
     "release": "release",
     "version": "version",
@@ -35,15 +41,14 @@ _SHORTENED = 200  # characters of a metadata value that the API gives unless ask
 
 
 class Langfuse(RowReader):
-    name = "langfuse"
-    family = "langfuse"
-    what = "a Langfuse trace, observation or score"
+    name = family = "langfuse"
+    row_name = "a Langfuse trace, observation or score"
 
-    def holds(self, row: Row) -> bool:
+    def is_row(self, row: Row) -> bool:
         is_download = _form(member(row, "trace")) is not None and "observations" in row
         return is_download or _form(row) is not None or _ingested(row) is not None
 
-    def cut(self, row: Row) -> Iterator[Record | str]:
+    def records_in_row(self, row: Row) -> Iterator[Record | str]:
         if (ingested := _ingested(row)) is not None:
             yield _record(*ingested)
             return
@@ -68,10 +73,8 @@ class Langfuse(RowReader):
                         yield str(error)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        traces, observations, scores = (
-            merged_rows(record for record in records if record.form == form)
-            for form in (_TRACE, _OBSERVATION, _SCORE)
-        )
+        traces, scores = merged_rows(records, _TRACE), merged_rows(records, _SCORE)
+        observations = merged_rows(records, _OBSERVATION)
         trace = traces[0][1] if traces else {}
         spans = spans_of(observations, _span, refuse)
         if not spans and trace:
@@ -81,16 +84,16 @@ class Langfuse(RowReader):
                 refuse(record, "a score of a trace that is not here")
             return []
         draft = draft_of(records[0].trace_id, spans)
-        sessions = (word(row.get("sessionid")) for _, row in traces + observations)
+        sessions = (as_str(row.get("sessionid")) for _, row in traces + observations)
         draft.session_id = min(filter(None, sessions), default=draft.session_id)
         if (asked := _content(trace.get("input"))) is not None:
-            draft.input = question_in(text_of(asked))
+            draft.input = run_input_in(text_of(asked))
         if (answer := _content(trace.get("output"))) is not None:
-            draft.outcome = answer_in(text_of(answer))
-        draft.attributes = _facts(trace) | _own_metadata(object_in(trace.get("metadata")))
+            draft.outcome = outcome_in(text_of(answer))
+        draft.attributes = _run_attributes(trace) | _user_metadata(object_in(trace.get("metadata")))
         if scores:
             values = (
-                (_name(s), s.get("stringvalue") or decoded(s.get("value"))) for _, s in scores
+                (_name(s), s.get("stringvalue") or json_or_text(s.get("value"))) for _, s in scores
             )
             draft.attributes["scores"] = dict(sorted(values, key=str))
         return [draft]
@@ -118,8 +121,8 @@ def _ingested(row: Row) -> tuple[str, Row] | None:
 
 
 def _record(form: str, row: Row) -> Record:
-    fields = times_checked(folded(row), "starttime", "endtime", "timestamp")
-    if (trace_id := word(fields.get("id" if form == _TRACE else "traceid"))) is None:
+    fields = parse_times(fold_keys(row), "starttime", "endtime", "timestamp")
+    if (trace_id := as_str(fields.get("id" if form == _TRACE else "traceid"))) is None:
         raise ValueError(f"a {form.replace('-', ' ').capitalize()} with no trace id")
     return record_of(trace_id, form, fields)
 
@@ -131,16 +134,16 @@ def _name(row: Row) -> str:
 def _content(value: Json) -> Json:
     """Exports encode content as JSON once, twice or not at all."""
     if isinstance(value, str) and value.startswith('"'):
-        value = decoded(value)
+        value = json_or_text(value)
     return None if value in ("", "null") else value
 
 
-def _facts(row: Row) -> Row:
-    facts = {name: parsed(row.get(key)) for key, name in _FACTS.items()}
+def _run_attributes(row: Row) -> Row:
+    facts = {name: parsed(row.get(key)) for key, name in _ATTRIBUTES.items()}
     return {name: value for name, value in facts.items() if value}
 
 
-def _own_metadata(metadata: Row) -> Row:
+def _user_metadata(metadata: Row) -> Row:
     kept_apart = ("attributes", "resourceAttributes", "scope")
     return {key: value for key, value in metadata.items() if key.split(".")[0] not in kept_apart}
 
@@ -180,15 +183,15 @@ def _span(row: Row) -> RawSpan:
     }
     scope = _part(metadata, "scope")
     return RawSpan(
-        span_id=word(row.get("id")),
-        parent_id=word(row.get("parentobservationid")),
+        span_id=as_str(row.get("id")),
+        parent_id=as_str(row.get("parentobservationid")),
         name=_name(row),
         start_ns=row.get("starttime"),
         end_ns=row.get("endtime"),
         failed=row.get("level") == "ERROR",
-        status_message=word(row.get("statusmessage")),
-        attributes=_facts(row)
-        | _own_metadata(metadata)
+        status_message=as_str(row.get("statusmessage")),
+        attributes=_run_attributes(row)
+        | _user_metadata(metadata)
         | _original_attributes(metadata)
         | {LANGFUSE + key: value for key, value in stated.items() if value is not None},
         resource=resource_of(_part(metadata, "resourceAttributes")),

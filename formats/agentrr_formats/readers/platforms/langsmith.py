@@ -8,12 +8,17 @@ from agentrr.model.run import Draft, Json
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions.platforms import kind_named
 from agentrr_formats.conventions.raw_span import Observed, RawSpan
-from agentrr_formats.conventions.reading import member, objects
-from agentrr_formats.messages.chat import first, word
-from agentrr_formats.parsing.literals import structure
-from agentrr_formats.readers.otel.rows import Row, RowReader, field_names, folded, moment, record_of
+from agentrr_formats.parsing.json_values import as_str, first, member, object_in, objects, structure
 from agentrr_formats.readers.otel.traces import draft_of
-from agentrr_formats.readers.platforms.merged import merged_rows, object_in, spans_of, times_checked
+from agentrr_formats.readers.platforms.row_versions import merged_rows, parse_times, spans_of
+from agentrr_formats.readers.row_reader import (
+    Row,
+    RowReader,
+    field_names,
+    fold_keys,
+    record_of,
+    time_of,
+)
 
 # One level of `dotted_order`: when a run started, then its id.
 _LEVEL = re.compile(r"(\d{8}T\d{6})(\d*)Z([^.]+)")
@@ -22,22 +27,21 @@ _STATED = {"ls_temperature": "temperature", "ls_max_tokens": "max_tokens", "ls_s
 
 
 class LangSmith(RowReader):
-    name = "langsmith"
-    family = "langsmith"
-    what = "a LangSmith run"
+    name = family = "langsmith"
+    row_name = "a LangSmith run"
 
-    def holds(self, row: Row) -> bool:
+    def is_row(self, row: Row) -> bool:
         names = field_names(row)
         if "dottedorder" in names or {"runtype", "id", "inputs"} <= names:
             return True
         has_ids = "traceid" in names and not names.isdisjoint(("id", "runid"))
         return has_ids and "parentrunid" in names and not names.isdisjoint(("runtype", "outputs"))
 
-    def cut(self, row: Row) -> Iterator[Record]:
+    def records_in_row(self, row: Row) -> Iterator[Record]:
         pending: list[tuple[Row, Row]] = [({}, row)]
         while pending:
             inherited, run = pending.pop()
-            fields = times_checked(inherited | folded(run), "starttime", "endtime")
+            fields = parse_times(inherited | fold_keys(run), "starttime", "endtime")
             children = objects(fields.pop("childruns", None))
             _place(fields)
             yield record_of(fields["traceid"], self.name, fields)
@@ -45,8 +49,8 @@ class LangSmith(RowReader):
             pending += [(above, child) for child in children]
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        spans = spans_of(merged_rows(records), _span, refuse)
-        threads = (word(first(span.attributes, *_THREADS)) for span in spans)
+        spans = spans_of(merged_rows(records, self.name), _span, refuse)
+        threads = (as_str(first(span.attributes, *_THREADS)) for span in spans)
         thread = next(filter(None, threads), None)
         draft = draft_of(records[0].trace_id, spans)
         draft.session_id = thread or draft.session_id
@@ -57,18 +61,18 @@ def _place(fields: Row) -> None:
     """Fill in from `dotted_order` what the row leaves out. It also has the exact start."""
     levels = _LEVEL.findall(str(fields.get("dottedorder", "")))
     path = [level[2] for level in levels]
-    fields["id"] = word(first(fields, "id", "runid")) or (path[-1] if path else None)
+    fields["id"] = as_str(first(fields, "id", "runid")) or (path[-1] if path else None)
     if fields["id"] is None:
         raise ValueError("a LangSmith run with no id")
     if len(path) > 1 and not fields.get("parentrunid"):
         fields["parentrunid"] = path[-2]
     is_root = not fields.get("parentrunid") and "runtype" in fields
-    trace_id = word(fields.get("traceid")) or (path[0] if path else is_root and fields["id"])
+    trace_id = as_str(fields.get("traceid")) or (path[0] if path else is_root and fields["id"])
     if not trace_id:
         raise ValueError("a LangSmith run with neither trace_id nor dotted_order")
     fields["traceid"] = trace_id
     if levels:
-        exact, stated = moment(f"{levels[-1][0]}.{levels[-1][1] or 0}"), fields.get("starttime")
+        exact, stated = time_of(f"{levels[-1][0]}.{levels[-1][1] or 0}"), fields.get("starttime")
         # JavaScript has milliseconds only, and counts in the digits after them to keep the order.
         if stated is None or (exact is not None and stated == exact - exact % 10**6):
             fields["starttime"] = exact
@@ -93,7 +97,7 @@ def _span(row: Row) -> RawSpan:
         observed.params |= member(extra, "invocation_params")
         counted = {"input": row.get("prompttokens"), "output": row.get("completiontokens")}
         observed.usage = metadata.get("usage_metadata") or counted
-    error = word(row.get("error"))
+    error = as_str(row.get("error"))
     facts = {
         "tags": structure(row.get("tags")),
         "project": row.get("sessionname"),
@@ -105,7 +109,7 @@ def _span(row: Row) -> RawSpan:
     }
     return RawSpan(
         span_id=row["id"],
-        parent_id=word(row.get("parentrunid")),
+        parent_id=as_str(row.get("parentrunid")),
         name=text_of(row.get("name", "")),
         start_ns=row.get("starttime"),
         end_ns=row.get("endtime"),

@@ -10,19 +10,18 @@ from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Chunk, Reader, Record, Refuse, Reject
 from agentrr.model.run import Draft
 from agentrr_formats.parsing import parquet_rows
-from agentrr_formats.readers.otel.rows import Row
+from agentrr_formats.readers.row_reader import Row
 
 
 class TableReader(Reader, Protocol):
-    def holds(self, row: Row) -> bool: ...
+    def is_row(self, row: Row) -> bool: ...
 
 
 class Parquet:
     """Hands the file to the reader that knows its columns."""
 
-    name = "parquet"
+    name = family = "parquet"
     version = 1
-    family = "parquet"
 
     def __init__(self, readers: Sequence[TableReader]) -> None:
         self._readers = {reader.name: reader for reader in readers}
@@ -50,13 +49,13 @@ class Parquet:
             yield item
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        for name, own in groupby(sorted(records, key=_owner), _owner):
-            inner = [replace(record, form=record.form.partition(" ")[2]) for record in own]
+        for name, group in groupby(sorted(records, key=_owner), _owner):
+            inner = [replace(record, form=record.form.partition(" ")[2]) for record in group]
             yield from self._readers[name].build(inner, refuse)
 
     def _reader_of(self, columns: list[str]) -> TableReader | None:
         row = dict.fromkeys(columns, "")
-        return next((reader for reader in self._readers.values() if reader.holds(row)), None)
+        return next((reader for reader in self._readers.values() if reader.is_row(row)), None)
 
 
 def _owner(record: Record) -> str:

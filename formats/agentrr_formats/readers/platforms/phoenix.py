@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
-from agentrr_formats.conventions.reading import member, objects
-from agentrr_formats.parsing.literals import structure
-from agentrr_formats.readers.otel.fields import attributes_of, raw_record
-from agentrr_formats.readers.otel.rows import Row, RowReader, folded
+from agentrr_formats.parsing.json_values import member, objects, structure, without_nulls
 from agentrr_formats.readers.otel.span_dump import dumped_span
+from agentrr_formats.readers.otel.span_fields import attributes_of, raw_record
 from agentrr_formats.readers.otel.traces import SpanContainer
+from agentrr_formats.readers.row_reader import Row, RowReader, fold_keys
 
 _PREFIX = "attributes."
 _SPAN_ID, _TRACE_ID = "context.span_id", "context.trace_id"
@@ -31,17 +30,17 @@ _WHOLE = (
 
 class Phoenix(RowReader, SpanContainer):
     name = "phoenix"
-    what = "a Phoenix span"
+    row_name = "a Phoenix span"
 
-    def holds(self, row: Row) -> bool:
+    def is_row(self, row: Row) -> bool:
         is_listed = "span_kind" in row and "span_id" in member(row, "context")
         return is_listed or (_TRACE_ID in row and "name" in row)
 
-    def cut(self, row: Row) -> Iterator[Record]:
+    def records_in_row(self, row: Row) -> Iterator[Record]:
         row = {key: value for key, value in row.items() if not _is_absent(value)}
         context = member(row, "context")
         span_id = context.get("span_id") or row.get(_SPAN_ID) or row.get(f"{_SPAN_ID}.1")
-        span = dumped_span(folded({key: row.get(key) for key in _FIELDS}) | {"spanid": span_id})
+        span = dumped_span(fold_keys({key: row.get(key) for key in _FIELDS}) | {"spanid": span_id})
         for key, value in attributes_of(row.get("attributes")).items():
             _flatten(key, value, span.attributes)
         for column, value in row.items():
@@ -51,7 +50,7 @@ class Phoenix(RowReader, SpanContainer):
         if row.get("span_kind", "UNKNOWN") != "UNKNOWN":
             span.attributes.setdefault("openinference.span.kind", row["span_kind"])
         for event in span.events:  # Parquet gives each event the attributes of all
-            event.attributes = {k: v for k, v in event.attributes.items() if v is not None}
+            event.attributes = without_nulls(event.attributes)
         span.attributes = dict(sorted(span.attributes.items()))
         yield raw_record(context.get("trace_id") or row.get(_TRACE_ID), span, self.name)
 

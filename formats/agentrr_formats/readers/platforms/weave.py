@@ -8,13 +8,11 @@ from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.flattened import take_tree
 from agentrr_formats.conventions.platforms import kind_named
 from agentrr_formats.conventions.raw_span import Observed, RawSpan, SpanEvent
-from agentrr_formats.conventions.reading import member
 from agentrr_formats.messages.bodies import is_request, is_response
-from agentrr_formats.messages.chat import word
-from agentrr_formats.parsing.literals import structure
-from agentrr_formats.readers.otel.rows import Row, RowReader, folded, record_of
+from agentrr_formats.parsing.json_values import as_str, member, object_in, structure
 from agentrr_formats.readers.otel.traces import draft_of
-from agentrr_formats.readers.platforms.merged import merged_rows, object_in, spans_of, times_checked
+from agentrr_formats.readers.platforms.row_versions import merged_rows, parse_times, spans_of
+from agentrr_formats.readers.row_reader import Row, RowReader, fold_keys, record_of
 
 _REF = "weave:///"
 _BOOKKEEPING = ("_type", "_class_name", "_bases", "__class__")
@@ -23,24 +21,23 @@ _MODEL_OPS = ("completions.create", "messages.create", "responses.create", "gene
 
 
 class Weave(RowReader):
-    name = "weave"
-    family = "weave"
-    what = "a Weave call"
+    name = family = "weave"
+    row_name = "a Weave call"
 
-    def holds(self, row: Row) -> bool:
+    def is_row(self, row: Row) -> bool:
         return {"op_name", "id", "trace_id"} <= row.keys()
 
-    def cut(self, row: Row) -> Iterator[Record]:
+    def records_in_row(self, row: Row) -> Iterator[Record]:
         nested = {key: take_tree(row, key) for key in _NESTED}  # a table has `inputs.model`
-        fields = times_checked(folded(nested) | folded(row), "startedat", "endedat")
-        if (trace_id := word(fields.get("traceid"))) is None:
+        fields = parse_times(fold_keys(nested) | fold_keys(row), "startedat", "endedat")
+        if (trace_id := as_str(fields.get("traceid"))) is None:
             raise ValueError("a Weave call with no trace id")
         yield record_of(trace_id, self.name, fields)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        rows = merged_rows(records)
+        rows = merged_rows(records, self.name)
         draft = draft_of(records[0].trace_id, spans_of(rows, _span, refuse))
-        threads = (word(row.get("threadid")) for _, row in rows)
+        threads = (as_str(row.get("threadid")) for _, row in rows)
         draft.session_id = min(filter(None, threads), default=draft.session_id)
         return [draft]
 
@@ -51,7 +48,7 @@ def _span(row: Row) -> RawSpan:
     attributes = dict(object_in(row.get("attributes")))
     kind = kind_named(member(attributes, "weave").get("kind"))
     attributes.pop("weave", None)
-    inputs, output = _plain(structure(row.get("inputs"))), _plain(row.get("output"))
+    inputs, output = _cleaned(structure(row.get("inputs"))), _cleaned(row.get("output"))
     if isinstance(inputs, dict):
         inputs.pop("self", None)
     is_known = name.lower().endswith(_MODEL_OPS) or is_response(parsed(output))
@@ -60,21 +57,18 @@ def _span(row: Row) -> RawSpan:
     if kind == "llm" and isinstance(inputs, dict):
         # A reference names an object that the export does not hold.
         attributes |= {key: inputs.pop(key) for key in list(inputs) if _is_ref(inputs[key])}
-        inputs = {
-            key: parsed(value) if key in ("messages", "tools") else value
-            for key, value in inputs.items()
-        }
+        inputs |= {key: parsed(inputs[key]) for key in ("messages", "tools") if key in inputs}
         inputs = inputs if is_request(inputs) else None
         output = None if _is_ref(output) else output
     usages = list(member(object_in(row.get("summary")), "usage").values())
     return RawSpan(
-        span_id=word(row.get("id")),
-        parent_id=word(row.get("parentid")),
+        span_id=as_str(row.get("id")),
+        parent_id=as_str(row.get("parentid")),
         name=name,
         start_ns=row.get("startedat"),
         end_ns=row.get("endedat"),
         failed=bool(row.get("exception")),
-        status_message=word(row.get("exception")),
+        status_message=as_str(row.get("exception")),
         attributes=attributes,
         events=_raised(object_in(row.get("exception"))),
         observed=Observed(
@@ -92,8 +86,8 @@ def _is_ref(value: Json) -> bool:
     return isinstance(value, str) and value.startswith(_REF)
 
 
-def _plain(value: Json) -> Json:
+def _cleaned(value: Json) -> Json:
     """Without the fields in which Weave notes an object's class."""
     if isinstance(value, dict):
-        return {key: _plain(inner) for key, inner in value.items() if key not in _BOOKKEEPING}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
+        return {key: _cleaned(inner) for key, inner in value.items() if key not in _BOOKKEEPING}
+    return [_cleaned(item) for item in value] if isinstance(value, list) else value

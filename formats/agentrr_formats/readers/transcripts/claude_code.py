@@ -1,59 +1,48 @@
 """Claude Code's session logs: which lines make up which run."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from agentrr.ingest.reader import Chunk, Fit, Record, Refuse, Reject
+from agentrr.ingest.reader import ReaderSetup, Record, Refuse
 from agentrr.model.run import Draft, Json, is_global_id
-from agentrr.text.jsontext import loads
-from agentrr_formats.conventions.reading import objects
-from agentrr_formats.messages.chat import word
-from agentrr_formats.parsing.framing import is_line_framed, samples, whole_file
+from agentrr_formats.parsing.framing import samples
+from agentrr_formats.parsing.json_values import as_str, objects
 from agentrr_formats.readers.transcripts.claude_code_turns import SessionLine, read_lines
 from agentrr_formats.readers.transcripts.conversation import time_at
+from agentrr_formats.readers.transcripts.session_log import SessionLogReader, typed_line
 
 _MARKS = (b'"parentUuid"', b'"sessionId"')
 
 
-class ClaudeCode:
+class ClaudeCode(SessionLogReader):
     name = family = "claude-code"
-    version = 1
 
     def score(self, head: bytes) -> float:
         return float(bool(_first_lines(head)) or any(map(_is_streamed, objects(samples(head)))))
 
-    def fit(self, head: bytes) -> Fit:
+    def configure(self, head: bytes) -> ReaderSetup:
         """Sub-agents' files name their session, and a resumed copy begins with the same line."""
         lines = _first_lines(head)
         ids = [line["sessionId"] for line in lines] + [line["uuid"] for line in lines[:1]]
-        ties = frozenset(each for each in ids if isinstance(each, str) and is_global_id(each))
-        return Fit(
-            self, ties=ties, is_annex=bool(lines) and all(line.get("isSidechain") for line in lines)
-        )
-
-    def by_line(self, head: bytes) -> bool:
-        return is_line_framed(head)
-
-    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
-        return whole_file(chunk)
+        link_ids = frozenset(each for each in ids if isinstance(each, str) and is_global_id(each))
+        is_sub_agent = bool(lines) and all(line.get("isSidechain") for line in lines)
+        return ReaderSetup(self, link_ids=link_ids, is_supplement=is_sub_agent)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         sessions: dict[str, dict[str, SessionLine]] = defaultdict(dict)
         latest: dict[str, str] = {}
         for record in records:
             try:
-                value = loads(record.data)
-                if not isinstance(value, dict) or not isinstance(value.get("type"), str):
-                    raise ValueError("not a Claude Code line: it has no type")
+                value = typed_line(record, "Claude Code")
                 if _is_streamed(value):
                     value = _as_stored(value, latest, f"line {len(sessions[value['session_id']])}")
                 # Lines without a uuid are titles, file snapshots and the like.
-                if (uuid := word(value.get("uuid"))) is not None:
+                if (uuid := as_str(value.get("uuid"))) is not None:
                     line = SessionLine(uuid, value, time_at(value, "timestamp"))
-                    sessions[word(value.get("sessionId")) or "unknown"].setdefault(uuid, line)
+                    sessions[as_str(value.get("sessionId")) or "unknown"].setdefault(uuid, line)
             except ValueError as error:
                 refuse(record, str(error))
-        for session, earlier, lines in _with_pasts(sessions):
+        for session, earlier, lines in _resumed_sessions(sessions):
             draft = read_lines(session, lines)
             if earlier:
                 draft.attributes["resumed_from"] = earlier
@@ -70,21 +59,21 @@ def _first_lines(head: bytes) -> list[dict[str, Json]]:
 
 
 def _is_streamed(line: dict[str, Json]) -> bool:
-    is_said = line.get("type") in ("user", "assistant") and "parent_tool_use_id" in line
-    return is_said and isinstance(line.get("session_id"), str) and bool(line["session_id"])
+    is_message = line.get("type") in ("user", "assistant") and "parent_tool_use_id" in line
+    return is_message and isinstance(line.get("session_id"), str) and bool(line["session_id"])
 
 
 def _as_stored(line: dict[str, Json], latest: dict[str, str], spare_id: str) -> dict[str, Json]:
     """`--output-format stream-json` links no lines, and leaves out the prompt."""
-    uuid, starter = word(line.get("uuid")) or spare_id, word(line["parent_tool_use_id"])
+    uuid, starter = as_str(line.get("uuid")) or spare_id, as_str(line["parent_tool_use_id"])
     thread = f"{line['session_id']} {starter}"
     parent = latest.get(thread, None if line["type"] == "user" else "the prompt")
     latest[thread] = uuid
-    own = {"sessionId": line["session_id"], "isSidechain": starter is not None}
-    return line | own | {"uuid": uuid, "parentUuid": parent}
+    fields = {"sessionId": line["session_id"], "isSidechain": starter is not None}
+    return line | fields | {"uuid": uuid, "parentUuid": parent}
 
 
-def _with_pasts(
+def _resumed_sessions(
     sessions: dict[str, dict[str, SessionLine]],
 ) -> list[tuple[str, list[str], dict[str, SessionLine]]]:
     """Each session with the lines that led to it, unless another one goes on from its end."""
@@ -115,6 +104,6 @@ def _ancestors(
 
 def _latest(lines: dict[str, SessionLine]) -> tuple[int, str]:
     """The time and uuid of the main conversation's last message."""
-    said = [line for line in lines.values() if "message" in line.value and not line.is_side]
-    last = max(reversed(said or list(lines.values())), key=lambda line: line.time or 0)
+    main = [line for line in lines.values() if "message" in line.value and not line.is_side]
+    last = max(reversed(main or list(lines.values())), key=lambda line: line.time or 0)
     return last.time or 0, last.uuid

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from agentrr.model import gaps
 from agentrr.model.run import Draft, History, Json, Message, Span, extend, text_in
 from agentrr.text.jsontext import parsed
-from agentrr_formats.conventions.reading import member
 from agentrr_formats.messages.bodies import finish_reason, read_usage
-from agentrr_formats.messages.chat import first, missing_message, read_message, word
+from agentrr_formats.messages.chat import missing_message, read_message
+from agentrr_formats.parsing.json_values import as_str, first, member
 from agentrr_formats.readers.transcripts.conversation import Conversation
 
 _NO_MODEL = "<synthetic>"  # a reply that Claude Code wrote itself
@@ -22,12 +22,12 @@ class SessionLine:
 
     @property
     def parent(self) -> str:
-        return word(self.value.get("parentUuid")) or ""
+        return as_str(self.value.get("parentUuid")) or ""
 
     @property
     def logical_parent(self) -> str:
         """A compaction starts the history afresh, but still follows a line."""
-        return self.parent or word(self.value.get("logicalParentUuid")) or ""
+        return self.parent or as_str(self.value.get("logicalParentUuid")) or ""
 
     @property
     def is_side(self) -> bool:
@@ -48,7 +48,7 @@ class _Turn:
     """One line; or all lines of one reply, with the results of its calls, however they branch."""
 
     line: SessionLine
-    said: list[tuple[SessionLine, Message]] = field(default_factory=list)
+    messages: list[tuple[SessionLine, Message]] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
     after: History | None = None
     is_cut: bool = False  # a line that led to it is not in the log
@@ -67,12 +67,14 @@ def read_lines(session: str, lines: dict[str, SessionLine]) -> Draft:
             conversation.resume(parent.after)
         else:
             turn.root, turn.is_cut = turn, bool(turn.line.parent)
-            conversation.resume(extend(None, [missing_message()] * turn.is_cut))
-        _play(turn, conversation, agents)
+            conversation.resume(extend(None, [missing_message()] if turn.is_cut else []))
+        _add_turn(turn, conversation, agents)
     _nest_sub_agents(turns, agents)
     main = [turn for turn in turns if not turn.line.is_side] or turns
     _mark_abandoned(main, turn_of)
-    spoken = [(line, m) for turn in main for line, m in turn.said if not line.value.get("isMeta")]
+    spoken = [
+        (line, m) for turn in main for line, m in turn.messages if not line.value.get("isMeta")
+    ]
     calls = [span for turn in main for span in turn.spans if span.kind == "llm"]
     last = max(reversed(calls), key=lambda call: call.start_ns or 0, default=None)
     about = main[0].line.value
@@ -93,7 +95,7 @@ def _turns(lines: dict[str, SessionLine]) -> dict[str, _Turn]:
     waiting: dict[str | None, _Turn] = {}
     for line in lines.values():
         messages, turn = line.messages(), _Turn(line)
-        reply_id = word(member(line.value, "message").get("id"))
+        reply_id = as_str(member(line.value, "message").get("id"))
         parts = [part for message in messages for part in message.parts]
         if line.value["type"] == "assistant":
             turn = replies.setdefault(reply_id or line.uuid, turn)
@@ -101,7 +103,7 @@ def _turns(lines: dict[str, SessionLine]) -> dict[str, _Turn]:
         else:
             askers = [waiting.pop(part.id, None) for part in parts if part.type == "tool_result"]
             turn = next(filter(None, askers), turn)
-        turn.said += [(line, message) for message in messages]
+        turn.messages += [(line, message) for message in messages]
         turn_of[line.uuid] = turn
     return turn_of
 
@@ -118,21 +120,21 @@ def _parents_first(turn_of: dict[str, _Turn]) -> list[_Turn]:
     return list(ordered)
 
 
-def _play(turn: _Turn, conversation: Conversation, agents: dict[str, Span]) -> None:
+def _add_turn(turn: _Turn, conversation: Conversation, agents: dict[str, Span]) -> None:
     before = len(conversation.spans)
-    for line, message in turn.said:
+    for line, message in turn.messages:
         about = member(line.value, "message")
         if message.role == "assistant" and line.value.get("isApiErrorMessage") is True:
-            call = conversation.reply((), line.time)
+            call = conversation.start_reply((), line.time)
             call.reply, call.error = None, message.text or "API error"
             conversation.resume(call.history)
         elif message.role == "assistant" and about.get("model") != _NO_MODEL:
-            _describe(conversation.go_on(message.parts, line.time), about)
+            _describe(conversation.extend_reply(message.parts, line.time), about)
         else:
-            tool = conversation.hear(message, line.time)
-            if tool and (agent := word(member(line.value, "toolUseResult").get("agentId"))):
+            tool = conversation.add_message(message, line.time)
+            if tool and (agent := as_str(member(line.value, "toolUseResult").get("agentId"))):
                 agents[agent] = tool
-    turn.after, turn.spans = conversation.settle(), conversation.spans[before:]
+    turn.after, turn.spans = conversation.end_reply(), conversation.spans[before:]
     for span in turn.spans:
         if span.kind == "llm" and turn.is_cut:
             span.add_gap(gaps.CUT_INPUT)
@@ -140,8 +142,8 @@ def _play(turn: _Turn, conversation: Conversation, agents: dict[str, Span]) -> N
 
 def _describe(call: Span, message: dict[str, Json]) -> None:
     """Every line of a reply repeats its usage, and only the last has the full count."""
-    call.model = call.response_model = word(message.get("model"))
-    call.span_id = call.response_id = word(message.get("id"))
+    call.model = call.response_model = as_str(message.get("model"))
+    call.span_id = call.response_id = as_str(message.get("id"))
     call.finish_reason = finish_reason(message.get("stop_reason")) or call.finish_reason
     if member(message, "usage"):
         call.input_tokens = None
@@ -158,15 +160,14 @@ def _nest_sub_agents(turns: list[_Turn], agents: dict[str, Span]) -> None:
     starters: dict[_Turn | None, Span | None] = {}
     for turn in (turn for turn in turns if turn.line.is_side):
         if turn.root not in starters:
-            asked = by_prompt.get(turn.said[0][1].text) if turn.said else None
-            starter = agents.get(
-                word(first(turn.line.value, "agentId", "parent_tool_use_id")) or ""
-            )
+            asked = by_prompt.get(turn.messages[0][1].text) if turn.messages else None
+            agent_id = as_str(first(turn.line.value, "agentId", "parent_tool_use_id"))
+            starter = agents.get(agent_id or "")
             starters[turn.root] = starter or (asked.pop(0) if asked else None)
         starter = starters[turn.root]
         if starter is not None:
             starter.span_id = starter.call_id
-        kind = word(first(_arguments(starter), "subagent_type")) if starter else None
+        kind = as_str(first(_arguments(starter), "subagent_type")) if starter else None
         for span in turn.spans:
             span.agent = kind or "sub-agent"
             span.parent_id = starter.span_id if starter else None
@@ -179,7 +180,7 @@ def _arguments(tool: Span) -> dict[str, Json]:
 
 def _mark_abandoned(main: list[_Turn], turn_of: dict[str, _Turn]) -> None:
     """Steps that the user rewound past did happen, so they stay, with a mark."""
-    spoken = [turn for turn in main if turn.said]
+    spoken = [turn for turn in main if turn.messages]
     turn = max(reversed(spoken), key=lambda each: each.line.time or 0, default=None)
     kept: set[_Turn] = set()
     while turn is not None and turn not in kept:

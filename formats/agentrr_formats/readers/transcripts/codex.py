@@ -1,18 +1,18 @@
 """Codex's rollout files. Nothing in them marks a request but the token count that follows it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import TypeAlias
 
-from agentrr.ingest.reader import Chunk, Fit, Record, Refuse, Reject
+from agentrr.ingest.reader import ReaderSetup, Record, Refuse
 from agentrr.model.run import Draft, History, Json, Message, Span, extend, is_global_id
-from agentrr.text.jsontext import loads
-from agentrr_formats.conventions.reading import member, objects
 from agentrr_formats.messages.bodies import add_params, count, read_usage
-from agentrr_formats.messages.chat import first, read_message, text_message, word
-from agentrr_formats.parsing.framing import is_line_framed, samples, whole_file
+from agentrr_formats.messages.chat import read_message, text_message
+from agentrr_formats.parsing.framing import samples
+from agentrr_formats.parsing.json_values import as_str, first, member, objects
 from agentrr_formats.readers.transcripts.conversation import Conversation, time_at
+from agentrr_formats.readers.transcripts.session_log import SessionLogReader, typed_line
 
 _Line: TypeAlias = tuple[str, dict[str, Json], int | None]  # type, payload, time
 
@@ -25,29 +25,22 @@ _EXIT_CODE = re.compile(
 )
 
 
-class Codex:
+class Codex(SessionLogReader):
     name = family = "codex"
-    version = 1
 
     def score(self, head: bytes) -> float:
         lines = objects(samples(head))
         return float(any(line.get("type") in _TYPES and member(line, "payload") for line in lines))
 
-    def fit(self, head: bytes) -> Fit:
+    def configure(self, head: bytes) -> ReaderSetup:
         opening = [line for line in objects(samples(head)) if line.get("type") == "session_meta"]
-        ids = [word(member(line, "payload").get("id")) or "" for line in opening[:1]]
-        return Fit(self, ties=frozenset(filter(is_global_id, ids)))
-
-    def by_line(self, head: bytes) -> bool:
-        return is_line_framed(head)
-
-    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
-        return whole_file(chunk)
+        ids = [as_str(member(line, "payload").get("id")) or "" for line in opening[:1]]
+        return ReaderSetup(self, link_ids=frozenset(filter(is_global_id, ids)))
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         threads: list[list[_Line]] = []
-        for _, own in groupby(records, key=lambda record: record.source):
-            threads += _threads(own, refuse)
+        for _, of_file in groupby(records, key=lambda record: record.source):
+            threads += _threads(of_file, refuse)
         kept: list[list[_Line]] = []
         for lines in sorted(threads, key=len, reverse=True):
             # A copy that was made before the thread was resumed adds nothing.
@@ -61,9 +54,7 @@ def _threads(records: Iterable[Record], refuse: Refuse) -> list[list[_Line]]:
     threads: list[list[_Line]] = []
     for record in records:
         try:
-            value = loads(record.data)
-            if not isinstance(value, dict) or not isinstance(value.get("type"), str):
-                raise ValueError("not a Codex line: it has no type")
+            value = typed_line(record, "Codex")
             line = value["type"], member(value, "payload"), time_at(value, "timestamp")
         except ValueError as error:
             refuse(record, str(error))
@@ -81,8 +72,8 @@ def _threads(records: Iterable[Record], refuse: Refuse) -> list[list[_Line]]:
 class _Thread:
     def __init__(self, lines: list[_Line]) -> None:
         self._lines = lines
-        self._meta = next((about for kind, about, _ in lines if kind == "session_meta"), {})
-        self._is_counted = any(member(about, "info") for _, about, _ in lines)
+        self._meta = next((payload for kind, payload, _ in lines if kind == "session_meta"), {})
+        self._is_counted = any(member(payload, "info") for _, payload, _ in lines)
         self._conversation = Conversation()
         self._context: dict[str, Json] = {}
         self._total: Json = None
@@ -95,28 +86,28 @@ class _Thread:
         meta = self._meta
         text = member(meta, "base_instructions").get("text") or meta.get("instructions")
         if isinstance(text, str) and text:
-            self._conversation.hear(text_message("system", text))
-        preface = self._conversation.settle()
-        for kind, about, time in self._lines:
+            self._conversation.add_message(text_message("system", text))
+        preface = self._conversation.end_reply()
+        for kind, payload, time in self._lines:
             if kind == "response_item":
-                for message in _messages(about):
+                for message in _messages(payload):
                     self._take(message, time)
             elif kind == "turn_context":
-                self._context = about
-                self._conversation.settle()
+                self._context = payload
+                self._conversation.end_reply()
             elif kind == "compacted":
-                summary = [{"role": "user", "content": about.get("message")}]
-                items = objects(about.get("replacement_history")) or summary
+                summary = [{"role": "user", "content": payload.get("message")}]
+                items = objects(payload.get("replacement_history")) or summary
                 self._conversation.resume(extend(preface, (m for i in items for m in _messages(i))))
             elif kind == "event_msg":
-                self._event(about, time)
-        own = word(meta.get("id"))
+                self._event(payload, time)
+        thread_id = as_str(meta.get("id"))
         spawn = member(member(member(meta, "source"), "subagent"), "thread_spawn")
         keys = ("cwd", "originator", "cli_version", "git", "forked_from_id")
         return Draft(
-            trace_id=own or "unknown",
+            trace_id=thread_id or "unknown",
             spans=self._conversation.finish(),
-            session_id=word(first(spawn | meta, "parent_thread_id", "session_id")) or own,
+            session_id=as_str(first(spawn | meta, "parent_thread_id", "session_id")) or thread_id,
             input=self._input,
             attributes={key: meta[key] for key in keys if meta.get(key)},
             listed_in_order=True,
@@ -125,32 +116,32 @@ class _Thread:
     def _take(self, message: Message, time: int | None) -> None:
         conversation = self._conversation
         if message.role == "assistant":
-            is_new = conversation.speaking is None
-            call = conversation.go_on(message.parts, time)
+            is_new = conversation.open_call is None
+            call = conversation.extend_reply(message.parts, time)
             if is_new:
                 self._describe(call)
             return
         if message.role == "user":
-            self._prompts.append((conversation.settle(), len(conversation.spans)))
+            self._prompts.append((conversation.end_reply(), len(conversation.spans)))
             self._input = message.text if self._input is None else self._input
             self._uncounted = None
-        tool = conversation.hear(message, time)
+        tool = conversation.add_message(message, time)
         if tool and (code := _EXIT_CODE.search(tool.output or "")) and code[1] != "0":
             tool.error = f"exit code {code[1]}"
         if tool is None or not self._is_counted:
-            conversation.settle()
+            conversation.end_reply()
 
     def _describe(self, call: Span) -> None:
-        call.model = word(self._context.get("model"))
-        call.provider = word(self._meta.get("model_provider"))
+        call.model = as_str(self._context.get("model"))
+        call.provider = as_str(self._meta.get("model_provider"))
         if effort := self._context.get("effort"):
             add_params(call, {"reasoning_effort": effort})
         self._uncounted = None if self._early_usage else call
         _count(call, self._early_usage)
         self._early_usage = None
 
-    def _event(self, about: dict[str, Json], time: int | None) -> None:
-        kind, info, conversation = about.get("type"), member(about, "info"), self._conversation
+    def _event(self, event: dict[str, Json], time: int | None) -> None:
+        kind, info, conversation = event.get("type"), member(event, "info"), self._conversation
         total = info.get("total_token_usage")
         if kind == "token_count" and total is not None and total != self._total:
             self._total = total
@@ -159,9 +150,9 @@ class _Thread:
             else:
                 _count(self._uncounted, info.get("last_token_usage"))
             self._uncounted = None
-            conversation.settle()
+            conversation.end_reply()
         elif (
-            kind == "thread_rolled_back" and self._prompts and (n := count(about.get("num_turns")))
+            kind == "thread_rolled_back" and self._prompts and (n := count(event.get("num_turns")))
         ):
             history, start = self._prompts[-n:][0]
             del self._prompts[-n:]
@@ -169,7 +160,7 @@ class _Thread:
             for span in conversation.spans[start:]:
                 span.attributes = {"abandoned": True}
         elif kind in ("error", "turn_aborted"):
-            cause = word(first(about, "message", "reason")) or kind
+            cause = as_str(first(event, "message", "reason")) or kind
             conversation.spans.append(Span(name=kind, start_ns=time, error=cause))
 
 
@@ -179,11 +170,11 @@ def _count(call: Span, usage: Json) -> None:
 
 
 def _messages(item: dict[str, Json]) -> list[Message]:
-    kind = word(item.get("type")) or ""
+    kind = as_str(item.get("type")) or ""
     if "role" in item:
-        said = read_message({"role": item["role"], "content": item.get("content")})
+        messages = read_message({"role": item["role"], "content": item.get("content")})
         # Context that Codex injects poses as the user.
-        return [Message("system", m.parts) if _INJECTED.match(m.text) else m for m in said]
+        return [Message("system", m.parts) if _INJECTED.match(m.text) else m for m in messages]
     if kind == "agent_message":  # from another agent
         return read_message({"role": "user", "content": item.get("content")})
     if kind == "reasoning":

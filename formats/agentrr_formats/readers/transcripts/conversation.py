@@ -13,25 +13,25 @@ class Conversation:
 
     def __init__(self) -> None:
         self.spans: list[Span] = []
-        self.speaking: Span | None = None  # the model call whose reply may still go on
+        self.open_call: Span | None = None  # the model call whose reply may still go on
         self._history: History | None = None
-        self._heard: list[Message] = []
+        self._new_messages: list[Message] = []
         self._waiting: dict[str | None, list[tuple[Span, Span]]] = defaultdict(list)
         self._unanswered: list[tuple[Message, int | None]] = []
 
-    def reply(self, parts: Iterable[Part], time: int | None = None) -> Span:
-        """Begin a model call, which was sent all that has been said."""
-        call = Span(name="chat", kind="llm", start_ns=time, history=self.settle(), reply=())
+    def start_reply(self, parts: Iterable[Part], time: int | None = None) -> Span:
+        """Begin a model call, which was sent all messages so far."""
+        call = Span(name="chat", kind="llm", start_ns=time, history=self.end_reply(), reply=())
         self.spans.append(call)
-        self.speaking = call
+        self.open_call = call
         self._unanswered.clear()
-        return self.go_on(parts, time)
+        return self.extend_reply(parts, time)
 
-    def go_on(self, parts: Iterable[Part], time: int | None = None) -> Span:
+    def extend_reply(self, parts: Iterable[Part], time: int | None = None) -> Span:
         """Add to the reply that is under way, or begin one."""
-        call = self.speaking
+        call = self.open_call
         if call is None:
-            return self.reply(parts, time)
+            return self.start_reply(parts, time)
         parts = tuple(parts)
         call.reply = (*(call.reply or ()), *parts)
         if time is not None and call.start_ns is not None and time > call.start_ns:
@@ -46,11 +46,11 @@ class Conversation:
                 self._waiting[part.id].append((call, tool))
         return call
 
-    def hear(self, message: Message, time: int | None = None) -> Span | None:
+    def add_message(self, message: Message, time: int | None = None) -> Span | None:
         """Take a message that the model did not write. Returns the tool step that it answers."""
-        self._heard.append(message)
+        self._new_messages.append(message)
         result = next((part for part in message.parts if part.type == "tool_result"), None)
-        tool = self._asker(result) if result else None
+        tool = self._tool_step_for(result) if result else None
         if result is None or tool is None:
             self._unanswered.append((message, time))
             return None
@@ -59,17 +59,17 @@ class Conversation:
             tool.error = result.content or "failed"
         return tool
 
-    def settle(self) -> History | None:
-        """End the reply that is under way, and return all that has been said."""
-        if self.speaking is not None:
-            self._heard.insert(0, Message("assistant", self.speaking.reply or ()))
-        self._history = extend(self._history, self._heard)
-        self.speaking, self._heard = None, []
+    def end_reply(self) -> History | None:
+        """End the reply that is under way, and return the history so far."""
+        if self.open_call is not None:
+            self._new_messages.insert(0, Message("assistant", self.open_call.reply or ()))
+        self._history = extend(self._history, self._new_messages)
+        self.open_call, self._new_messages = None, []
         return self._history
 
     def resume(self, history: History | None) -> None:
         """Go on from another point: after a rewind, after a compaction, or in a sub-agent."""
-        self.speaking, self._heard, self._history = None, [], history
+        self.open_call, self._new_messages, self._history = None, [], history
 
     def finish(self) -> list[Span]:
         """All spans. Messages that no model call saw are in no history, so each becomes one."""
@@ -78,13 +78,12 @@ class Conversation:
             self.spans.append(Span(name=f"{message.role} message", start_ns=time, input=text))
         return self.spans
 
-    def _asker(self, result: Part) -> Span | None:
+    def _tool_step_for(self, result: Part) -> Span | None:
         """Ids repeat, so a result goes to the latest reply that waits for one, in its order."""
         waiting = self._waiting.get(result.id) or self._waiting.get(None)
         if not waiting and result.id is None:
-            waiting = next(
-                (own for own in self._waiting.values() if own and own[-1][0] is self.speaking), None
-            )
+            open_calls = (c for c in self._waiting.values() if c and c[-1][0] is self.open_call)
+            waiting = next(open_calls, None)
         if not waiting:
             return None
         start = len(waiting) - 1

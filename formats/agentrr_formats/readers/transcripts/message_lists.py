@@ -6,13 +6,13 @@ from blake3 import blake3
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import stem
-from agentrr.ingest.reader import Chunk, Fit, Record, Refuse, Reject
+from agentrr.ingest.reader import Chunk, ReaderSetup, Record, Refuse, Reject
 from agentrr.model.run import Draft, Json, Span
 from agentrr.text.jsontext import dump_bytes, loads, parsed, to_bytes
-from agentrr_formats.conventions.reading import member, objects
 from agentrr_formats.messages.bodies import add_params, finish_reason, read_usage, tool_definitions
-from agentrr_formats.messages.chat import first, read_message, unwrapped, word
+from agentrr_formats.messages.chat import read_message, unwrapped
 from agentrr_formats.parsing.framing import Document, read_each, samples
+from agentrr_formats.parsing.json_values import as_str, first, member, objects, without_nulls
 from agentrr_formats.readers.transcripts.conversation import Conversation, time_at
 from agentrr_formats.readers.transcripts.unsupported import unsupported_format
 
@@ -22,7 +22,7 @@ _LISTS = (
 )
 _IDS = ("run_id", "trace_id", "conversation_id", "thread_id", "chat_id")
 _SESSIONS = ("session_id", "sessionId")
-_SAID = ("content", "parts", "tool_calls", "function_call")
+_CONTENT_KEYS = ("content", "parts", "tool_calls", "function_call")
 _ROLES = {"system", "user", "assistant", "tool"}
 _SPEAKERS = ("human", "ai", "system", "tool")
 _ITEMS = (
@@ -38,27 +38,28 @@ _WHOLE, _SINGLE = "transcript", "message"
 
 
 class MessageLists:
-    name = "messages"
+    name = family = "messages"
     version = 1
-    family = "messages"
 
     def score(self, head: bytes) -> float:
         if unsupported_format(head):
             return 1  # they hold message lists too, and must not be read as no more than that
         found = samples(head)
-        if holders := list(filter(None, map(_holder, found))):
-            is_log = 2 * len(holders) <= len(found) or any(map(_is_one_call, holders))
+        if transcripts := list(filter(None, map(_transcript, found))):
+            is_log = 2 * len(transcripts) <= len(found) or any(map(_is_one_call, transcripts))
             return 0.1 if is_log else 0.7
-        return 0.7 * (2 * sum(map(is_message, found)) > len(found))
+        return 0.7 if 2 * sum(map(is_message, found)) > len(found) else 0
 
-    def fit(self, head: bytes) -> Fit:
+    def configure(self, head: bytes) -> ReaderSetup:
         if name := unsupported_format(head):
             raise AgentrrError(f"this is {name}, which agentrr does not read")
-        items = [item for s in samples(head) for item in (_holder(s) or {}).get("messages", [s])]
-        roles = {said.role for item in objects(items) for said in read_message(_plain(item))}
-        strange = ", ".join(sorted(role[:40] for role in roles - _ROLES)[:10])
-        note = f"messages with these roles count as context, not as the model's: {strange}"
-        return Fit(self, (note,) if strange else ())
+        items = [
+            item for s in samples(head) for item in (_transcript(s) or {}).get("messages", [s])
+        ]
+        roles = {m.role for item in objects(items) for m in read_message(_unwrapped(item))}
+        unknown = ", ".join(sorted(role[:40] for role in roles - _ROLES)[:10])
+        note = f"messages with these roles count as context, not as the model's: {unknown}"
+        return ReaderSetup(self, (note,) if unknown else ())
 
     def by_line(self, head: bytes) -> bool:
         return False  # transcripts are numbered from the start of the file
@@ -68,10 +69,10 @@ class MessageLists:
 
         def record(item: Document) -> Record:
             value = loads(item.data)
-            if _holder(value) is not None:
+            if _transcript(value) is not None:
                 form, key = _WHOLE, f"at {item.offset}"
             elif is_message(value):
-                form, key = _SINGLE, f"in {item.array} {word(first(value, *_IDS, *_SESSIONS))}"
+                form, key = _SINGLE, f"in {item.array} {as_str(first(value, *_IDS, *_SESSIONS))}"
             else:
                 raise ValueError("neither a message nor a list of messages")
             name = names.setdefault(key, to_bytes(f"{stem(chunk.name)}-{len(names) + 1}"))
@@ -82,38 +83,39 @@ class MessageLists:
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         values = [loads(record.data) for record in records]
         if records[0].form == _WHOLE:
-            holder = _holder(values[0]) or {}
+            transcript = _transcript(values[0]) or {}
         else:
-            holder = {key: values[0].get(key) for key in (*_IDS, *_SESSIONS)} | {"messages": values}
+            transcript = {key: values[0].get(key) for key in (*_IDS, *_SESSIONS)}
+            transcript["messages"] = values
         try:
-            draft = read_transcript(holder)
+            draft = read_transcript(transcript)
         except ValueError as error:
             for record in records:
                 refuse(record, str(error))
             return []
-        is_single = records[0].form == _SINGLE
-        own = word(first(holder, *_IDS, "id", *_SESSIONS * is_single))
-        draft.trace_id = own or draft.trace_id
-        draft.name = own or records[0].context.decode("utf-8", "surrogatepass").removeprefix("-")
+        session_keys = _SESSIONS if records[0].form == _SINGLE else ()
+        stated_id = as_str(first(transcript, *_IDS, "id", *session_keys))
+        draft.trace_id = stated_id or draft.trace_id
+        draft.name = stated_id or records[0].context.decode().removeprefix("-")
         return [draft]
 
 
 def is_message(value: Json) -> bool:
     if not isinstance(value, dict):
         return False
-    value = _plain(value)
+    value = _unwrapped(value)
     if isinstance(value.get("role"), str) or value.get("type") in _SPEAKERS:
-        return any(key in value for key in _SAID)
+        return any(key in value for key in _CONTENT_KEYS)
     return value.get("type") in _ITEMS and ("call_id" in value or "summary" in value)
 
 
-def _plain(item: dict[str, Json]) -> dict[str, Json]:
+def _unwrapped(item: dict[str, Json]) -> dict[str, Json]:
     if isinstance(speaker := item.get("from"), str) and "value" in item:  # ShareGPT
         return {"role": "assistant" if speaker == "gpt" else speaker, "content": item["value"]}
     return unwrapped(item)
 
 
-def _holder(value: Json) -> dict[str, Json] | None:
+def _transcript(value: Json) -> dict[str, Json] | None:
     """A transcript as an object with `messages`, or None if the value is not one."""
     if isinstance(value, list):
         value = {"messages": value}
@@ -123,23 +125,23 @@ def _holder(value: Json) -> dict[str, Json] | None:
     return None
 
 
-def _is_one_call(holder: dict[str, Json]) -> bool:
+def _is_one_call(transcript: dict[str, Json]) -> bool:
     """A question with its answer beside it is a record of an application's log."""
-    last = holder["messages"][-1]
-    is_answered = isinstance(last, dict) and _plain(last).get("role") == "assistant"
-    return not is_answered and first(holder, *_ANSWERS) is not None
+    last = transcript["messages"][-1]
+    is_answered = isinstance(last, dict) and _unwrapped(last).get("role") == "assistant"
+    return not is_answered and first(transcript, *_ANSWERS) is not None
 
 
-def read_transcript(holder: dict[str, Json]) -> Draft:
+def read_transcript(transcript: dict[str, Json]) -> Draft:
     """From `messages`, and a request's keys beside them. The other keys become attributes."""
-    rest = {key: value for key, value in holder.items() if value is not None}
+    rest = without_nulls(transcript)
     items = rest.pop("messages")
     if system := rest.pop("system", None) or rest.pop("instructions", None):
         items = [{"role": "system", "content": system}, *items]
     spans = _spans(items)
     if not spans:
         raise ValueError("a transcript with no messages")
-    model = word(rest.pop("model", None))
+    model = as_str(rest.pop("model", None))
     tools = tool_definitions(rest.pop("tools", None) or rest.pop("functions", None))
     params = {key: rest.pop(key) for key in _PARAMS if key in rest}
     for call in (span for span in spans if span.kind == "llm"):
@@ -150,7 +152,7 @@ def read_transcript(holder: dict[str, Json]) -> Draft:
     return Draft(
         trace_id=blake3(dump_bytes(items)).hexdigest(8),
         spans=spans,
-        session_id=word(first(metadata | rest, *_SESSIONS)),
+        session_id=as_str(first(metadata | rest, *_SESSIONS)),
         attributes=metadata | {k: v for k, v in rest.items() if k not in (*_IDS, "id")},
         listed_in_order=True,
     )
@@ -160,17 +162,17 @@ def _spans(items: list[Json]) -> list[Span]:
     conversation = Conversation()
     after_reply = after_item = False
     for item in items:
-        about = _plain(item) if isinstance(item, dict) else {}
-        time = time_at(about, "timestamp", "created_at", "time")
-        is_item = "role" not in about and about.get("type") in _ITEMS
-        for message in read_message(about or item):
+        fields = _unwrapped(item) if isinstance(item, dict) else {}
+        time = time_at(fields, "timestamp", "created_at", "time")
+        is_item = "role" not in fields and fields.get("type") in _ITEMS
+        for message in read_message(fields or item):
             if message.role != "assistant":
-                conversation.hear(message, time)
+                conversation.add_message(message, time)
             # The Responses API lists the parts of one reply as separate items.
             elif after_reply and (is_item or after_item):
-                conversation.go_on(message.parts, time)
+                conversation.extend_reply(message.parts, time)
             else:
-                describe_reply(conversation.reply(message.parts, time), about)
+                describe_reply(conversation.start_reply(message.parts, time), fields)
             after_reply = message.role == "assistant"
         after_item = is_item
     return conversation.finish()
@@ -178,7 +180,7 @@ def _spans(items: list[Json]) -> list[Span]:
 
 def describe_reply(call: Span, message: dict[str, Json]) -> None:
     """Take what a stored reply says about the call that made it."""
-    about = member(message, "response_metadata") | message
-    call.response_model = word(first(about, "model", "model_name"))
-    call.finish_reason = finish_reason(first(about, "finish_reason", "stop_reason"))
-    read_usage(call, first(about, "usage_metadata", "usage", "token_usage"))
+    fields = member(message, "response_metadata") | message
+    call.response_model = as_str(first(fields, "model", "model_name"))
+    call.finish_reason = finish_reason(first(fields, "finish_reason", "stop_reason"))
+    read_usage(call, first(fields, "usage_metadata", "usage", "token_usage"))

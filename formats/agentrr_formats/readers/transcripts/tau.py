@@ -10,10 +10,10 @@ from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
 from agentrr.model.run import Draft, Json, Message, Span
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import dump_bytes, load_prefix, loads, text_of, to_bytes
-from agentrr_formats.conventions.reading import member, objects
 from agentrr_formats.messages.bodies import add_params, tool_definitions
-from agentrr_formats.messages.chat import read_message, text_message, word
+from agentrr_formats.messages.chat import read_message, text_message
 from agentrr_formats.parsing.framing import Document, documents, elements, is_line_framed, samples
+from agentrr_formats.parsing.json_values import as_str, member, objects, without_nulls
 from agentrr_formats.readers.transcripts.conversation import Conversation, time_at
 from agentrr_formats.readers.transcripts.message_lists import describe_reply, read_transcript
 
@@ -22,7 +22,7 @@ _SIMULATIONS = re.compile(rb'(?<!\\)"simulations"\s*:\s*(?=\[)')
 _KEPT = ("task_id", "trial", "seed", "termination_reason", "agent_cost", "user_cost")
 
 
-class _Trials:
+class _TrialReader:
     version = 1
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
@@ -36,7 +36,7 @@ class _Trials:
         raise NotImplementedError
 
 
-class TauBench(_Trials):
+class TauBench(_TrialReader):
     name = family = "tau-bench"
 
     def score(self, head: bytes) -> float:
@@ -70,7 +70,7 @@ class _Results(msgspec.Struct):
 _results = msgspec.json.Decoder(_Results).decode
 
 
-class Tau2Bench(_Trials):
+class Tau2Bench(_TrialReader):
     name = family = "tau2-bench"
 
     def score(self, head: bytes) -> float:
@@ -113,7 +113,7 @@ class Tau2Bench(_Trials):
         seed = {"seed": trial.get("seed")}  # tau2-bench passes it to the model
         tools = tool_definitions(list(member(world, "tool_defs").values()) or None)
         for call in (span for span in spans if span.kind == "llm"):
-            call.model, call.tools = word(agent.get("llm")), tools
+            call.model, call.tools = as_str(agent.get("llm")), tools
             add_params(call, member(agent, "llm_args") | seed)
         attributes = {key: trial.get(key) for key in _KEPT} | {
             "reward": member(trial, "reward_info").get("reward"),
@@ -122,10 +122,10 @@ class Tau2Bench(_Trials):
             "reward_info": trial.get("reward_info"),
         }
         return Draft(
-            trace_id=word(trial.get("id")) or _name(trial),
+            trace_id=as_str(trial.get("id")) or _name(trial),
             spans=spans,
-            name="-".join(filter(None, [word(world.get("domain_name")), _name(trial)])),
-            attributes={key: value for key, value in attributes.items() if value is not None},
+            name="-".join(filter(None, [as_str(world.get("domain_name")), _name(trial)])),
+            attributes=without_nulls(attributes),
             listed_in_order=True,
         )
 
@@ -156,26 +156,25 @@ def _simulated(items: list[dict[str, Json]], policy: Json) -> list[Span]:
     """The agent's side. The simulated user has tools too, whose use the agent never sees."""
     conversation = Conversation()
     if isinstance(policy, str) and policy:
-        conversation.hear(text_message("system", policy))
+        conversation.add_message(text_message("system", policy))
     for at, item in enumerate(items):
         time = time_at(item, "timestamp")
         for each in objects(item.get("tool_messages")) or [item]:
             for message in read_message(each):
-                if _is_users_own(each, message):
+                if _is_user_tool_use(each, message):
                     for part in message.parts:
                         name = f"user {part.name or 'result'}"
-                        conversation.spans.append(
-                            Span(name=name, start_ns=time, input=part.content)
-                        )
+                        span = Span(name=name, start_ns=time, input=part.content)
+                        conversation.spans.append(span)
                 elif message.role != "assistant" or (at == 0 and _is_canned(each)):
-                    conversation.hear(message, time)
+                    conversation.add_message(message, time)
                 else:
-                    call = conversation.reply(message.parts, time)
+                    call = conversation.start_reply(message.parts, time)
                     describe_reply(call, member(each, "raw_data") | each)
     return conversation.finish()
 
 
-def _is_users_own(item: dict[str, Json], message: Message) -> bool:
+def _is_user_tool_use(item: dict[str, Json], message: Message) -> bool:
     asks = message.role == "user" and any(part.type == "tool_call" for part in message.parts)
     return asks or (message.role == "tool" and item.get("requestor") == "user")
 

@@ -3,8 +3,8 @@
 import re
 
 from agentrr.model.run import Json
-from agentrr_formats.conventions.reading import member, objects
 from agentrr_formats.parsing.framing import samples
+from agentrr_formats.parsing.json_values import member, objects
 
 # A zip's first member is named at byte 30.
 _INSPECT_ARCHIVE = re.compile(

@@ -1,4 +1,4 @@
-"""Judge from a log's first records whether it can be read, and settle what holds for all of it."""
+"""Judge from a log's first records whether it can be read, and complete its mapping."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from agentrr.text.jsontext import text_of
 from agentrr_formats.parsing.dates import AmbiguousTime, read_time
 from agentrr_formats.readers.logs.entries import LogEntry, Step
 from agentrr_formats.readers.logs.mapping import Mapping
-from agentrr_formats.readers.logs.starter import advice, keys_seen, likely_run_key
+from agentrr_formats.readers.logs.starter_mapping import keys_seen, likely_run_key, mapping_advice
 
 _EARLIEST = 10**8 * SECOND  # a smaller number under `time` is a duration
 _RESULTS = ("output", "output_hash", "input_hash")
@@ -19,19 +19,19 @@ _CONTENT = {"input", "output", "tool_input", "tool_output", "prompt"}
 _WEAK_IDS = ("req", "task", "job")
 
 
-class Layout:
+class LogSample:
     def __init__(self, records: Sequence[dict[str, Json]], mapping: Mapping) -> None:
         self._records, self._mapping = records, mapping
         self._entries: list[LogEntry] = []
         self._steps: list[Step] = []
-        self._passed_over: dict[str, None] = {}  # events with content that are of no known kind
+        self._unknown_events: dict[str, None] = {}  # events with content that are of no known kind
         for record in records:
             entry = LogEntry(record, mapping)
             if steps := [step for step in entry.steps() if step["kind"] not in ("other", "agent")]:
                 self._entries.append(entry)
                 self._steps += steps
             elif entry.kind is None and entry.event and entry.found.keys() & _CONTENT:
-                self._passed_over[entry.event[:40]] = None
+                self._unknown_events[entry.event[:40]] = None
 
     @property
     def is_understood(self) -> bool:
@@ -47,15 +47,15 @@ class Layout:
     def has_runs(self) -> bool:
         return any("run_id" in entry.found for entry in self._entries)
 
-    def settle(self, what: str, is_whole: bool) -> tuple[Mapping, list[str]]:
+    def resolve(self, description: str, is_whole: bool) -> tuple[Mapping, list[str]]:
         """The mapping for this file, and what the user should check. Raises AgentrrError."""
         mapping, notes = self._mapping, self._unmatched()
         # In a long log, the steps that a mapping describes may begin after the first records.
         if not self.is_understood and (is_whole or not mapping.paths.get("run_id")):
-            why = f"{what} of no known shape"
+            why = f"{description} of no known shape"
             if mapping != Mapping():
                 why = "; ".join(["the mapping finds no step in it", *notes])
-            raise AgentrrError(f"{why}\n{advice(keys_seen(self._records))}")
+            raise AgentrrError(f"{why}\n{mapping_advice(keys_seen(self._records))}")
         paths = dict(mapping.paths)
         if "run_id" not in paths:
             key = self._run_key()
@@ -69,7 +69,7 @@ class Layout:
             if note := self._bad_times(field):
                 paths[field] = ()
                 notes.append(note)
-        if events := ", ".join(list(self._passed_over)[:10]):
+        if events := ", ".join(list(self._unknown_events)[:10]):
             notes.append(f"these events are not steps, unless [kinds] in --map says so: {events}")
         if not mapping.paths:
             notes.append("keys are read by their usual names; --dry-run shows which")
@@ -86,7 +86,7 @@ class Layout:
         ]
 
     def _run_key(self) -> Keys | None:
-        """Of the usual keys that most steps have, the first that is not new in every record."""
+        """Of the aliases that most steps have, the first that is not new in every record."""
         values: dict[Keys, list[str]] = {}
         for entry in self._entries:
             for keys, value in entry.found.get("run_id", ()):
@@ -94,15 +94,15 @@ class Layout:
                     values.setdefault(keys, []).append(text_of(value))
 
         def merit(keys: Keys) -> tuple[bool, int]:
-            own = values[keys]
+            ids = values[keys]
             is_weak = str(keys[-1]).lower().startswith(_WEAK_IDS)
-            return not is_weak or len(set(own)) < len(own), len(own)
+            return not is_weak or len(set(ids)) < len(ids), len(ids)
 
         best = max(values, key=merit, default=None)
         seen = keys_seen(self._records) if best is None else {}
         if other := likely_run_key(seen):
             why = f"{format_path(other)} may be the run id, but it is not a usual name for one"
-            raise AgentrrError(f"{why}\n{advice(seen)}")
+            raise AgentrrError(f"{why}\n{mapping_advice(seen)}")
         return best
 
     def _bad_times(self, field: str) -> str | None:

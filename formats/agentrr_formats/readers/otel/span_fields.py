@@ -7,11 +7,10 @@ from agentrr.model.run import Json
 from agentrr.model.times import checked
 from agentrr.text.jsontext import dumps, text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name
-from agentrr_formats.messages.chat import first, word
-from agentrr_formats.parsing.literals import structure
+from agentrr_formats.parsing.json_values import as_str, first, structure
 from agentrr_formats.readers.otel.otlp_records import any_value, camel_case
-from agentrr_formats.readers.otel.rows import Row, folded, moment, record_of
 from agentrr_formats.readers.otel.traces import RAW_LOG, RAW_SPAN
+from agentrr_formats.readers.row_reader import Row, fold_keys, record_of, time_of
 
 TRACE_DIGITS, SPAN_DIGITS = 32, 16
 
@@ -48,7 +47,7 @@ def attributes_of(value: Json) -> Row:
 def _pair(item: Json) -> tuple[str, Json]:
     if isinstance(item, list) and len(item) == 2:
         return str(item[0]), item[1]
-    pair = folded(item)
+    pair = fold_keys(item)
     if "key" not in pair:
         raise ValueError(f"an attribute has no key: {text_of(item)[:40]}")
     value: Json = pair.get("value")
@@ -65,10 +64,10 @@ def events_of(value: Json) -> list[SpanEvent]:
     return [
         SpanEvent(
             text_of(first(event, "name", "eventname") or ""),
-            moment(first(event, "timestamp", "time", "timeunixnano")),
+            time_of(first(event, "timestamp", "time", "timeunixnano")),
             attributes_of(event.get("attributes")),
         )
-        for event in map(folded, listed if isinstance(listed, list) else ())
+        for event in map(fold_keys, listed if isinstance(listed, list) else ())
     ]
 
 
@@ -76,7 +75,7 @@ def is_failure(code: Json) -> bool:
     return code in (2, "2") or str(code).upper().endswith("ERROR")
 
 
-def after(start: int | None, duration: Json, unit: int) -> int | None:
+def time_after(start: int | None, duration: Json, unit: int) -> int | None:
     """The end of a span that lasts `duration` times `unit` nanoseconds."""
     if start is None or duration is None or duration == "":
         return None
@@ -97,8 +96,8 @@ def take_otel_tags(span: RawSpan) -> RawSpan:
     span.scope = scopes[0] or scopes[1]
     flag = tags.pop("error", False)
     span.failed = is_failure(tags.pop("otel.status_code", None)) or flag not in (False, "false")
-    said = None if flag in (False, "false", True, "true") else flag
-    span.status_message = word(tags.pop("otel.status_description", None) or said)
+    message = None if flag in (False, "false", True, "true") else flag
+    span.status_message = as_str(tags.pop("otel.status_description", None) or message)
     lost = [tags.pop(f"otel.dropped_{what}_count", 0) for what in ("attributes", "events")]
     span.dropped = any(number not in (0, "0") for number in lost)
     for key in ("span.kind", "internal.span.format"):

@@ -17,7 +17,7 @@ from agentrr_formats.parsing.framing import documents, is_line_framed, samples
 
 Row: TypeAlias = dict[str, Json]
 
-SURE = 0.9  # above the readers of any JSON or CSV, below those that a signature identifies
+ROW_SCORE = 0.9  # above the readers of any JSON or CSV, below those that a signature identifies
 
 # Where APIs and log stores put the rows in what they answer.
 _HOLDERS = (
@@ -29,17 +29,17 @@ _SHORT_TRACE_ID = re.compile(r"[0-9a-f]{16}")
 
 
 class RowReader:
-    """Finds the rows and accounts for the rest. A subclass knows them, and cuts them up."""
+    """Finds the rows and rejects the rest. A subclass recognises rows and makes records of them."""
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
-    what: ClassVar[str]  # a row, for messages
+    row_name: ClassVar[str]  # for messages
 
-    def holds(self, row: Row) -> bool:
+    def is_row(self, row: Row) -> bool:
         """Whether this is a row of the format. It may be the start of one, or a table's header."""
         raise NotImplementedError
 
-    def cut(self, row: Row) -> Iterable[Record | str]:
+    def records_in_row(self, row: Row) -> Iterable[Record | str]:
         """The row's records, or the reason why a part is none. May raise ValueError instead."""
         raise NotImplementedError
 
@@ -47,8 +47,9 @@ class RowReader:
         if head.startswith(parquet_rows.MAGIC):
             return 0
         if self._is_table(head):
-            return SURE
-        return SURE * any(row is not None for s in samples(head) for row in self._rows_in(s))
+            return ROW_SCORE
+        has_row = any(row is not None for s in samples(head) for row in self._rows_in(s))
+        return ROW_SCORE if has_row else 0
 
     def by_line(self, head: bytes) -> bool:
         return not self._is_table(head) and is_line_framed(head)
@@ -85,11 +86,11 @@ class RowReader:
         if head.startswith(parquet_rows.MAGIC):
             return True
         columns = csv_rows.columns_in(head)
-        return bool(columns) and self.holds(dict.fromkeys(map(_column, columns), ""))
+        return bool(columns) and self.is_row(dict.fromkeys(map(_column, columns), ""))
 
     def _rows_in(self, value: Json, depth: int = 0) -> Iterator[Row | None]:
         """None for each thing that stands where a row should."""
-        if isinstance(value, dict) and self.holds(value):
+        if isinstance(value, dict) and self.is_row(value):
             yield from _by_row(value)
             return
         held: list[Json] = []
@@ -109,7 +110,7 @@ class RowReader:
         self, row: Row | None, offset: int, size: int, place: str = ""
     ) -> Iterator[Record | Reject]:
         try:
-            found = [f"not {self.what}"] if row is None else list(self.cut(row))
+            found = [f"not {self.row_name}"] if row is None else list(self.records_in_row(row))
         except (ValueError, msgspec.ValidationError) as error:
             found = [str(error)]
         for item in found:
@@ -142,7 +143,7 @@ def record_of(trace_id: str, form: str, value: object, context: bytes = b"") -> 
     return Record(trace_id, is_global, form, dump_bytes(value), 0, context)
 
 
-def folded(row: Json) -> Row:
+def fold_keys(row: Json) -> Row:
     """The fields that have a value, under names that are the same in snake and in camel case."""
     if not isinstance(row, dict):
         return {}
@@ -158,7 +159,7 @@ def _fold(key: str) -> str:
     return key.lower().replace("_", "").replace(" ", "")
 
 
-def moment(value: Json) -> int | None:
+def time_of(value: Json) -> int | None:
     """A time in any spelling, or JavaScript's pair of seconds and nanoseconds."""
     match value:
         case None | "" | 0 | "NaT" | "None":

@@ -1,7 +1,9 @@
-"""The tools that conventions read a span with. What they take leaves the span's attributes."""
+"""What a convention is, and the builder through which it fills in a span."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -9,24 +11,45 @@ from agentrr.model import gaps
 from agentrr.model.run import Json, Kind, Message, Part, Span
 from agentrr.text.jsontext import is_cut, load_prefix, loads, text_of
 from agentrr_formats.conventions.flattened import take_tree
-from agentrr_formats.conventions.names import Names, Rule
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages.bodies import count, finish_reason
-from agentrr_formats.messages.chat import missing_message, read_messages, word
+from agentrr_formats.messages.chat import missing_message, read_messages
 from agentrr_formats.messages.fast_path import sole_message
+from agentrr_formats.parsing.json_values import as_str
 
+NameRule: TypeAlias = Callable[[tuple[str, ...]], Any]
+
+_MAX_CACHED = 64  # flattened messages give each call a long set of its own
 _CONVERTERS: dict[str, Callable[[Json], Json]] = {
     **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), count),
     "finish_reason": finish_reason,
 }
 
 
-def columns(fields: dict[str, str]) -> Rule:
-    """For `Reading.fill`: attributes and their fields. Of two for one field, the first wins."""
+class AttributeNames(dict[NameRule, Any]):
+    """A span's attribute names, of which traffic has few sets. `names[rule]` caches `rule`."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
+
+    def __missing__(self, rule: NameRule) -> Any:
+        self[rule] = found = rule(self._names)
+        return found
+
+
+_cached = lru_cache(maxsize=256)(AttributeNames)
+
+
+def names_of(attributes: dict[str, Json]) -> AttributeNames:
+    return (_cached if len(attributes) <= _MAX_CACHED else AttributeNames)(tuple(attributes))
+
+
+def columns(fields: dict[str, str]) -> NameRule:
+    """For `SpanBuilder.fill`: attributes and their fields. Of two for one field, the first wins."""
 
     def present(names: tuple[str, ...]) -> list[tuple[str, str, Callable[[Json], Json]]]:
         return [
-            (key, field, _CONVERTERS.get(field, word))
+            (key, field, _CONVERTERS.get(field, as_str))
             for key, field in fields.items()
             if key in names
         ]
@@ -34,11 +57,13 @@ def columns(fields: dict[str, str]) -> Rule:
     return present
 
 
-class Reading(msgspec.Struct, gc=False):
+class SpanBuilder(msgspec.Struct, gc=False):
+    """The first convention to set a field wins. An attribute that is taken leaves the span."""
+
     span: Span
     trace: Trace
     attributes: dict[str, Json]  # the span's
-    names: Names  # of the attributes, before any was taken
+    names: AttributeNames  # of the attributes, before any was taken
     kind_known: bool = False
 
     def classify(self, kind: Kind | None) -> None:
@@ -52,27 +77,27 @@ class Reading(msgspec.Struct, gc=False):
                 return value
         return None
 
-    def fill(self, columns: Rule) -> None:
+    def fill(self, columns: NameRule) -> None:
         """Move attributes into the span's fields."""
         span, attributes = self.span, self.attributes
         for key, field, convert in self.names[columns]:
             value = attributes.get(key)
-            if convert is not word or type(value) is not str or not value:
+            if convert is not as_str or type(value) is not str or not value:
                 value = convert(value)
             if value is not None and getattr(span, field) is None:
                 setattr(span, field, value)
                 del attributes[key]
 
-    def session(self, *keys: str) -> None:
+    def set_session(self, *keys: str) -> None:
         for key in keys:
             if key in self.attributes:
-                self.trace.session_id = self.trace.session_id or word(self.attributes[key])
+                self.trace.session_id = self.trace.session_id or as_str(self.attributes[key])
 
-    def tree(self, prefix: str) -> Json:
+    def take_tree(self, prefix: str) -> Json:
         """Take attributes such as `prefix.0.role` as the nested value that they flatten."""
         return take_tree(self.attributes, prefix)
 
-    def json(self, value: Json, gap: str) -> Json:
+    def parse_json(self, value: Json, gap: str) -> Json:
         """A JSON attribute's value. If it is cut short: None, and the gap is noted."""
         if not isinstance(value, str):
             return value
@@ -84,11 +109,11 @@ class Reading(msgspec.Struct, gc=False):
         self.span.add_gap(gap)
         return None
 
-    def input(self, value: Json) -> None:
+    def set_input(self, value: Json) -> None:
         if value is not None and self.span.input is None:
             self.span.input = self._payload(value, gaps.CUT_INPUT)
 
-    def output(self, value: Json) -> None:
+    def set_output(self, value: Json) -> None:
         if value is not None and self.span.output is None:
             self.span.output = self._payload(value, gaps.CUT_OUTPUT)
 
@@ -98,39 +123,27 @@ class Reading(msgspec.Struct, gc=False):
             self.span.add_gap(gap)
         return text
 
-    def messages(self, value: Json, role: str, gap: str) -> list[Message]:
+    def parse_messages(self, value: Json, role: str, gap: str) -> list[Message]:
         """Of a list that is cut short: the whole messages, then the rest as a missing one."""
-        if isinstance(value, str) and (usual := sole_message(value)):
-            return [usual[0]]
-        whole = self.json(value, gap)
+        if isinstance(value, str) and (fast := sole_message(value)):
+            return [fast[0]]
+        whole = self.parse_json(value, gap)
         if whole is not None or not isinstance(value, str):
             return read_messages(whole, role)
         start = load_prefix(value)
-        return [
-            *read_messages(start[:-1] if isinstance(start, list) else []),
-            missing_message(value),
-        ]
+        complete = start[:-1] if isinstance(start, list) else []
+        return [*read_messages(complete), missing_message(value)]
 
-    def request(self, messages: Iterable[Message] | None) -> None:
+    def set_request(self, messages: Iterable[Message] | None) -> None:
         if messages is not None and self.span.history is None:
             self.span.history = self.trace.history(messages)
 
-    def reply(self, parts: tuple[Part, ...] | None) -> None:
+    def set_reply(self, parts: tuple[Part, ...] | None) -> None:
         if self.span.reply is None:
             self.span.reply = parts
 
 
 @dataclass(frozen=True)
 class Convention:
-    name: str
-    marks: frozenset[str]  # a span with any of these attributes or event names is read by it
-    read: Callable[[Reading], None]
-
-
-def objects(value: Json) -> list[dict[str, Json]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def member(value: Json, key: str) -> dict[str, Json]:
-    inner = value.get(key) if isinstance(value, dict) else None
-    return inner if isinstance(inner, dict) else {}
+    markers: Set[str]  # a span with any of these attributes or event names is read by it
+    read: Callable[[SpanBuilder], None]

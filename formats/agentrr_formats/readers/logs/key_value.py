@@ -5,7 +5,7 @@ import re
 from agentrr.model.run import Json
 from agentrr.text.jsontext import dumps, loads
 from agentrr_formats.parsing.dates import time_in
-from agentrr_formats.parsing.literals import structure
+from agentrr_formats.parsing.json_values import structure
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _KEY = re.compile(r"(?<![^\s,;|\[(])([A-Za-z_@][\w.@-]{0,80})=(?!=)")

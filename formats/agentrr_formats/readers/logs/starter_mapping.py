@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from agentrr.model.paths import Keys, format_path
 from agentrr.model.run import Json
 from agentrr.text.jsontext import text_of
-from agentrr_formats.readers.logs.key_aliases import bare, usual_kind
+from agentrr_formats.readers.logs.key_aliases import fold_key, kind_of_event
 
-# Looser than the usual names, since the user checks these.
+# Looser than the aliases, since the user checks these.
 _HINTS = {
     "run_id": r".*(run|trace|request|req|correlation|corr|conversation|thread|session|job|case|"
     r"ticket|txn|transaction|flow|rid|cid)(id|uuid|key|no|ref)?",
@@ -24,11 +24,11 @@ _HINTS = {
 }
 _MOST_KEYS, _MOST_EVENTS, _DEEPEST = 40, 12, 3
 
-Seen = dict[Keys, list[Json]]
+SeenKeys = dict[Keys, list[Json]]
 
 
-def keys_seen(records: Sequence[dict[str, Json]]) -> Seen:
-    seen: Seen = {}
+def keys_seen(records: Sequence[dict[str, Json]]) -> SeenKeys:
+    seen: SeenKeys = {}
     for record in records:
         for keys, value in _places(record, ()):
             seen.setdefault(keys, []).append(value)
@@ -37,14 +37,16 @@ def keys_seen(records: Sequence[dict[str, Json]]) -> Seen:
 
 def _places(holder: dict[str, Json], above: Keys) -> Iterator[tuple[Keys, Json]]:
     for key, value in holder.items():
-        is_payload = any(re.fullmatch(_HINTS[field], bare(key)) for field in ("input", "output"))
+        is_payload = any(
+            re.fullmatch(_HINTS[field], fold_key(key)) for field in ("input", "output")
+        )
         if isinstance(value, dict) and value and len(above) < _DEEPEST and not is_payload:
             yield from _places(value, (*above, key))
         else:
             yield (*above, key), value
 
 
-def likely_run_key(seen: Seen) -> Keys | None:
+def likely_run_key(seen: SeenKeys) -> Keys | None:
     """A key that looks like an id and sorts the records into several groups."""
     for keys in _hinted(seen, "run_id"):
         values = seen[keys]
@@ -53,14 +55,14 @@ def likely_run_key(seen: Seen) -> Keys | None:
     return None
 
 
-def _hinted(seen: Seen, field: str) -> list[Keys]:
-    fitting = [keys for keys in seen if re.fullmatch(_HINTS[field], bare(str(keys[-1])[:60]))]
+def _hinted(seen: SeenKeys, field: str) -> list[Keys]:
+    fitting = [keys for keys in seen if re.fullmatch(_HINTS[field], fold_key(str(keys[-1])[:60]))]
     return sorted(fitting, key=lambda keys: -len(seen[keys]))
 
 
-def advice(seen: Seen) -> str:
+def mapping_advice(seen: SeenKeys) -> str:
     names = [format_path(keys)[:70] for keys in list(seen)[:_MOST_KEYS]]
-    listed = "Keys seen: " + ", ".join(names) + ", ..." * (len(seen) > _MOST_KEYS)
+    listed = "Keys seen: " + ", ".join([*names, "..."] if len(seen) > _MOST_KEYS else names)
     return "\n".join(
         [
             *textwrap.wrap(listed, 78, subsequent_indent="  ", break_long_words=False),
@@ -72,13 +74,14 @@ def advice(seen: Seen) -> str:
     )
 
 
-def _starter(seen: Seen) -> Iterator[str]:
+def _starter(seen: SeenKeys) -> Iterator[str]:
     chosen: dict[str, Keys] = {}
     for field in _HINTS:
         best = likely_run_key(seen) if field == "run_id" else None
         keys = best or next((k for k in _hinted(seen, field) if k not in chosen.values()), None)
         if keys is None:
-            yield f'# {field} = ""' + "  # without it, a file is one run" * (field == "run_id")
+            comment = "  # without it, a file is one run" if field == "run_id" else ""
+            yield f'# {field} = ""{comment}'
         else:
             chosen[field] = keys
             yield f"{field} = {_quoted(format_path(keys))}"
@@ -90,7 +93,7 @@ def _starter(seen: Seen) -> Iterator[str]:
     yield "[kinds]  # llm, tool, retrieval, state, guardrail, outcome or other"
     for event in events[:_MOST_EVENTS]:
         key = event if re.fullmatch(r"[A-Za-z0-9_-]+", event) else _quoted(event[:200])
-        yield f'{key} = "{usual_kind(event) or "other"}"'
+        yield f'{key} = "{kind_of_event(event) or "other"}"'
 
 
 def _quoted(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What the platforms share whose exports repeat a row: when it starts, ends, or is edited."""
+"""Merge the versions of a row that platforms export as it starts, ends, or is edited."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -6,16 +6,15 @@ from agentrr.ingest.reader import Record, Refuse
 from agentrr.model.run import Json
 from agentrr.text.jsontext import loads
 from agentrr_formats.conventions.raw_span import RawSpan
-from agentrr_formats.parsing.literals import structure
-from agentrr_formats.readers.otel.rows import Row, moment
+from agentrr_formats.readers.row_reader import Row, time_of
 
 _EMPTY: tuple[Json, ...] = (None, "", {}, [])
 
 
-def merged_rows(records: Iterable[Record]) -> list[tuple[Record, Row]]:
-    """One row for each id, whatever the order of the export. Each has folded fields."""
+def merged_rows(records: Iterable[Record], form: str) -> list[tuple[Record, Row]]:
+    """One row for each id of this form, whatever the order of the export."""
     versions: dict[object, list[tuple[Record, Row]]] = {}
-    for number, record in enumerate(records):
+    for number, record in enumerate(record for record in records if record.form == form):
         row = loads(record.data)
         versions.setdefault(str(row["id"]) if "id" in row else number, []).append((record, row))
     rows = []
@@ -48,12 +47,6 @@ def spans_of(
     return sorted(spans, key=lambda span: (span.start_ns or 0, span.span_id or "", span.name))
 
 
-def times_checked(row: Row, *keys: str) -> Row:
-    """So that a time that cannot be read is reported for its own row, before any merge."""
-    return row | {key: moment(row[key]) for key in keys if key in row}
-
-
-def object_in(value: Json) -> Row:
-    """A field that is an object, which tables hold as JSON or as a repr."""
-    value = structure(value)
-    return value if isinstance(value, dict) else {}
+def parse_times(row: Row, *keys: str) -> Row:
+    """Parse times before any merge, so that a bad one is reported for the row that holds it."""
+    return row | {key: time_of(row[key]) for key in keys if key in row}

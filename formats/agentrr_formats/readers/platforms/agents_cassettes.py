@@ -9,8 +9,8 @@ from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Chunk, Record, Reject
 from agentrr.model.run import Json, Span
 from agentrr.text.jsontext import dump_bytes, loads, to_bytes
-from agentrr_formats.conventions.reading import member, objects
 from agentrr_formats.conventions.trace import Trace
+from agentrr_formats.parsing.json_values import member, objects
 from agentrr_formats.protocols.steps import api_for, span_of
 from agentrr_formats.readers.http.recordings import Exchange
 from agentrr_formats.readers.http.vcr import Vcr
@@ -99,5 +99,5 @@ def fill_in(spans: list[Span], records: Sequence[Record]) -> None:
     calls = {call.response_id: call for call in found if call is not None}
     for at, span in enumerate(spans):
         if span.response_id in calls and span.reply is None:
-            own = {field: getattr(span, field) for field in _OF_THE_SPAN}
-            spans[at] = msgspec.structs.replace(calls[span.response_id], **own)
+            kept = {field: getattr(span, field) for field in _OF_THE_SPAN}
+            spans[at] = msgspec.structs.replace(calls[span.response_id], **kept)
