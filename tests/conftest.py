@@ -1,11 +1,15 @@
 import functools
+import shutil
+from contextlib import chdir
 
 import pytest
 import typer
 from hypothesis import HealthCheck, settings
 
+from agentrr.imports import allow_deep_json
 from agentrr_cli import main
 from support.driver import ROOT, Agentrr, needs_programs
+from support.signed_bundles import ingest_loans
 
 settings.register_profile(
     "seeded",
@@ -16,6 +20,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+allow_deep_json()  # as `main` does, for the tests that call core directly
 
 # The application, and Typer's parser for it, would be built anew for each call.
 main.application = functools.cache(main.application)
@@ -42,3 +47,18 @@ def agentrr(tmp_path, monkeypatch):
     for variable in ("AGENTRR_STORE", "AGENTRR_CONFIG", "COLUMNS"):
         monkeypatch.delenv(variable, raising=False)
     return Agentrr()
+
+
+@pytest.fixture(scope="session")
+def loan_bundle(tmp_path_factory):
+    """A bundle of five loan runs, in a store that has their logs beside it. Do not change it."""
+    with chdir(tmp_path_factory.mktemp("loans")):
+        return ingest_loans(Agentrr(), "--store", ".agentrr").absolute()
+
+
+@pytest.fixture
+def bundle(agentrr, loan_bundle):
+    """A copy of that store and its logs in the current folder. Returns the bundle's path."""
+    folder = loan_bundle.parents[1]
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
+    return loan_bundle.relative_to(folder)

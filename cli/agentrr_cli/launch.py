@@ -1,19 +1,17 @@
-"""The program's start in a process of its own, where it may change what the whole process does."""
+"""The `agentrr` executable: tune the process for speed, then run the command line."""
 
 import gc
 import sys
 
-from agentrr.imports import hide_unused
+from agentrr.imports import tune_for_speed
 
 
 def launch() -> None:
-    # Imports make many objects and no garbage, and nothing needs collecting at exit.
-    gc.set_threshold(100_000)
-    if not any(word.startswith("--cluster") for word in sys.argv):  # Dask compares their versions
-        hide_unused()
+    # Dask compares the versions of NumPy and pandas, so it must be able to import them.
+    tune_for_speed(block_imports=not any(word.startswith("--cluster") for word in sys.argv))
     from agentrr_cli.main import main
 
     try:
         main()
     finally:
-        gc.freeze()
+        gc.freeze()  # nothing needs collecting at exit

@@ -11,6 +11,7 @@ import typer
 
 from agentrr import __version__
 from agentrr.errors import AgentrrError
+from agentrr.imports import allow_deep_json
 from agentrr_cli import commands
 from agentrr_cli.exits import CANNOT, INTERRUPTED
 from agentrr_cli.options import CONFIG_VARIABLE, STORE_VARIABLE
@@ -21,9 +22,9 @@ _FIRST = ("ingest", "ls", "show", "diff", "bisect_divergence", "replay", "verify
 
 
 def application(first_word: str | None = None) -> typer.Typer:
-    """With just the command that this word names, which starts faster, or else with all.
+    """The Typer app. To start faster, it has only the command that `first_word` names, if any.
 
-    Each module of `commands` is one: its `command` function, or its `app` of subcommands.
+    Each module of `commands` defines one: its `command` function, or its `app` of subcommands.
     """
     app = typer.Typer(
         name="agentrr",
@@ -64,12 +65,14 @@ def _shared_options(
     ] = False,
 ) -> None:
     """Find out why two runs of an AI agent decided differently, from their exported traces."""
+    # Through the environment, these reach the command's options and any program that it starts.
     for variable, value in ((STORE_VARIABLE, store), (CONFIG_VARIABLE, config)):
         if value is not None:
             os.environ[variable] = str(value)
 
 
 def main() -> None:
+    allow_deep_json()
     try:
         terminal.prepare()
         try:

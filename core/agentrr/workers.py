@@ -7,22 +7,22 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from typing import ParamSpec, TypeAlias, TypeVar
 
-from agentrr import imports
 from agentrr.errors import AgentrrError
+from agentrr.imports import allow_deep_json, imports_are_blocked, tune_for_speed
 
 # A number of processes, an executor that the caller keeps open, or None to choose by the work.
 Workers: TypeAlias = int | Executor | None
-Progress: TypeAlias = Callable[[str, int, int], None]  # stage, done, total
+Progress: TypeAlias = Callable[[str, int, int], None]  # phase, done, total
 
 # Below this much input, starting processes takes longer than the work.
 POOL_THRESHOLD = 24 * 2**20
-_DEFAULT_LIMIT = 8
+_MAX_DEFAULT_WORKERS = 8
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-def no_progress(stage: str, done: int, total: int) -> None:
+def no_progress(phase: str, done: int, total: int) -> None:
     pass
 
 
@@ -41,7 +41,7 @@ def executor_for(size: int, workers: Workers) -> Iterator[Executor]:
         return
     if workers is None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        workers = min(cores or 1, _DEFAULT_LIMIT) if size > POOL_THRESHOLD else 1
+        workers = min(cores or 1, _MAX_DEFAULT_WORKERS) if size > POOL_THRESHOLD else 1
     if workers == 1:
         yield _Inline()
         return
@@ -49,7 +49,7 @@ def executor_for(size: int, workers: Workers) -> Iterator[Executor]:
     from concurrent.futures import ProcessPoolExecutor
 
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (imports.are_hidden(),))
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (imports_are_blocked(),))
     try:
         yield pool
     except BrokenExecutor:
@@ -61,33 +61,31 @@ def executor_for(size: int, workers: Workers) -> Iterator[Executor]:
 
 
 def run_all(
-    executor: Executor, tasks: list[Callable[[], _T]], stage: str, progress: Progress
+    executor: Executor, tasks: list[Callable[[], _T]], phase: str, progress: Progress
 ) -> list[_T]:
     """The tasks' results, in the tasks' order."""
-    progress(stage, 0, len(tasks))
+    progress(phase, 0, len(tasks))
     futures = (executor.submit(task) for task in tasks)
     results = []
     for future in futures if isinstance(executor, _Inline) else list(futures):
         results.append(future.result())
-        progress(stage, len(results), len(tasks))
+        progress(phase, len(results), len(tasks))
     return results
 
 
-def _start_worker(hide_imports: bool) -> None:
-    """Leave Ctrl-C to the parent, and never outlive it."""
-    import gc
+def _start_worker(block_imports: bool) -> None:
+    """Set up a pool process. It leaves Ctrl-C to its parent, and exits when the parent does."""
     import multiprocessing
     import threading
 
-    if hide_imports:
-        imports.hide_unused()
-    gc.set_threshold(100_000)
+    allow_deep_json()
+    tune_for_speed(block_imports)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
 
-    def follow_parent() -> None:
+    def exit_with_parent() -> None:
         if parent is not None:
             parent.join()
             os._exit(1)
 
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()

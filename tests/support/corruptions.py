@@ -13,7 +13,7 @@ from agentrr.bundle.reader import Bundle
 from agentrr.bundle.to_tables import encode
 from agentrr.bundle.writer import write_shard, write_table
 from agentrr.evidence.signing import ssh
-from agentrr.evidence.signing.seal import seal_of, signature_name
+from agentrr.evidence.signing.seals import seal_of, signature_name
 from support.signed_bundles import files_of, rebuild_checksums
 
 ANY = None
@@ -197,13 +197,13 @@ def strip_signatures(bundle, random, keys):
     return {"timestamp_missing"} if patterns == ["*.tsr"] else {"signature_missing"}
 
 
-def sign_as_stranger(bundle, random, keys):
+def sign_with_unknown_key(bundle, random, keys):
     if random.random() < 0.5:
         rebuild_hashes(bundle, random, keys)
         for path in bundle.glob("signatures/*"):
             path.unlink()
     (bundle / "signatures/seal.txt").write_bytes(seal := seal_of(Bundle(bundle)))
-    signature = ssh.sign(seal, keys.stranger)
+    signature = ssh.sign(seal, keys.unknown)
     (bundle / "signatures" / signature_name(signature)).write_bytes(signature)
     return {"signer_unknown"}
 
@@ -218,6 +218,6 @@ def borrow_signature(bundle, random, keys):
 CORRUPTIONS = [
     *(flip_bit, flip_bit, flip_bit_under_new_checksums, change_cell, change_cell, change_cell),
     *(change_rows, change_files, swap_names, forge_statistics, cut_tail, change_manifest),
-    *(rebuild_hashes, rebuild_hashes_and_seal, strip_signatures, sign_as_stranger),
+    *(rebuild_hashes, rebuild_hashes_and_seal, strip_signatures, sign_with_unknown_key),
     borrow_signature,
 ]

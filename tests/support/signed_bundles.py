@@ -26,13 +26,13 @@ def loan(name, score, note="nothing to add"):
     function = {"name": "credit_score", "arguments": f'{{"case": "{name}"}}'}
     call = {"role": "assistant", "tool_calls": [{"id": "c1", "function": function}]}
     result = f'{{"score":{score}}}'
-    told = [*asked, call, {"role": "tool", "tool_call_id": "c1", "content": result}]
+    answered = [*asked, call, {"role": "tool", "tool_call_id": "c1", "content": result}]
     model = {"kind": "llm", "model": "m-1", "params": {"seed": 7}}
     tool = {"kind": "tool", "name": "credit_score", "call_id": "c1", "input": {"case": name}}
     steps = [
         model | {"input": asked, "output": call},
         tool | {"output": {"score": score}},
-        model | {"input": told, "output": {"role": "assistant", "content": decision}},
+        model | {"input": answered, "output": {"role": "assistant", "content": decision}},
         {"kind": "outcome", "output": {"decision": decision}},
     ]
     return [
@@ -47,7 +47,7 @@ NAMES = ["anouk", "bashir", "chidera", "dagny", "emeka"]
 def ingest_loans(agentrr, *options):
     """Five runs, each in a file of its own name, and one unreadable line. Returns the bundle."""
     for at, name in enumerate(NAMES):
-        cut = ['{"run_id": "torn-record", "ki'] * (name == "emeka")
+        cut = ['{"run_id": "torn-record", "ki'] if name == "emeka" else []
         write_lines(f"{name}.jsonl", [*loan(name, 600 + 30 * at), *cut])
     return Path(agentrr.json("ingest", *(f"{name}.jsonl" for name in NAMES), *options)["bundle"])
 
@@ -110,3 +110,18 @@ def everything_in(path):
                             header.read({}, "page")
                             pieces.append(unpacker.decompressobj().decompress(data[header.at :]))
     return b"\n".join(pieces)
+
+
+def zipped(bundle, extra=(), prefix=""):
+    with zipfile.ZipFile("theirs.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in files_of(bundle):
+            archive.write(path, prefix + path.relative_to(bundle).as_posix())
+        for name, data in extra:
+            archive.writestr(name, data)
+    return "theirs.zip"
+
+
+def deep_log():
+    """One run with JSON that is allowed, and nested beyond Python's default recursion limit."""
+    output = "[" * 1900 + "]" * 1900
+    return write_lines("deep.jsonl", [f'{{"run_id": "r", "kind": "tool", "output": {output}}}'])

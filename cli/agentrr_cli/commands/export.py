@@ -1,4 +1,6 @@
+from collections.abc import Iterable
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,9 +14,8 @@ from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import field, plural
 
 if TYPE_CHECKING:
-    from agentrr.evidence.export import ExportedBundle
-    from agentrr.evidence.redaction.redactor import Redactor
-    from agentrr.evidence.selection import Choice
+    from agentrr.evidence.export import ExportResult
+    from agentrr.model.run import Run
 
 
 class ExportFormat(StrEnum):
@@ -62,14 +63,12 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Hand over runs: as evidence in one zip, as a step log, or as the original files."""
-    from agentrr.evidence.export import export
-    from agentrr.evidence.selection import choose, excepted_elsewhere
-    from agentrr.evidence.signing.sign import Signing
+    from agentrr.evidence.export import ExportRequest, export
+    from agentrr.evidence.redaction.redactor import RedactOptions
+    from agentrr.evidence.signing.sign import SignOptions
 
     redact = bool(redact or patterns or hidden or redact_key)
-    is_log = kind is ExportFormat.jsonl or (
-        not (kind or sources) and str(output).endswith(".jsonl")
-    )
+    is_log = kind is ExportFormat.jsonl if kind else not sources and str(output).endswith(".jsonl")
     if not references and not excepted:
         raise AgentrrError("name the runs or the bundle to export; `agentrr ls` lists the runs")
     if sources and (redact or excepted or kind):
@@ -77,94 +76,65 @@ def command(
     if (key or tsa) and (sources or is_log or not key):
         raise AgentrrError("--key signs an exported zip, and --tsa timestamps that signature")
     if output is None and (as_json or not is_log):
-        raise AgentrrError(
-            f"say where to write, such as -o {'logs' if sources else 'evidence.zip'}"
-        )
-    finder = options.finder(store)
-    choices = choose(finder, references or [], excepted or [], bundles_first=sources)
-    redactor = None
-    if redact:
-        from agentrr_cli.redacting import redactor_for
-
-        chosen = (run for choice in choices for shard in choice.loaded() for run in shard)
-        redactor = redactor_for(chosen, config, patterns or [], hidden or [], redact_key)
-    runs = sum(len(choice.runs) for choice in choices)
-    result: dict[str, object] = {"path": str(output), "runs": runs}
-    bundles = []
-    if is_log or output is None:
-        _write_log(choices, redactor, output)
-    elif sources:
-        result["files"] = names = _restore(choices, output, workers)
-    else:
-        result["bundles"] = bundles = export(
-            choices, output, redactor, Signing(key, tsa) if key else None, workers
-        )
-    _warn(bundles, redactor)
-    counts = (
-        {k: len(v) for k, v in sorted(redactor.pseudonyms.replaced.items())} if redactor else {}
+        example = "logs" if sources else "evidence.zip"
+        raise AgentrrError(f"say where to write, such as -o {example}")
+    redaction = RedactOptions(config, patterns or [], hidden or [], redact_key)
+    request = ExportRequest(
+        references or [],
+        excepted or [],
+        destination=partial(_write_log, output) if is_log or output is None else output,
+        sources=sources,
+        redaction=redaction if redact else None,
+        signing=SignOptions(key, tsa) if key else None,
+        workers=workers,
     )
-    holders = [str(path) for path in excepted_elsewhere(finder, excepted)] if excepted else []
+    result = export(options.finder(store), request, terminal.note)
+    _print_warnings(result)
     if as_json:
-        terminal.emit_json(result | {"redacted": counts if redact else None, "still_in": holders})
+        written = [] if is_log else ["files" if sources else "bundles"]
+        keys = "runs", *written, "redacted", "still_in"
+        terminal.emit_json({"path": str(output)} | {key: getattr(result, key) for key in keys})
     elif output is not None:
-        what = plural(len(names), "file") if sources else plural(runs, "run")
+        what = plural(len(result.files), "file") if sources else plural(result.runs, "run")
         field("Wrote", f"{output}: {what}")
-        _print_bundles(bundles)
-        if redact:
-            found = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-            field("Replaced", f"distinct values: {found}" if found else "nothing was found")
-        if holders:
-            field("Left out", f"but still stored in {', '.join(holders)}")
-        if bundles:
-            subset = ["--allow-subset"] * any(bundle.kind == "subset" for bundle in bundles)
-            terminal.suggest(options.command_line(store, "verify", str(output), *subset))
+        _print_details(result)
+        if result.bundles:
+            has_subset = any(bundle.kind == "subset" for bundle in result.bundles)
+            flags = ["--allow-subset"] if has_subset else []
+            terminal.suggest(options.command_line(store, "verify", str(output), *flags))
 
 
-def _write_log(choices: "list[Choice]", redactor: "Redactor | None", output: Path | None) -> None:
+def _write_log(output: Path | None, runs: "Iterable[Run]") -> None:
     from agentrr.bundle.scratch import write_new
     from agentrr_formats.readers.logs.step_log_writer import step_log
 
-    runs = (run for choice in choices for shard in choice.loaded() for run in shard)
-    lines = step_log(map(redactor.run, runs) if redactor else runs)
+    lines = step_log(runs)
     if output is not None:
         write_new(output, (f"{line}\n".encode() for line in lines))
         return
     for line in lines:
-        terminal.write(_harmless(line) + "\n")
+        terminal.write(_terminal_safe(line) + "\n")
 
 
-def _harmless(line: str) -> str:
-    """The same JSON, with whatever could act on a terminal spelled as an escape."""
+def _terminal_safe(line: str) -> str:
+    """The same JSON, with whatever could act on a terminal written as an escape."""
     if terminal.visible(line) == line:
         return line
     return "".join(c if terminal.visible(c) == c else f"\\u{ord(c):04x}" for c in line)
 
 
-def _restore(choices: "list[Choice]", output: Path, workers: int | None) -> list[str]:
-    from agentrr.evidence.audit import require_intact
-    from agentrr.evidence.sources import restore_sources
-
-    for choice in choices:
-        if len(choice.runs) < choice.held:
-            raise AgentrrError(
-                f"the sources hold other runs too; to get them all the same, name {choice.path}"
-            )
-        require_intact(choice.path, workers)
-    return restore_sources([choice.path for choice in choices], output)
-
-
-def _warn(bundles: "list[ExportedBundle]", redactor: "Redactor | None") -> None:
-    for found in (found for bundle in bundles for found in bundle.credentials):
+def _print_warnings(result: "ExportResult") -> None:
+    for found in (found for bundle in result.bundles for found in bundle.credentials):
         terminal.warn(
             f"the export holds credentials: {found.kind} ({plural(found.count, 'time')}) in "
             f"{found.source}; --redact leaves them out"
         )
-    for pattern in sorted(redactor.pseudonyms.unmatched if redactor else ()):
+    for pattern in result.unmatched_patterns:
         terminal.warn(f"the pattern {pattern} matched nothing")
 
 
-def _print_bundles(bundles: "list[ExportedBundle]") -> None:
-    for bundle in bundles:
+def _print_details(result: "ExportResult") -> None:
+    for bundle in result.bundles:
         about = {
             "whole": "whole, as it is",
             "subset": f"a subset with proofs and no sources; {plural(bundle.absent, 'run')} absent",
@@ -174,3 +144,8 @@ def _print_bundles(bundles: "list[ExportedBundle]") -> None:
         field("  Root", bundle.root)
         unsigned = "not signed, so `verify --signers` fails; use --key or `agentrr sign`"
         field("  Seal", "signed" if bundle.signed else terminal.Styled(unsigned, "yellow"))
+    if result.redacted is not None:
+        found = ", ".join(f"{count:,} {kind}" for kind, count in result.redacted.items())
+        field("Replaced", f"distinct values: {found}" if found else "nothing was found")
+    if result.still_in:
+        field("Left out", f"but still stored in {', '.join(result.still_in)}")

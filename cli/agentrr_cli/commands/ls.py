@@ -47,21 +47,14 @@ def _list_runs(catalog: "Catalog", where: str | None, limit: int | None, as_json
     if as_json:
         terminal.emit_json({"runs": runs})
     elif runs:
-        room = max(len(run.name or "") for run in runs) + 48
-        rows = (
-            [
-                short_id(run.id),
-                run.name or "-",
-                "-" if run.start_ns is None else format_time(run.start_ns)[:16].replace("T", " "),
-                run.llm_calls,
-                run.tool_calls,
-                terminal.abridge(
-                    (run.origin != "exported") * f"[{run.origin}] " + (run.outcome or "-"),
-                    max(terminal.width() - room, 24),
-                ),
-            ]
-            for run in runs
-        )
+        outcome_width = max(terminal.width() - max(len(run.name or "") for run in runs) - 48, 24)
+        rows = []
+        for run in runs:
+            started = "-" if run.start_ns is None else format_time(run.start_ns)[:16]
+            origin = "" if run.origin == "exported" else f"[{run.origin}] "
+            outcome = terminal.abridge(origin + (run.outcome or "-"), outcome_width)
+            names = short_id(run.id), run.name or "-"
+            rows.append([*names, started.replace("T", " "), run.llm_calls, run.tool_calls, outcome])
         print_table(["id", "name", "started (UTC)", "llm", "tools", "outcome"], rows, fit=False)
     elif catalog.bundles:
         terminal.note("No run matches.")
@@ -74,11 +67,11 @@ def _list_bundles(catalog: "Catalog", as_json: bool) -> None:
         {
             "name": name,
             "path": str(catalog.folder / name),
-            "root": known.root,
-            "runs": known.counts.runs,
-            "spans": known.counts.spans,
+            "root": summary.root,
+            "runs": summary.counts.runs,
+            "spans": summary.counts.spans,
         }
-        for name, known in catalog.bundles.items()
+        for name, summary in catalog.bundles.items()
     ]
     if as_json:
         terminal.emit_json({"bundles": listed})

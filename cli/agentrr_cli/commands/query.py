@@ -40,7 +40,7 @@ def command(
         if sql is None:
             views = database.views()
             columns = ["view", "column", "type"]
-            rows = iter([(view, *column) for view, own in views.items() for column in own])
+            rows = iter([(view, *column) for view, fields in views.items() for column in fields])
         else:
             result = database.select(sys.stdin.read() if sql == "-" else sql)
             columns, rows = result.columns, result.rows
@@ -51,9 +51,9 @@ def command(
         elif sql is not None:
             print_table(columns, rows, fit=sys.stdout.isatty())
         else:
-            for view, own in views.items():
+            for view, fields in views.items():
                 terminal.say(Styled(view, "bold"))
-                terminal.wrap(", ".join(name for name, _ in own), lead="  ")
+                terminal.wrap(", ".join(name for name, _ in fields), lead="  ")
             example = "SELECT name, count(*) FROM steps WHERE error IS NOT NULL GROUP BY name"
             terminal.suggest(options.command_line(store, "query", example))
     finish(incomplete=bool(catalog.damaged))

@@ -33,7 +33,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Seal a bundle with an SSH signature, and timestamp that."""
-    from agentrr.evidence.signing.sign import Signing, sign, write_query
+    from agentrr.evidence.signing.sign import SignOptions, sign, write_query
 
     if not (key or tsa or tsa_query or tsa_reply):
         raise AgentrrError("give --key FILE, such as ~/.ssh/id_ed25519")
@@ -42,7 +42,7 @@ def command(
             "give one of --tsa, --tsa-query and --tsa-reply; the last takes no --key"
         )
     path = options.finder(store).bundle(bundle)
-    signed = sign(path, Signing(key, tsa, tsa_reply), workers) if key or not tsa_query else []
+    signed = sign(path, SignOptions(key, tsa, tsa_reply), workers) if key or not tsa_query else []
     if tsa_query:
         write_query(path, tsa_query, signed)
     if as_json:

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -46,38 +47,20 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Check that a bundle is unchanged, who signed it, and when."""
-    from agentrr.bundle.files import Files, bundles_in
-    from agentrr.evidence.audit import Trust, audit
-    from agentrr.evidence.sources import match_source
-    from agentrr_cli.render.verify import print_verdicts
+    from agentrr.evidence.audit import Trust
+    from agentrr.evidence.verify import verify_bundles
+    from agentrr_cli.render.verify import print_audits
 
     if root is not None and not re.fullmatch(r"[0-9a-f]{64}", root := root.strip().lower()):
         raise AgentrrError("--root takes all 64 hex digits of a root, as `ingest` printed it")
     trust = Trust(root, signers, tuple(signed_by or ()), tsa_ca, allow_subset)
-    finder = options.finder(store)
-    folder = finder.store
-    named = [part for bundle in bundles or () for part in bundles_in(finder.bundle(bundle))]
-    paths = named or folder.bundles()
-    if not paths:
-        raise AgentrrError(f"nothing to verify: the store {store} holds no bundle")
-    if root is not None and len(paths) > 1:
-        raise AgentrrError(
-            f"--root is for one bundle, and there are {len(paths)}; name one, such as {paths[0]}"
-        )
-    if not bundles:
-        folder.forget()  # so that later answers rest on nothing that was not checked here
-    reads = (Files(path).zip or path for path in paths)
-    with chosen_workers(workers, cluster, reads) as chosen, terminal.progress() as progress:
-        audits = [audit(path, trust, chosen, progress) for path in paths]
-    intact = [path for path, found in zip(paths, audits, strict=True) if found.integrity == "ok"]
-    matches = [match_source(file, intact) for file in sources or ()]
-    ok = all(found.ok for found in audits) and all(match.state == "same" for match in matches)
+    finder, open_workers = options.finder(store), partial(chosen_workers, workers, cluster)
+    with terminal.progress() as progress:
+        result = verify_bundles(finder, bundles or [], trust, sources or [], open_workers, progress)
     if as_json:
-        terminal.emit_json({"ok": ok, "bundles": audits, "sources": matches})
+        terminal.emit_json(result)
     else:
-        print_verdicts(audits, matches, trust)
-    newer = [f.message for found in audits for f in found.findings if f.code == "format_newer"]
-    for message in newer:
+        print_audits(result.bundles, result.sources, trust)
+    for message in result.newer_formats:
         terminal.fail(message)
-    cannot_tell = len(intact) == len(paths) and any(m.state == "unknown" for m in matches)
-    finish(finding=not ok, incomplete=bool(newer) or cannot_tell)
+    finish(finding=not result.ok, incomplete=result.is_incomplete)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 STORE_VARIABLE = "AGENTRR_STORE"
 CONFIG_VARIABLE = "AGENTRR_CONFIG"
 DEFAULT_STORE = Path(".agentrr")
-# Read before `agentrr --store DIR COMMAND` sets it, since the user's next command will lack that.
+# The store that the user's next command gets with no --store. `main` may set the variable later.
 AMBIENT_STORE = Path(os.environ.get(STORE_VARIABLE) or DEFAULT_STORE)
 
 StoreOption = Annotated[
@@ -71,8 +71,5 @@ def _quoted(word: str) -> str:
         plain = word[:1] + word[1:].replace("#", "_")
         return word if shlex.quote(plain) == plain else shlex.quote(word)
     data = word.encode("utf-8", "surrogatepass")
-    return (
-        "$'"
-        + "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\x{b:02x}" for b in data)
-        + "'"
-    )
+    escaped = "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\x{b:02x}" for b in data)
+    return f"$'{escaped}'"

@@ -2,10 +2,9 @@
 
 import typer
 
-from agentrr.model import gaps
-from agentrr.model.run import History, Message, Run, Span
+from agentrr.model.run import History, Message, Run, Span, unseen_links
 from agentrr_cli.render import terminal
-from agentrr_cli.render.run import duration, model_of, print_heading
+from agentrr_cli.render.run import duration, gap_list, model_of, print_heading
 from agentrr_cli.render.step import TEXT_LIMIT, print_messages, print_parts, print_step, print_text
 from agentrr_cli.render.terminal import Styled
 
@@ -18,17 +17,17 @@ _KEYS = "→ or n next   ← or p back   g first   G last   c context   q quit"
 def play(run: Run) -> None:
     """Every step in turn, for a pipe."""
     print_heading(run)
-    steps, news = run.steps, _new_messages(run)
+    steps, added = run.steps, _new_messages(run)
     for step in steps:
         terminal.say()
-        _print_frame(run, step, len(steps), news)
+        _print_frame(run, step, len(steps), added)
     terminal.say()
     _print_outcome(run)
 
 
 def browse(run: Run) -> None:
     """One step a screen, moved through with keys. The last screen is the outcome."""
-    steps, news = run.steps, _new_messages(run)
+    steps, added = run.steps, _new_messages(run)
     at, with_context = 0, False
     while True:
         terminal.clear()
@@ -37,7 +36,7 @@ def browse(run: Run) -> None:
         elif with_context:
             print_step(run, steps[at], full=False)
         else:
-            _print_frame(run, steps[at], len(steps), news)
+            _print_frame(run, steps[at], len(steps), added)
         terminal.say()
         terminal.say(Styled(_KEYS, "dim"))
         terminal.flush()
@@ -56,24 +55,22 @@ def _new_messages(run: Run) -> dict[Span, list[Message]]:
     """What each request adds that no earlier frame has shown."""
     seen: set[History] = set()
     shown = {step.call_id for step in run.steps if step.kind == "tool"}
-    news, has_replied = {}, False
+    added, has_replied = {}, False
     for step in run.steps:
-        link, new = step.history, []
-        while link is not None and link not in seen:
-            seen.add(link)
-            new.append(link.message)
-            link = link.previous
-        news[step] = [
+        links = unseen_links(step.history, seen)
+        seen.update(links)
+        continues = bool(links) and links[0].previous is not None
+        added[step] = [
             message
-            for message in reversed(new)
-            if not (has_replied and link is not None and message.role == "assistant")
+            for message in (link.message for link in links)
+            if not (has_replied and continues and message.role == "assistant")
             and not (has_replied and message.role == "tool" and message.parts[0].id in shown)
         ]
         has_replied |= step.reply is not None
-    return news
+    return added
 
 
-def _print_frame(run: Run, step: Span, total: int, news: dict[Span, list[Message]]) -> None:
+def _print_frame(run: Run, step: Span, total: int, added: dict[Span, list[Message]]) -> None:
     began = duration(run.start_ns, step.start_ns)
     facts = [began and f"+{began}", model_of(step) if step.kind == "llm" else "", step.provenance]
     terminal.wrap(
@@ -82,7 +79,7 @@ def _print_frame(run: Run, step: Span, total: int, news: dict[Span, list[Message
         hang=2,
     )
     if step.kind == "llm":
-        print_messages(news[step], TEXT_LIMIT)
+        print_messages(added[step], TEXT_LIMIT)
         if step.reply is not None:
             terminal.say("  ", Styled("model", "bold"))
             print_parts(step.reply, 4, TEXT_LIMIT)
@@ -94,7 +91,7 @@ def _print_frame(run: Run, step: Span, total: int, news: dict[Span, list[Message
     if step.error is not None:
         print_text(f"error: {step.error}", 2, TEXT_LIMIT, "red")
     if step.gaps:
-        print_text(f"gap: {'; '.join(map(gaps.describe, step.gaps))}", 2, None, "yellow")
+        print_text(f"gap: {gap_list(step.gaps)}", 2, None, "yellow")
 
 
 def _print_outcome(run: Run) -> None:

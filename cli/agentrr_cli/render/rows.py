@@ -70,8 +70,8 @@ def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
 def _csv_cell(value: Json) -> str:
     if not isinstance(value, str):
         return "" if value is None else terminal.visible(text_of(value))
-    is_formula = value.lstrip(" ").startswith(_FORMULA)
-    return "'" * is_formula + terminal.visible(value, keep="\n\t")
+    text = terminal.visible(value, keep="\n\t")
+    return f"'{text}" if value.lstrip(" ").startswith(_FORMULA) else text
 
 
 def print_json(columns: Sequence[str], rows: Iterable[Row]) -> None:
@@ -84,5 +84,6 @@ def print_json(columns: Sequence[str], rows: Iterable[Row]) -> None:
     for number, row in enumerate(rows):
         if terminal.pipe_closed():
             break
-        terminal.write(",\n" * bool(number) + dumps_strict(dict(zip(keys, row, strict=True))))
+        separator = ",\n" if number else ""
+        terminal.write(separator + dumps_strict(dict(zip(keys, row, strict=True))))
     terminal.write("]\n")

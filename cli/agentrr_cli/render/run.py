@@ -31,10 +31,13 @@ def model_of(span: Span) -> str:
 def tokens_of(span: Span) -> str:
     if span.input_tokens is None and span.output_tokens is None:
         return ""
-    read, written = (
-        "?" if n is None else f"{n:,}" for n in (span.input_tokens, span.output_tokens)
-    )
+    counts = span.input_tokens, span.output_tokens
+    read, written = ("?" if count is None else f"{count:,}" for count in counts)
     return f"{read} → {written} tokens"
+
+
+def gap_list(codes: tuple[str, ...]) -> str:
+    return "; ".join(map(gaps.describe, codes))
 
 
 def print_heading(run: Run) -> None:
@@ -54,7 +57,7 @@ def print_heading(run: Run) -> None:
     if run.error is not None:
         field("Error", Styled(abridge(run.error, 260), "red"))
     if run.gaps:
-        field("Gaps", Styled("; ".join(map(gaps.describe, run.gaps)), "yellow"))
+        field("Gaps", Styled(gap_list(run.gaps), "yellow"))
     field("Hash", run.hash.hex())
 
 
@@ -84,11 +87,12 @@ def _details(span: Span, hashes: ContentHashes) -> list[Piece]:
             "output": hashes.output(span),
         }
         line = "  ".join(f"{name} {(digest or '-')[:_DIGITS]}" for name, digest in digests.items())
-        details.append(Styled(line + "  derived from the messages" * span.derived, "dim"))
+        derived = "  derived from the messages" if span.derived else ""
+        details.append(Styled(line + derived, "dim"))
     if span.provenance:
         details.append(Styled(span.provenance, "cyan"))
     if span.error is not None:
         details.append(Styled(f"error: {abridge(span.error, 200)}", "red"))
     if span.gaps:
-        details.append(Styled(f"gap: {'; '.join(map(gaps.describe, span.gaps))}", "yellow"))
+        details.append(Styled(f"gap: {gap_list(span.gaps)}", "yellow"))
     return details

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 
 from agentrr.bundle.content import ContentHashes
-from agentrr.model import gaps
 from agentrr.model.run import Message, Part, Run, Span
 from agentrr.model.times import format_time
 from agentrr.text.jsontext import dumps, loads, text_of
 from agentrr_cli.render import terminal
-from agentrr_cli.render.run import duration, model_of, tokens_of
+from agentrr_cli.render.run import duration, gap_list, model_of, tokens_of
 from agentrr_cli.render.terminal import Style, Styled, field
 
 TEXT_LIMIT = 4000
@@ -56,9 +55,8 @@ def print_messages(messages: Iterable[Message], limit: int | None) -> None:
         names |= {part.id: part.name for part in message.parts if part.type == "tool_call"}
         first = message.parts[0] if message.parts else None
         if first is not None and first.type == "tool_result":
-            terminal.wrap(
-                Styled(f"tool {names.get(first.id) or first.name or ''}", "bold"), lead="  "
-            )
+            name = names.get(first.id) or first.name or ""
+            terminal.wrap(Styled(f"tool {name}", "bold"), lead="  ")
             print_text(first.content, 4, limit, "red" if first.error else "plain")
         else:
             terminal.say("  ", Styled(message.role, "bold"))
@@ -111,7 +109,7 @@ def _print_facts(run: Run, step: Span, full: bool) -> None:
     if step.provenance:
         field("Source", step.provenance)
     if step.gaps:
-        field("Gaps", Styled("; ".join(map(gaps.describe, step.gaps)), "yellow"))
+        field("Gaps", Styled(gap_list(step.gaps), "yellow"))
     hashes = ContentHashes()
     field("Hash", step.hash.hex() or "-")
     field("  input", hashes.input(step) or "-")

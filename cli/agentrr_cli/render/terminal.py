@@ -17,7 +17,7 @@ Style: TypeAlias = Literal["plain", "bold", "dim", "red", "green", "yellow", "cy
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 # Controls, marks that reorder or hide text, and lone surrogates.
-_UNSEEN = re.compile(
+_UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"
 )
 _WORD = re.compile(r" +|[^ ]+")
@@ -35,8 +35,8 @@ _pipe_closed = False
 
 
 def visible(text: str, keep: str = "") -> str:
-    """The text, with each character that could act on a terminal spelled as an escape."""
-    return _UNSEEN.sub(lambda mark: mark[0] if mark[0] in keep else ascii(mark[0])[1:-1], text)
+    """The text, with each character that could act on a terminal written as an escape."""
+    return _UNSAFE.sub(lambda mark: mark[0] if mark[0] in keep else ascii(mark[0])[1:-1], text)
 
 
 def prepare() -> None:
@@ -81,14 +81,14 @@ def pad(text: str, columns: int) -> str:
 
 
 def write(text: str) -> None:
-    """Once the reader has gone, output is dropped, so that the exit code is still the answer."""
-    with _surviving_closed_pipe(sys.stdout):
+    """Write to standard output. After a broken pipe text is dropped, so the exit code holds."""
+    with _ignoring_closed_pipe(sys.stdout):
         sys.stdout.write(text)
 
 
 def write_aside(text: str) -> None:
-    """The same, to standard error."""
-    with _surviving_closed_pipe(sys.stderr):
+    """`write` for standard error."""
+    with _ignoring_closed_pipe(sys.stderr):
         sys.stderr.write(text)
         sys.stderr.flush()
 
@@ -98,7 +98,7 @@ def clear() -> None:
 
 
 def flush() -> None:
-    with _surviving_closed_pipe(sys.stdout):
+    with _ignoring_closed_pipe(sys.stdout):
         sys.stdout.flush()
 
 
@@ -107,7 +107,7 @@ def pipe_closed() -> bool:
 
 
 @contextmanager
-def _surviving_closed_pipe(stream: TextIO) -> Iterator[None]:
+def _ignoring_closed_pipe(stream: TextIO) -> Iterator[None]:
     global _pipe_closed
     try:
         yield
@@ -116,7 +116,7 @@ def _surviving_closed_pipe(stream: TextIO) -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _painted(pieces: Iterable[Piece], stream: TextIO) -> str:
+def _styled_line(pieces: Iterable[Piece], stream: TextIO) -> str:
     colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     line = []
     styled = (Styled(piece, "plain") if isinstance(piece, str) else piece for piece in pieces)
@@ -127,8 +127,8 @@ def _painted(pieces: Iterable[Piece], stream: TextIO) -> str:
 
 
 def say(*pieces: Piece) -> None:
-    """One line, as it is."""
-    write(_painted(pieces, sys.stdout))
+    """Print one line, without wrapping it."""
+    write(_styled_line(pieces, sys.stdout))
 
 
 def wrap(*pieces: Piece, lead: Piece = "", hang: int | None = None) -> None:
@@ -167,10 +167,10 @@ def emit_json(value: object) -> None:
 
 
 def note(message: str, label: Piece = "") -> None:
-    """To standard error."""
+    """Print a message on standard error, with `label` before its first line."""
     flush()
     for line in message.split("\n"):
-        write_aside(_painted([label, line], sys.stderr))
+        write_aside(_styled_line([label, line], sys.stderr))
         label = ""
 
 
@@ -193,17 +193,17 @@ def progress() -> "Iterator[Progress]":
 
     bar, began = None, time.monotonic()
 
-    def report(stage: str, done: int, total: int) -> None:
+    def report(phase: str, done: int, total: int) -> None:
         nonlocal bar
         if bar is None and sys.stderr.isatty() and time.monotonic() - began > 0.5:
             from rich.console import Console
             from rich.progress import Progress
 
             bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            bar.add_task(stage)
+            bar.add_task(phase)
             bar.start()
         if bar is not None:
-            bar.update(bar.task_ids[0], description=stage, completed=done, total=total)
+            bar.update(bar.task_ids[0], description=phase, completed=done, total=total)
 
     try:
         yield report

@@ -7,7 +7,7 @@ from agentrr.evidence.sources import SourceMatch
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled, plural
 
-_UNANCHORED = (
+_SELF_CONSISTENT_NOTE = (
     "Self-consistent means that every hash follows from the rows and the source bytes. It does not "
     "prove that nothing was changed, since whoever can edit a bundle can redo its hashes: check "
     "it with --signers, or with --root against a root that was kept elsewhere."
@@ -26,7 +26,8 @@ def headline(audit: Audit, trust: Trust) -> Styled:
         state = "intact, with the given root"
     if trust.signers:
         state = "intact, and signed by a trusted key"
-    return Styled(state + f"; {plural(audit.absent, 'run')} absent" * audit.subset, "green")
+    absent = f"; {plural(audit.absent, 'run')} absent" if audit.subset else ""
+    return Styled(state + absent, "green")
 
 
 def facts(audit: Audit) -> list[tuple[str, Styled]]:
@@ -44,11 +45,9 @@ def facts(audit: Audit) -> list[tuple[str, Styled]]:
             if not any(signature.original == original for signature in audit.signatures):
                 signers.append(Styled(f"nobody signed {what}", "yellow"))
     times = [line for signature in audit.signatures for line in _times(audit, signature)]
-    for label, lines, lacking in (
-        ("Signer", signers, "not signed"),
-        ("Time", times, "no timestamp"),
-    ):
-        lines = lines or [Styled(lacking, "yellow")]
+    signers = signers or [Styled("not signed", "yellow")]
+    times = times or [Styled("no timestamp", "yellow")]
+    for label, lines in (("Signer", signers), ("Time", times)):
         rows += [("" if at else label, line) for at, line in enumerate(lines)]
     return rows
 
@@ -88,13 +87,13 @@ def _times(audit: Audit, signature: Signature) -> list[Styled]:
     role, lines = _role(audit, signature), []
     if len(audit.signatures) > 1 and not audit.subset:
         role = f"{', '.join(signature.signers) or signature.file}: "
-    for stamp in signature.timestamps:
-        if stamp.trusted:
-            lines.append(Styled(f"{role}signed by {stamp.time}, says a trusted authority", "plain"))
-        elif any(finding.file == stamp.file for finding in audit.findings):
-            lines.append(Styled(f"{role}{stamp.file} is NOT TRUSTED", "red"))
+    for token in signature.timestamps:
+        if token.trusted:
+            lines.append(Styled(f"{role}signed by {token.time}, says a trusted authority", "plain"))
+        elif any(finding.file == token.file for finding in audit.findings):
+            lines.append(Styled(f"{role}{token.file} is NOT TRUSTED", "red"))
         else:
-            claim = f"{stamp.time or 'a time'} is claimed; checking it needs --tsa-ca"
+            claim = f"{token.time or 'a time'} is claimed; checking it needs --tsa-ca"
             lines.append(Styled(role + claim, "yellow"))
     return lines
 
@@ -111,7 +110,7 @@ def _source(match: SourceMatch) -> Styled:
     return Styled("NOT among the sources that the intact bundles list", "red")
 
 
-def print_verdicts(audits: Sequence[Audit], matches: Sequence[SourceMatch], trust: Trust) -> None:
+def print_audits(audits: Sequence[Audit], matches: Sequence[SourceMatch], trust: Trust) -> None:
     for audit in audits:
         terminal.wrap(f"{audit.path}: ", headline(audit, trust), hang=2)
         if audit.integrity == "unchecked":
@@ -128,4 +127,4 @@ def print_verdicts(audits: Sequence[Audit], matches: Sequence[SourceMatch], trus
         terminal.wrap(f"{match.file}: ", _source(match), hang=2)
     if any(audit.ok for audit in audits):
         terminal.say()
-        terminal.wrap(LIMIT if trust.root or trust.signers else f"{_UNANCHORED} {LIMIT}")
+        terminal.wrap(LIMIT if trust.root or trust.signers else f"{_SELF_CONSISTENT_NOTE} {LIMIT}")

@@ -14,7 +14,7 @@ _LOOK_BACK = 256
 
 
 class ToolCall(msgspec.Struct, eq=False, gc=False):
-    asker: Span
+    asker: Span  # the model call whose reply holds it
     index: int  # its place in the reply
     part: Part
     spans: list[Span] = []  # several, where the application retried
@@ -29,7 +29,7 @@ def link_calls(steps: Sequence[Span], listed: bool = False) -> list[ToolCall]:
     for step in steps:
         if step.kind != "llm":
             continue
-        _answer(waiting, _new_results(step.history, seen))
+        _match_results(waiting, _new_results(step.history, seen))
         for index, part in enumerate(step.reply or ()):
             if part.type == "tool_call":
                 calls.append(call := ToolCall(step, index, part))
@@ -51,8 +51,8 @@ def _new_results(history: History | None, seen: set[History]) -> list[Part]:
     return results
 
 
-def _answer(waiting: dict[str | None, list[ToolCall]], results: list[Part]) -> None:
-    """Ids repeat within a run, so each result goes to the latest unanswered call."""
+def _match_results(waiting: dict[str | None, list[ToolCall]], results: list[Part]) -> None:
+    """Give each result to the latest unanswered call with its id, since ids repeat in a run."""
     for result in results:
         unanswered = waiting.get(result.id) or waiting.get(None) or []
         if unanswered and unanswered[-1].part.id:
@@ -66,7 +66,7 @@ def _answer(waiting: dict[str | None, list[ToolCall]], results: list[Part]) -> N
 
 
 def _attach_by_id(calls: list[ToolCall], steps: Sequence[Span]) -> bool:
-    """A short cut for runs in which each tool's span has the id of one earlier call to itself."""
+    """The fast path, for when each tool span has the id of its own earlier call. Else False."""
     free = {call.part.id: call for call in calls}
     if len(free) < len(calls):
         return False
@@ -86,9 +86,9 @@ def _attach_spans(calls: list[ToolCall], steps: Sequence[Span], listed: bool) ->
     by_id: dict[str | None, list[ToolCall]] = defaultdict(list)
     by_name: dict[str | None, list[ToolCall]] = defaultdict(list)
     place = {step: at for at, step in enumerate(steps)}
-    clocked = all(step.start_ns is not None for step in steps)
-    time = {step: step.start_ns or 0 for step in steps} if clocked else place
-    moment = place if listed else time
+    has_times = all(step.start_ns is not None for step in steps)
+    time = {step: step.start_ns or 0 for step in steps} if has_times else place
+    order = place if listed else time
     identified = named = 0
     for span in steps:
         if span.kind != "tool":
@@ -96,21 +96,19 @@ def _attach_spans(calls: list[ToolCall], steps: Sequence[Span], listed: bool) ->
         while identified < len(calls) and time[calls[identified].asker] <= time[span]:
             by_id[calls[identified].part.id].append(calls[identified])
             identified += 1
-        while named < len(calls) and moment[calls[named].asker] <= moment[span]:
+        while named < len(calls) and order[calls[named].asker] <= order[span]:
             by_name[calls[named].part.name].append(calls[named])
             named += 1
         if span.call_id and span.call_id in by_id:
             candidates, clock = by_id[span.call_id][-_LOOK_BACK:], time
         else:
-            candidates, clock = by_name[span.title][-_LOOK_BACK:], moment
-        if candidates:
-            call = _best(span, candidates, clock)
-            if call is not None:
-                call.spans.append(span)
+            candidates, clock = by_name[span.title][-_LOOK_BACK:], order
+        if candidates and (call := _best_call(span, candidates, clock)) is not None:
+            call.spans.append(span)
 
 
 def adopt_spans(calls: list[ToolCall], spans: Sequence[Span]) -> list[Span]:
-    """A plain span is a tool's if it has the name and the arguments of a call that lacks one."""
+    """Make a plain span a tool span if its name and arguments fit a call that has no span."""
     waiting: dict[str | None, list[ToolCall]] = defaultdict(list)
     for call in reversed(calls):
         if not call.spans and not call.part.final:
@@ -130,7 +128,7 @@ def adopt_spans(calls: list[ToolCall], spans: Sequence[Span]) -> list[Span]:
     return adopted
 
 
-def _best(span: Span, candidates: list[ToolCall], moment: dict[Span, int]) -> ToolCall | None:
+def _best_call(span: Span, candidates: list[ToolCall], order: dict[Span, int]) -> ToolCall | None:
     latest = candidates[-1]
     if len(candidates) == 1 and not latest.spans:
         return latest
@@ -145,8 +143,8 @@ def _best(span: Span, candidates: list[ToolCall], moment: dict[Span, int]) -> To
     choices = fitting or free
     if not choices:
         return latest if span.call_id and span.call_id == latest.part.id else None
-    newest = moment[choices[-1].asker]
-    choices = [call for call in choices if moment[call.asker] == newest]
+    newest = order[choices[-1].asker]
+    choices = [call for call in choices if order[call.asker] == newest]
     answered = (c for c in choices if c.result and c.result.content == span.output)
     return next(answered, choices[0])
 
@@ -154,29 +152,31 @@ def _best(span: Span, candidates: list[ToolCall], moment: dict[Span, int]) -> To
 def _same_arguments(recorded: str | None, asked: str | None) -> bool:
     if recorded is None or asked is None:
         return False
-    return recorded == asked or parsed(recorded) == parsed(asked) or _is_bare(recorded, asked)
+    return (
+        recorded == asked or parsed(recorded) == parsed(asked) or _is_values_only(recorded, asked)
+    )
 
 
-def _is_bare(recorded: str, asked: str) -> bool:
-    """Some frameworks record a tool's arguments without their names."""
+def _is_values_only(recorded: str, asked: str) -> bool:
+    """Whether `recorded` has the arguments without their names, as some frameworks write them."""
     if not isinstance(arguments := parsed(asked), dict):
         return False
     values = list(arguments.values())
     return [text_of(value) for value in values] == [recorded] or values == parsed(recorded)
 
 
-def complete(span: Span, call: ToolCall) -> None:
+def fill_from_messages(span: Span, call: ToolCall) -> None:
     """Fill in what a tool's span lacks and the messages have."""
     span.call_id = span.call_id or call.part.id
     if gaps.MISSING_SPAN in span.gaps:
         span.tool = call.part.name
     asked = call.part.content
     if asked is not None and span.input != asked:
-        if span.input is None or _is_bare(span.input, asked):
+        if span.input is None or _is_values_only(span.input, asked):
             span.input = asked
-        elif gaps.CUT_INPUT in span.gaps and _mends(span.input, asked):
+        elif gaps.CUT_INPUT in span.gaps and _is_full_text_of(asked, span.input):
             span.input = asked
-            _close_gap(span, gaps.CUT_INPUT)
+            _remove_gap(span, gaps.CUT_INPUT)
     result = call.result
     if result is None or result.content is None or span is not call.spans[-1]:
         return
@@ -184,30 +184,23 @@ def complete(span: Span, call: ToolCall) -> None:
         span.output = result.content
         if gaps.CUT_INPUT in call.asker.gaps and is_cut(result.content):
             span.add_gap(gaps.CUT_OUTPUT)
-    elif gaps.CUT_OUTPUT in span.gaps and _mends(span.output or "", result.content):
+    elif gaps.CUT_OUTPUT in span.gaps and _is_full_text_of(result.content, span.output or ""):
         span.output = result.content
-        _close_gap(span, gaps.CUT_OUTPUT)
+        _remove_gap(span, gaps.CUT_OUTPUT)
     if result.error and span.error is None:
         span.error = result.content
 
 
-def _mends(cut: str, whole: str) -> bool:
+def _is_full_text_of(whole: str, cut: str) -> bool:
     return whole.startswith(cut) and not is_cut(whole)
 
 
-def _close_gap(span: Span, gap: str) -> None:
+def _remove_gap(span: Span, gap: str) -> None:
     span.gaps = tuple(other for other in span.gaps if other != gap)
 
 
 def derive(call: ToolCall) -> Span:
     """The step for a call that shows only in the messages."""
     name = call.part.name or "unknown"
-    asker = call.asker
-    return Span(
-        name=name,
-        kind="tool",
-        tool=name,
-        derived=True,
-        parent_id=asker.parent_id,
-        agent=asker.agent,
-    )
+    parent_id, agent = call.asker.parent_id, call.asker.agent
+    return Span(name=name, kind="tool", tool=name, derived=True, parent_id=parent_id, agent=agent)

@@ -6,7 +6,7 @@ from agentrr.assembly.tree import Tree
 from agentrr.model import gaps
 from agentrr.model.run import STEP_KINDS, Span
 
-_BORROWED = (
+_FILLED_FIELDS = (
     *("history", "reply", "input", "output", "tools", "call_id", "agent", "model"),
     *("response_model", "provider", "fingerprint", "region", "response_id", "finish_reason"),
     *("logprobs", "input_tokens", "output_tokens", "cached_tokens"),
@@ -34,11 +34,11 @@ def distinct_steps(spans: Sequence[Span], tree: Tree) -> list[Span]:
         if outer.kind == "llm":
             copies.add(outer)
             if not others:
-                _borrow(first, outer)
+                _fill_from_copy(first, outer)
         elif not others and (outer.kind == "retrieval" or _same_tool_call(outer, first)):
             copies.add(first)
-            _borrow(outer, first)
-    copies |= _side_by_side([s for s in steps if s.kind == "llm" and s not in copies])
+            _fill_from_copy(outer, first)
+    copies |= _sibling_copies([s for s in steps if s.kind == "llm" and s not in copies])
     return [span for span in steps if span not in copies] if copies else steps
 
 
@@ -50,37 +50,37 @@ def _same_tool_call(outer: Span, inner: Span) -> bool:
     return outer.scope != inner.scope or inner.input in (None, outer.input)
 
 
-def _side_by_side(calls: list[Span]) -> set[Span]:
+def _sibling_copies(calls: list[Span]) -> set[Span]:
     """Copies that are siblings: they overlap in time and report one response."""
     copies: set[Span] = set()
-    if all(map(_follows, calls, calls[1:])):
+    if all(map(_is_sequential, calls, calls[1:])):
         return copies
     latest: dict[object, Span] = {}
     for call in calls:
         kept = call
-        marks = _marks(call)
-        for mark in marks:
-            other = latest.get(mark)
+        keys = _response_keys(call)
+        for key in keys:
+            other = latest.get(key)
             if other and other not in copies and _same_response(other, call):
                 kept, copy = (call, other) if _detail(call) > _detail(other) else (other, call)
-                _borrow(kept, copy)
+                _fill_from_copy(kept, copy)
                 copies.add(copy)
                 break
-        for mark in marks:
-            latest[mark] = kept
+        for key in keys:
+            latest[key] = kept
     return copies
 
 
-def _follows(first: Span, second: Span) -> bool:
+def _is_sequential(first: Span, second: Span) -> bool:
     start, end, next_start = first.start_ns, first.end_ns, second.start_ns
     return start is not None and end is not None and start <= end <= (next_start or start - 1)
 
 
-def _marks(call: Span) -> list[object]:
-    marks: list[object] = [call.response_id] if call.response_id else []
+def _response_keys(call: Span) -> list[object]:
+    keys: list[object] = [call.response_id] if call.response_id else []
     if call.reply:
-        marks.append(tuple(part.id or part.content for part in call.reply))
-    return marks
+        keys.append(tuple(part.id or part.content for part in call.reply))
+    return keys
 
 
 def _same_response(first: Span, second: Span) -> bool:
@@ -97,8 +97,8 @@ def _detail(call: Span) -> int:
     return (call.history is not None) + (call.reply is not None)
 
 
-def _borrow(step: Span, copy: Span) -> None:
-    for field in _BORROWED:
+def _fill_from_copy(step: Span, copy: Span) -> None:
+    for field in _FILLED_FIELDS:
         if getattr(step, field) is None and (value := getattr(copy, field)) is not None:
             setattr(step, field, value)
             for gap in _CONTENT_GAPS.get(field, ()):

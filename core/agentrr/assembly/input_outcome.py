@@ -18,7 +18,7 @@ def input_of(spans: Sequence[Span], steps: Sequence[Span], tree: Tree) -> str | 
 
 
 def outcome_of(spans: Sequence[Span], steps: Sequence[Span], tree: Tree) -> str | None:
-    """The best evidence first: a stated outcome, a wrapper's output, the model's last word."""
+    """The best evidence first: a stated outcome, a wrapper's output, the model's last reply."""
     # What a sub-agent says inside a tool is that tool's result, not the run's answer.
     inside = tree.nearest({step for step in steps if step.kind == "tool"})
     stated = [span for span in spans if span.kind == "outcome" and span not in inside]
@@ -40,7 +40,7 @@ def outcome_of(spans: Sequence[Span], steps: Sequence[Span], tree: Tree) -> str 
 
 
 def _wrappers(step: Span | None, spans: Sequence[Span], tree: Tree) -> list[Span]:
-    """The spans round a step that may speak for the run, outermost first."""
+    """The spans round a step whose input and output may be the run's, outermost first."""
     chain: list[Span] = []
     above = None if step is None else tree.parent.get(step)
     while above is not None:

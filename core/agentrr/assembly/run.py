@@ -4,7 +4,13 @@ import re
 from collections.abc import Sequence
 from operator import attrgetter
 
-from agentrr.assembly.calls import ToolCall, adopt_spans, complete, derive, link_calls
+from agentrr.assembly.calls import (
+    ToolCall,
+    adopt_spans,
+    derive,
+    fill_from_messages,
+    link_calls,
+)
 from agentrr.assembly.copies import distinct_steps
 from agentrr.assembly.input_outcome import input_of, outcome_of
 from agentrr.assembly.tree import Tree
@@ -21,16 +27,16 @@ _REPR_ERROR = re.compile(r"""\{'error': (['"])((?:(?!\1).)+)\1\}""", re.DOTALL)
 
 
 def assemble(draft: Draft) -> Run:
-    is_clear = _has_distinct_starts(draft.spans)  # then the clock alone decides the order
-    spans = sorted(draft.spans, key=_START) if is_clear else _by_time(draft)
+    is_timed = _has_distinct_starts(draft.spans)  # then the clock alone decides the order
+    spans = sorted(draft.spans, key=_START) if is_timed else _by_time(draft)
     tree = Tree(spans)
-    for span, fault in tree.faults:
-        span.add_gap(fault)
+    for span, gap in tree.broken_links:
+        span.add_gap(gap)
     steps = distinct_steps(spans, tree)
     calls = link_calls(steps, draft.listed_in_order)
     steps += adopt_spans(calls, spans)
-    steps += _settle_calls(calls)
-    if not is_clear or [span for call in calls for span in call.spans if span.derived]:
+    steps += _complete_calls(calls)
+    if not is_timed or [span for call in calls for span in call.spans if span.derived]:
         spans = _final_order(spans, calls, tree, draft.listed_in_order)
     for pos, span in enumerate(spans):
         span.pos = pos
@@ -40,7 +46,7 @@ def assemble(draft: Draft) -> Run:
     steps = sorted([step for step in steps if step.kind != "outcome"], key=_POS)
     _label(steps)
     for step in steps:
-        _inspect(step)
+        _note_gaps_and_errors(step)
 
     for step, agent in tree.nearest({span for span in spans if span.kind == "agent"}).items():
         if step.step is not None and step.agent is None:
@@ -77,13 +83,13 @@ def assemble(draft: Draft) -> Run:
     )
 
 
-def _moments(spans: Sequence[Span]) -> dict[Span, int]:
+def _start_times(spans: Sequence[Span]) -> dict[Span, int]:
     """When each span began. One with no time takes that of the span before it."""
     now = next((span.start_ns for span in spans if span.start_ns is not None), 0)
-    moments = {}
+    starts = {}
     for span in spans:
-        moments[span] = now = now if span.start_ns is None else span.start_ns
-    return moments
+        starts[span] = now = now if span.start_ns is None else span.start_ns
+    return starts
 
 
 def _has_distinct_starts(spans: Sequence[Span]) -> bool:
@@ -93,7 +99,7 @@ def _has_distinct_starts(spans: Sequence[Span]) -> bool:
 
 def _by_time(draft: Draft) -> list[Span]:
     if draft.listed_in_order:
-        return sorted(draft.spans, key=_moments(draft.spans).__getitem__)
+        return sorted(draft.spans, key=_start_times(draft.spans).__getitem__)
     return sorted(
         draft.spans,
         key=lambda span: (
@@ -108,7 +114,7 @@ def _by_time(draft: Draft) -> list[Span]:
     )
 
 
-def _settle_calls(calls: list[ToolCall]) -> list[Span]:
+def _complete_calls(calls: list[ToolCall]) -> list[Span]:
     """Complete the tool spans from the messages, and return the steps that have no span."""
     derived = []
     for call in calls:
@@ -123,21 +129,21 @@ def _settle_calls(calls: list[ToolCall]) -> list[Span]:
         elif not call.spans:
             call.asker.add_gap(gaps.UNANSWERED_CALL)
         for span in call.spans:
-            complete(span, call)
+            fill_from_messages(span, call)
     return derived
 
 
 def _final_order(spans: list[Span], calls: list[ToolCall], tree: Tree, listed: bool) -> list[Span]:
     """By start. Where the clock cannot tell, a tool follows the call that asked for it."""
-    moments = _moments(spans)
-    keys: dict[Span, tuple[int, ...]] = {s: (moments[s], at) for at, s in enumerate(spans)}
+    starts = _start_times(spans)
+    keys: dict[Span, tuple[int, ...]] = {s: (starts[s], at) for at, s in enumerate(spans)}
     for call in calls:
-        moment, at = keys[call.asker]
+        start, at = keys[call.asker]
         for span in call.spans:
             if span.derived:
-                keys[span] = (moment, at, call.index)
-            elif not listed and moments[span] == moment:
-                keys[span] = (moment, at, call.index, keys[span][1])
+                keys[span] = (start, at, call.index)
+            elif not listed and starts[span] == start:
+                keys[span] = (start, at, call.index, keys[span][1])
     if not listed:
         for span, parent in tree.downward:
             if keys[span][0] == keys[parent][0] and keys[span] < keys[parent]:
@@ -158,7 +164,7 @@ def _label(steps: list[Span]) -> None:
         step.step, step.seq = label, seq
 
 
-def _inspect(step: Span) -> None:
+def _note_gaps_and_errors(step: Span) -> None:
     """Note what a step lacks, and failures that only its result shows."""
     if step.kind == "llm":
         has_input, has_output = step.history is not None, step.reply is not None
@@ -175,14 +181,14 @@ def _inspect(step: Span) -> None:
 
 
 def _reported_error(output: str) -> str | None:
-    """Of an output that opens like a failure."""
+    """The error message in an output that starts like an error, if it is one."""
     if output.startswith("Error: "):
         return output
     result = parsed(output)
     if isinstance(result, dict):
         return text_of(result["error"]) if len(result) == 1 and result["error"] else None
-    spelled = _REPR_ERROR.fullmatch(output)
-    return spelled[2] if spelled else None
+    match = _REPR_ERROR.fullmatch(output)
+    return match[2] if match else None
 
 
 def _root(spans: list[Span], tree: Tree) -> Span | None:

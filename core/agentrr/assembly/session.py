@@ -15,7 +15,7 @@ _FOUND_AGAIN = {gaps.UNANSWERED_CALL, gaps.NO_INPUT, gaps.NO_OUTPUT}
 
 def join_session(runs: Sequence[Run]) -> Run:
     """One run with the steps of all, labelled afresh. `runs` are in time order."""
-    spans = [_fresh(span, turn) for turn, run in enumerate(runs) for span in run.spans]
+    spans = [_copy_for_turn(span, turn) for turn, run in enumerate(runs) for span in run.spans]
     first, last = runs[0], runs[-1]
     joined = assemble(
         Draft(
@@ -34,8 +34,8 @@ def join_session(runs: Sequence[Run]) -> Run:
     return joined
 
 
-def _fresh(span: Span, turn: int) -> Span:
-    """A span id is unique only within its trace, so it gets the number of the trace."""
+def _copy_for_turn(span: Span, turn: int) -> Span:
+    """An unassembled copy. Its ids get the turn's number: they are unique only within a trace."""
     return replace(
         span,
         span_id=span.span_id and f"{turn + 1}/{span.span_id}",

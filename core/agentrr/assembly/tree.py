@@ -1,4 +1,4 @@
-"""The span tree. A claimed parent is only a claim: it may be missing, or form a cycle."""
+"""The span tree. A span's parent may be missing, and parents may form a cycle."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,19 +11,19 @@ class Tree:
         """Link spans that are in a fixed order, which decides where a cycle is opened."""
         self.parent: dict[Span, Span] = {}
         self.depth: dict[Span, int] = {}
-        self.faults: list[tuple[Span, str]] = []
+        self.broken_links: list[tuple[Span, str]] = []  # each span with its gap
         self._spans = spans
         parents, depths = self.parent, self.depth
         by_id = {span.span_id: span for span in reversed(spans) if span.span_id is not None}
         for span in spans if len(by_id) < len(spans) else ():
             if span.span_id is not None and (first := by_id[span.span_id]) is not span:
-                self.faults += [(first, gaps.DUPLICATE_ID), (span, gaps.DUPLICATE_ID)]
+                self.broken_links += [(first, gaps.DUPLICATE_ID), (span, gaps.DUPLICATE_ID)]
         unmeasured = []
         for span in spans:
             if span.parent_id not in by_id:
                 depths[span] = 0
                 if span.parent_id is not None and not span.derived:
-                    self.faults.append((span, gaps.MISSING_PARENT))
+                    self.broken_links.append((span, gaps.MISSING_PARENT))
                 continue
             parents[span] = parent = by_id[span.parent_id]
             if parent in depths:
@@ -41,7 +41,7 @@ class Tree:
         while above is not None and above not in self.depth:
             if above in path:
                 del self.parent[above]
-                self.faults.append((above, gaps.PARENT_CYCLE))
+                self.broken_links.append((above, gaps.PARENT_CYCLE))
                 return self._measure(span)
             path[above] = None
             above = self.parent.get(above)

@@ -13,7 +13,7 @@ Row = tuple[Any, ...]
 def text_array(values: Sequence[str | None]) -> pa.Array:
     try:
         column = pa.array(values, pa.string())
-        if not _is_suspect(column):
+        if not _may_need_escape(column):
             return column
     except UnicodeEncodeError:
         pass
@@ -27,7 +27,7 @@ def table_of(rows: Sequence[Row], fields: Sequence[pa.Field]) -> pa.Table:
         columns = [_column(rows, at, field) for at, field in enumerate(fields)]
     else:
         for at, field in enumerate(fields):
-            if field.type == pa.string() and _is_suspect(columns[at]):
+            if field.type == pa.string() and _may_need_escape(columns[at]):
                 columns[at] = _column(rows, at, field)
     return pa.table(columns, schema=pa.schema(fields))
 
@@ -37,7 +37,7 @@ def _column(rows: Sequence[Row], at: int, field: pa.Field) -> pa.Array:
     return text_array(values) if field.type == pa.string() else pa.array(values, field.type)
 
 
-def _is_suspect(column: pa.Array | pa.ChunkedArray) -> bool:
+def _may_need_escape(column: pa.Array | pa.ChunkedArray) -> bool:
     """Searches the bytes of all the cells at once."""
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     texts = (chunk.buffers()[2] for chunk in chunks)

@@ -2,7 +2,7 @@
 
 from agentrr.bundle import merkle
 from agentrr.bundle.escape import escape
-from agentrr.model.run import History, Span
+from agentrr.model.run import History, Span, unseen_links
 from agentrr.text.jsontext import dump_parts
 
 
@@ -20,12 +20,7 @@ class ContentHashes:
         return span.output_digest if text is None else _payload(text).hex()
 
     def _history(self, last: History) -> bytes:
-        new = []
-        link: History | None = last
-        while link is not None and link not in self._links:
-            new.append(link)
-            link = link.previous
-        for link in reversed(new):
+        for link in unseen_links(last, self._links):
             previous = None if link.previous is None else self._links[link.previous]
             parts = _payload(dump_parts(link.message.parts))
             self._links[link] = merkle.node("message", previous, escape(link.message.role), parts)

@@ -7,11 +7,11 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 MARK = "\ufdd0"  # a noncharacter: Unicode reserves it for a program's own use
 
 # Valid UTF-8 that holds none of these needs no escape.
-_SUSPECTS = [
+_TRIGGERS = [
     MARK.encode(),
     *(f"\\u{d}{next_}".encode() for d in "dD" for next_ in "89abcdefABCDEF"),
 ]
-_find_suspects = BytesAhoCorasick(_SUSPECTS, MatchKind.LeftmostFirst).find_matches_as_indexes
+_find_triggers = BytesAhoCorasick(_TRIGGERS, MatchKind.LeftmostFirst).find_matches_as_indexes
 
 _HEX = "[0-9a-fA-F]"
 _TO_ESCAPE = re.compile(
@@ -23,7 +23,7 @@ _ESCAPED = re.compile(rf"{MARK}(\d{{1,2}})u({_HEX}{{4}})")
 
 
 def may_need_escape(utf8: bytes | memoryview) -> bool:
-    return bool(_find_suspects(utf8))
+    return bool(_find_triggers(utf8))
 
 
 def escape(text: str) -> str:

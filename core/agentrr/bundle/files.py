@@ -7,15 +7,16 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import pyarrow as pa
 import zstandard
 
 from agentrr.bundle.archive import add_entry, holds_bundles, open_archive
 from agentrr.bundle.findings import Damage, VerifyFinding
-from agentrr.bundle.schema import MANIFEST, MARKS, has_marks
+from agentrr.bundle.schema import LAYOUT_NAMES, MANIFEST, is_bundle_layout
 
 _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError
 
@@ -33,37 +34,40 @@ def reading(name: str | None) -> Iterator[None]:
 
 
 def looks_like_bundle(path: Path) -> bool:
-    """True for a damaged bundle too, so that it is reported instead of overlooked."""
+    """Whether the path is a bundle. A damaged one counts, so that it is reported, not missed."""
     if os.path.isfile(path):
         return holds_bundles(path)
     if os.path.isfile(path.parent):
         return path in bundles_in(path.parent)
-    return has_marks([name for name in MARKS if os.path.lexists(path / name)])
+    return is_bundle_layout([name for name in LAYOUT_NAMES if os.path.lexists(path / name)])
 
 
 def bundles_in(path: Path) -> list[Path]:
     """The bundle itself, or those in the folders of a zip, each as ZIP/FOLDER."""
     if os.path.isfile(path):
         with suppress(Damage), reading(None):
-            parts = open_archive(path).parts
-            if len(parts) > 1:
-                return [path / part for part in parts]
+            folders = open_archive(path).bundle_folders
+            if len(folders) > 1:
+                return [path / folder for folder in folders]
     return [path]
 
 
-class Files:
+class BundleFiles:
+    """Reads one bundle's files by their names in it, whether it is a folder or in a zip."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.zip = next((place for place in (path, path.parent) if os.path.isfile(place)), None)
 
-    def __reduce__(self) -> tuple[type["Files"], tuple[Path]]:
-        """A worker on another machine has another current folder."""
-        return Files, (self.path.absolute(),)
+    def __reduce__(self) -> tuple[type["BundleFiles"], tuple[Path]]:
+        """Pickle with an absolute path: a cluster's worker has another current folder."""
+        return BundleFiles, (self.path.absolute(),)
 
     def entry(self, name: str) -> str:
         """A file's name within the zip."""
-        parts = open_archive(self.zip).parts if self.zip == self.path else [self.path.name]
-        return f"{parts[0]}/{name}" if parts and parts[0] else name
+        is_zip = self.zip == self.path
+        folders = open_archive(self.path).bundle_folders if is_zip else [self.path.name]
+        return f"{folders[0]}/{name}" if folders and folders[0] else name
 
     def names(self) -> list[str]:
         """Everything in the bundle that is not a folder."""
@@ -73,13 +77,12 @@ class Files:
             for name in archive.entries:
                 if name.startswith(prefix):
                     found.append(name.removeprefix(prefix))
-                elif "/" not in name or name.partition("/")[0] not in archive.parts:
+                elif "/" not in name or name.partition("/")[0] not in archive.bundle_folders:
                     found.append(f"../{name}")  # in the zip, but in none of its bundles
         for folder, folders, files in os.walk(self.path):
             links = [name for name in folders if Path(folder, name).is_symlink()]
-            found += [
-                Path(folder, name).relative_to(self.path).as_posix() for name in files + links
-            ]
+            inside = Path(folder).relative_to(self.path)
+            found += [(inside / name).as_posix() for name in files + links]
         return sorted(found)
 
     def local_path(self, name: str) -> Path:
@@ -109,11 +112,8 @@ class Files:
             return file.read(size)
 
     def sha256(self, name: str) -> str:
-        checksum = hashlib.sha256()
         with self.open(name) as file:
-            while block := file.read(2**20):
-                checksum.update(block)
-        return checksum.hexdigest()
+            return hashlib.file_digest(cast(BufferedIOBase, file), "sha256").hexdigest()
 
     def size(self, name: str) -> int:
         if self.zip is None:
@@ -127,7 +127,7 @@ def write_zip(path: Path, bundles: Mapping[str, Path]) -> None:
     """One bundle goes at the top, and each of several into the folder that is its key."""
     with zipfile.ZipFile(path, "w") as target:
         for folder, bundle in bundles.items():
-            files, prefix = Files(bundle), f"{folder}/" if len(bundles) > 1 else ""
+            files, prefix = BundleFiles(bundle), f"{folder}/" if len(bundles) > 1 else ""
             # With the manifest first, a zip that was cut short is still known for what it was.
             for name in sorted(files.names(), key=lambda name: name != MANIFEST):
                 with files.open(name) as content:

@@ -15,7 +15,7 @@ _JSON_COLUMNS = ("params", "gaps", "attributes", "events")
 
 
 def decode(shard: Shard) -> list[Run]:
-    """The runs in tables whose hashes have been checked. Raises ValueError for a senseless cell."""
+    """Decode tables whose hashes have been checked. Raises ValueError for an invalid cell."""
     histories: dict[str, list[History]] = {}
     spans: dict[str, list[Span]] = {}
     try:

@@ -13,7 +13,7 @@ from agentrr.bundle.schema import LEAF_COLUMNS, PAYLOAD_COLUMNS, REJECTS, RUNS, 
 
 _BYTES = pa.large_binary()
 _COLON, _DASH = pa.scalar(b":", _BYTES), pa.scalar(b"-", _BYTES)
-_SHORT = 256  # lengths below this are looked up, which is faster than spelling them
+_SHORT = 256  # lengths below this are looked up, which is faster than formatting them
 _SHORT_NULL = pa.scalar(_SHORT, pa.int64())
 _PAYLOAD_TAG = merkle.tag("payload")
 _MESSAGE_TAG = merkle.tag("message")
@@ -104,7 +104,7 @@ def _joined(prefix: bytes, columns: Sequence[pa.Array]) -> list[bytes]:
         if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
             column = column.cast(pa.large_string())
         cells = column.cast(_BYTES)
-        pieces += [_openings(prefix, pc.binary_length(cells)), cells]
+        pieces += [_field_prefixes(prefix, pc.binary_length(cells)), cells]
         prefix = b""
     if prefix:
         pieces.append(pa.repeat(pa.scalar(prefix, _BYTES), rows))
@@ -112,19 +112,19 @@ def _joined(prefix: bytes, columns: Sequence[pa.Array]) -> list[bytes]:
     return joined
 
 
-def _openings(prefix: bytes, lengths: pa.Array) -> pa.Array:
+def _field_prefixes(prefix: bytes, lengths: pa.Array) -> pa.Array:
     """What comes before each cell: the prefix, then its length and a colon, or a dash for null."""
     if pc.max(lengths).as_py() < _SHORT:
         places = pc.coalesce(lengths, _SHORT_NULL) if lengths.null_count else lengths
-        return _short_openings(prefix).take(places)
+        return _short_prefixes(prefix).take(places)
     digits = lengths.cast(pa.large_string()).cast(_BYTES)
     return _concatenated(prefix, digits, pc.if_else(lengths.is_valid(), _COLON, _DASH))
 
 
 @lru_cache(maxsize=64)
-def _short_openings(prefix: bytes) -> pa.Array:
-    openings = [b"%b%d:" % (prefix, length) for length in range(_SHORT)]
-    return pa.array([*openings, prefix + b"-"], _BYTES)
+def _short_prefixes(prefix: bytes) -> pa.Array:
+    prefixes = [b"%b%d:" % (prefix, length) for length in range(_SHORT)]
+    return pa.array([*prefixes, prefix + b"-"], _BYTES)
 
 
 def _concatenated(*pieces: pa.Array | bytes) -> pa.Array:

@@ -82,13 +82,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         return sum(max(branch.end - branch.start, 0) for branch in self.proof or ())
 
     def tree(self, leaves: Iterable[bytes]) -> dict[merkle.Range, bytes]:
-        """What this bundle knows of the tree. Raises ValueError if the leaves do not fit."""
+        """The hashes of the leaves and proof branches. Raises ValueError if they do not fit."""
         proof = [((b.start, b.end), bytes.fromhex(b.hash)) for b in self.proof or ()]
         nodes = [merkle.leaf_node(leaf) for leaf in sorted(leaves)]
         return merkle.lay_out(nodes, proof, self.header.counts.runs)
 
     def root_over(self, leaves: Iterable[bytes]) -> str | None:
-        """None if the leaves do not fit the proof."""
+        """The root that these leaves give. None if they do not fit the proof."""
         if not self.proof:
             return root_hash(self.header, leaves, self.sources_hash, self.rejects_hash)
         try:
@@ -125,7 +125,7 @@ class _Versioned(msgspec.Struct):
 
 
 class NewerFormat(AgentrrError):
-    """Not damage: this agentrr cannot tell."""
+    """The bundle has a later format, so this version cannot tell whether it is intact."""
 
 
 def parse_manifest(data: bytes, where: str) -> Manifest:
@@ -150,6 +150,6 @@ def parse_manifest(data: bytes, where: str) -> Manifest:
 
 
 def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
-    """A person would read the first, and a parser the last."""
+    """Refuse a repeated key: a person would read the first value, and a parser the last."""
     if len({key for key, _ in pairs}) < len(pairs):
         raise ValueError("a key occurs twice")

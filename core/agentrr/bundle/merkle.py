@@ -16,7 +16,7 @@ def digest(data: bytes) -> bytes:
 
 
 def digests(items: Iterable[bytes]) -> list[bytes]:
-    """Making a hasher costs more than hashing a short value, so one serves for all."""
+    """Hash each item. One hasher is reused: making one costs more than hashing a short value."""
     hasher, found = blake3(), []
     for item in items:
         found.append(hasher.update(item).digest())
@@ -77,13 +77,13 @@ def branches_without(kept: Collection[int], size: int) -> list[Range]:
     return list(walk(0, size))
 
 
-def branch_hash(span: Range, known: Mapping[Range, bytes], hasher: Hasher = digest) -> bytes:
+def branch_hash(branch: Range, known: Mapping[Range, bytes], hasher: Hasher = digest) -> bytes:
     """The hash of a branch, from those of the branches and leaves under it."""
-    if span in known:
-        return known[span]
-    if span[1] - span[0] < 2:
-        raise ValueError(f"nothing stands for leaf {span[0]}")
-    left, right = (branch_hash(half, known, hasher) for half in _halves(*span))
+    if branch in known:
+        return known[branch]
+    if branch[1] - branch[0] < 2:
+        raise ValueError(f"nothing stands for leaf {branch[0]}")
+    left, right = (branch_hash(half, known, hasher) for half in _halves(*branch))
     return hasher(b"\1" + left + right)
 
 
@@ -102,6 +102,6 @@ def lay_out(
             raise ValueError("the branches of the proof are out of order")
         places += range(at, start)
         at = end
-    if [span for span, _ in proof] != branches_without(places, size):
+    if [branch for branch, _ in proof] != branches_without(places, size):
         raise ValueError("the proof does not have the shape of the tree")
     return known | {(place, place + 1): node for place, node in zip(places, nodes, strict=True)}

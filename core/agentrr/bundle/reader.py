@@ -1,6 +1,6 @@
 """Open a bundle and load runs from it. A run that fails its hashes is never handed out."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,14 +8,13 @@ import pyarrow as pa
 import zstandard
 
 from agentrr.bundle import limits
-from agentrr.bundle.files import Files, bundles_in, reading
+from agentrr.bundle.files import BundleFiles, bundles_in, reading
 from agentrr.bundle.findings import Damage, VerifyFinding
 from agentrr.bundle.from_tables import decode
 from agentrr.bundle.manifest import Manifest, Source, parse_manifest
 from agentrr.bundle.parquet.table_file import TableFile
-from agentrr.bundle.rows import check_rows
 from agentrr.bundle.schema import MANIFEST, TABLES, shard_file
-from agentrr.bundle.shard import Shard
+from agentrr.bundle.shard import Shard, check_rows
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Run
 
@@ -24,7 +23,7 @@ _BLOCK = 2**20
 
 @contextmanager
 def refusing_damage(path: Path) -> Iterator[None]:
-    """For commands that need an intact bundle to do their job."""
+    """Turn Damage into a user's error, for commands that need an intact bundle."""
     try:
         yield
     except Damage as damage:
@@ -34,27 +33,26 @@ def refusing_damage(path: Path) -> Iterator[None]:
 
 
 class Bundle:
-    """Every method raises Damage, and so does opening one."""
+    """An open bundle. Opening it, and every method, may raise Damage."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.files = Files(path)
-        if len(parts := bundles_in(path)) > 1:
-            raise AgentrrError(f"{path} holds {len(parts)} bundles; name one, such as {parts[0]}")
+        self.files = BundleFiles(path)
+        if len(bundles := bundles_in(path)) > 1:
+            raise AgentrrError(
+                f"{path} holds {len(bundles)} bundles; name one, such as {bundles[0]}"
+            )
         with reading(MANIFEST):
-            data = self.files.read(MANIFEST, limits.FREE)
+            data = self.files.read(MANIFEST, limits.ALWAYS_ALLOWED)
         try:
             self.manifest: Manifest = parse_manifest(data, str(path))
         except ValueError as error:
             raise Damage(VerifyFinding("manifest_invalid", str(error), MANIFEST)) from None
 
-    def table_file(self, name: str, schema: pa.Schema) -> TableFile:
-        with reading(name):
-            return TableFile(name, self.files.read(name), schema)
-
-    def table(self, name: str, schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:
-        with reading(name):
-            return self.table_file(name, schema).read(columns)
+    def table(self, table: str, shard: str, run_ids: Collection[str] | None = None) -> pa.Table:
+        """One table of a shard, with no check of its hashes."""
+        with reading(name := shard_file(table, shard)):
+            return TableFile(name, self.files.read(name), TABLES[table]).read(run_ids=run_ids)
 
     def load(self, shard: str, run_ids: Collection[str] | None = None) -> list[Run]:
         """Some or all of a shard's runs."""
@@ -64,15 +62,10 @@ class Bundle:
 
     def rows(self, shard: str, run_ids: Collection[str] | None = None) -> Shard:
         """The stored rows of some or all of a shard's runs, checked against their hashes."""
-        tables = Shard(*(self._rows_of(table, shard, run_ids) for table in TABLES))
+        tables = Shard(*(self.table(table, shard, run_ids) for table in TABLES))
         if findings := check_rows(tables, shard):
             raise Damage(findings[0])
         return tables
-
-    def _rows_of(self, table: str, shard: str, run_ids: Collection[str] | None) -> pa.Table:
-        name = shard_file(table, shard)
-        with reading(name):
-            return self.table_file(name, TABLES[table]).read(run_ids=run_ids)
 
     def source_blocks(self, source: Source) -> Iterator[bytes]:
         """An input's original bytes. Stops just past the stated size, whatever the file holds."""

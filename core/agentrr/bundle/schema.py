@@ -39,9 +39,7 @@ SPANS = pa.schema(
 MESSAGES = pa.schema(
     _columns(_TEXT, "run_id") + _columns(_INT, "pos previous") + _columns(_TEXT, "role parts")
 )
-REJECTS = pa.schema(
-    _columns(_INT, "source line offset size") + _columns(_TEXT, "reason"),
-)
+REJECTS = pa.schema(_columns(_INT, "source line offset size") + _columns(_TEXT, "reason"))
 
 TABLES = {"runs": RUNS, "spans": SPANS, "messages": MESSAGES}
 
@@ -61,17 +59,18 @@ SOURCE_PATH = r"sources/[0-9]+-[A-Za-z0-9._-]*\.zst"
 SIGNATURE_PATH = re.compile(
     rf"({SIGNATURES}|{ORIGINAL})/(seal\.txt|[0-9a-f]{{16}}(\.sig|-[0-9a-f]{{16}}\.tsr))"
 )
-ANY_PATH = re.compile(
+BUNDLE_FILE = re.compile(
     rf"{MANIFEST}|{CHECKSUMS}|{REJECTS_FILE}|({'|'.join(TABLES)})/{SHARD_NAME}\.parquet"
     rf"|{SOURCE_PATH}|{SIGNATURE_PATH.pattern}"
 )
-MARKS = (MANIFEST, CHECKSUMS, *TABLES)
+LAYOUT_NAMES = (MANIFEST, CHECKSUMS, *TABLES)
 
 
 def shard_file(table: str, shard: str) -> str:
     return f"{table}/{shard}.parquet"
 
 
-def has_marks(names: Container[str]) -> bool:
+def is_bundle_layout(names: Container[str]) -> bool:
     """Whether a folder with these names in it is a bundle, if perhaps a damaged one."""
-    return sum(mark in names for mark in MARKS) >= 3 or (MANIFEST in names and CHECKSUMS in names)
+    found = {name for name in LAYOUT_NAMES if name in names}
+    return len(found) >= 3 or {MANIFEST, CHECKSUMS} <= found

@@ -1,4 +1,4 @@
-"""Work out of sight, then appear all at once. What a crash leaves is cleared by the next writer."""
+"""Atomic writes: build in a scratch folder, then move into place. Crash leftovers are cleared."""
 
 import errno
 import fcntl
@@ -19,7 +19,7 @@ _LOCK = ".lock"  # a file, since a lock on a folder does not reach other machine
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A private folder beside the destination. A lock tells live ones from a crash's leftovers."""
     parent.mkdir(parents=True, exist_ok=True)
-    clear_leftovers(parent)
+    _clear_leftovers(parent)
     lock = None
     while lock is None:  # another process may take it for a leftover before it is locked
         try:
@@ -41,7 +41,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         os.close(lock)
 
 
-def clear_leftovers(parent: Path) -> None:
+def _clear_leftovers(parent: Path) -> None:
     for leftover in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if leftover.is_symlink():
@@ -54,7 +54,7 @@ def clear_leftovers(parent: Path) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Hold a file that is changed by replacing it."""
+    """Lock a file that writers change by replacing it."""
     lock = None
     while lock is None:
         lock = _lock(path, 0, fcntl.LOCK_EX)
@@ -81,18 +81,18 @@ def _lock(path: Path, flags: int, mode: int) -> int | None:
 def publish(finished: Path, destination: Path) -> bool:
     """Move a finished folder or file into place. False if something is there already."""
     for inner, _, _ in os.walk(finished):
-        sync(Path(inner))
+        fsync_path(Path(inner))
     try:
         if finished.is_dir():
             finished.rename(destination)
         else:
-            sync(finished)
+            fsync_path(finished)
             _link(finished, destination)
     except OSError as error:
         if os.path.lexists(destination):
             return False
         raise AgentrrError(f"cannot write {destination}: {error.strerror}") from None
-    sync(destination.parent)
+    fsync_path(destination.parent)
     return True
 
 
@@ -105,15 +105,15 @@ def write_new(destination: Path, blocks: Iterable[bytes], replace: bool = False)
         if replace and destination.is_file() and not destination.is_symlink():
             (scratch / "new").replace(destination)
         elif not publish(scratch / "new", destination):
-            raise taken(destination)
+            raise exists_error(destination)
 
 
-def taken(path: Path) -> AgentrrError:
+def exists_error(path: Path) -> AgentrrError:
     return AgentrrError(f"{path} exists, and is never overwritten; choose another path")
 
 
 def _link(file: Path, destination: Path) -> None:
-    """Unlike a rename, a link never overwrites. Some file systems have none."""
+    """Hard-link, which unlike a rename never overwrites. Rename where links are not supported."""
     try:
         os.link(file, destination)
     except OSError:
@@ -122,7 +122,7 @@ def _link(file: Path, destination: Path) -> None:
         file.rename(destination)
 
 
-def sync(path: Path) -> None:
+def fsync_path(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

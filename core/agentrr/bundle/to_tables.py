@@ -37,7 +37,7 @@ def encode(runs: Sequence[Run]) -> Shard:
 
 
 class Encoder:
-    """Takes runs one by one, and keeps none of them."""
+    """Builds a shard from runs added one by one. It keeps their rows, not the runs."""
 
     def __init__(self) -> None:
         self.run_ids: list[str] = []  # both in the order of adding, and whole once finished
@@ -50,7 +50,7 @@ class Encoder:
     def add(self, run: Run) -> None:
         if len(self._rows["spans"]) >= _BATCH:
             self._close_batch()
-        # By identity: a reply is mostly the very message that the next request goes on with.
+        # Keyed by identity: a reply is usually the same object as a message of the next request.
         replies = {id(s.reply): dump_parts(s.reply) for s in run.spans if s.reply is not None}
         messages, pointers = _message_rows(run.spans, replies)
         spans = _span_rows(run.spans, pointers, replies)
@@ -109,7 +109,7 @@ def _message_rows(spans: Sequence[Span], replies: dict[int, str]) -> tuple[list[
 
 
 def _span_rows(spans: Sequence[Span], pointers: _Pointers, replies: dict[int, str]) -> list[Row]:
-    """Spelled out in the schema's order; a loop over the names is slower."""
+    """One tuple a span, in the schema's order. A loop over the column names is slower."""
     return [
         (
             span.pos,

@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 from blake3 import blake3
 
 from agentrr.bundle import hashing, limits
-from agentrr.bundle.files import Files, reading
+from agentrr.bundle.files import BundleFiles, reading
 from agentrr.bundle.findings import Damage, VerifyFinding
 from agentrr.bundle.manifest import Counts, Manifest, Source, sources_hash
-from agentrr.bundle.parquet.statistics import false_claims
+from agentrr.bundle.parquet.statistics import false_statistics
+from agentrr.bundle.parquet.table_file import TableFile
 from agentrr.bundle.reader import Bundle
-from agentrr.bundle.rows import check_rows
 from agentrr.bundle.schema import (
     CHECKSUMS,
     MANIFEST,
@@ -30,20 +30,20 @@ from agentrr.bundle.schema import (
     TABLES,
     shard_file,
 )
-from agentrr.bundle.shard import Shard
+from agentrr.bundle.shard import Shard, check_rows, counts_of
 from agentrr.workers import Progress, Workers, executor_for, no_progress, run_all
 
 _CHECKSUM_LINE = re.compile(rb"([0-9a-f]{64})  ([!-~]+)\n")
-_BAD_LINES = 100
+_MAX_BAD_LINES = 100
 
 
 class VerifyResult(msgspec.Struct, kw_only=True):
-    """On integrity alone. `agentrr.evidence.audit` adds who signed, and when."""
+    """A bundle's integrity. `agentrr.evidence.audit` adds who signed it, and when."""
 
     path: str
-    ok: bool
-    root: str | None  # as the manifest states it
-    counts: Counts | None  # those of the whole bundle, also in a subset
+    ok: bool = False
+    root: str | None = None  # as the manifest states it
+    counts: Counts | None = None  # those of the whole bundle, also in a subset
     subset: bool = False
     absent: int = 0
     derived_from: str | None = None
@@ -53,14 +53,14 @@ class VerifyResult(msgspec.Struct, kw_only=True):
 
 
 @dataclass
-class _Checked:
+class _PartResult:
     """The result of checking one part of a bundle."""
 
     findings: list[VerifyFinding] = field(default_factory=list)
     leaves: list[bytes] = field(default_factory=list)
     run_ids: list[pa.Array] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
-    whole: bool = True  # whether every file of the part could be read
+    is_readable: bool = True  # whether every file of the part could be read
 
     @contextmanager
     def noting_damage(self) -> Iterator[None]:
@@ -68,7 +68,7 @@ class _Checked:
             yield
         except Damage as damage:
             self.findings.append(damage.finding)
-            self.whole = False
+            self.is_readable = False
 
 
 def verify(
@@ -78,15 +78,13 @@ def verify(
     progress: Progress = no_progress,
 ) -> VerifyResult:
     """Check the bundle at `path`, and that it has `root` if one is given."""
-    files = Files(path)
+    files = BundleFiles(path)
     try:
         with reading(None):
             names = set(files.names())
     except Damage as damage:
-        return VerifyResult(
-            path=str(path), ok=False, root=None, counts=None, findings=[damage.finding]
-        )
-    top = _Checked()
+        return VerifyResult(path=str(path), findings=[damage.finding])
+    top = _PartResult()
     checksums: dict[str, str] = {}
     with top.noting_damage():
         checksums = _read_checksums(files, top.findings)
@@ -96,21 +94,19 @@ def verify(
         findings = [damage.finding, *top.findings]
         for name in sorted(checksums.keys() & names):
             findings += _check_file(files, name, checksums[name]).findings
-        return VerifyResult(
-            path=str(path), ok=False, root=None, counts=None, findings=_once(findings)
-        )
+        return VerifyResult(path=str(path), findings=list(dict.fromkeys(findings)))
     manifest = bundle.manifest
-    signed = {name for name in names | checksums.keys() if SIGNATURE_PATH.fullmatch(name)}
-    carried = {name for name in signed if name.startswith(ORIGINAL)}
-    expected = _expected_files(manifest) + (sorted(carried) if manifest.is_subset else [])
-    if top.whole:
+    signature_files = {name for name in names | checksums.keys() if SIGNATURE_PATH.fullmatch(name)}
+    original_files = {name for name in signature_files if name.startswith(ORIGINAL)}
+    expected = _expected_files(manifest) + (sorted(original_files) if manifest.is_subset else [])
+    if top.is_readable:
         top.findings += _check_listing(expected, checksums)
-    for name in sorted(names - {*expected, CHECKSUMS} - (signed - carried)):
+    for name in sorted(names - {*expected, CHECKSUMS} - (signature_files - original_files)):
         top.findings.append(VerifyFinding("file_extra", "the file is not part of the bundle", name))
 
     # Each task may be sent to another process, and must not take the lists of all others along.
     bundle.manifest = msgspec.structs.replace(manifest, sources=[], shards=[], proof=None)
-    tasks: list[Callable[[], _Checked]] = [
+    tasks: list[Callable[[], _PartResult]] = [
         *(partial(_check_source, bundle, source) for source in manifest.sources),
         *(partial(_check_shard, bundle, shard) for shard in manifest.shards),
         *([] if manifest.is_subset else [partial(_check_rejects, bundle)]),
@@ -137,12 +133,8 @@ def verify(
         derived_from=manifest.header.derived_from,
         derivation=manifest.header.derivation,
         original_runs=int(stated) if re.fullmatch(r"[0-9]{1,18}", stated) else None,
-        findings=_once(findings),
+        findings=list(dict.fromkeys(findings)),
     )
-
-
-def _once(findings: list[VerifyFinding]) -> list[VerifyFinding]:
-    return list(dict.fromkeys(findings))
 
 
 def _expected_files(manifest: Manifest) -> list[str]:
@@ -151,11 +143,11 @@ def _expected_files(manifest: Manifest) -> list[str]:
     return [MANIFEST, *rejects, *shards, *(source.path for source in manifest.sources)]
 
 
-def _read_checksums(files: Files, findings: list[VerifyFinding]) -> dict[str, str]:
+def _read_checksums(files: BundleFiles, findings: list[VerifyFinding]) -> dict[str, str]:
     checksums: dict[str, str] = {}
     with reading(CHECKSUMS):
-        for number, line in enumerate(io.BytesIO(files.read(CHECKSUMS, limits.FREE)), 1):
-            if len(findings) == _BAD_LINES:
+        for number, line in enumerate(io.BytesIO(files.read(CHECKSUMS, limits.ALWAYS_ALLOWED)), 1):
+            if len(findings) == _MAX_BAD_LINES:
                 raise ValueError("too many of its lines are malformed")
             match = _CHECKSUM_LINE.fullmatch(line)
             if match is None or match[2].decode() in checksums:
@@ -168,12 +160,12 @@ def _read_checksums(files: Files, findings: list[VerifyFinding]) -> dict[str, st
 
 def _check_listing(expected: list[str], checksums: dict[str, str]) -> Iterator[VerifyFinding]:
     for name in sorted(checksums.keys() ^ set(expected)):
-        fault = "is listed but not part of the bundle" if name in checksums else "is not listed"
-        yield VerifyFinding("checksums_invalid", f"{name} {fault}", CHECKSUMS)
+        problem = "is listed but not part of the bundle" if name in checksums else "is not listed"
+        yield VerifyFinding("checksums_invalid", f"{name} {problem}", CHECKSUMS)
 
 
-def _check_file(files: Files, name: str, stated: str | None) -> _Checked:
-    checked = _Checked()
+def _check_file(files: BundleFiles, name: str, stated: str | None) -> _PartResult:
+    checked = _PartResult()
     with checked.noting_damage(), reading(name):
         if stated not in (None, files.sha256(name)):
             message = f"the file does not match its line in {CHECKSUMS}"
@@ -181,8 +173,8 @@ def _check_file(files: Files, name: str, stated: str | None) -> _Checked:
     return checked
 
 
-def _check_source(bundle: Bundle, source: Source) -> _Checked:
-    checked = _Checked()
+def _check_source(bundle: Bundle, source: Source) -> _PartResult:
+    checked = _PartResult()
     with checked.noting_damage():
         digest, size = blake3(), 0
         for block in bundle.source_blocks(source):
@@ -194,31 +186,31 @@ def _check_source(bundle: Bundle, source: Source) -> _Checked:
     return checked
 
 
-def _checked_table(bundle: Bundle, name: str, schema: pa.Schema, checked: _Checked) -> pa.Table:
+def _checked_table(bundle: Bundle, name: str, schema: pa.Schema, checked: _PartResult) -> pa.Table:
     with reading(name):
-        file = bundle.table_file(name, schema)
+        file = TableFile(name, bundle.files.read(name), schema)
         table = file.read()
-        claims = false_claims(file, table)
-        checked.findings += [VerifyFinding("statistics_mismatch", claim, name) for claim in claims]
+        for message in false_statistics(file, table):
+            checked.findings.append(VerifyFinding("statistics_mismatch", message, name))
     return table
 
 
-def _check_shard(bundle: Bundle, name: str) -> _Checked:
-    checked = _Checked()
+def _check_shard(bundle: Bundle, name: str) -> _PartResult:
+    checked = _PartResult()
     tables = []
     for table, schema in TABLES.items():
         with checked.noting_damage():
             tables.append(_checked_table(bundle, shard_file(table, name), schema, checked))
-    if checked.whole:
+    if checked.is_readable:
         shard = Shard(*tables)
         checked.findings += check_rows(shard, name)
-        checked.leaves, checked.counts = hashing.leaf_hashes(shard.runs), shard.counts()
+        checked.leaves, checked.counts = hashing.leaf_hashes(shard.runs), counts_of(shard.runs)
         checked.run_ids = shard.runs["run_id"].chunks
     return checked
 
 
-def _check_rejects(bundle: Bundle) -> _Checked:
-    checked = _Checked()
+def _check_rejects(bundle: Bundle) -> _PartResult:
+    checked = _PartResult()
     with checked.noting_damage():
         rejects = _checked_table(bundle, REJECTS_FILE, REJECTS, checked)
         checked.counts = Counts(rejected=rejects.num_rows)
@@ -228,10 +220,10 @@ def _check_rejects(bundle: Bundle) -> _Checked:
     return checked
 
 
-def _check_root(manifest: Manifest, parts: list[_Checked]) -> Iterator[VerifyFinding]:
+def _check_root(manifest: Manifest, parts: list[_PartResult]) -> Iterator[VerifyFinding]:
     if not manifest.is_subset and sources_hash(manifest.sources) != manifest.sources_hash:
         yield VerifyFinding("source_mismatch", "the list of sources was changed", MANIFEST)
-    if not all(part.whole for part in parts):
+    if not all(part.is_readable for part in parts):
         return
     ids = pa.chunked_array([chunk for part in parts for chunk in part.run_ids], pa.string())
     if pc.count_distinct(ids, mode="all").as_py() < len(ids):

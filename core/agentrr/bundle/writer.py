@@ -14,10 +14,10 @@ from blake3 import blake3
 
 from agentrr.bundle import hashing, limits
 from agentrr.bundle.manifest import Counts, Header, Manifest, Source, root_hash, sources_hash
-from agentrr.bundle.parquet.footer import pruned
+from agentrr.bundle.parquet.footer import without_unknown_fields
 from agentrr.bundle.parquet.table_file import unpacked_size
 from agentrr.bundle.schema import CHECKSUMS, FORMAT, MANIFEST, REJECTS_FILE, TABLES, shard_file
-from agentrr.bundle.shard import Shard
+from agentrr.bundle.shard import Shard, counts_of
 
 _ROW_GROUP = 4096  # loading one run reads one or two groups
 _PAGE = 2**22  # a page is compressed alone, and a reader takes whole groups anyway
@@ -59,7 +59,7 @@ def write_file(folder: Path, name: str, blocks: Iterable[bytes]) -> str:
 
 def write_table(folder: Path, name: str, table: pa.Table) -> str:
     data = _parquet(table, "zstd", [c for c in table.column_names if c not in _NOT_REPEATING])
-    if unpacked_size(table) > limits.allowance(len(data)):  # a reader would take it for a bomb
+    if unpacked_size(table) > limits.max_unpacked(len(data)):  # a reader would take it for a bomb
         data = _parquet(table, "none", [])
     return write_file(folder, name, [data])
 
@@ -79,13 +79,13 @@ def _parquet(table: pa.Table, compression: str, repeating: list[str]) -> bytes:
         data_page_version="1.0",
         store_schema=False,
     )
-    return pruned(sink.getvalue().to_pybytes())
+    return without_unknown_fields(sink.getvalue().to_pybytes())
 
 
 def write_shard(folder: Path, name: str, shard: Shard) -> WrittenShard:
     files = {shard_file(table, name): getattr(shard, table) for table in TABLES}
     checksums = {path: write_table(folder, path, table) for path, table in files.items()}
-    return WrittenShard(name, hashing.leaf_hashes(shard.runs), shard.counts(), checksums)
+    return WrittenShard(name, hashing.leaf_hashes(shard.runs), counts_of(shard.runs), checksums)
 
 
 def write_source(
@@ -107,7 +107,7 @@ def write_source(
             stored += len(piece)
         if not size:
             yield compressor.compress(b"")
-        while size > limits.allowance(stored):  # a reader would take it for a bomb
+        while size > limits.max_unpacked(stored):  # a reader would take it for a bomb
             yield _PADDING
             stored += len(_PADDING)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from agentrr.bundle.scratch import scratch_folder
-from agentrr.cluster.terms import Terms, objection, perform, terms_for
+from agentrr.cluster.worker import Requirements, requirements_for, run_task, unmet_requirement
 from agentrr.errors import AgentrrError
 
 _CONNECT_SECONDS = 10
@@ -33,9 +33,9 @@ def connect(
         client = _client(address)
         stack.callback(client.close)
         receipts = None if writes is None else stack.enter_context(scratch_folder(writes))
-        terms = terms_for(packages, reads, receipts)
-        _check_workers(client, address, terms)
-        yield stack.enter_context(_OnCluster(client, address, terms))
+        required = requirements_for(packages, reads, receipts)
+        _check_workers(client, address, required)
+        yield stack.enter_context(_DaskExecutor(client, address, required))
 
 
 def _client(address: str) -> Any:
@@ -56,46 +56,46 @@ def _client(address: str) -> Any:
         raise AgentrrError(f"cannot reach a Dask scheduler at {address}: {error}") from None
 
 
-def _check_workers(client: Any, address: str, terms: Terms) -> None:
+def _check_workers(client: Any, address: str, required: Requirements) -> None:
     try:
         client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
     except TimeoutError:
         raise AgentrrError(
             f"the scheduler at {address} has no worker; start one with `dask worker {address}`"
         ) from None
-    for worker, answer in sorted(client.run(objection, terms, on_error="return").items()):
+    answers = client.run(unmet_requirement, required, on_error="return")
+    for worker, answer in sorted(answers.items()):
         if isinstance(answer, OSError):
             continue  # it has just left
         if isinstance(answer, BaseException):
-            answer = f"lacks agentrr {terms.version} ({answer}); install the same one"
+            answer = f"lacks agentrr {required.version} ({answer}); install the same one"
         if answer:
             raise AgentrrError(f"worker {worker} {answer}")
 
 
-class _OnCluster(Executor):
-    def __init__(self, client: Any, address: str, terms: Terms) -> None:
+class _DaskExecutor(Executor):
+    def __init__(self, client: Any, address: str, required: Requirements) -> None:
         self._client, self._address = client, address
-        # As a task's result, the terms go to each worker once, and are made again if lost.
-        self._terms = client.submit(pickle.loads, pickle.dumps(terms), pure=False)
+        # As a task's result, this goes to each worker once, and is made again if lost.
+        self._required = client.submit(pickle.loads, pickle.dumps(required), pure=False)
         self._numbers = count()
         self._pending: dict[Future[Any], Any] = {}  # Dask drops a task that nobody refers to
         self._failure: AgentrrError | None = None
         self._closed = threading.Event()
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._watch_workers, daemon=True).start()
 
     def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
         task = pickle.dumps(partial(fn, *args, **kwargs))
         future: Future[_T] = Future()
         try:
-            remote = self._client.submit(
-                perform, self._terms, next(self._numbers), task, pure=False
-            )
+            number = next(self._numbers)
+            remote = self._client.submit(run_task, self._required, number, task, pure=False)
         except Exception as error:
-            raise self._explained(error) from None
+            raise self._user_error(error) from None
         self._pending[future] = remote
         if self._failure:
             raise self._failure
-        remote.add_done_callback(partial(self._settle, future))
+        remote.add_done_callback(partial(self._copy_result, future))
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -103,16 +103,16 @@ class _OnCluster(Executor):
         with suppress(Exception):  # the scheduler may be gone
             self._client.cancel(list(self._pending.values()))
 
-    def _settle(self, future: Future[Any], remote: Any) -> None:
+    def _copy_result(self, future: Future[Any], remote: Any) -> None:
         with suppress(InvalidStateError):
             try:
                 future.set_result(pickle.loads(remote.result()))
             except BaseException as error:
-                future.set_exception(self._explained(error))
+                future.set_exception(self._user_error(error))
         self._pending.pop(future, None)
 
-    def _explained(self, error: BaseException) -> BaseException:
-        """Dask's own errors in our words. A task's error stays what it is."""
+    def _user_error(self, error: BaseException) -> BaseException:
+        """Reword Dask's errors for the user. A task's error is returned as it is."""
         kind = type(error)
         if kind.__name__ == "KilledWorker":
             return AgentrrError("one task killed several workers, perhaps for lack of memory")
@@ -122,8 +122,8 @@ class _OnCluster(Executor):
             return AgentrrError(f"lost the scheduler at {self._address} before the work was done")
         return error
 
-    def _watch(self) -> None:
-        """Dask would wait for a worker for ever."""
+    def _watch_workers(self) -> None:
+        """Fail the pending tasks once no worker has been there for a while; Dask waits for ever."""
         seen = time.monotonic()
         while not self._closed.wait(2):
             with suppress(Exception):

@@ -9,20 +9,12 @@ import msgspec
 
 from agentrr.bundle.findings import Code, Damage, VerifyFinding
 from agentrr.bundle.manifest import NewerFormat
-from agentrr.bundle.reader import Bundle
+from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import MANIFEST, ORIGINAL, SEAL, SIGNATURES
 from agentrr.bundle.verify import VerifyResult, verify
 from agentrr.errors import AgentrrError
-from agentrr.evidence.signing import ssh, timestamps
+from agentrr.evidence.signing import seals, ssh, timestamps
 from agentrr.evidence.signing.programs import Refused, is_installed
-from agentrr.evidence.signing.seal import (
-    Sealing,
-    read_sealing,
-    reply_name,
-    seal_of,
-    signature_name,
-    statement,
-)
 from agentrr.workers import Progress, Workers, no_progress
 
 _SIGNER_CODES = {"signature_missing", "signature_invalid", "signer_unknown"}
@@ -31,7 +23,7 @@ _TIME_CODES = {"timestamp_missing", "timestamp_invalid", "signature_invalid"}
 
 @dataclass(frozen=True)
 class Trust:
-    """What the verifier brings along."""
+    """What the user trusts and demands, from outside the bundle."""
 
     root: str | None = None
     signers: Path | None = None
@@ -56,7 +48,7 @@ class Timestamp(msgspec.Struct):
     trusted: bool
 
 
-class Signature(msgspec.Struct, kw_only=True):
+class Signature(msgspec.Struct):
     file: str
     original: bool  # made over the whole bundle that this subset came from
     valid: bool | None  # whether it fits the seal; None where ssh-keygen is not installed
@@ -66,7 +58,7 @@ class Signature(msgspec.Struct, kw_only=True):
 
 
 class Audit(VerifyResult, kw_only=True):
-    """Each of the three is "ok", "failed" or, where nothing was given to check by, "unchecked"."""
+    """Integrity, signer and time are each "ok", "failed" or, with no basis, "unchecked"."""
 
     integrity: str
     signer: str
@@ -77,57 +69,59 @@ class Audit(VerifyResult, kw_only=True):
 def audit(
     path: Path, trust: Trust, workers: Workers = None, progress: Progress = no_progress
 ) -> Audit:
+    """Check one bundle's hashes, signatures and timestamps."""
     try:
-        verdict = verify(path, trust.root, workers, progress)
+        result = verify(path, trust.root, workers, progress)
     except NewerFormat as error:
         findings = [VerifyFinding("format_newer", str(error), MANIFEST)]
-        verdict = VerifyResult(path=str(path), ok=False, root=None, counts=None, findings=findings)
-    examiner = _Examiner(trust)
-    if verdict.root is not None:
+        result = VerifyResult(path=str(path), findings=findings)
+    checker = _SignatureChecker(trust)
+    if result.root is not None:
         try:
-            examiner.examine(Bundle(path))
+            checker.check(Bundle(path))
         except Damage as damage:
-            examiner.findings.append(damage.finding)
-    findings = list(dict.fromkeys(verdict.findings + examiner.findings))
+            checker.findings.append(damage.finding)
+    findings = list(dict.fromkeys(result.findings + checker.findings))
     codes = {finding.code for finding in findings}
     # A good signature says nothing for content that is not what was sealed.
     is_damaged = bool(codes - _SIGNER_CODES - _TIME_CODES)
-    if verdict.subset and not trust.allow_subset:
-        total = verdict.counts.runs if verdict.counts else 0
+    if result.subset and not trust.allow_subset:
+        total = result.counts.runs if result.counts else 0
         message = (
-            f"{verdict.absent:,} of {total:,} runs are absent, and so are the sources; "
+            f"{result.absent:,} of {total:,} runs are absent, and so are the sources; "
             "--allow-subset accepts that"
         )
         findings.append(VerifyFinding("runs_absent", message))
-    verdict.ok, verdict.findings = not findings, findings
+    result.ok, result.findings = not findings, findings
     return Audit(
-        **msgspec.structs.asdict(verdict),
+        **msgspec.structs.asdict(result),
         integrity="unchecked" if "format_newer" in codes else _state(True, is_damaged),
         signer=_state(trust.signers is not None, is_damaged, codes & _SIGNER_CODES),
         time=_state(trust.tsa_ca is not None, is_damaged, codes & _TIME_CODES),
-        signatures=examiner.signatures,
+        signatures=checker.signatures,
     )
 
 
-def _state(is_asked: bool, *faults: object) -> str:
-    return "unchecked" if not is_asked else "failed" if any(faults) else "ok"
+def _state(is_asked: bool, *failures: object) -> str:
+    return "unchecked" if not is_asked else "failed" if any(failures) else "ok"
 
 
 @dataclass
-class _Examiner:
+class _SignatureChecker:
     trust: Trust
     findings: list[VerifyFinding] = field(default_factory=list)
     signatures: list[Signature] = field(default_factory=list)
 
-    def examine(self, bundle: Bundle) -> None:
-        own = read_sealing(bundle.files, SIGNATURES)
-        self._examine(own, re.escape(seal_of(bundle)))
+    def check(self, bundle: Bundle) -> None:
+        current = seals.read_signatures(bundle.files, SIGNATURES)
+        self._check_folder(current, re.escape(seals.seal_of(bundle)))
         if bundle.manifest.is_subset:
-            seal = re.escape(statement(bundle.manifest, 0)) + rb"[0-9a-f]{64}\n"
-            self._examine(read_sealing(bundle.files, ORIGINAL), seal)
-        if self.trust.signers is not None and not own.files:
-            what = "nobody has signed this choice of runs" if bundle.manifest.is_subset else None
-            self._note("signature_missing", what or "the bundle is not signed")
+            seal = re.escape(seals.seal_prefix(bundle.manifest, 0)) + rb"[0-9a-f]{64}\n"
+            self._check_folder(seals.read_signatures(bundle.files, ORIGINAL), seal)
+        if self.trust.signers is not None and not current.files:
+            subset = "nobody has signed this choice of runs"
+            message = subset if bundle.manifest.is_subset else "the bundle is not signed"
+            self._note("signature_missing", message)
         names = {name for signature in self.signatures for name in signature.signers}
         for name in self.trust.signed_by:
             if name not in names:
@@ -138,27 +132,27 @@ class _Examiner:
     def _note(self, code: Code, message: str, file: str | None = None) -> None:
         self.findings.append(VerifyFinding(code, message, file))
 
-    def _examine(self, sealing: Sealing, true_seal: bytes) -> None:
-        if not sealing.files:
+    def _check_folder(self, stored: seals.SignatureFolder, seal_pattern: bytes) -> None:
+        if not stored.files:
             return
-        place = f"{sealing.folder}/{SEAL}"
-        if sealing.seal is None:
+        place = f"{stored.folder}/{SEAL}"
+        if stored.seal is None:
             self._note("file_missing", "the file is missing", place)
-        elif not re.fullmatch(true_seal, sealing.seal):
+        elif not re.fullmatch(seal_pattern, stored.seal):
             self._note("seal_mismatch", "this is not the bundle that was sealed", place)
-        if not sealing.signatures:
+        if not stored.signatures:
             self._note("signature_missing", "the seal's signatures were removed", place)
-        paired = {reply for name in sealing.signatures for reply in sealing.replies(name)}
-        for name in sorted(sealing.files.keys() - paired - sealing.signatures.keys() - {SEAL}):
+        paired = {reply for name in stored.signatures for reply in stored.replies(name)}
+        for name in sorted(stored.files.keys() - paired - stored.signatures.keys() - {SEAL}):
             message = "the signature that this timestamp is for was removed"
-            self._note("signature_missing", message, f"{sealing.folder}/{name}")
-        self.signatures += [self._signature(sealing, name) for name in sealing.signatures]
+            self._note("signature_missing", message, f"{stored.folder}/{name}")
+        self.signatures += [self._signature(stored, name) for name in stored.signatures]
 
-    def _signature(self, sealing: Sealing, name: str) -> Signature:
-        data, seal, place = sealing.files[name], sealing.seal or b"", f"{sealing.folder}/{name}"
-        stamps = [self._timestamp(sealing, data, reply) for reply in sealing.replies(name)]
+    def _signature(self, stored: seals.SignatureFolder, name: str) -> Signature:
+        data, seal, place = stored.files[name], stored.seal or b"", f"{stored.folder}/{name}"
+        checked = [self._timestamp(stored, data, reply) for reply in stored.replies(name)]
         valid, key, names = None, None, []
-        if name != signature_name(data):
+        if name != seals.signature_name(data):
             valid = False
         elif self.trust.signers is not None or is_installed("ssh-keygen"):
             key = ssh.key_of(data, seal)
@@ -167,46 +161,40 @@ class _Examiner:
             self._note("signature_invalid", "it was changed, or is not of this seal", place)
         elif self.trust.signers is not None:
             # Without a trusted time, all that is known is that it was signed by now.
-            times = sorted(stamp.time for stamp in stamps if stamp.trusted and stamp.time)
+            times = sorted(token.time for token in checked if token.trusted and token.time)
             when = datetime.fromisoformat(times[0]) if times else None
             try:
                 names = ssh.signers_of(data, seal, self.trust.signers, when)
             except Refused as refusal:
                 self._note("signer_unknown", f"signed with {key}, but {refusal}", place)
-        return Signature(
-            file=place,
-            original=sealing.folder == ORIGINAL,
-            valid=valid,
-            key=key,
-            signers=names,
-            timestamps=stamps,
-        )
+        return Signature(place, stored.folder == ORIGINAL, valid, key, names, checked)
 
-    def _timestamp(self, sealing: Sealing, signature: bytes, name: str) -> Timestamp:
-        reply, authorities = sealing.files[name], self.trust.tsa_ca
-        stamp = Timestamp(f"{sealing.folder}/{name}", None, trusted=False)
+    def _timestamp(self, stored: seals.SignatureFolder, signature: bytes, name: str) -> Timestamp:
+        reply, authorities = stored.files[name], self.trust.tsa_ca
+        token = Timestamp(f"{stored.folder}/{name}", None, trusted=False)
         try:
-            if name != reply_name(signature, reply) or not timestamps.is_about(reply, signature):
+            if name != seals.reply_name(signature, reply) or not timestamps.is_about(
+                reply, signature
+            ):
                 raise Refused("it was changed, or is not for this signature")
             if authorities is not None or is_installed("openssl"):
                 if (when := timestamps.stated_time(reply)) is None:
                     raise Refused("it holds no token")
-                stamp.time = f"{when:%Y-%m-%dT%H:%M:%SZ}"
+                token.time = when.strftime(timestamps.TIME_FORMAT)
                 if authorities is not None:
                     timestamps.check(reply, signature, authorities, when)
-                    stamp.trusted = True
+                    token.trusted = True
         except Refused as refusal:
-            self._note("timestamp_invalid", f"the timestamp is not good: {refusal}", stamp.file)
-        return stamp
+            self._note("timestamp_invalid", f"the timestamp is not good: {refusal}", token.file)
+        return token
 
 
 def require_intact(path: Path, workers: Workers = None) -> Audit:
-    """For whoever is about to vouch for a bundle, or to pass it on."""
+    """Audit a bundle that is about to be signed or exported, and raise at any finding."""
     found = audit(path, Trust(allow_subset=True), workers)
     for finding in found.findings:
         if finding.code == "format_newer":
             raise AgentrrError(finding.message)
-        raise AgentrrError(
-            f"bundle {path} is damaged: {finding}. `agentrr verify` lists all the damage"
-        )
+        with refusing_damage(path):
+            raise Damage(finding)
     return found

@@ -1,23 +1,50 @@
-"""One zip of chosen runs: for each bundle that they are in, all of it, a subset or a redaction."""
+"""Export runs: as evidence in one zip, as a step log, or as the files that were ingested."""
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
-from agentrr.bundle.files import Files, reading, write_zip
+from agentrr.bundle.files import BundleFiles, reading, write_zip
 from agentrr.bundle.reader import Bundle, refusing_damage
-from agentrr.bundle.schema import ANY_PATH
-from agentrr.bundle.scratch import publish, scratch_folder, taken
+from agentrr.bundle.schema import BUNDLE_FILE
+from agentrr.bundle.scratch import exists_error, publish, scratch_folder
+from agentrr.errors import AgentrrError
 from agentrr.evidence.audit import require_intact
-from agentrr.evidence.redaction.redactor import Redactor, write_redacted
-from agentrr.evidence.selection import Choice
-from agentrr.evidence.signing.sign import Signing, sign
-from agentrr.evidence.sources import credentials_in
-from agentrr.evidence.subset import write_subset
+from agentrr.evidence.redaction.redactor import (
+    RedactOptions,
+    Redactor,
+    make_redactor,
+    write_redacted,
+)
+from agentrr.evidence.selection import (
+    Selection,
+    bundles_holding,
+    load_selected,
+    select_runs,
+    write_subset,
+)
+from agentrr.evidence.signing.sign import SignOptions, sign
+from agentrr.evidence.sources import credentials_in, restore_sources
+from agentrr.model.run import Run
 from agentrr.store.folder import stored_name
+from agentrr.store.references import RunFinder
+
+
+@dataclass(frozen=True)
+class ExportRequest:
+    references: Sequence[str]
+    excepted: Sequence[str]
+    # A new zip or, with `sources`, a folder; or else a function that writes the runs as a log.
+    destination: Path | Callable[[Iterable[Run]], None]
+    sources: bool = False
+    redaction: RedactOptions | None = None
+    signing: SignOptions | None = None
+    workers: int | None = None
 
 
 class ExportedCredential(msgspec.Struct):
@@ -27,71 +54,110 @@ class ExportedCredential(msgspec.Struct):
 
 
 class ExportedBundle(msgspec.Struct, kw_only=True):
-    kind: str  # "whole", "subset" or "redacted"
+    kind: Literal["whole", "subset", "redacted"]
     root: str
     runs: int
     absent: int
     derived_from: str | None
-    signed: bool  # its own seal, that is
+    signed: bool = False  # its own seal, not only that of the bundle it came from
     credentials: list[ExportedCredential]
 
 
-def export(
-    choices: Sequence[Choice],
-    destination: Path,
-    redactor: Redactor | None = None,
-    signing: Signing | None = None,
-    workers: int | None = None,
+class ExportResult(msgspec.Struct):
+    runs: int
+    files: list[str] = []  # the sources that were restored
+    bundles: list[ExportedBundle] = []
+    redacted: dict[str, int] | None = None  # how many distinct values of each kind were replaced
+    unmatched_patterns: list[str] = []
+    still_in: list[str] = []  # the stored bundles that hold a run that was left out
+
+
+def export(finder: RunFinder, request: ExportRequest, note: Callable[[str], None]) -> ExportResult:
+    """Select the runs, redact them if asked, and write them. `note` hears of settings and keys."""
+    selections = select_runs(
+        finder, request.references, request.excepted, bundles_first=request.sources
+    )
+    redactor = None
+    if request.redaction is not None:
+        redactor = make_redactor(load_selected(selections), request.redaction, note, finder.warn)
+    result = ExportResult(sum(len(selection.runs) for selection in selections))
+    if not isinstance(request.destination, Path):
+        runs = load_selected(selections)
+        request.destination(map(redactor.run, runs) if redactor else runs)
+    elif request.sources:
+        result.files = _export_sources(selections, request.destination, request.workers)
+    else:
+        result.bundles = _export_zip(selections, request.destination, redactor, request)
+    if redactor is not None:
+        replaced = sorted(redactor.pseudonyms.replaced.items())
+        result.redacted = {kind: len(values) for kind, values in replaced}
+        result.unmatched_patterns = sorted(redactor.pseudonyms.unmatched)
+    if request.excepted:
+        result.still_in = [str(path) for path in bundles_holding(finder, request.excepted)]
+    return result
+
+
+def _export_sources(selections: list[Selection], folder: Path, workers: int | None) -> list[str]:
+    for selection in selections:
+        if len(selection.runs) < selection.held:
+            raise AgentrrError(
+                f"the sources hold other runs too; to get them all the same, name {selection.path}"
+            )
+        require_intact(selection.path, workers)
+    return restore_sources([selection.path for selection in selections], folder)
+
+
+def _export_zip(
+    selections: list[Selection], path: Path, redactor: Redactor | None, request: ExportRequest
 ) -> list[ExportedBundle]:
-    if os.path.lexists(destination):
-        raise taken(destination)
-    with scratch_folder(destination.absolute().parent) as scratch:
+    """For each bundle that the runs are in: all of it, a subset or a redaction."""
+    if os.path.lexists(path):
+        raise exists_error(path)
+    with scratch_folder(path.absolute().parent) as scratch:
         parts: dict[str, Path] = {}
         exported = []
-        for number, choice in enumerate(choices, 1):
-            require_intact(choice.path, workers)
+        for number, selection in enumerate(selections, 1):
+            require_intact(selection.path, request.workers)
             folder = scratch / f"bundle-{number}"
-            with refusing_damage(choice.path):
-                part = _write(choice, redactor, folder, scratch)
-            if signing is not None:
-                sign(folder, signing, workers)
+            with refusing_damage(selection.path):
+                part = _write(selection, redactor, folder)
+            if request.signing is not None:
+                sign(folder, request.signing, request.workers)
             # Also proves that what was written is what was checked a moment ago.
-            part.signed = any(not s.original for s in require_intact(folder, workers).signatures)
+            signatures = require_intact(folder, request.workers).signatures
+            part.signed = any(not signature.original for signature in signatures)
             # A bundle's own name may be that of a run that stays behind.
             parts[stored_name(part.root, f"bundle-{number}")] = folder
             exported.append(part)
         write_zip(scratch / "export", parts)
-        if not publish(scratch / "export", destination):
-            raise taken(destination)
+        if not publish(scratch / "export", path):
+            raise exists_error(path)
     return exported
 
 
-def _write(
-    choice: Choice, redactor: Redactor | None, folder: Path, scratch: Path
-) -> ExportedBundle:
+def _write(selection: Selection, redactor: Redactor | None, folder: Path) -> ExportedBundle:
     if redactor is not None:
-        write_redacted(choice, redactor, folder)
-    elif choice.is_whole():
-        _copy(Files(choice.path), folder)
+        write_redacted(selection, redactor, folder)
+    elif selection.is_whole():
+        _copy(BundleFiles(selection.path), folder)
     else:
-        write_subset(choice, folder)
+        write_subset(selection, folder)
     bundle = Bundle(folder)
-    manifest, found = bundle.manifest, credentials_in(bundle, scratch)
+    manifest, found = bundle.manifest, credentials_in(bundle, folder.parent)
     is_redacted = manifest.header.derivation == "redacted"
     return ExportedBundle(
         kind="subset" if manifest.is_subset else "redacted" if is_redacted else "whole",
         root=manifest.root,
-        runs=len(choice.runs),
+        runs=len(selection.runs),
         absent=manifest.absent,
         derived_from=manifest.header.derived_from,
-        signed=False,
         credentials=[ExportedCredential(*place, count) for place, count in sorted(found.items())],
     )
 
 
-def _copy(files: Files, folder: Path) -> None:
+def _copy(files: BundleFiles, folder: Path) -> None:
     with reading(None):
-        names = [name for name in files.names() if ANY_PATH.fullmatch(name)]
+        names = [name for name in files.names() if BUNDLE_FILE.fullmatch(name)]
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with files.open(name) as file, (folder / name).open("wb") as copy:

@@ -1,47 +1,58 @@
-"""From the references that a user gave to the runs that are exported, bundle by bundle."""
+"""Select the runs to export from each bundle, and write them as a subset with a proof."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentrr.bundle.files import bundles_in, looks_like_bundle
+from msgspec.structs import replace
+
+from agentrr.bundle import hashing, merkle
+from agentrr.bundle.files import bundles_in, looks_like_bundle, reading
+from agentrr.bundle.manifest import Branch
 from agentrr.bundle.reader import Bundle, refusing_damage
+from agentrr.bundle.schema import MANIFEST, ORIGINAL, SIGNATURES
+from agentrr.bundle.writer import write_checksums, write_file, write_shard
 from agentrr.errors import AgentrrError
+from agentrr.evidence.signing.seals import read_signatures
 from agentrr.model.run import Run, is_global_id
 from agentrr.store.entries import CatalogEntry, load
 from agentrr.store.references import RunFinder, entries_in, matches
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
+    """The runs to export from one bundle."""
+
     path: Path
     runs: list[CatalogEntry]
-    held: int  # by the bundle
+    held: int  # how many runs the bundle holds
     by_name: bool  # the runs were named, not their bundle
 
     def is_whole(self) -> bool:
-        """A record that could not be read may be of any run, so naming runs never includes it."""
+        """Whether to export the bundle as it is. Named runs never bring rejected records along."""
         with refusing_damage(self.path):
             rejected = Bundle(self.path).manifest.header.counts.rejected
         return len(self.runs) == self.held and not (self.by_name and rejected)
 
-    def by_shard(self) -> Iterator[list[CatalogEntry]]:
+    def by_shard(self) -> list[list[CatalogEntry]]:
         shards: dict[str, list[CatalogEntry]] = {}
         for entry in self.runs:
             shards.setdefault(entry.shard, []).append(entry)
-        yield from shards.values()
-
-    def loaded(self) -> Iterator[list[Run]]:
-        return map(load, self.by_shard())
+        return list(shards.values())
 
 
-def choose(
+def load_selected(selections: Sequence[Selection]) -> Iterator[Run]:
+    """Every selected run, with one shard in memory at a time."""
+    return (run for chosen in selections for shard in chosen.by_shard() for run in load(shard))
+
+
+def select_runs(
     finder: RunFinder,
     references: Sequence[str],
     excepted: Sequence[str],
     bundles_first: bool = False,
-) -> list[Choice]:
-    """With only `excepted`, the rest of the bundles that hold those runs."""
+) -> list[Selection]:
+    """The runs to export. With only `excepted`, the other runs of those runs' bundles."""
     left_out = [entry for reference in excepted for entry in _stored(finder, reference)]
     whole = {} if references else {entry.bundle.resolve(): entry.bundle for entry in left_out}
     named: dict[Path, dict[str, CatalogEntry]] = {}
@@ -52,23 +63,23 @@ def choose(
         else:
             for entry in _stored(finder, reference):
                 named.setdefault(entry.bundle.resolve(), {})[entry.run_id] = entry
-    choices, unwanted, met = [], {entry.run_id for entry in left_out}, set()
+    selections, unwanted, met = [], {entry.run_id for entry in left_out}, set()
     for key in dict.fromkeys([*whole, *named]):
         path = whole.get(key) or next(iter(named[key].values())).bundle
         held = entries_in(path)
         wanted = [entry for entry in held if key in whole or entry.run_id in named[key]]
         met |= {entry.run_id for entry in wanted}
         if runs := [entry for entry in wanted if entry.run_id not in unwanted]:
-            choices.append(Choice(path, runs, len(held), by_name=key not in whole))
+            selections.append(Selection(path, runs, len(held), by_name=key not in whole))
     for entry in left_out:
         if entry.run_id not in met:
             raise AgentrrError(f"--except {entry.name or entry.run_id}: it is not among these runs")
-    if not choices:
+    if not selections:
         raise AgentrrError("no run is left to export; to erase a whole bundle, use `agentrr rm`")
-    return choices
+    return selections
 
 
-def excepted_elsewhere(finder: RunFinder, excepted: Sequence[str]) -> list[Path]:
+def bundles_holding(finder: RunFinder, excepted: Sequence[str]) -> list[Path]:
     """Every stored bundle that holds a left-out run in any form, for whoever means to erase it."""
     catalog, holders = finder.catalog, set()
     for run in (entry for reference in excepted for entry in _stored(finder, reference)):
@@ -85,3 +96,34 @@ def _stored(finder: RunFinder, reference: str) -> list[CatalogEntry]:
     if entries is None:
         raise AgentrrError(f"{reference} is in no bundle yet; ingest it first")
     return entries
+
+
+def write_subset(selection: Selection, folder: Path) -> None:
+    """Copy the selected rows into a new bundle, with their proof. Raises Damage."""
+    bundle = Bundle(selection.path)
+    shards = [
+        write_shard(folder, f"{at:05d}", bundle.rows(runs[0].shard, {run.run_id for run in runs}))
+        for at, runs in enumerate(selection.by_shard())
+    ]
+    manifest = replace(
+        bundle.manifest,
+        sources=[],
+        shards=[shard.name for shard in shards],
+        proof=_proof(bundle, [leaf for shard in shards for leaf in shard.leaves]),
+    )
+    checksums = {name: digest for shard in shards for name, digest in shard.checksums.items()}
+    stored = read_signatures(bundle.files, ORIGINAL if bundle.manifest.is_subset else SIGNATURES)
+    files = {f"{ORIGINAL}/{name}": data for name, data in stored.files.items()}
+    for name, data in (files | {MANIFEST: manifest.to_json()}).items():
+        checksums[name] = write_file(folder, name, [data])
+    write_checksums(folder, checksums)
+
+
+def _proof(bundle: Bundle, kept: list[bytes]) -> list[Branch]:
+    tables = (bundle.table("runs", shard) for shard in bundle.manifest.shards)
+    with reading(MANIFEST):
+        known = bundle.manifest.tree(leaf for runs in tables for leaf in hashing.leaf_hashes(runs))
+    nodes = set(map(merkle.leaf_node, kept))
+    places = [start for (start, _), node in known.items() if node in nodes]
+    branches = merkle.branches_without(places, bundle.manifest.header.counts.runs)
+    return [Branch(*branch, merkle.branch_hash(branch, known).hex()) for branch in branches]

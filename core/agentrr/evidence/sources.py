@@ -11,7 +11,7 @@ import pyarrow as pa
 from blake3 import blake3
 
 from agentrr.bundle.reader import Bundle, refusing_damage
-from agentrr.bundle.schema import TABLES, shard_file
+from agentrr.bundle.schema import TABLES
 from agentrr.bundle.scratch import publish, scratch_folder
 from agentrr.bundle.writer import write_file
 from agentrr.errors import AgentrrError
@@ -33,7 +33,7 @@ class SourceMatch(msgspec.Struct):
 
 
 def match_source(file: Path, bundles: Sequence[Path]) -> SourceMatch:
-    """`bundles` have been verified. The file is read once, so it may be a pipe."""
+    """Find a file among verified bundles' sources. It is read once, so it may be a pipe."""
     sources = [(path, source) for path in bundles for source in Bundle(path).manifest.sources]
     sources.sort(key=lambda pair: pair[1].size)
     found, digest, read = SourceMatch(str(file), "different" if sources else "unknown"), blake3(), 0
@@ -53,8 +53,8 @@ def credentials_in(bundle: Bundle, scratch: Path) -> Counter[tuple[str, str]]:
     """How often each kind of credential occurs in each source, or failing those in the runs."""
     found: Counter[tuple[str, str]] = Counter()
     for shard in () if bundle.manifest.sources else bundle.manifest.shards:
-        for name, schema in TABLES.items():
-            columns = bundle.table(shard_file(name, shard), schema).columns
+        for table in TABLES:
+            columns = bundle.table(table, shard).columns
             texts = (c.drop_null().unique() for c in columns if c.type == pa.string())
             data = "\n".join(text for column in texts for text in column.to_pylist()).encode()
             found.update(("the runs", kind) for kind, _ in find_credentials(data))
@@ -88,15 +88,15 @@ def restore_sources(bundles: Sequence[Path], destination: Path) -> list[str]:
 
 
 def _free_name(name: str, taken: set[str]) -> str:
-    """A stranger chose the name, and two inputs may share one. Folders are taken with a slash."""
+    """A safe, unused path for a source's untrusted name. Folders in `taken` end in a slash."""
     parts = [_UNSAFE.sub("_", part) for part in name.split("/") if part not in ("", ".", "..")]
     parts = [part.encode()[-200:].decode(errors="ignore") for part in parts[-8:]]
     wanted = path = PurePosixPath(*(parts if parts not in ([], ["-"]) else ["stdin"]))
     copies = 1
     while True:
-        own, above = str(path).casefold(), [str(up).casefold() for up in path.parents]
-        if taken.isdisjoint([own, f"{own}/", *above]):
-            taken.update([own, *(f"{folder}/" for folder in above)])
+        folded, above = str(path).casefold(), [str(up).casefold() for up in path.parents]
+        if taken.isdisjoint([folded, f"{folded}/", *above]):
+            taken.update([folded, *(f"{folder}/" for folder in above)])
             return str(path)
         copies += 1
         path = f"copy-{copies}" / wanted

@@ -121,5 +121,7 @@ def find_step(run: Run, label: str) -> Span:
         for step in steps:
             if wanted in (step.step, str(step.seq)):
                 return step
-    known = ", ".join(step.label for step in steps[:_LISTED]) + ", ..." * (len(steps) > _LISTED)
+    known = ", ".join(step.label for step in steps[:_LISTED])
+    if len(steps) > _LISTED:
+        known += ", ..."
     raise AgentrrError(f"{run.title} has no step {label}; its steps are {known or 'none'}")

@@ -1,7 +1,7 @@
 """Messages, spans and runs. Throughout, None means "not recorded", which is not "empty"."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -65,6 +65,15 @@ def extend(history: History | None, messages: Iterable[Message]) -> History | No
     for message in messages:
         history = History(history, message, history.length + 1 if history else 1)
     return history
+
+
+def unseen_links(link: History | None, seen: Container[History]) -> list[History]:
+    """The links at the end of a history that are not in `seen`, oldest first."""
+    found = []
+    while link is not None and link not in seen:
+        found.append(link)
+        link = link.previous
+    return found[::-1]
 
 
 class Span(msgspec.Struct, kw_only=True, eq=False, gc=False):
@@ -185,7 +194,7 @@ class Run(msgspec.Struct, kw_only=True, eq=False):
 
 
 def short_id(run_id: str) -> str:
-    """Enough of an id to name its run. That of a second, equal run ends in -2, and stays whole."""
+    """A run id's first digits. An id with a suffix such as -2 stays whole, to be unique."""
     return run_id if "-" in run_id else run_id[:12]
 
 

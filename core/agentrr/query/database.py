@@ -25,7 +25,7 @@ _TABLE_FUNCTIONS = frozenset(
         *("duckdb_settings", "duckdb_views"),
     }
 )
-# Python has no type that keeps these whole, or none that JSON can spell.
+# Python has no type that keeps these whole, or none that JSON can hold.
 _AS_TEXT = ("timestamp", "time", "date", "interval", "uuid", "blob", "bit")
 
 
@@ -41,35 +41,30 @@ class Database:
 
     def select(self, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
         """Run one SELECT, which may hold text from the user."""
-        with _explained():
-            self._check(sql)
+        with _user_errors():
+            self._require_read_only(sql)
             relation = self._connection.sql(sql, params=parameters or None)
             columns, types = relation.columns, relation.types
             if any(kind.id.startswith(_AS_TEXT) for kind in types):
-                relation = relation.project(
-                    ", ".join(
-                        f"#{at}::VARCHAR" if kind.id.startswith(_AS_TEXT) else f"#{at}"
-                        for at, kind in enumerate(types, 1)
-                    )
-                )
+                casts = ["::VARCHAR" if kind.id.startswith(_AS_TEXT) else "" for kind in types]
+                relation = relation.project(", ".join(f"#{n}{c}" for n, c in enumerate(casts, 1)))
             rows = relation.iter_rows()
             first = list(islice(rows, 1))  # runs the statement, so that any error is raised here
         is_json = [str(kind) == "JSON" for kind in types]
-        return QueryResult(
-            columns, (tuple(map(_restored, row, is_json)) for row in chain(first, rows))
-        )
+        converted = (tuple(map(_from_sql, row, is_json)) for row in chain(first, rows))
+        return QueryResult(columns, converted)
 
     def keep(self, name: str, sql: str) -> None:
         """Keep the rows of one SELECT as the table `work.NAME`, until the database is closed."""
-        with _explained():
-            self._check(sql)
+        with _user_errors():
+            self._require_read_only(sql)
             self._connection.execute(f"CREATE OR REPLACE TABLE work.{name} AS {sql}")
 
     def keep_table(self, name: str, table: pa.Table) -> None:
         """The same for rows made in Python. Their text must be escaped as a bundle's is."""
-        self._connection.register("given", table)
-        self.keep(name, "FROM given")
-        self._connection.unregister("given")
+        self._connection.register("python_rows", table)
+        self.keep(name, "FROM python_rows")
+        self._connection.unregister("python_rows")
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Json, ...]]:
         return list(self.select(sql, parameters).rows)
@@ -81,7 +76,7 @@ class Database:
             for view in VIEWS
         }
 
-    def _check(self, sql: str) -> None:
+    def _require_read_only(self, sql: str) -> None:
         statements = self._connection.extract_statements(sql)
         if len(statements) != 1:
             raise AgentrrError(f"the SQL holds {len(statements)} statements; give exactly one")
@@ -113,7 +108,7 @@ def open_database(catalog: Catalog) -> Iterator[Database]:
             "temp_directory": spill,
         }
         with duckdb.connect(config=settings) as connection:
-            with _explained():
+            with _user_errors():
                 connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
                 for statement in definitions(catalog):
                     connection.execute(statement)
@@ -122,7 +117,7 @@ def open_database(catalog: Catalog) -> Iterator[Database]:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _user_errors() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
@@ -131,13 +126,13 @@ def _explained() -> Iterator[None]:
         raise AgentrrError(f"{str(error).strip()}{hint}") from None
 
 
-def _restored(value: Json, is_json: bool = False) -> Json:
+def _from_sql(value: Json, is_json: bool = False) -> Json:
     if value is None or type(value) is int:
         return value
     if isinstance(value, str):
         return loads(unescape(value)) if is_json else unescape(value)
     if isinstance(value, list | tuple):
-        return [_restored(item) for item in value]
+        return [_from_sql(item) for item in value]
     if isinstance(value, dict):
-        return {key: _restored(item) for key, item in value.items()}
+        return {key: _from_sql(item) for key, item in value.items()}
     return value

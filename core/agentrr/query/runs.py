@@ -1,16 +1,18 @@
-"""Choose runs by a user's SQL condition."""
+"""SQL over the `runs` view from a user's options: conditions, field paths and listings."""
 
 import re
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from agentrr.errors import AgentrrError
-from agentrr.model.paths import parse_path
+from agentrr.model.paths import Key, Wildcard, parse_path
 from agentrr.query.database import Database
-from agentrr.query.fields import field_text
+from agentrr.query.views import literal
 
 _NAME = re.compile(r"""[^\W\d][\w-]*(\.[\w-]+|\[(\d+|"[^"]*")\])*""")
 _JSON_COLUMNS = ("attributes", "input", "outcome")
+_MAX_JOINED_KEYS = 6  # each further key doubles the ways to join them with dots
 
 
 class ListedRun(msgspec.Struct):
@@ -27,7 +29,7 @@ class ListedRun(msgspec.Struct):
 
 
 def condition(where: str | None) -> str:
-    """The line end closes any comment in it."""
+    """A user's SQL condition in parentheses. The newline ends any comment in it."""
     return f"({where}\n)" if where else "true"
 
 
@@ -44,12 +46,12 @@ def named_field(database: Database, text: str, option: str) -> str | None:
     if is_sql or name in database.select("FROM runs LIMIT 0").columns:
         return None
     column, *keys = parse_path(name).keys
-    readings = [field_text("attributes", [column, *keys])]
+    expressions = [_field_text("attributes", [column, *keys])]
     if column in _JSON_COLUMNS and keys:
-        readings.insert(0, field_text(str(column), keys))
-    for reading in readings:
-        if database.rows(f"SELECT 1 FROM runs WHERE {reading} IS NOT NULL LIMIT 1"):
-            return reading
+        expressions.insert(0, _field_text(str(column), keys))
+    for expression in expressions:
+        if database.rows(f"SELECT 1 FROM runs WHERE {expression} IS NOT NULL LIMIT 1"):
+            return expression
     raise AgentrrError(
         f"{option} {name}: no run has such a column, field or attribute; give an attribute's "
         "name, a field such as input.order_id, or SQL over the runs view"
@@ -63,3 +65,18 @@ def list_runs(database: Database, where: str | None, limit: int | None) -> list[
         f"ORDER BY start_ns DESC, name DESC, run_id DESC LIMIT {limit or 'ALL'}"
     )
     return [ListedRun(*row) for row in result.rows][::-1]
+
+
+def _field_text(column: str, keys: Sequence[Key | Wildcard]) -> str:
+    """The field as text, or NULL. As in `paths.select`, `a.b` also finds a key named "a.b"."""
+    pointers = ", ".join(literal(pointer) for pointer in _pointers([str(key) for key in keys]))
+    return f"list_any_value(try(json_extract_string({column}, [{pointers}])))"
+
+
+def _pointers(keys: list[str]) -> Iterator[str]:
+    if not keys:
+        yield ""
+        return
+    for length in range(1, len(keys) + 1) if len(keys) <= _MAX_JOINED_KEYS else (1, len(keys)):
+        name = ".".join(keys[:length]).replace("~", "~0").replace("/", "~1")
+        yield from (f"/{name}{rest}" for rest in _pointers(keys[length:]))

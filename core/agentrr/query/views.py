@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from agentrr.bundle.files import Files
+from agentrr.bundle.files import BundleFiles
 from agentrr.bundle.schema import TABLES, shard_file
 from agentrr.store.catalog import Catalog
 from agentrr.text.jsontext import dumps
@@ -47,10 +47,8 @@ VIEWS = {
         FROM stored.messages""",
 }
 
-# Many payloads are prose. With these, asking one for a JSON field gives NULL instead of an error.
-MACROS = [
-    """CREATE MACRO "->>"(text, path) AS try(system.main.json_extract_string(text, path))""",
-]
+# Many payloads are prose. With this, asking one for a JSON field gives NULL instead of an error.
+_MACRO = """CREATE MACRO "->>"(text, path) AS try(system.main.json_extract_string(text, path))"""
 
 _SQL_TYPES = {pa.string(): "VARCHAR", pa.int64(): "BIGINT", pa.bool_(): "BOOLEAN"}
 
@@ -63,24 +61,24 @@ def definitions(catalog: Catalog) -> Iterator[str]:
     yield "CREATE SCHEMA stored"
     yield "CREATE SCHEMA work"
     for table in TABLES:
-        yield f"CREATE VIEW stored.{table} AS {_stored(catalog, table)}"
-    yield from MACROS
+        yield f"CREATE VIEW stored.{table} AS {_stored_table(catalog, table)}"
+    yield _MACRO
     for name, select in VIEWS.items():
         yield f"CREATE VIEW {name} AS {select}"
 
 
-def _stored(catalog: Catalog, table: str) -> str:
+def _stored_table(catalog: Catalog, table: str) -> str:
     """Every run once, whichever bundles hold it."""
     whole: list[str] = []
     partly: list[str] = []
     owners: list[int] = []
     hidden: list[str] = []
     replaced = set(catalog.replaced)
-    for number, (name, known) in enumerate(catalog.bundles.items()):
+    for number, (name, bundle) in enumerate(catalog.bundles.items()):
         if name in replaced:
             continue
-        files = Files(catalog.folder / name)
-        paths = [str(files.local_path(shard_file(table, s)).absolute()) for s in known.shards]
+        files = BundleFiles(catalog.folder / name)
+        paths = [str(files.local_path(shard_file(table, s)).absolute()) for s in bundle.shards]
         if run_ids := catalog.overlap.hidden.get(name):
             partly += paths
             owners += [number] * len(paths)
@@ -93,8 +91,8 @@ def _stored(catalog: Catalog, table: str) -> str:
             f"{_scan(partly)} WHERE concat({owners}[file_index::BIGINT + 1], ' ', run_id) "
             f"NOT IN (SELECT unnest(from_json({literal(dumps(hidden))}, '[\"VARCHAR\"]')))"
         )
-    nothing = (f'NULL::{_SQL_TYPES.get(f.type, "BLOB")} AS "{f.name}"' for f in TABLES[table])
-    return " UNION ALL ".join(selects) or f"SELECT {', '.join(nothing)} WHERE false"
+    nulls = (f'NULL::{_SQL_TYPES.get(f.type, "BLOB")} AS "{f.name}"' for f in TABLES[table])
+    return " UNION ALL ".join(selects) or f"SELECT {', '.join(nulls)} WHERE false"
 
 
 def _scan(paths: list[str]) -> str:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from blake3 import blake3
 
 from agentrr.bundle.escape import escape, unescape
-from agentrr.bundle.files import Files
+from agentrr.bundle.files import BundleFiles
 from agentrr.bundle.findings import Damage
 from agentrr.bundle.manifest import Counts, Manifest
 from agentrr.bundle.reader import Bundle
@@ -27,14 +27,14 @@ _CACHE_FILE = "catalog-2.arrow"
 
 
 class IntactBundle(msgspec.Struct):
-    """An intact bundle."""
+    """What the catalog keeps of a bundle that passed its checks."""
 
-    stamp: str
+    stamp: str  # changes whenever one of its files does
     root: str
     counts: Counts  # of the runs that it holds
     shards: list[str]
-    rereads: str | None
-    redacts: str | None = None
+    rereads: str | None  # the root of the bundle whose sources it read again
+    redacts: str | None = None  # the root of the bundle that it is a redaction of
     subset: bool = False
     absent: int = 0
 
@@ -68,9 +68,9 @@ class Catalog:
 
     def conflicts_in(self, bundle: str) -> list[str]:
         """The traces of a bundle that have another export, where neither contains the other."""
-        own = self.entries["trace_id"].filter(pc.equal(self.entries["bundle"], bundle))
+        ids = self.entries["trace_id"].filter(pc.equal(self.entries["bundle"], bundle))
         conflicts = pa.array(map(escape, self.overlap.conflicts), pa.string())
-        return [unescape(id_) for id_ in own.filter(pc.is_in(own, conflicts)).unique().to_pylist()]
+        return [unescape(id_) for id_ in ids.filter(pc.is_in(ids, conflicts)).unique().to_pylist()]
 
     def all(self) -> list[CatalogEntry]:
         return as_entries(self.entries, self.folder)
@@ -79,44 +79,43 @@ class Catalog:
         return as_entries(self.entries.filter(mask), self.folder)
 
 
-def open_catalog(store: Store, own: Path | None = None) -> Catalog:
-    """`own` is a bundle that this process has just written."""
+def open_catalog(store: Store, just_written: Path | None = None) -> Catalog:
+    """Load the cached catalog and update it. `just_written` is a bundle that needs no check."""
     folder, cache = store.path, store.cache / _CACHE_FILE if not store.is_bundle else None
     paths = store.bundles()
     if store.is_bundle:
         paths = [Path(os.path.abspath(path)) for path in paths]
-        folder, own = paths[0].parent, own and Path(os.path.abspath(own))
+        folder, just_written = paths[0].parent, just_written and Path(os.path.abspath(just_written))
     entries, index = _read_cache(cache)
     bundles, damaged, added = {}, {}, []
     for path in paths:
         name = os.fsencode(path.relative_to(folder)).decode("utf-8", "replace")
-        stamp, known = _stamp(path), index.bundles.get(name)
-        if known is None or known.stamp != stamp:
+        stamp, summary = _stamp(path), index.bundles.get(name)
+        if summary is None or summary.stamp != stamp:
             try:
                 if folder / name != path:
                     raise AgentrrError("its name is not UTF-8; rename it")
                 bundle = Bundle(path)
-                rows, counts = entries_of(bundle, name, is_own=path == own)
+                rows, counts = entries_of(bundle, name, path == just_written)
             except (Damage, AgentrrError) as problem:
                 damaged[path] = str(problem)
                 continue
             added.append(rows)
-            known = _known(bundle.manifest, stamp, counts)
-        bundles[name] = known
+            summary = _summarise(bundle.manifest, stamp, counts)
+        bundles[name] = summary
     if bundles != index.bundles:
-        kept = [name for name, known in bundles.items() if known == index.bundles.get(name)]
+        kept = [name for name, summary in bundles.items() if summary == index.bundles.get(name)]
         entries = entries.filter(pc.is_in(entries["bundle"], pa.array(kept, pa.string())))
         entries = pa.concat_tables([entries, *added]).combine_chunks()
-        earlier, index = index.overlap, _Index(bundles, Overlap())
+        previous, index = index.overlap, _Index(bundles, Overlap())
         if len(bundles) > 1:
-            index.overlap = find_overlap(
-                entries, folder, _replaced(bundles), _originals(bundles), earlier
-            )
+            replaced, originals = _replaced(bundles), _originals(bundles)
+            index.overlap = find_overlap(entries, folder, replaced, originals, previous)
         _write_cache(cache, entries, index)
     return Catalog(folder, entries, bundles, index.overlap, damaged)
 
 
-def _known(manifest: Manifest, stamp: str, counts: Counts) -> IntactBundle:
+def _summarise(manifest: Manifest, stamp: str, counts: Counts) -> IntactBundle:
     derived = {manifest.header.derivation: manifest.header.derived_from}
     return IntactBundle(
         stamp,
@@ -132,34 +131,34 @@ def _known(manifest: Manifest, stamp: str, counts: Counts) -> IntactBundle:
 
 def _replaced(bundles: dict[str, IntactBundle]) -> list[str]:
     """Bundles whose sources were read again into another, and redactions of one that is here."""
-    whole = [known for known in bundles.values() if not known.subset]
-    old = {known.rereads for known in whole if known.rereads}
-    here = old | {known.root for known in whole}
-    return [name for name, known in bundles.items() if known.root in old or known.redacts in here]
+    whole = [summary for summary in bundles.values() if not summary.subset]
+    old = {summary.rereads for summary in whole if summary.rereads}
+    here = old | {summary.root for summary in whole}
+    return [name for name, other in bundles.items() if other.root in old or other.redacts in here]
 
 
 def _originals(bundles: dict[str, IntactBundle]) -> dict[str, list[str]]:
     return {
-        name: [other for other in bundles if bundles[other].root == known.redacts]
-        for name, known in bundles.items()
-        if known.redacts
+        name: [other for other in bundles if bundles[other].root == summary.redacts]
+        for name, summary in bundles.items()
+        if summary.redacts
     }
 
 
 def _stamp(path: Path) -> str:
-    """Changes whenever any file does: a change time, unlike a modification time, cannot be set."""
-    path = Files(path).zip or path
-    marks, pending = [], [str(path)]
+    """A digest of file sizes and change times, which unlike modification times cannot be set."""
+    path = BundleFiles(path).zip or path
+    stats, pending = [], [str(path)]
     with suppress(OSError):
-        marks.append(("", path.stat().st_ctime_ns, path.stat().st_size))
+        stats.append(("", path.stat().st_ctime_ns, path.stat().st_size))
         while pending:
             for entry in os.scandir(pending.pop()):
                 if entry.is_dir(follow_symlinks=False):
                     pending.append(entry.path)
                 else:
                     status = entry.stat(follow_symlinks=False)
-                    marks.append((entry.name, status.st_ctime_ns, status.st_size))
-    return blake3(repr(sorted(marks)).encode()).hexdigest(16)
+                    stats.append((entry.name, status.st_ctime_ns, status.st_size))
+    return blake3(repr(sorted(stats)).encode()).hexdigest(16)
 
 
 def _read_cache(path: Path | None) -> tuple[pa.Table, _Index]:
@@ -179,7 +178,7 @@ def _write_cache(path: Path | None, entries: pa.Table, index: _Index) -> None:
         return
     with suppress(OSError, AgentrrError):
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        if path.parent.is_symlink():  # a store may come from a stranger too
+        if path.parent.is_symlink():  # a store is untrusted too
             return
         table = entries.replace_schema_metadata({"index": msgspec.json.encode(index)})
         with scratch_folder(path.parent) as scratch:

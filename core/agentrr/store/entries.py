@@ -13,7 +13,7 @@ from agentrr.bundle.escape import unescape
 from agentrr.bundle.files import reading
 from agentrr.bundle.findings import Damage, VerifyFinding
 from agentrr.bundle.manifest import Counts
-from agentrr.bundle.parquet.statistics import forbidden_claims
+from agentrr.bundle.parquet.statistics import forbidden_metadata
 from agentrr.bundle.parquet.table_file import TableFile, unpacked_size
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import CHECKSUMS, MANIFEST, RUNS, TABLES, shard_file
@@ -41,18 +41,18 @@ class CatalogEntry(msgspec.Struct, frozen=True):
     origin: str = "exported"
 
 
-def entries_of(bundle: Bundle, stored_as: str, is_own: bool) -> tuple[pa.Table, Counts]:
-    """Raises Damage unless SQL may be let at the tables, and the runs are under the root.
+def entries_of(bundle: Bundle, stored_as: str, just_written: bool) -> tuple[pa.Table, Counts]:
+    """A bundle's catalog rows. Raises Damage unless its tables are safe for SQL and fit the root.
 
-    Of a bundle that this process has just written, only the runs are opened.
+    If this process has just written the bundle, only its runs tables are opened.
     """
     manifest = bundle.manifest
     with reading(CHECKSUMS):
-        lines = set(io.BytesIO(bundle.files.read(CHECKSUMS, limits.FREE)))
+        lines = set(io.BytesIO(bundle.files.read(CHECKSUMS, limits.ALWAYS_ALLOWED)))
     tables, counts, stored, unpacked = [ENTRIES.empty_table()], Counts(), 0, 0
-    opened = ["runs"] if is_own else list(TABLES)
+    opened = ["runs"] if just_written else list(TABLES)
     for shard in manifest.shards:
-        files = {table: _opened(bundle, table, shard, lines) for table in opened}
+        files = {table: _open_checked(bundle, table, shard, lines) for table in opened}
         with reading(name := shard_file("runs", shard)):
             runs = files["runs"].read([*_COPIED, *COUNTED])
             stored, unpacked = stored + bundle.files.size(name), unpacked + unpacked_size(runs)
@@ -64,22 +64,21 @@ def entries_of(bundle: Bundle, stored_as: str, is_own: bool) -> tuple[pa.Table, 
         tables.append(runs)
     entries = pa.concat_tables(tables).combine_chunks()
     if manifest.root_over(hashing.leaf_hashes(entries)) != manifest.root:
-        raise Damage(
-            VerifyFinding("root_mismatch", "the root does not follow from the runs", MANIFEST)
-        )
+        message = "the root does not follow from the runs"
+        raise Damage(VerifyFinding("root_mismatch", message, MANIFEST))
     if any(entries[name].null_count for name in ("run_id", "trace_id", "hash")):
         raise Damage(VerifyFinding("row_unexpected", "a run has no id", "runs/"))
     return entries, counts + Counts(rejected=manifest.header.counts.rejected)
 
 
-def _opened(bundle: Bundle, table: str, shard: str, checksums: set[bytes]) -> TableFile:
+def _open_checked(bundle: Bundle, table: str, shard: str, checksums: set[bytes]) -> TableFile:
     with reading(name := shard_file(table, shard)):
         data = bundle.files.read(name)
         if f"{hashlib.sha256(data).hexdigest()}  {name}\n".encode() not in checksums:
             raise Damage(VerifyFinding("checksum_mismatch", "it does not match its checksum", name))
         file = TableFile(name, data, TABLES[table])
-    for claim in forbidden_claims(file.footer):
-        raise Damage(VerifyFinding("statistics_mismatch", claim, name))
+    for message in forbidden_metadata(file.footer):
+        raise Damage(VerifyFinding("statistics_mismatch", message, name))
     return file
 
 
@@ -110,8 +109,8 @@ def load(entries: list[CatalogEntry]) -> list[Run]:
     runs = []
     for entry in entries:
         run = loaded.get((entry.bundle, entry.run_id))
-        with refusing_damage(entry.bundle):
-            if run is None or (run.hash, run.name) != (entry.hash, entry.name):
+        if run is None or (run.hash, run.name) != (entry.hash, entry.name):
+            with refusing_damage(entry.bundle):
                 raise Damage(VerifyFinding("run_hash_mismatch", "it was changed", run=entry.run_id))
         runs.append(run)
     return runs

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentrr.bundle.archive import SUFFIX
-from agentrr.bundle.files import Files, bundles_in, looks_like_bundle, reading, write_zip
+from agentrr.bundle.files import BundleFiles, bundles_in, looks_like_bundle, reading, write_zip
 from agentrr.bundle.findings import Damage
 from agentrr.bundle.reader import Bundle
-from agentrr.bundle.schema import ANY_PATH, TABLES
-from agentrr.bundle.scratch import publish, scratch_folder, taken
+from agentrr.bundle.schema import BUNDLE_FILE, TABLES
+from agentrr.bundle.scratch import exists_error, publish, scratch_folder
 from agentrr.errors import AgentrrError
 
 _ROOT_DIGITS = 12
@@ -38,7 +38,7 @@ class Store:
         return [bundle for item in self._items() for bundle in bundles_in(item)]
 
     def _items(self) -> list[Path]:
-        """Folders and zips."""
+        """The store's bundle folders and zips. A zip may hold several bundles."""
         if self.is_bundle:
             return [self.path]
         try:
@@ -49,16 +49,12 @@ class Store:
             raise AgentrrError(f"{self.path} is neither a folder nor a bundle") from None
         paths = [self.path / name for name in names]
         # By its name, a bundle is known even when most of its files are gone.
-        return [
-            path
-            for path in paths
-            if _STORED_NAME.fullmatch(path.name) or looks_like_bundle(path) or _is_broken_zip(path)
-        ]
+        return [path for path in paths if _STORED_NAME.fullmatch(path.name) or _may_be_bundle(path)]
 
     def matching(self, reference: str) -> list[Path]:
         """The bundles that a path, a name or the start of a root stands for. A zip counts once."""
         path = Path(reference)
-        if looks_like_bundle(path) or _is_broken_zip(path):
+        if _may_be_bundle(path):
             return [path]
         named = [item for item in self._items() if reference in (item.name, name_of(item))]
         if named:
@@ -93,25 +89,22 @@ class Store:
             if not os.path.lexists(ignore) or not ignore.lstat().st_size:
                 ignore.write_text("*\n")
 
-    def place_for(self, root: str, name: str | None) -> Path:
-        return self.path / stored_name(root, name)
-
-    def forget(self) -> None:
+    def clear_cache(self) -> None:
         """Drop the cache, which repeats names and ids from the bundles."""
         shutil.rmtree(self.cache, ignore_errors=True)
 
     def remove(self, bundle: Path) -> None:
-        """The bundle vanishes at once, even if the deleting is interrupted."""
+        """Delete a bundle. It is moved away first, so an interruption leaves no half of it."""
         self.check_removable(bundle)
         bundle = bundle.resolve()
-        self.forget()
+        self.clear_cache()
         with scratch_folder(bundle.parent) as scratch:
             bundle.rename(scratch / "removed")
-        self.forget()
+        self.clear_cache()
 
     def check_removable(self, bundle: Path) -> None:
-        """A name or a few familiar files do not make a folder a bundle."""
-        files = Files(bundle)
+        """Raise unless this is surely a bundle: a name or a few familiar files are not enough."""
+        files = BundleFiles(bundle)
         if bundle.is_symlink():
             raise AgentrrError(f"{bundle} is a link; name the bundle itself, {bundle.resolve()}")
         if files.zip not in (None, bundle):
@@ -122,13 +115,13 @@ class Store:
             return
         try:
             with reading(None):
-                names = [name for part in bundles_in(bundle) for name in Files(part).names()]
+                names = [name for part in bundles_in(bundle) for name in BundleFiles(part).names()]
         except Damage:
             if looks_like_bundle(bundle) or (is_stored and not bundle.stat().st_size):
                 return
             names = [bundle.name]
         for name in names:
-            if not ANY_PATH.fullmatch(name):
+            if not BUNDLE_FILE.fullmatch(name):
                 raise AgentrrError(
                     f"{bundle} may not be a bundle, since no bundle has a file {name}; "
                     "nothing was deleted, so look at it and delete it yourself"
@@ -150,7 +143,10 @@ def name_of(bundle: Path) -> str:
     return stored[1] if stored else name
 
 
-def _is_broken_zip(path: Path) -> bool:
+def _may_be_bundle(path: Path) -> bool:
+    """A bundle, or a zip that is too broken to tell."""
+    if looks_like_bundle(path):
+        return True
     return path.suffix == SUFFIX and os.path.isfile(path) and not zipfile.is_zipfile(path)
 
 
@@ -163,7 +159,7 @@ def _root_of(bundle: Path) -> str | None:
 
 @dataclass(frozen=True)
 class StagingFolder:
-    """Where a bundle is written before anyone can see it."""
+    """Where a new bundle is written, until `publish` moves it to its destination."""
 
     destination: Store | Path
     scratch: Path
@@ -173,23 +169,23 @@ class StagingFolder:
         return self.scratch / "bundle"
 
     def publish(self, root: str, name: str | None) -> tuple[Path, bool]:
-        """The bundle's path, and whether it is new."""
+        """Move the bundle into place. Returns its path, and False if it was there already."""
         target = self.destination
-        path = target.place_for(root, name) if isinstance(target, Store) else target
+        path = target.path / stored_name(root, name) if isinstance(target, Store) else target
         finished = self.folder
         if path.suffix.lower() == SUFFIX:
             write_zip(finished := self.scratch / "bundle.zip", {"": self.folder})
         if publish(finished, path):
             return path, True
         if _root_of(path) != root and not isinstance(target, Store):
-            raise taken(path)
+            raise exists_error(path)
         from agentrr.bundle.verify import verify
 
-        verdict = verify(path, root)
-        if not verdict.ok:
+        existing = verify(path, root)
+        if not existing.ok:
             raise AgentrrError(f"{path} exists and is damaged; see `agentrr verify`, then `rm` it")
-        if verdict.subset:
-            raise taken(path)
+        if existing.subset:
+            raise exists_error(path)
         return path, False
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from blake3 import blake3
 
-from agentrr.bundle.files import Files, reading
+from agentrr.bundle.files import BundleFiles, reading
 from agentrr.bundle.findings import Damage
 from agentrr.bundle.parquet.table_file import TableFile
 from agentrr.bundle.schema import SPANS, shard_file
@@ -37,7 +37,7 @@ def find_overlap(
     folder: Path,
     replaced: Collection[str],
     originals: Mapping[str, Collection[str]],
-    earlier: Overlap,
+    previous: Overlap,
 ) -> Overlap:
     """`originals` has, for each redacted bundle, the bundles with the root that it came from."""
     overlap = Overlap()
@@ -59,16 +59,18 @@ def find_overlap(
     for entry in distinct.values():
         if entry.origin == "exported":
             exports.setdefault(entry.trace_id, []).append(entry)
-    rivals = {
+    groups = {
         blake3(" ".join(entry.run_id for entry in versions).encode()).hexdigest(12): versions
         for trace_id, versions in exports.items()
         if len(versions) > 1 and is_global_id(trace_id)
     }
-    overlap.judged = {key: earlier.judged[key] for key in rivals if key in earlier.judged}
-    overlap.judged |= _judge({key: rivals[key] for key in rivals if key not in earlier.judged})
-    for key, versions in rivals.items():
+    overlap.judged = {key: previous.judged[key] for key in groups if key in previous.judged}
+    overlap.judged |= _containments(
+        {key: groups[key] for key in groups if key not in previous.judged}
+    )
+    for key, versions in groups.items():
         if (fuller := overlap.judged.get(key)) is None:
-            continue  # all stay; whoever loads the damaged one is told
+            continue  # all stay; whoever loads the damaged one gets the error
         overlap.fuller |= fuller
         for part in fuller:
             overlap.hidden.setdefault(distinct[part].stored_as, []).append(part)
@@ -77,44 +79,44 @@ def find_overlap(
     return overlap
 
 
-def _judge(rivals: Mapping[str, list[CatalogEntry]]) -> dict[str, dict[str, str]]:
+def _containments(groups: Mapping[str, list[CatalogEntry]]) -> dict[str, dict[str, str]]:
     """For each trace that can be read, which of its exports are contained in which."""
-    marks = _span_marks([entry for versions in rivals.values() for entry in versions])
-    # Most rivals are the pieces of a trace that a log's rotation cut, and need not be loaded.
-    suspects = {
-        key: [(a, b) for a, b in permutations(versions, 2) if marks[a.run_id] <= marks[b.run_id]]
-        for key, versions in rivals.items()
-        if all(entry.run_id in marks for entry in versions)
+    spans = _span_keys([entry for versions in groups.values() for entry in versions])
+    # Most such exports are the pieces of a trace that a log's rotation cut, and need not be loaded.
+    pairs_of = {
+        key: [(a, b) for a, b in permutations(versions, 2) if spans[a.run_id] <= spans[b.run_id]]
+        for key, versions in groups.items()
+        if all(entry.run_id in spans for entry in versions)
     }
-    judged: dict[str, dict[str, str]] = {key: {} for key, pairs in suspects.items() if not pairs}
-    keys = sorted(suspects.keys() - judged, key=lambda k: (rivals[k][0].bundle, rivals[k][0].shard))
+    judged: dict[str, dict[str, str]] = {key: {} for key, pairs in pairs_of.items() if not pairs}
+    keys = sorted(pairs_of.keys() - judged, key=lambda k: (groups[k][0].bundle, groups[k][0].shard))
     for start in range(0, len(keys), _LOADED_AT_ONCE):
         batch = keys[start : start + _LOADED_AT_ONCE]
         with suppress(AgentrrError):
-            wanted = {entry for key in batch for pair in suspects[key] for entry in pair}
+            wanted = {entry for key in batch for pair in pairs_of[key] for entry in pair}
             runs = {run.run_id: run for run in load(list(wanted))}
             for key in batch:
                 fuller = judged[key] = {}
-                for part, whole in ((a.run_id, b.run_id) for a, b in suspects[key]):
+                for part, whole in ((a.run_id, b.run_id) for a, b in pairs_of[key]):
                     is_free = part not in fuller and whole not in fuller
                     if is_free and _contains(runs[whole], runs[part]):
                         fuller[part] = whole
     return judged
 
 
-def _span_marks(entries: Iterable[CatalogEntry]) -> dict[str, set[int]]:
+def _span_keys(entries: Iterable[CatalogEntry]) -> dict[str, set[int]]:
     """By run, a number for each exported span's id and start."""
-    marks: dict[str, set[int]] = {}
+    spans: dict[str, set[int]] = {}
     for (path, shard), ids in by_shard(entries).items():
         name = shard_file("spans", shard)
         with suppress(Damage, AgentrrError), reading(name):
-            file = TableFile(name, Files(path).read(name), SPANS)
+            file = TableFile(name, BundleFiles(path).read(name), SPANS)
             rows = file.read(["run_id", "span_id", "derived", "start_ns"], ids).to_pydict()
-            marks |= {run_id: set() for run_id in ids}
+            spans |= {run_id: set() for run_id in ids}
             for run_id, span_id, derived, start_ns in zip(*rows.values(), strict=True):
                 if not derived:
-                    marks[run_id].add(hash((span_id, start_ns)))
-    return marks
+                    spans[run_id].add(hash((span_id, start_ns)))
+    return spans
 
 
 def _contains(whole: Run, part: Run) -> bool:
@@ -124,7 +126,7 @@ def _contains(whole: Run, part: Run) -> bool:
     for span in part.spans:
         if not span.derived:
             others = candidates.get(_identity(span), [])
-            match = next((other for other in others if _says_no_more(span, other)), None)
+            match = next((other for other in others if _adds_nothing(span, other)), None)
             if match is None:
                 return False
             others.remove(match)
@@ -135,7 +137,7 @@ def _identity(span: Span) -> object:
     return span.derived, span.span_id, span.parent_id, span.name, span.start_ns, span.end_ns
 
 
-def _says_no_more(span: Span, other: Span) -> bool:
+def _adds_nothing(span: Span, other: Span) -> bool:
     if span.history and (not other.history or span.history.messages() != other.history.messages()):
         return False
     pairs = [(getattr(span, name), getattr(other, name)) for name in _CONTENT]

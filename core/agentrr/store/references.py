@@ -19,6 +19,8 @@ _LISTED = 12
 
 
 class RunFinder:
+    """Resolves references: a name, an id, `session:ID`, `BUNDLE:RUN` or a file's path."""
+
     def __init__(
         self, store: Store, read_export: Callable[[str], Run], warn: Callable[[str], None]
     ) -> None:
@@ -72,20 +74,20 @@ class RunFinder:
             for entry in found:
                 if fuller := self.catalog.overlap.fuller.get(entry.run_id):
                     self.warn(f"{short_id(fuller)} is a fuller export of {reference}")
-            return _settle(reference, found, reference.startswith(_SESSION))
+            return _unambiguous(reference, found, reference.startswith(_SESSION))
         if is_path:
-            return _settle(reference, entries_in(path)) if looks_like_bundle(path) else None
+            return _unambiguous(reference, entries_in(path)) if looks_like_bundle(path) else None
         for at in (at for at, character in enumerate(reference) if character == ":"):
             if at and self.store.matching(reference[:at]):
                 inner = reference[at + 1 :]
-                found = matches(_opened(self.store.find(reference[:at])), inner)
+                found = matches(_catalog_of(self.store.find(reference[:at])), inner)
                 if found:
-                    return _settle(reference, found, inner.startswith(_SESSION))
+                    return _unambiguous(reference, found, inner.startswith(_SESSION))
         if reference and self.store.matching(reference):
-            return _settle(reference, entries_in(self.store.find(reference)))
-        raise AgentrrError(self._unknown(reference))
+            return _unambiguous(reference, entries_in(self.store.find(reference)))
+        raise AgentrrError(self._not_found_message(reference))
 
-    def _unknown(self, reference: str) -> str:
+    def _not_found_message(self, reference: str) -> str:
         if not self.catalog.bundles and not self.catalog.damaged:
             return (
                 f"no run or file named {reference}, and the store {self.store.path} is empty; "
@@ -128,17 +130,17 @@ def reference_to(catalog: Catalog, run_id: str, name: str | None) -> str:
 
 
 def entries_in(bundle: Path) -> list[CatalogEntry]:
-    return _opened(bundle).all()
+    return _catalog_of(bundle).all()
 
 
-def _opened(bundle: Path) -> Catalog:
+def _catalog_of(bundle: Path) -> Catalog:
     catalog = open_catalog(Store(bundle))
     for problem in catalog.damaged.values():
         raise AgentrrError(f"bundle {bundle} is damaged: {problem}")
     return catalog
 
 
-def _settle(
+def _unambiguous(
     reference: str, found: list[CatalogEntry], is_session: bool = False
 ) -> list[CatalogEntry]:
     if len(found) == 1 or (found and is_session):
@@ -148,11 +150,8 @@ def _settle(
     lines = [f"{reference} could be any of {len(found):,} runs; name one by its id:"]
     for entry in found[:_LISTED]:
         when = "" if entry.start_ns is None else format_time(entry.start_ns)[:19]
-        about = filter(
-            None,
-            [entry.name, when, entry.source and f"from {entry.source}", f"in {entry.stored_as}"],
-        )
-        lines.append(f"  {short_id(entry.run_id)}  {'  '.join(about)}")
+        about = [entry.name, when, entry.source and f"from {entry.source}", f"in {entry.stored_as}"]
+        lines.append("  " + "  ".join(filter(None, [short_id(entry.run_id), *about])))
     if len(found) > _LISTED:
         lines.append("  ... `agentrr ls` lists them all")
     raise AgentrrError("\n".join(lines))

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import sys
 from decimal import Decimal
 from itertools import accumulate
 
@@ -11,12 +10,9 @@ import msgspec
 
 from agentrr.model.run import Json, Part
 
-MAX_DEPTH = 2000
+MAX_DEPTH = 2000  # values are walked recursively, so a process must call `allow_deep_json`
 _SHALLOW = 2 * MAX_DEPTH  # no shorter text can be too deep
 TOO_DEEP = f"JSON nested deeper than {MAX_DEPTH:,} levels"
-
-# Values are walked recursively, at a few frames a level.
-sys.setrecursionlimit(max(sys.getrecursionlimit(), 5 * MAX_DEPTH))
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _NOT_BRACKETS = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})++|".*'.encode(), re.DOTALL)
@@ -38,7 +34,8 @@ def exact_number(text: str) -> float | Decimal:
 
 
 _decode = msgspec.json.Decoder(float_hook=exact_number).decode
-_skim = msgspec.json.Decoder(msgspec.Raw).decode
+_validate = msgspec.json.Decoder(msgspec.Raw).decode
+_decode_parts = msgspec.json.Decoder(tuple[Part, ...]).decode
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -64,7 +61,7 @@ def loads(text: str | bytes) -> Json:
 
 def is_json(text: str | bytes) -> bool:
     try:
-        _skim(text)
+        _validate(text)
     except (ValueError, msgspec.DecodeError, RecursionError):
         try:
             loads(text)
@@ -74,7 +71,7 @@ def is_json(text: str | bytes) -> bool:
 
 
 def parsed(value: Json) -> Json:
-    """The object or array that a string spells; anything else as it is."""
+    """Parse a string that holds a JSON object or array; return anything else as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
             return loads(value)
@@ -92,15 +89,15 @@ def dumps(value: Json) -> str:
             return text
     except UnicodeEncodeError:
         pass
-    return _spell(value, strict=False)
+    return _dumps_slow(value, strict=False)
 
 
-def dumps_floatless(value: Json) -> str:
-    """`dumps` for a value that is known to hold no float."""
+def dump_parts(parts: tuple[Part, ...]) -> str:
+    """A faster `dumps`: parts hold no float, so there is no NaN to look for."""
     try:
-        return _encode(value).decode()
+        return _encode(parts).decode()
     except UnicodeEncodeError:
-        return _spell(value, strict=False)
+        return _dumps_slow(parts, strict=False)
 
 
 def dump_bytes(value: Json) -> bytes:
@@ -112,7 +109,7 @@ def dumps_strict(value: Json) -> str:
     try:
         return json.dumps(value, allow_nan=False, separators=(",", ":"))
     except (TypeError, ValueError):
-        return _spell(value, strict=True)
+        return _dumps_slow(value, strict=True)
 
 
 def payload(value: Json) -> str:
@@ -123,7 +120,7 @@ def payload(value: Json) -> str:
 
 
 def text_of(value: Json) -> str:
-    """A value that may be serialised already as payload text: a string stays as it is."""
+    """A string as it is, since it may be serialised already; any other value as JSON."""
     return value if isinstance(value, str) else dumps(value)
 
 
@@ -135,7 +132,7 @@ def is_cut(text: str) -> bool:
     """Whether the text is an object or array that ends early."""
     if text[-1:] in "}]":
         try:
-            _skim(text)
+            _validate(text)
             return False
         except (ValueError, msgspec.DecodeError, RecursionError):
             pass
@@ -143,22 +140,22 @@ def is_cut(text: str) -> bool:
 
 
 def load_prefix(text: str) -> Json:
-    """The members that are whole in an object or array that ends early; else None."""
+    """Parse the complete members of a truncated object or array. None for other text."""
     closers: list[str] = []
     end, depth = 0, 0
     for token in _TOKEN.finditer(text):
-        mark = token[0]
-        if mark == '"':
+        symbol = token[0]
+        if symbol == '"':
             break
-        if mark in "{[":
-            closers.append("}" if mark == "{" else "]")
+        if symbol in "{[":
+            closers.append("}" if symbol == "{" else "]")
             end, depth = token.end(), len(closers)
-        elif mark in "}]":
+        elif symbol in "}]":
             if len(closers) < 2:
                 return None
             closers.pop()
             end, depth = token.end(), len(closers)
-        elif mark == ",":
+        elif symbol == ",":
             end, depth = token.start(), len(closers)
     try:
         return loads(text[:end] + "".join(reversed(closers[:depth])))
@@ -195,27 +192,22 @@ def _has_non_finite(value: Json) -> bool:
     return False
 
 
-def _spell(value: Json, strict: bool) -> str:
+def _dumps_slow(value: Json, strict: bool) -> str:
     if isinstance(value, str):
         text = json.dumps(value, ensure_ascii=strict)
         return _SURROGATE.sub(lambda lone: f"\\u{ord(lone[0]):04x}", text)
     if isinstance(value, dict):
-        members = [f"{_spell(str(k), strict)}:{_spell(v, strict)}" for k, v in value.items()]
+        members = [
+            f"{_dumps_slow(str(k), strict)}:{_dumps_slow(v, strict)}" for k, v in value.items()
+        ]
         return "{" + ",".join(members) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ",".join([_spell(item, strict) for item in value]) + "]"
+        return "[" + ",".join([_dumps_slow(item, strict) for item in value]) + "]"
     if isinstance(value, float) and not math.isfinite(value):
         return f'"{json.dumps(value)}"' if strict else json.dumps(value)
     if value is None or isinstance(value, int | float | Decimal):
         return _encode(value).decode()
-    return _spell(msgspec.to_builtins(value, builtin_types=[Decimal]), strict)
-
-
-def dump_parts(parts: tuple[Part, ...]) -> str:
-    return dumps_floatless(parts)
-
-
-_decode_parts = msgspec.json.Decoder(tuple[Part, ...]).decode
+    return _dumps_slow(msgspec.to_builtins(value, builtin_types=[Decimal]), strict)
 
 
 def load_parts(text: str) -> tuple[Part, ...]:

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from agentrr.bundle import to_tables
 from agentrr.bundle.from_tables import decode
-from agentrr.bundle.rows import check_rows
 from agentrr.bundle.schema import RUNS, SPANS
+from agentrr.bundle.shard import check_rows
 from agentrr.model.run import Run, Span
 
 NOT_PLAIN = {"kind", "origin", "params", "gaps", "attributes", "events", "history", "caller", "pos"}

@@ -1,6 +1,5 @@
 """Each plain kind of damage to a bundle is found, and its place is named."""
 
-import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -13,6 +12,7 @@ import zstandard
 from agentrr.bundle.schema import REJECTS, TABLES
 from agentrr.bundle.writer import write_table
 from support.driver import FIXTURES, Agentrr
+from support.signed_bundles import rebuild_checksums
 
 FILES = {f"{name}/00000.parquet": schema for name, schema in TABLES.items()} | {
     "rejects.parquet": REJECTS
@@ -34,14 +34,6 @@ def bundle(original, agentrr):
     return Path(shutil.copytree(original, "bundle"))
 
 
-def redo_checksums(bundle):
-    names = [line.split("  ")[1] for line in (bundle / "SHA256SUMS").read_text().splitlines()]
-    lines = [
-        f"{hashlib.sha256((bundle / name).read_bytes()).hexdigest()}  {name}\n" for name in names
-    ]
-    (bundle / "SHA256SUMS").write_text("".join(lines))
-
-
 def rewrite(bundle, name, edit):
     table = pq.read_table(bundle / name)
     rows = table.to_pylist()
@@ -50,9 +42,9 @@ def rewrite(bundle, name, edit):
 
 
 def findings(agentrr, bundle, *flags):
-    verdict = agentrr.json("verify", bundle, *flags, code=1)
-    assert verdict["ok"] is False
-    return verdict["bundles"][0]["findings"]
+    result = agentrr.json("verify", bundle, *flags, code=1)
+    assert result["ok"] is False
+    return result["bundles"][0]["findings"]
 
 
 def other_value(value, kind):
@@ -78,7 +70,7 @@ def test_a_changed_cell_in_any_column(agentrr, bundle, original, name):
             lambda rows, f=field: rows[-1].update({f.name: other_value(rows[-1][f.name], f.type)}),
         )
         assert name in [finding["file"] for finding in findings(agentrr, bundle)], field.name
-        redo_checksums(bundle)
+        rebuild_checksums(bundle)
         assert "checksum_mismatch" not in [finding["code"] for finding in findings(agentrr, bundle)]
         shutil.copytree(original, bundle, dirs_exist_ok=True)
 
@@ -92,7 +84,7 @@ def test_a_changed_result_names_its_file_run_and_span(agentrr, bundle):
         changed.update(row)
 
     rewrite(bundle, "spans/00000.parquet", raise_the_score)
-    redo_checksums(bundle)
+    rebuild_checksums(bundle)
     [finding] = findings(agentrr, bundle)
     assert (finding["code"], finding["file"]) == ("span_hash_mismatch", "spans/00000.parquet")
     assert (finding["run"], finding["span"]) == (changed["run_id"], changed["span_id"])
@@ -113,7 +105,7 @@ def test_a_changed_result_names_its_file_run_and_span(agentrr, bundle):
 def test_a_dropped_added_or_moved_row(agentrr, bundle, name, edit):
     rewrite(bundle, name, edit)
     assert name in [finding["file"] for finding in findings(agentrr, bundle)]
-    redo_checksums(bundle)
+    rebuild_checksums(bundle)
     assert all(finding["file"] for finding in findings(agentrr, bundle))
 
 
@@ -140,7 +132,7 @@ def test_changed_source_bytes(agentrr, bundle):
     source = next((bundle / "sources").iterdir())
     data = zstandard.ZstdDecompressor().decompressobj().decompress(source.read_bytes())
     source.write_bytes(zstandard.compress(data.replace(b"loan", b"LOAN")))
-    redo_checksums(bundle)
+    rebuild_checksums(bundle)
     assert [finding["code"] for finding in findings(agentrr, bundle)] == ["source_mismatch"]
 
 
@@ -154,7 +146,7 @@ def test_only_the_root_catches_a_forger_who_redoes_every_hash(agentrr, bundle):
     assert [f["code"] for f in findings(agentrr, "forged", "--root", root)] == ["root_unexpected"]
     manifest = json.loads(Path("forged/manifest.json").read_text())
     Path("forged/manifest.json").write_text(json.dumps(manifest | {"root": root}))
-    redo_checksums(Path("forged"))
+    rebuild_checksums(Path("forged"))
     assert "root_mismatch" in [f["code"] for f in findings(agentrr, "forged", "--root", root)]
 
 

@@ -10,22 +10,22 @@ from random import Random
 
 import pytest
 
-from agentrr.cluster.terms import perform, terms_for
+from agentrr.cluster.worker import requirements_for, run_task
 from agentrr.errors import AgentrrError
 from support.dask_cluster import agentrr_with_dask, result_of, running_cluster, start, wait_for
 from support.driver import FIXTURES, write_lines
-from support.signed_bundles import codes, loan
+from support.signed_bundles import codes, deep_log, loan
 
 RUN = FIXTURES / "run-a.jsonl"
 
-# The first worker to open such a file does as it is told.
+# The first worker to open such a file runs the action.
 ON_OPENING = """
 import os, signal, sys, time
 
 def hook(event, arguments):
     if event == "open" and {marker!r} in str(arguments[0]):
         try:
-            os.mkdir("struck")
+            os.mkdir("triggered")
         except FileExistsError:
             return
         {action}
@@ -109,6 +109,13 @@ def test_a_cluster_that_does_not_fit_is_refused(cluster):
 
 
 @pytest.mark.heavy
+def test_workers_read_deep_json(cluster):
+    cluster.add_workers(preload="import sys\nsys.setrecursionlimit(1000)\n")
+    found = agentrr_with_dask("ingest", deep_log(), "--cluster", cluster.address, "--json").json
+    assert (found["runs"], found["rejected"]) == (1, 0)
+
+
+@pytest.mark.heavy
 def test_a_worker_without_agentrr_is_named(cluster):
     cluster.add_workers(preload="import sys\nsys.modules['agentrr'] = None\n")
     refused = agentrr_with_dask("ingest", RUN, "--cluster", cluster.address, code=2)
@@ -120,10 +127,10 @@ def test_a_worker_without_agentrr_is_named(cluster):
 def test_a_cluster_that_goes_away_is_an_error_and_leaves_nothing(cluster, lost):
     [worker] = cluster.add_workers(preload=ON_OPENING.format(marker="/spans/", action=STALL))
     ingest = start("ingest", RUN, "--cluster", cluster.address)
-    wait_for((cluster.folder / "struck").exists)
+    wait_for((cluster.folder / "triggered").exists)
     (worker if lost == "worker" else cluster.scheduler).kill()
-    said = {"scheduler": "lost the scheduler", "worker": "has had no worker"}[lost]
-    assert said in result_of(ingest, 2).err
+    message = {"scheduler": "lost the scheduler", "worker": "has had no worker"}[lost]
+    assert message in result_of(ingest, 2).err
     assert [path.name for path in Path(".agentrr").iterdir()] == [".gitignore"]
 
 
@@ -147,14 +154,17 @@ def test_cluster_says_what_it_needs(agentrr, monkeypatch):
 
 
 def test_a_task_that_finished_is_not_run_again(tmp_path):
-    terms, task = terms_for(["agentrr"], [], tmp_path), pickle.dumps((tmp_path / "once").mkdir)
-    assert perform(terms, 1, task) == perform(terms, 1, task)
+    required, task = (
+        requirements_for(["agentrr"], [], tmp_path),
+        pickle.dumps((tmp_path / "once").mkdir),
+    )
+    assert run_task(required, 1, task) == run_task(required, 1, task)
     with pytest.raises(FileExistsError):
-        perform(terms, 2, task)
+        run_task(required, 2, task)
 
 
 def test_a_worker_that_joins_late_is_checked_too():
-    terms = terms_for(["agentrr"], [], None)
-    terms.code["agentrr"] = "of another commit"
+    required = requirements_for(["agentrr"], [], None)
+    required.code["agentrr"] = "of another commit"
     with pytest.raises(AgentrrError, match="another build"):
-        perform(terms, 1, pickle.dumps(int))
+        run_task(required, 1, pickle.dumps(int))

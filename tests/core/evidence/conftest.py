@@ -1,12 +1,11 @@
 import shutil
-from contextlib import chdir
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from support.driver import Agentrr
-from support.signed_bundles import ingest_loans, make_key, signer_line
+from support.signed_bundles import make_key, signer_line
 from support.timestamp_authority import Authority, serving
 
 
@@ -19,14 +18,14 @@ def _nothing_of_the_users(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def keys(tmp_path_factory):
-    """`signers` allows ops and audit, and not the stranger."""
+    """`signers` allows ops and audit, and not the unknown key."""
     folder = tmp_path_factory.mktemp("keys")
     ops, audit = make_key(folder / "ops"), make_key(folder / "audit", "ecdsa")
     signers = folder / "allowed_signers"
     signers.write_text(
         signer_line("ops@example.com", ops) + signer_line("audit@example.com", audit)
     )
-    return SimpleNamespace(ops=ops, audit=audit, stranger=make_key(folder / "x"), signers=signers)
+    return SimpleNamespace(ops=ops, audit=audit, unknown=make_key(folder / "x"), signers=signers)
 
 
 @pytest.fixture(scope="session")
@@ -37,26 +36,18 @@ def authority(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def _made_once(tmp_path_factory, keys, authority):
-    """A folder with the logs and their store, and a signed copy of the bundle."""
-    folder, agentrr = tmp_path_factory.mktemp("loans"), Agentrr()
-    with chdir(folder), pytest.MonkeyPatch.context() as patch:
+def _signed_once(tmp_path_factory, loan_bundle, keys, authority):
+    signed = shutil.copytree(loan_bundle, tmp_path_factory.mktemp("signed") / "bundle")
+    with pytest.MonkeyPatch.context() as patch:
         patch.setenv("no_proxy", "127.0.0.1")
-        bundle = ingest_loans(agentrr, "--store", ".agentrr")
-        signed = shutil.copytree(bundle, tmp_path_factory.mktemp("signed") / bundle.name)
-        agentrr("sign", signed, "--key", keys.ops, "--tsa", authority.url)
-    return SimpleNamespace(folder=folder, bundle=bundle, signed=signed)
+        Agentrr()("sign", signed, "--key", keys.ops, "--tsa", authority.url)
+    return signed
 
 
 @pytest.fixture
-def bundle(agentrr, _made_once) -> Path:
-    shutil.copytree(_made_once.folder, ".", dirs_exist_ok=True)
-    return _made_once.bundle
-
-
-@pytest.fixture
-def sealed(bundle, _made_once) -> Path:
-    return Path(shutil.copytree(_made_once.signed, bundle, dirs_exist_ok=True))
+def sealed(bundle, _signed_once):
+    """The `bundle`, signed by ops and timestamped."""
+    return Path(shutil.copytree(_signed_once, bundle, dirs_exist_ok=True))
 
 
 @pytest.fixture

@@ -23,17 +23,17 @@ REDACTED_ROOT = "e8bf8e201d553ab89d27812ee9a24f50893e16476da4d0bacc76115ae440029
 
 def follow_guide(evidence, signers, ca, steps=slice(None)):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/auditors.md").read_text(), re.DOTALL)
-    desk = Path("desk")
-    shutil.rmtree(desk, ignore_errors=True)
-    desk.mkdir()
+    auditor = Path("auditor")
+    shutil.rmtree(auditor, ignore_errors=True)
+    auditor.mkdir()
     for source, name in ((evidence, "evidence.zip"), (signers, "allowed_signers")):
-        shutil.copy(source, desk / name)
-    shutil.copy(ca, desk / "tsa-ca.pem")
-    shutil.copy(VERIFIER, desk)
+        shutil.copy(source, auditor / name)
+    shutil.copy(ca, auditor / "tsa-ca.pem")
+    shutil.copy(VERIFIER, auditor)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     return subprocess.run(
         ["sh", "-ec", "".join(blocks[steps])],
-        cwd=desk,
+        cwd=auditor,
         env=os.environ | {"SIGNER": "ops@example.com", "PATH": path},
         capture_output=True,
         text=True,

@@ -65,10 +65,14 @@ def test_diff_still_works_across_two_redacted_exports(agentrr):
 
 def test_the_value_at_a_path_goes_wherever_it_is_repeated(agentrr):
     person = {"name": "Zoë Quenneville", "age": 47, "phones": ["+1 555 0100"], "ok": True}
-    said = 'ZOË QUENNEVILLE, \\nZo\\u00eb Quenneville (+1 555 0100) is one of 47; "ok"'
+    answer = 'ZOË QUENNEVILLE, \\nZo\\u00eb Quenneville (+1 555 0100) is one of 47; "ok"'
     steps = [
         {"kind": "tool", "name": "lookup", "input": {}, "output": {"person": person, "rank": 47}},
-        {"kind": "llm", "input": [{"role": "tool", "content": json.dumps(person)}], "output": said},
+        {
+            "kind": "llm",
+            "input": [{"role": "tool", "content": json.dumps(person)}],
+            "output": answer,
+        },
     ]
     agentrr("ingest", write_lines("r.jsonl", [step | {"run_id": "r"} for step in steps]))
     log = agentrr("export", "r", "--format", "jsonl", "--redact-path", "person").out

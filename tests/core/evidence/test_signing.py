@@ -60,7 +60,7 @@ def test_a_signer_can_be_demanded(agentrr, sealed, keys):
 
 
 def test_an_unknown_signature_fails_even_beside_a_known_one(agentrr, sealed, keys):
-    agentrr("sign", sealed, "--key", keys.stranger)
+    agentrr("sign", sealed, "--key", keys.unknown)
     result = agentrr.json("verify", "--signers", keys.signers, code=1)
     assert (codes(result), states(result)) == ({"signer_unknown"}, ("ok", "failed", "unchecked"))
 

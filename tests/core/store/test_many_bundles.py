@@ -25,7 +25,7 @@ def test_rolling_exports_count_each_run_once(agentrr):
 def test_a_new_bundle_costs_only_its_own_traces(agentrr):
     def ingest(name, steps):
         with (
-            mock.patch.object(overlap, "_span_marks", wraps=overlap._span_marks) as marks,
+            mock.patch.object(overlap, "_span_keys", wraps=overlap._span_keys) as marks,
             mock.patch.object(overlap, "load", wraps=overlap.load) as load,
         ):
             result = agentrr("ingest", write_lines(name, steps))

@@ -110,7 +110,7 @@ def with_footer(data: bytes, fields: Fields, shape: Shape = FOOTER) -> bytes:
     return data[: read_footer(data).start] + footer + len(footer).to_bytes(4, "little") + MAGIC
 
 
-def pruned(data: bytes) -> bytes:
+def without_unknown_fields(data: bytes) -> bytes:
     """The file without the footer fields that a later pyarrow may have learnt to write."""
     footer = read_footer(data)
     return with_footer(data, footer.fields) if footer.unknown else data

@@ -1,4 +1,4 @@
-"""Query engines skip rows on the word of a Parquet footer, so the footer is checked as well."""
+"""Check a Parquet footer against the rows, since query engines trust it to skip rows."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from agentrr.bundle.parquet.footer import (
 from agentrr.bundle.parquet.table_file import TableFile, text_size
 from agentrr.bundle.parquet.thrift import Fields
 
-_KNOWN_AS = {
+_FIELD_DESCRIPTIONS = {
     "field 4 of statistics": "a count of distinct values",
     "field 14 of meta_data": "a bloom filter",
     "field 1 of columns": "a reference to another file",
@@ -27,18 +27,19 @@ _KNOWN_AS = {
 }
 
 
-def forbidden_claims(footer: Footer) -> Iterator[str]:
-    """What can be refused without reading a row."""
+def forbidden_metadata(footer: Footer) -> Iterator[str]:
+    """Describe footer fields that the format forbids. No row has to be read for this."""
     keys = [pair.get("key") for pair in footer.fields.get("key_value_metadata", [])]
     if footer.unknown:
-        what = _KNOWN_AS.get(footer.unknown[0], footer.unknown[0])
+        what = _FIELD_DESCRIPTIONS.get(footer.unknown[0], footer.unknown[0])
         yield f"the footer has {what}, which this format never has"
     elif keys not in ([], [b"ARROW:schema"]):
         yield "the footer has key-value metadata, which this format never has"
 
 
-def false_claims(file: TableFile, table: pa.Table) -> Iterator[str]:
-    yield from forbidden_claims(file.footer)
+def false_statistics(file: TableFile, table: pa.Table) -> Iterator[str]:
+    """Describe each statement of the footer that is forbidden, or untrue of `table`."""
+    yield from forbidden_metadata(file.footer)
     if file.footer.fields.get("num_rows") != table.num_rows:
         yield "the footer's row count is wrong"
     row, end = 0, len(MAGIC)
@@ -65,10 +66,8 @@ def _offsets_hold(column: Fields, pages: list[Page]) -> bool:
     dictionaries = [page.start for page in pages if page.type == DICTIONARY_PAGE]
     first = next((page.start for page in pages if page.type == DATA_PAGE), None)
     stated = column.get("dictionary_page_offset")
-    return dictionaries == ([stated] if stated else []) and first in (
-        None,
-        column["data_page_offset"],
-    )
+    data_offset_holds = first in (None, column["data_page_offset"])
+    return dictionaries == ([stated] if stated else []) and data_offset_holds
 
 
 def _column_holds(column: Fields, pages: list[Page], cells: pa.ChunkedArray) -> bool:
@@ -104,11 +103,11 @@ def _holds(statistics: Fields, cells: pa.ChunkedArray) -> bool:
     stated = statistics.keys() & {"min", "max", "min_value", "max_value"}
     if not stated:
         return True
-    true = {}
+    actual = {}
     for bound, value in pc.min_max(cells).as_py().items():
         if isinstance(value, int):
             size = 1 if isinstance(value, bool) else 8
-            true[bound] = true[f"{bound}_value"] = value.to_bytes(size, "little", signed=True)
+            actual[bound] = actual[f"{bound}_value"] = value.to_bytes(size, "little", signed=True)
         else:  # the older fields order text by signed bytes, or not, depending on the engine
-            true[f"{bound}_value"] = value.encode() if isinstance(value, str) else value
-    return all(statistics[key] == true.get(key) for key in stated)
+            actual[f"{bound}_value"] = value.encode() if isinstance(value, str) else value
+    return all(statistics[key] == actual.get(key) for key in stated)

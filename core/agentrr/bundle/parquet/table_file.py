@@ -1,4 +1,4 @@
-"""One Parquet file of a bundle. Its size is measured at each stage before it is unpacked."""
+"""One Parquet file of a bundle. Its unpacked size is checked before each step of reading."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -128,7 +128,7 @@ def _is_text(kind: pa.DataType) -> bool:
 
 
 def _may_hold(column: Fields, run_ids: Collection[str]) -> bool:
-    """A forged statistic could hide rows here, but then the run's hash fails."""
+    """Whether a row group may hold these runs. Rows hidden by forged bounds fail the run's hash."""
     statistics = column.get("statistics", {})
     low, high = statistics.get("min_value", b""), statistics.get("max_value", b"\xff")
     return any(low <= run_id.encode() <= high for run_id in run_ids)

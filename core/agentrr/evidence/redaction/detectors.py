@@ -49,7 +49,7 @@ def credentials(text: str) -> Iterator[SensitiveValue]:
 
 
 def addresses(text: str) -> Iterator[SensitiveValue]:
-    """From the @ outwards, since a search from the left is slow in a long run of letters."""
+    """E-mail addresses, found from the @ outwards: a search from the left is slow in long words."""
     for domain in _AT.finditer(text):
         at = domain.start()
         if mailbox := _MAILBOX.search(text, max(at - _LONGEST_MAILBOX, 0), at):
@@ -91,9 +91,6 @@ class Phrases:
                 start, end = word.start(), word.start() + length
                 seam = text[end - 1 : end + 1]
                 is_mid_word = len(seam) == 2 and seam.isascii() and seam.isalnum()
-                if (
-                    end <= len(text)
-                    and not is_mid_word
-                    and text[start:end].lower() in self._phrases
-                ):
+                is_known = end <= len(text) and text[start:end].lower() in self._phrases
+                if is_known and not is_mid_word:
                     yield SensitiveValue(start, end, "value")

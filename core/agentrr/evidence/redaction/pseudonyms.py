@@ -44,6 +44,8 @@ def load_key(path: Path) -> tuple[bytes, bool]:
 
 
 class Pseudonyms:
+    """Redacts text. Under one key, equal values always get equal pseudonyms."""
+
     def __init__(self, key: bytes, patterns: Sequence[str]) -> None:
         self._key = key
         self._patterns = [_compiled(pattern) for pattern in patterns]
@@ -89,17 +91,17 @@ class Pseudonyms:
         return "".join([*pieces, text[at:]])
 
     def _in_json(self, text: str) -> str:
-        """Token by token, so that spacing, order and even a repeated key stay as they were."""
+        """Redact JSON token by token, so that spacing, order and repeated keys stay."""
         keys = [""]
 
         def replaced(token: re.Match[str]) -> str:
-            spelled = token[1] or token[0]
-            if spelled in ("{", "["):
+            literal = token[1] or token[0]
+            if literal in ("{", "["):
                 keys.append(keys[-1])
-            elif spelled in ("}", "]"):
+            elif literal in ("}", "]"):
                 keys.pop()
-            elif spelled != "null":
-                plain = loads(spelled) if token[1] and "\\" in spelled else spelled.strip('"')
+            elif literal != "null":
+                plain = loads(literal) if token[1] and "\\" in literal else literal.strip('"')
                 if token[2]:
                     keys[-1] = plain
                 new = self.text(plain) if token[2] else self._member(keys[-1], plain, token[1])
@@ -111,9 +113,9 @@ class Pseudonyms:
 
     def _member(self, key: str, plain: str, quoted: str | None) -> str:
         if self._members:
-            spelled = plain if quoted else text_of(value_of(plain))
-            if (_last_word(key), spelled) in self._members:
-                return self._pseudonym("value", spelled)
+            literal = plain if quoted else text_of(value_of(plain))
+            if (_last_word(key), literal) in self._members:
+                return self._pseudonym("value", literal)
         if plain not in ("", "true", "false") and _SECRET_KEY.search(key):
             at = scheme.end() if (scheme := _SCHEME.match(plain)) else 0
             return plain[:at] + self._pseudonym("key", plain[at:])
@@ -150,7 +152,7 @@ def _merged(hits: Iterator[SensitiveValue]) -> list[SensitiveValue]:
 
 
 def value_of(text: str) -> Json:
-    """What a payload spells, or else the text itself."""
+    """The text parsed as JSON, or else the text itself."""
     try:
         return loads(text)
     except ValueError:
@@ -158,7 +160,7 @@ def value_of(text: str) -> Json:
 
 
 def _last_word(key: str) -> str:
-    """Attributes flatten nested keys with dots."""
+    """The part after the last dot, since attributes flatten nested keys with dots."""
     return key.rpartition(".")[2]
 
 

@@ -1,6 +1,7 @@
 """Runs with pseudonyms in place of sensitive values, and a bundle of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,15 +13,19 @@ from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import REJECTS
 from agentrr.bundle.to_tables import encode
 from agentrr.bundle.writer import finish, write_shard
-from agentrr.evidence.redaction.pseudonyms import Pseudonyms, value_of
-from agentrr.evidence.selection import Choice
+from agentrr.errors import AgentrrError
+from agentrr.evidence.redaction.pseudonyms import Pseudonyms, default_key_file, load_key, value_of
+from agentrr.evidence.selection import Selection
 from agentrr.model import paths
-from agentrr.model.run import History, Json, Message, Part, Run, Span, text_in
+from agentrr.model.run import History, Json, Message, Part, Run, Span, text_in, unseen_links
+from agentrr.settings import load_settings
+from agentrr.store.entries import load
 from agentrr.text.jsontext import parsed
 
-# agentrr's own words. Every other text field is redacted, including any that is added later.
-_OWN_WORDS = {"kind", "type", "origin", "provenance", "run_id", "step", "fork_point"}
+# agentrr fills these in. Every other text field is redacted, including any that is added later.
+_GENERATED_FIELDS = {"kind", "type", "origin", "provenance", "run_id", "step", "fork_point"}
 
+_Notify = Callable[[str], None]
 _Struct = TypeVar("_Struct", Part, Span, Run)
 
 
@@ -34,6 +39,16 @@ class RedactSettings(BaseModel):
     key_file: str | None = None
 
 
+@dataclass(frozen=True)
+class RedactOptions:
+    """What the command line adds to [redact] of the settings file at `config`."""
+
+    config: Path | None = None
+    patterns: Sequence[str] = ()
+    paths: Sequence[str] = ()
+    key_file: Path | None = None
+
+
 class Redactor:
     def __init__(self, key: bytes, patterns: Sequence[str], hidden: Sequence[str]) -> None:
         self.pseudonyms = Pseudonyms(key, patterns)
@@ -43,17 +58,15 @@ class Redactor:
         """Note the values at the user's paths, since histories and prose repeat them elsewhere.
 
         Returns the paths at which nothing was found."""
-        unmet = {path.text for path in self._paths}
+        unmatched = {path.text for path in self._paths}
         for run in runs if self._paths else ():
-            for label, value in _places(run):
-                for path in (
-                    path for path in self._paths if path.label is None or path.names(label)
-                ):
-                    for keys, found in _found(path, value):
-                        unmet.discard(path.text)
+            for label, value in _field_sets(run):
+                for path in (path for path in self._paths if path.names(label)):
+                    for keys, found in _values_at(path, value):
+                        unmatched.discard(path.text)
                         names = [key for key in keys if isinstance(key, str)]
                         self.pseudonyms.hide(names[-1] if names else "", found)
-        return sorted(unmet)
+        return sorted(unmatched)
 
     def run(self, run: Run) -> Run:
         links: dict[History, History] = {}
@@ -68,7 +81,7 @@ class Redactor:
 
     def _texts(self, item: _Struct) -> _Struct:
         fields = msgspec.structs.asdict(item).items()
-        texts = {k: v for k, v in fields if isinstance(v, str) and k not in _OWN_WORDS}
+        texts = {k: v for k, v in fields if isinstance(v, str) and k not in _GENERATED_FIELDS}
         return replace(item, **{key: self.pseudonyms.text(text) for key, text in texts.items()})
 
     def _label(self, label: str | None) -> str | None:
@@ -81,7 +94,7 @@ class Redactor:
         span.history = self._history(old.history, links)
         span.reply = old.reply and tuple(map(self._texts, old.reply))
         if (span.reply, span.output) != (old.reply, old.output):
-            span.logprobs, span.events = None, []  # they may spell the answer token by token
+            span.logprobs, span.events = None, []  # they may repeat the answer token by token
         for name in ("params", "attributes", "events"):
             setattr(span, name, self.pseudonyms.value(getattr(span, name)))
         for name in ("input_digest", "output_digest"):
@@ -90,18 +103,36 @@ class Redactor:
         return span
 
     def _history(self, last: History | None, links: dict[History, History]) -> History | None:
-        new, link = [], last
-        while link is not None and link not in links:
-            new.append(link)
-            link = link.previous
-        for link in reversed(new):
+        for link in unseen_links(last, links):
             role, parts = self.pseudonyms.text(link.message.role), link.message.parts
             message = Message(role, tuple(map(self._texts, parts)))
             links[link] = History(link.previous and links[link.previous], message, link.length)
         return last and links[last]
 
 
-def _places(run: Run) -> Iterator[tuple[str | None, dict[str, Json]]]:
+def make_redactor(
+    runs: Iterable[Run], options: RedactOptions, note: _Notify, warn: _Notify
+) -> Redactor:
+    """Merge the options with the settings, load or make the key, and learn from `runs`."""
+    section, key_file = RedactSettings(), options.key_file
+    if (settings := load_settings(options.config)) and "redact" in settings.tables:
+        section = settings.section("redact", RedactSettings)
+        note(f"Using [redact] from {settings.path}")
+        if key_file is None and section.key_file:
+            key_file = settings.path.parent / Path(section.key_file).expanduser()
+    key, is_new = load_key(key_file := key_file or default_key_file())
+    if is_new:
+        note(f"Made the key {key_file}. Keep it, and never pass it on with an export.")
+    patterns = [*section.patterns, *options.patterns]
+    redactor = Redactor(key, patterns, [*section.paths, *options.paths])
+    for path in redactor.learn(runs):
+        if path in options.paths:  # most likely a typing error, and the value would go out as it is
+            raise AgentrrError(f"--redact-path {path}: these runs have nothing there")
+        warn(f"these runs have nothing at the path {path}")
+    return redactor
+
+
+def _field_sets(run: Run) -> Iterator[tuple[str | None, dict[str, Json]]]:
     """What a path can name: the fields of the run, and those of each span."""
     yield None, _fields(run.attributes, input=run.input, outcome=run.outcome)
     for span in run.spans:
@@ -117,7 +148,7 @@ def _fields(attributes: dict[str, Json], **texts: str | None) -> dict[str, Json]
     return values | {"attributes": attributes}
 
 
-def _found(path: paths.FieldPath, fields: dict[str, Json]) -> Iterator[tuple[paths.Keys, Json]]:
+def _values_at(path: paths.FieldPath, fields: dict[str, Json]) -> Iterator[tuple[paths.Keys, Json]]:
     """Without a label, a path may also start inside any field, as `customer.name` does."""
     starts = [] if path.label else list(fields.values())
     for keys, value in paths.select(fields, path.keys):
@@ -126,12 +157,12 @@ def _found(path: paths.FieldPath, fields: dict[str, Json]) -> Iterator[tuple[pat
         yield from paths.select(start, path.keys)
 
 
-def write_redacted(choice: Choice, redactor: Redactor, folder: Path) -> None:
-    """A bundle of its own, which names the root that it came from. Raises Damage."""
-    original = Bundle(choice.path).manifest
+def write_redacted(selection: Selection, redactor: Redactor, folder: Path) -> None:
+    """Write a new, redacted bundle, which names the root that it came from. Raises Damage."""
+    original = Bundle(selection.path).manifest
     shards = [
-        write_shard(folder, f"{at:05d}", encode([redactor.run(run) for run in runs]))
-        for at, runs in enumerate(choice.loaded())
+        write_shard(folder, f"{at:05d}", encode([redactor.run(run) for run in load(entries)]))
+        for at, entries in enumerate(selection.by_shard())
     ]
     options = {
         "key_id": redactor.pseudonyms.keyed("key id", "")[:16],

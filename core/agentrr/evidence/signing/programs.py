@@ -1,4 +1,4 @@
-"""Keys and certificates are left to ssh-keygen and openssl, which an auditor trusts already."""
+"""Run ssh-keygen and openssl. Keys and certificates are left to them, as auditors trust them."""
 
 import os
 import shutil
@@ -6,34 +6,24 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from agentrr.errors import AgentrrError
 
 _PACKAGES = {"ssh-keygen": "OpenSSH 8.9 or later", "openssl": "OpenSSL 3"}
-_PATIENCE = 60
+_TIMEOUT_SECONDS = 60
 
 
 class Refused(Exception):
-    """The program ran, and said no. The message is its reason."""
-
-
-@dataclass(frozen=True)
-class Workbench:
-    """A private folder for what a program takes only as a file."""
-
-    folder: Path
-
-    def file(self, name: str, data: bytes) -> str:
-        (self.folder / name).write_bytes(data)
-        return str(self.folder / name)
+    """A program failed, or rejected its input. The message is the reason."""
 
 
 @contextmanager
-def workbench() -> Iterator[Workbench]:
+def temporary_file(name: str, data: bytes) -> Iterator[str]:
+    """The path of a file in a private folder, for input that a program takes only as a file."""
     with tempfile.TemporaryDirectory(prefix="agentrr-") as folder:
-        yield Workbench(Path(folder))
+        Path(folder, name).write_bytes(data)
+        yield os.path.join(folder, name)
 
 
 def is_installed(program: str) -> bool:
@@ -52,7 +42,7 @@ def run(*words: str, stdin: bytes | None = b"") -> bytes:
             stdout=subprocess.PIPE,
             stderr=None if may_ask and os.isatty(2) else subprocess.PIPE,
             env=os.environ | {"TZ": "UTC", "LC_ALL": "C"},
-            timeout=None if may_ask else _PATIENCE,
+            timeout=None if may_ask else _TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired:
         raise Refused(f"{words[0]} did not finish") from None

@@ -11,25 +11,24 @@ import msgspec
 
 from agentrr.bundle import limits
 from agentrr.bundle.archive import add_entry
-from agentrr.bundle.files import Files, bundles_in
+from agentrr.bundle.files import BundleFiles, bundles_in
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import SEAL, SIGNATURES
-from agentrr.bundle.scratch import locked, publish, scratch_folder, sync
+from agentrr.bundle.scratch import fsync_path, locked, publish, scratch_folder
 from agentrr.bundle.writer import write_file
 from agentrr.errors import AgentrrError
 from agentrr.evidence.audit import require_intact
-from agentrr.evidence.signing import ssh, timestamps
-from agentrr.evidence.signing.seal import Sealing, read_sealing, reply_name, seal_of, signature_name
+from agentrr.evidence.signing import seals, ssh, timestamps
 
 
 @dataclass(frozen=True)
-class Signing:
+class SignOptions:
     key: Path | None = None
     tsa: str | None = None
     reply: Path | None = None  # to a query that was carried to the authority by hand
 
 
-class Signed(msgspec.Struct):
+class AddedSignature(msgspec.Struct):
     path: str
     root: str
     signature: str
@@ -37,26 +36,24 @@ class Signed(msgspec.Struct):
     time: str | None  # as a new timestamp states it
 
 
-def sign(path: Path, signing: Signing, workers: int | None = None) -> list[Signed]:
+def sign(path: Path, signing: SignOptions, workers: int | None = None) -> list[AddedSignature]:
     """Sign every bundle at `path`. Without a key, timestamp the signatures that are there."""
     signed, added = [], {}
     for part in bundles_in(path):
         require_intact(part, workers)
         with refusing_damage(part):
             bundle = Bundle(part)
-            seal, sealing = seal_of(bundle), read_sealing(bundle.files, SIGNATURES)
+            seal, stored = seals.seal_of(bundle), seals.read_signatures(bundle.files, SIGNATURES)
         new = {SEAL: seal}
-        for signature, reply in _work(seal, sealing, signing):
-            new[name := signature_name(signature)] = signature
+        for signature, reply in _to_add(seal, stored, signing):
+            new[name := seals.signature_name(signature)] = signature
             when = None
             if reply is not None:
-                new[reply_name(signature, reply)] = reply
-                when = f"{timestamps.stated_time(reply):%Y-%m-%dT%H:%M:%SZ}"
-            key = ssh.key_of(signature, seal)
-            signed.append(
-                Signed(str(part), bundle.manifest.root, f"{SIGNATURES}/{name}", key, when)
-            )
-        if len(new | sealing.files) > limits.SIGNATURE_FILES:
+                new[seals.reply_name(signature, reply)] = reply
+                when = f"{timestamps.stated_time(reply):{timestamps.TIME_FORMAT}}"
+            file, key = f"{SIGNATURES}/{name}", ssh.key_of(signature, seal)
+            signed.append(AddedSignature(str(part), bundle.manifest.root, file, key, when))
+        if len(new | stored.files) > limits.SIGNATURE_FILES:
             raise AgentrrError(f"{part} has as many signatures and timestamps as a bundle may")
         if len(new) > 1:
             added[part] = new
@@ -66,16 +63,18 @@ def sign(path: Path, signing: Signing, workers: int | None = None) -> list[Signe
             if signing.reply
             else f"{path} has no signature to timestamp; add --key"
         )
-    if (archive := Files(path).zip) is not None:
+    if (archive := BundleFiles(path).zip) is not None:
         _add_to_zip(archive.resolve(), added)
     else:
         _add_to_folder(path.resolve(), added[path])
     return signed
 
 
-def _work(seal: bytes, sealing: Sealing, signing: Signing) -> list[tuple[bytes, bytes | None]]:
+def _to_add(
+    seal: bytes, stored: seals.SignatureFolder, signing: SignOptions
+) -> list[tuple[bytes, bytes | None]]:
     """The signatures that this call is about, each with its new timestamp."""
-    signatures = [ssh.sign(seal, signing.key)] if signing.key else [*sealing.signatures.values()]
+    signatures = [ssh.sign(seal, signing.key)] if signing.key else [*stored.signatures.values()]
     if signing.reply is not None:
         with signing.reply.open("rb") as file:
             reply = file.read(limits.SIGNATURE_SIZE)
@@ -86,15 +85,15 @@ def _work(seal: bytes, sealing: Sealing, signing: Signing) -> list[tuple[bytes, 
     return [(data, timestamps.request(url, data) if url else None) for data in signatures]
 
 
-def write_query(path: Path, destination: Path, signed: list[Signed]) -> None:
+def write_query(path: Path, destination: Path, signed: list[AddedSignature]) -> None:
     """A timestamp query for the signature just made, or else for one that has no timestamp."""
     waiting = []
     for part in bundles_in(path):
         with refusing_damage(part):
-            sealing = read_sealing(Files(part), SIGNATURES)
+            stored = seals.read_signatures(BundleFiles(part), SIGNATURES)
         fresh = [item.signature for item in signed if item.path == str(part)]
-        for name, signature in sealing.signatures.items():
-            if f"{SIGNATURES}/{name}" in fresh or not (signed or sealing.replies(name)):
+        for name, signature in stored.signatures.items():
+            if f"{SIGNATURES}/{name}" in fresh or not (signed or stored.replies(name)):
                 waiting.append(signature)
     if not waiting:
         raise AgentrrError(f"{path} has no signature that lacks a timestamp; add --key")
@@ -102,7 +101,7 @@ def write_query(path: Path, destination: Path, signed: list[Signed]) -> None:
 
 
 def _add_to_folder(bundle: Path, files: Mapping[str, bytes]) -> None:
-    """The seal comes with its first signature, and a signature before its timestamp."""
+    """Add the files so that a seal appears with its first signature, and a timestamp after it."""
     with scratch_folder(bundle.parent) as scratch:
         for name, data in files.items():
             write_file(scratch / SIGNATURES, name, [data])
@@ -117,9 +116,9 @@ def _add_to_zip(path: Path, added: Mapping[Path, Mapping[str, bytes]]) -> None:
         with zipfile.ZipFile(copy, "a") as target:
             for part, files in added.items():
                 for name, data in files.items():
-                    entry = Files(part).entry(f"{SIGNATURES}/{name}")
+                    entry = BundleFiles(part).entry(f"{SIGNATURES}/{name}")
                     if entry not in target.namelist():
                         add_entry(target, entry, len(data), io.BytesIO(data))
-        sync(copy)
+        fsync_path(copy)
         copy.replace(path)
-        sync(path.parent)
+        fsync_path(path.parent)

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from agentrr.errors import AgentrrError
-from agentrr.evidence.signing.programs import Refused, run, workbench
+from agentrr.evidence.signing.programs import Refused, run, temporary_file
 
 NAMESPACE = "agentrr-seal"
 _KEY = re.compile(r" with (\S+) key (\S+)\s*\Z")
@@ -14,58 +14,52 @@ _KEY = re.compile(r" with (\S+) key (\S+)\s*\Z")
 def sign(message: bytes, key: Path) -> bytes:
     if not key.is_file():
         raise AgentrrError(f"--key {key}: no such file")
-    with workbench() as bench:
-        path = bench.file("seal.txt", message)
+    with temporary_file("seal.txt", message) as path:
         options = "-q", "-n", NAMESPACE, "-f", str(key.absolute())
         try:
             run("ssh-keygen", "-Y", "sign", *options, path, stdin=None)
         except Refused as refusal:
-            reason = _last_line(refusal) or "see its message above"
+            reason = str(refusal).rpartition("\n")[2] or "see its message above"
             raise AgentrrError(f"ssh-keygen could not sign with {key}: {reason}") from None
         return Path(f"{path}.sig").read_bytes()
 
 
 def key_of(signature: bytes, message: bytes) -> str | None:
     """The type and fingerprint of whatever key made the signature. None if it does not fit."""
-    with workbench() as bench:
-        path = bench.file("seal.sig", signature)
+    with temporary_file("seal.sig", signature) as path:
         options = "-n", NAMESPACE, "-s", path
         try:
-            said = run("ssh-keygen", "-Y", "check-novalidate", *options, stdin=message)
+            output = run("ssh-keygen", "-Y", "check-novalidate", *options, stdin=message)
         except Refused:
             return None
-    found = _KEY.search(said.decode(errors="replace"))
+    found = _KEY.search(output.decode(errors="replace"))
     return f"{found[1]} {found[2]}" if found else "unknown"
 
 
 def signers_of(signature: bytes, message: bytes, signers: Path, when: datetime | None) -> list[str]:
     """The names that `signers` allows the key at that time, or now. Raises Refused if none."""
-    with workbench() as bench:
-        options = ["-f", str(signers.absolute()), "-s", bench.file("seal.sig", signature)]
+    with temporary_file("seal.sig", signature) as path:
+        options = ["-f", str(signers.absolute()), "-s", path]
         if when is not None:
             options.append(f"-Overify-time={when:%Y%m%d%H%M%S}")
         names, reason = [], "its key is not among the signers"
         try:
             listed = run("ssh-keygen", "-Y", "find-principals", *options).decode(errors="replace")
         except Refused as refusal:
-            listed, reason = "", _about_key(refusal) or reason
+            listed, reason = "", _key_problem(refusal) or reason
         for name in filter(None, listed.split("\n")):
             try:
                 words = "-n", NAMESPACE, "-I", name
                 run("ssh-keygen", "-Y", "verify", *options, *words, stdin=message)
                 names.append(name)
             except Refused as refusal:
-                reason = _about_key(refusal) or reason
+                reason = _key_problem(refusal) or reason
     if not names:
         raise Refused(reason)
     return names
 
 
-def _about_key(refusal: Refused) -> str | None:
-    """ssh-keygen explains a line that names the key but does not allow it."""
+def _key_problem(refusal: Refused) -> str | None:
+    """ssh-keygen's reason, where a line of the signers names the key but does not allow it."""
     found = re.search(r":\d+: ((?:key|certificate) .*)", str(refusal))
     return found[1].strip() if found else None
-
-
-def _last_line(refusal: Refused) -> str:
-    return str(refusal).rpartition("\n")[2]

@@ -7,18 +7,19 @@ from pathlib import Path
 
 from agentrr.bundle import limits
 from agentrr.errors import AgentrrError
-from agentrr.evidence.signing.programs import Refused, run, workbench
+from agentrr.evidence.signing.programs import Refused, run, temporary_file
 
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 # The token prints its time before any text that its maker chose.
 _TIME = re.compile(
     rb"^Time stamp: (\w{3}) +(\d+) (\d\d):(\d\d):(\d\d)(?:\.\d+)? (\d{4}) GMT$", re.M
 )
 _MONTHS = b"Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
-_PATIENCE = 30
+_TIMEOUT_SECONDS = 30
 
 
 def query_for(signature: bytes) -> bytes:
-    """It holds only a hash, and asks for the authority's certificate to be sent along."""
+    """A timestamp query. It holds only a hash, and asks for the authority's certificate."""
     try:
         return run("openssl", "ts", "-query", "-digest", _imprint(signature), "-sha256", "-cert")
     except Refused as refusal:
@@ -33,8 +34,8 @@ def request(url: str, signature: bytes) -> bytes:
         raise AgentrrError(f"--tsa {url}: give an http:// or https:// address")
     headers = {"Content-Type": "application/timestamp-query"}
     try:
-        asked = urllib.request.Request(url, query_for(signature), headers)
-        with urllib.request.urlopen(asked, timeout=_PATIENCE) as response:
+        query = urllib.request.Request(url, query_for(signature), headers)
+        with urllib.request.urlopen(query, timeout=_TIMEOUT_SECONDS) as response:
             reply: bytes = response.read(limits.SIGNATURE_SIZE)
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise AgentrrError(
@@ -47,14 +48,13 @@ def request(url: str, signature: bytes) -> bytes:
 
 
 def is_about(reply: bytes, signature: bytes) -> bool:
-    """A way to pair the two. Only `check` proves anything."""
+    """Whether the reply holds the signature's hash. That pairs them; only `check` is proof."""
     return bytes.fromhex("0420" + _imprint(signature)) in reply
 
 
 def stated_time(reply: bytes) -> datetime | None:
-    """None unless the reply holds a token."""
-    with workbench() as bench:
-        path = bench.file("reply.tsr", reply)
+    """The time in the reply's token, unverified. None if it holds no token."""
+    with temporary_file("reply.tsr", reply) as path:
         try:
             found = _TIME.search(run("openssl", "ts", "-reply", "-in", path, "-token_out", "-text"))
         except Refused:
@@ -67,8 +67,8 @@ def stated_time(reply: bytes) -> datetime | None:
 
 def check(reply: bytes, signature: bytes, authorities: Path, when: datetime) -> None:
     """Raises Refused unless one of these CAs vouches for the token, as of `when`."""
-    with workbench() as bench:
-        what = "-digest", _imprint(signature), "-in", bench.file("reply.tsr", reply)
+    with temporary_file("reply.tsr", reply) as path:
+        what = "-digest", _imprint(signature), "-in", path
         trust = "-CAfile", str(authorities.absolute()), "-attime", str(int(when.timestamp()))
         try:
             run("openssl", "ts", "-verify", *what, *trust)
@@ -76,9 +76,9 @@ def check(reply: bytes, signature: bytes, authorities: Path, when: datetime) -> 
             raise Refused(_reason(str(refusal))) from None
 
 
-def _reason(complaint: str) -> str:
+def _reason(stderr: str) -> str:
     """From a line such as ID:error:CODE:library:function:reason:file:line:detail."""
-    fields = complaint.rpartition("\n")[2].split(":")
+    fields = stderr.rpartition("\n")[2].split(":")
     return (fields[-1].strip() or fields[5]) if len(fields) > 8 else "openssl refuses it"
 
 

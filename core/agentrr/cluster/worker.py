@@ -1,4 +1,4 @@
-"""What a worker must have in common with the command: the code, and the files."""
+"""On a cluster's worker: check that it has the command's code and files, and run a task."""
 
 import fcntl
 import os
@@ -17,59 +17,63 @@ from blake3 import blake3
 
 from agentrr import __version__
 from agentrr.errors import AgentrrError
+from agentrr.imports import allow_deep_json
 
 Stamp: TypeAlias = tuple[int, int]
 
-_SHARE = "every worker must have the same file system at the same path, as the same user"
+_HINT = "every worker must have the same file system at the same path, as the same user"
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class Requirements:
     version: str
     code: dict[str, str | None]  # a digest of each package, since commits share a version
     files: dict[Path, Stamp]
     receipts: Path | None  # a new folder beside the output, if the tasks write
 
 
-def terms_for(packages: Iterable[str], reads: Iterable[Path], receipts: Path | None) -> Terms:
+def requirements_for(
+    packages: Iterable[str], reads: Iterable[Path], receipts: Path | None
+) -> Requirements:
     files = {file: stamp for path in reads for file, stamp in _stamps(path.absolute())}
-    return Terms(__version__, {name: _digest(name) for name in packages}, files, receipts)
+    return Requirements(__version__, {name: _digest(name) for name in packages}, files, receipts)
 
 
-def objection(terms: Terms) -> str | None:
-    """Why this process cannot be a worker."""
-    if terms.version != __version__:
-        return f"runs agentrr {__version__}, and this is {terms.version}; install the same one"
-    for package, digest in terms.code.items():
+def unmet_requirement(required: Requirements) -> str | None:
+    """Why this process cannot be a worker, or None if it can."""
+    if required.version != __version__:
+        return f"runs agentrr {__version__}, and this is {required.version}; install the same one"
+    for package, digest in required.code.items():
         if digest != _digest(package):
             return f"runs another build of agentrr {__version__}; install the same one"
-    for path, stamp in terms.files.items():
+    for path, stamp in required.files.items():
         try:
             if _stamp(path.stat()) != stamp:
-                return f"sees another file at {path}, or it is still being written; {_SHARE}"
+                return f"sees another file at {path}, or it is still being written; {_HINT}"
         except OSError as error:
-            return f"does not see {path} ({error.strerror}); {_SHARE}"
-    if terms.receipts is not None:
+            return f"does not see {path} ({error.strerror}); {_HINT}"
+    if required.receipts is not None:
         try:
-            tempfile.TemporaryFile(dir=terms.receipts).close()
+            tempfile.TemporaryFile(dir=required.receipts).close()
         except OSError as error:
-            return f"cannot write in {terms.receipts.parent} ({error.strerror}); {_SHARE}"
+            return f"cannot write in {required.receipts.parent} ({error.strerror}); {_HINT}"
     return None
 
 
-_remembered_objection = lru_cache(maxsize=4)(objection)
+_cached_unmet_requirement = lru_cache(maxsize=4)(unmet_requirement)
 
 
-def perform(terms: Terms, number: int, task: bytes) -> bytes:
+def run_task(required: Requirements, number: int, task: bytes) -> bytes:
     """Run a pickled task on a worker, which may have joined after the others were checked."""
-    if reason := _remembered_objection(terms):
+    if reason := _cached_unmet_requirement(required):
         raise AgentrrError(f"a worker that joined the cluster {reason}")
-    if terms.receipts is None:
+    allow_deep_json()
+    if required.receipts is None:
         return pickle.dumps(pickle.loads(task)())
     # Dask repeats a task whose worker it has lost, even if that worker finished it or is still at
     # it. The repeat must not rewrite files that later tasks are reading.
-    receipt, draft = terms.receipts / str(number), terms.receipts / f"{number}.draft"
-    with (terms.receipts / f"{number}.lock").open("ab") as lock:
+    receipt, draft = required.receipts / str(number), required.receipts / f"{number}.draft"
+    with (required.receipts / f"{number}.lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(FileNotFoundError):
             return receipt.read_bytes()
@@ -79,12 +83,12 @@ def perform(terms: Terms, number: int, task: bytes) -> bytes:
 
 
 def _stamp(status: os.stat_result) -> Stamp:
-    """A copy can keep a modification time, but not a change time."""
+    """Size and change time. A copy can keep a modification time, but not a change time."""
     return status.st_size, status.st_ctime_ns
 
 
 def _stamps(path: Path) -> Iterator[tuple[Path, Stamp]]:
-    """Pipes and unreadable paths are left to the command, which spools or reports them."""
+    """Each plain file under `path`. The command spools pipes, and reports unreadable paths."""
     files = [path]
     for folder, folders, names in os.walk(path):
         folders[:] = [name for name in folders if not name.startswith(".")]

@@ -16,28 +16,12 @@ from agentrr.bundle.schema import MESSAGES, REJECTS
 from agentrr.bundle.writer import finish, write_source
 from support.corruptions import FORGERIES, rewrite_footer
 from support.driver import write_lines
-from support.signed_bundles import codes, files_of, loan, rebuild_checksums
-
-
-def zipped(bundle, extra=(), prefix=""):
-    with zipfile.ZipFile("theirs.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in files_of(bundle):
-            archive.write(path, prefix + path.relative_to(bundle).as_posix())
-        for name, data in extra:
-            archive.writestr(name, data)
-    return "theirs.zip"
+from support.signed_bundles import files_of, loan, rebuild_checksums, zipped
 
 
 def refused(agentrr, path, reason):
     assert reason in agentrr("verify", path, code=1).words
     agentrr("show", f"{path}:anouk", code=2)
-
-
-@pytest.mark.parametrize("prefix", ["", "folder/"])
-def test_a_bundle_that_someone_zipped_again_is_fine(agentrr, sealed, trust, prefix):
-    assert agentrr.json("verify", zipped(sealed, prefix=prefix), *trust)["ok"]
-    path = zipped(sealed, [("notes.txt", "hello")], prefix)
-    assert codes(agentrr.json("verify", path, code=1)) == {"file_extra"}
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
@@ -66,7 +50,7 @@ def test_a_zip_with_something_in_front_is_refused(agentrr, bundle):
 @pytest.fixture
 def small_limits(monkeypatch):
     """The same rules with 1 MiB free, so that a bomb is cheap to make."""
-    monkeypatch.setattr(limits, "FREE", 2**20)
+    monkeypatch.setattr(limits, "ALWAYS_ALLOWED", 2**20)
 
 
 def test_a_zip_bomb_is_refused(agentrr, bundle, small_limits):
@@ -108,7 +92,7 @@ def test_an_encoding_that_repeats_prefixes_is_refused(agentrr, bundle):
     assert "an encoding that this format never has" in agentrr("verify", code=1).words
 
 
-def test_our_own_bundles_keep_to_the_limits(agentrr, small_limits):
+def test_written_bundles_keep_to_the_limits(agentrr, small_limits):
     agentrr("ingest", write_lines("flat.jsonl", loan("flat", 700, "x" * 2**23)))
     assert agentrr.json("verify")["ok"]
     agentrr("export", "flat", "--sources", "-o", "back")
@@ -124,7 +108,7 @@ def with_sources(names, content=b"content"):
 
 def test_a_source_that_unpacks_beyond_the_limit_is_refused(agentrr, monkeypatch):
     bundle = with_sources(["zeros"], bytes(2**24))
-    monkeypatch.setattr(limits, "FREE", 2**20)
+    monkeypatch.setattr(limits, "ALWAYS_ALLOWED", 2**20)
     assert "beyond the limit" in agentrr("verify", bundle, code=1).words
 
 
@@ -168,7 +152,7 @@ def test_links_and_pipes_are_not_followed(agentrr, bundle):
     refused(agentrr, bundle, "not a plain file")
 
 
-def test_sql_is_not_let_at_a_table_that_refers_to_another_file(agentrr, bundle):
+def test_sql_refuses_a_table_that_refers_to_another_file(agentrr, bundle):
     rewrite_footer(next(bundle.glob("spans/*")), FORGERIES["other file"])
     rebuild_checksums(bundle)
     assert "a reference to another file" in agentrr("query", "FROM spans", code=2).err

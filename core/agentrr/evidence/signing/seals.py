@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import msgspec
 
 from agentrr.bundle import limits
-from agentrr.bundle.files import Files, reading
+from agentrr.bundle.files import BundleFiles, reading
 from agentrr.bundle.manifest import Manifest
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import CHECKSUMS, SEAL, SIGNATURE_PATH
 
 
-def statement(manifest: Manifest, absent: int) -> bytes:
+def seal_prefix(manifest: Manifest, absent: int) -> bytes:
     """A seal, up to the digest on its last line."""
     facts = {"format": manifest.header.format, "root": manifest.root}
     facts |= msgspec.structs.asdict(manifest.header.counts) | {"absent": absent}
@@ -23,7 +23,7 @@ def statement(manifest: Manifest, absent: int) -> bytes:
 def seal_of(bundle: Bundle) -> bytes:
     with reading(CHECKSUMS):
         digest = bundle.files.sha256(CHECKSUMS)
-    return statement(bundle.manifest, bundle.manifest.absent) + f"{digest}\n".encode()
+    return seal_prefix(bundle.manifest, bundle.manifest.absent) + f"{digest}\n".encode()
 
 
 def signature_name(signature: bytes) -> str:
@@ -39,7 +39,7 @@ def _id(data: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Sealing:
+class SignatureFolder:
     """The files of `signatures/` or of `original/`, by their names within it."""
 
     folder: str
@@ -58,7 +58,7 @@ class Sealing:
         return {name: data for name, data in self.files.items() if name.startswith(f"{stem}-")}
 
 
-def read_sealing(files: Files, folder: str) -> Sealing:
+def read_signatures(files: BundleFiles, folder: str) -> SignatureFolder:
     """Raises Damage."""
     with reading(f"{folder}/"):
         paths = [p for p in files.names() if p.startswith(folder) and SIGNATURE_PATH.fullmatch(p)]
@@ -68,4 +68,4 @@ def read_sealing(files: Files, folder: str) -> Sealing:
     for path in paths:
         with reading(path):
             found[path.partition("/")[2]] = files.read(path, limits.SIGNATURE_SIZE)
-    return Sealing(folder, found)
+    return SignatureFolder(folder, found)
