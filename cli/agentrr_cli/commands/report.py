@@ -97,9 +97,8 @@ def command(
             success=success,
             full=full,
         )
-        _write(
-            (overview_html if kind is ReportFormat.html else overview_markdown)(overview), output
-        )
+        render = overview_html if kind is ReportFormat.html else overview_markdown
+        _write(render(overview), output)
         _announce(output, kind, overview.headline, not catalog.damaged, as_json)
         finish(incomplete=bool(catalog.damaged))
 

@@ -114,4 +114,4 @@ def _print_row(
         if difference.cause is None:
             line = [Styled(f"  effect  {abridge(reason_text(difference), 200)}", "dim")]
         terminal.wrap(Styled(label, "bold"), *line, lead=mark, hang=6)
-        _print_details(difference_fact(comparison, difference, "", line, limit), 4)
+        _print_details(difference_fact(comparison, difference, line, limit), 4)

@@ -120,12 +120,10 @@ def _context(comparison: Comparison, settings_note: str | None, gaps: bool) -> I
 def _origin(
     comparison: Comparison, label: str, origin: Difference, full: bool, brief: bool
 ) -> Fact:
-    most_fields = MOST_FIELDS
+    most = MOST_FIELDS
     if brief:
-        most_fields = _MOST_RIVAL_FIELDS if origin.weight > Weight.WORDING else 0
-    return difference_fact(
-        comparison, origin, label, _titled(origin), None if full else most_fields
-    )
+        most = _MOST_RIVAL_FIELDS if origin.weight > Weight.WORDING else 0
+    return difference_fact(comparison, origin, _titled(origin), None if full else most, label)
 
 
 def _titled(difference: Difference) -> StyledLine:
@@ -141,9 +139,9 @@ def cause_and_reason(difference: Difference) -> StyledLine:
 def difference_fact(
     comparison: Comparison,
     difference: Difference,
-    label: str,
     line: StyledLine,
     most_fields: int | None,
+    label: str = "",
 ) -> Fact:
     """`line`, with the difference's changed fields and the model's odds below it."""
     changes = difference.changes[:most_fields]

@@ -1,5 +1,6 @@
 """Triage's groups, for a terminal and as JSON."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,20 +69,13 @@ def details(group: PatternGroup) -> dict[str, str]:
 
 def reproducibility_lines(found: Triage) -> dict[str, str]:
     """For each pattern that keeps runs from being reproducible, its groups in a few words."""
-    models: dict[str, dict[str, list[str]]] = {}
+    texts: dict[str, list[str]] = defaultdict(list)
+    subjects: dict[tuple[str, str], list[str]] = defaultdict(list)
     for group in found.reproducibility:
-        subjects = models.setdefault(group.pattern, {}).setdefault(group.detail, [])
-        subjects += [group.subject] if group.subject else []
-    return {
-        pattern: _few(
-            [
-                f"{text} ({_few(subjects)})" if subjects else text
-                for text, subjects in details.items()
-            ],
-            "; ",
-        )
-        for pattern, details in models.items()
-    }
+        subjects[group.pattern, group.detail] += [group.subject] if group.subject else []
+    for (pattern, detail), names in subjects.items():
+        texts[pattern].append(f"{detail} ({_few(names)})" if names else detail)
+    return {pattern: _few(details, "; ") for pattern, details in texts.items()}
 
 
 def _few(texts: list[str], separator: str = ", ") -> str:

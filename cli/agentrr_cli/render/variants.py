@@ -72,12 +72,11 @@ def _shift_text(shift: Shift | None, noun: str) -> str:
     if shift is None:
         return f"not known: one variant has no run with a {noun}"
     result = "differs" if shift.test.p_value < LEVEL else "shows no difference beyond chance"
+    share = percent(shift.divergence)
     basis = "over all runs, as the variants share too few tasks"
     if shift.shared_tasks:
         basis = f"on the {plural(shift.shared_tasks, 'task')} that both ran"
-    text = (
-        f"the mix {result} ({p_value(shift.test)}); divergence {percent(shift.divergence)} {basis}"
-    )
+    text = f"the mix {result} ({p_value(shift.test)}); divergence {share} {basis}"
     if max(shift.too_rare, shift.on_other_tasks) >= _WORTH_SAYING:
         text += f"; but {left_out_text(shift, noun)}"
     return text

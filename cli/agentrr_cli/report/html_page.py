@@ -36,7 +36,7 @@ def tag(name: str, *children: str, **attributes: str) -> Html:
     return Html(f"<{name}{named}>{start}{''.join(inner)}</{name}>")
 
 
-def page(title: str, body: Iterable[Html]) -> str:
+def page(kind: str, title: str, warnings: Sequence[str], body: Iterable[Html], footer: str) -> str:
     style = files(__package__).joinpath("page.css").read_text("utf-8")
     head = [
         '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">',
@@ -45,13 +45,13 @@ def page(title: str, body: Iterable[Html]) -> str:
         tag("title", title),
         tag("style", Html(style)),
     ]
-    return "\n".join([*head, "<body>", *body, "</body>\n</html>\n"])
+    top = [tag("p", kind, kind="kicker"), tag("h1", title)]
+    top += [tag("p", warning, kind="warning") for warning in warnings]
+    return "\n".join([*head, "<body>", *top, *body, tag("footer", footer), "</body>\n</html>\n"])
 
 
 def as_html(report: Report) -> str:
-    body = [tag("p", "Incident report", kind="kicker"), tag("h1", report.headline)]
-    body += [tag("p", warning, kind="warning") for warning in report.warnings]
-    body += [_facts(report.summary)]
+    body = [_facts(report.summary)]
     if report.paths:
         body += [tag("h2", "The two paths"), _paths(report)]
     body += [tag("h2", "Timeline"), _columns(map(_timeline, report.runs))]
@@ -61,7 +61,7 @@ def as_html(report: Report) -> str:
     body += [tag("h2", "Evidence"), _columns(sections)]
     body += [tag("h2", "Recompute this"), *(tag("pre", command) for command in report.commands)]
     body += [tag("h2", "Step by step"), _columns(map(_steps, report.runs))]
-    return page(report.headline, [*body, tag("footer", report.footer)])
+    return page("Incident report", report.headline, report.warnings, body, report.footer)
 
 
 def _columns(sections: Iterable[Html]) -> Html:

@@ -42,10 +42,13 @@ def _block(content: str) -> str:
     return f"{_fence(shown, 3)}text\n{shown}\n{_fence(shown, 3)}"
 
 
+def document(title: str, warnings: Sequence[str], blocks: Iterable[str], footer: str) -> str:
+    top = [f"# {text(title)}", *(f"> **Warning:** {text(warning)}" for warning in warnings)]
+    return "\n\n".join(filter(None, [*top, *blocks, "---", text(footer)])) + "\n"
+
+
 def as_markdown(report: Report, full: bool) -> str:
-    blocks = [f"# {text(report.headline)}"]
-    blocks += [f"> **Warning:** {text(warning)}" for warning in report.warnings]
-    blocks.append(_facts(report.summary))
+    blocks = [_facts(report.summary)]
     if report.paths:
         titles = [*(text(run.title) for run in report.runs), "What differs"]
         blocks += ["## The two paths", _table(titles, map(_path, report.paths))]
@@ -61,7 +64,7 @@ def as_markdown(report: Report, full: bool) -> str:
         blocks += [f"### {text(section.title)}", _facts(section.facts)]
     blocks += ["## Recompute this", _block("\n".join(report.commands)), "## Step by step"]
     blocks += [block for run in report.runs for block in _steps(run, full)]
-    return "\n\n".join([*blocks, "---", text(report.footer)]) + "\n"
+    return document(report.headline, report.warnings, blocks, report.footer)
 
 
 def _line(line: StyledLine) -> str:

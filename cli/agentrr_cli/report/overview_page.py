@@ -1,17 +1,16 @@
 """The report on a store as one HTML page, or without its charts as Markdown."""
 
 from agentrr_cli.report.html_page import Html, page, tag
-from agentrr_cli.report.markdown import text
+from agentrr_cli.report.markdown import document, text
 from agentrr_cli.report.overview import ListItem, Overview
 
 
 def overview_html(overview: Overview) -> str:
-    body = [tag("p", "Store report", kind="kicker"), tag("h1", overview.headline)]
-    body += [tag("p", warning, kind="warning") for warning in overview.warnings]
+    body = []
     for chapter in overview.chapters:
         body += [tag("h2", chapter.title), *(tag("p", note) for note in chapter.notes)]
         body += [*chapter.charts, *map(_item, chapter.items)]
-    return page(overview.headline, [*body, tag("footer", overview.footer)])
+    return page("Store report", overview.headline, overview.warnings, body, overview.footer)
 
 
 def _item(item: ListItem) -> Html:
@@ -21,12 +20,11 @@ def _item(item: ListItem) -> Html:
 
 
 def overview_markdown(overview: Overview) -> str:
-    blocks = [f"# {text(overview.headline)}"]
-    blocks += [f"> **Warning:** {text(warning)}" for warning in overview.warnings]
+    blocks = []
     for chapter in overview.chapters:
         blocks += [f"## {text(chapter.title)}", *map(text, chapter.notes)]
         blocks.append("\n".join(map(_bullet, chapter.items)))
-    return "\n\n".join(filter(None, [*blocks, "---", text(overview.footer)])) + "\n"
+    return document(overview.headline, overview.warnings, blocks, overview.footer)
 
 
 def _bullet(item: ListItem) -> str:

@@ -50,15 +50,12 @@ class PathTable:
 
         most_fields = None if self._full else MOST_FIELDS
         notes = [
-            difference_fact(
-                self._comparison, difference, "", cause_and_reason(difference), most_fields
-            )
+            difference_fact(self._comparison, difference, cause_and_reason(difference), most_fields)
             for difference in self._by_row.get(entry, ())
         ]
         if isinstance(entry, str):
-            return PathRow(
-                [StepLink(entry, None)], [StepLink(entry, None)], self._mark(entry), notes
-            )
+            links = [StepLink(entry, None)]
+            return PathRow(links, links, self._mark(entry), notes)
         a, b = cells(0, entry.attempts_a), cells(1, entry.attempts_b)
         has_gap = any(step.gaps for step in entry.attempts_a + entry.attempts_b)
         if not notes and entry in self._reached:

@@ -75,11 +75,8 @@ def _test(tasks: Sequence[TaskValues], rule: str, marks: Callable[[Json], bool])
         marked_bad += [run for run, _ in marked]
         marked_good += len(good) - len(unmarked)
         if marked or len(unmarked) < len(good):
-            terms[
-                hypergeometric(
-                    len(good) + len(bad), len(marked) + len(good) - len(unmarked), len(bad)
-                )
-            ] += 1
+            all_marked = len(marked) + len(good) - len(unmarked)
+            terms[hypergeometric(len(good) + len(bad), all_marked, len(bad))] += 1
         if example is None and marked and unmarked:
             example = Counter(unmarked).most_common(1)[0][0], marked[0][1]
     p = upper_tail(len(marked_bad), terms)

@@ -70,9 +70,8 @@ def gather(
         partial(_load_features, entries, options) for entries in shards.values()
     ]
     with executor_for(len(wanted) * _BYTES_A_RUN, None) as executor:
-        features = {
-            p.run_id: p for shard in run_all(executor, tasks, "Comparing", progress) for p in shard
-        }
+        loaded = run_all(executor, tasks, "Comparing", progress)
+        features = {one.run_id: one for shard in loaded for one in shard}
     return [
         CohortRun(
             features.get(run_id) or RunFeatures(run_id, {}, False),
@@ -96,9 +95,7 @@ def _any_of(catalog: Catalog, choices: Sequence[str]) -> str:
         if not all(found):
             has_operator = any(mark in choice for mark in " =<>(")
             if not has_operator and choice.lower() not in ("true", "false"):
-                missing = next(
-                    r for r, entries in zip(references, found, strict=True) if not entries
-                )
+                missing = references[found.index([])]
                 raise AgentrrError(f"no stored run is named {missing}; `agentrr ls` lists the runs")
             # A fork is no evidence of what production did, unless it is asked for.
             conditions.append(f"{condition(choice)} AND {Scope(choice).origin_filter()}")

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from agentrr.analysis.drift.buckets import BucketedRuns, RunBucket, ToolPath
+from agentrr.analysis.drift.buckets import BucketedRuns, RunBucket, ToolPath, total_runs
 from agentrr.stats import Rate, all_pass, rate_of
 
 Measured: TypeAlias = str | ToolPath | bool
@@ -84,7 +84,9 @@ def agreement(buckets: Sequence[RunBucket], measure: str) -> Agreement | None:
         unanimous_tasks=sum(len(tally) == 1 for tally in counts),
         pairs=sum(math.comb(sum(tally), 2) for tally in counts),
         agreeing_pairs=sum(math.comb(count, 2) for tally in counts for count in tally),
-        unknown=sum(b.runs for b in buckets if b.task is not None and getattr(b, measure) is None),
+        unknown=total_runs(
+            b for b in buckets if b.task is not None and getattr(b, measure) is None
+        ),
     )
 
 
@@ -103,7 +105,7 @@ def success(buckets: Sequence[RunBucket]) -> SuccessRates | None:
         pass_k.append(PassK(k, total / sum(enough.values()), sum(enough.values())))
     return SuccessRates(
         runs=rate_of(list(by_task.values())),
-        unknown=sum(bucket.runs for bucket in buckets if bucket.passed is None),
+        unknown=total_runs(b for b in buckets if b.passed is None),
         pass_k=pass_k,
         always_pass=sum(tasks for (passed, n), tasks in scores.items() if passed == n),
         sometimes_fail=sum(tasks for (passed, n), tasks in scores.items() if 0 < passed < n),
@@ -157,10 +159,10 @@ def _task(title: str, buckets: list[RunBucket]) -> InconsistentTask | None:
     has_result = bool(passing or failing)
     return InconsistentTask(
         task=title,
-        runs=sum(bucket.runs for bucket in buckets),
+        runs=total_runs(buckets),
         decisions=decisions,
         paths=len(by_path),
-        passed=sum(bucket.runs for bucket in passing) if has_result else None,
-        failed=sum(bucket.runs for bucket in failing) if has_result else None,
+        passed=total_runs(passing) if has_result else None,
+        failed=total_runs(failing) if has_result else None,
         examples=[failing[0].example] if failing and not passing else examples,
     )

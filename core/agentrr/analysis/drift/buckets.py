@@ -1,5 +1,6 @@
 """Reduce the chosen runs to counts by task, variant, decision, tool path and success."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -75,6 +76,10 @@ class RunBucket(NamedTuple):
     passed: bool | None
     runs: int
     example: str
+
+
+def total_runs(buckets: Iterable[RunBucket]) -> int:
+    return sum(bucket.runs for bucket in buckets)
 
 
 @dataclass(frozen=True)

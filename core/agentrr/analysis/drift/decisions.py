@@ -47,7 +47,7 @@ def decision_path(
 
 def keep_decisions(database: Database, path: FieldPath | None) -> Decisions:
     """Make `work.decisions`: run_id and decision, for the chosen runs that have one."""
-    sources, partial_run = _decision_source(database, path)
+    sources, partial_run = _source(database, path)
     database.keep("sources", f"SELECT run_id, value, hash(value) AS key FROM ({sources})")
     numbers: dict[str, int] = {}
     found: list[dict[str, Json]] = []
@@ -81,9 +81,9 @@ def keep_decisions(database: Database, path: FieldPath | None) -> Decisions:
     absent = "(prose only)" if path is None else "(none)"
     labels = [_label(fields, named=len(uses) > 1) or absent for fields in found]
     # 1 and "1" are two decisions, and must not read the same.
-    ambiguous = {label for label, count in Counter(labels).items() if count > 1}
+    clashes = {label for label, count in Counter(labels).items() if count > 1}
     labels = [
-        dumps(f) if label in ambiguous else label for label, f in zip(labels, found, strict=True)
+        dumps(f) if label in clashes else label for label, f in zip(labels, found, strict=True)
     ]
     return Decisions(labels, [name for name, _ in uses.most_common()])
 
@@ -104,9 +104,7 @@ def _label(fields: dict[str, Json], named: bool) -> str:
     return ", ".join(f"{name}={text}" if named else text for name, text in texts.items())
 
 
-def _decision_source(
-    database: Database, path: FieldPath | None
-) -> tuple[str, Callable[[Json], Run]]:
+def _source(database: Database, path: FieldPath | None) -> tuple[str, Callable[[Json], Run]]:
     """SQL for each run's `value`, and how to make a run that holds no more than that."""
     chosen = "FROM runs SEMI JOIN work.chosen USING (run_id)"
     if path is not None and path.label is not None:

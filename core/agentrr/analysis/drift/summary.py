@@ -14,7 +14,7 @@ from agentrr.analysis.drift.agreement import (
     inconsistent_tasks,
     success,
 )
-from agentrr.analysis.drift.buckets import DriftRequest, bucket_runs
+from agentrr.analysis.drift.buckets import DriftRequest, bucket_runs, total_runs
 from agentrr.analysis.drift.gate import Gate, apply_gate
 from agentrr.analysis.drift.tree import PathNode, path_tree
 from agentrr.analysis.drift.variants import VariantComparison, compare_variants
@@ -70,13 +70,13 @@ def drift(database: Database, request: DriftRequest) -> Drift:
     compared = compare_variants(database, buckets) if request.variants else None
     rule = request.gate
     return Drift(
-        runs=sum(bucket.runs for bucket in buckets),
+        runs=total_runs(buckets),
         tasks=len(bucketed.tasks),
         single_run_tasks=sum(runs == 1 for task, runs in sizes.items() if task is not None),
         forks_left_out=bucketed.forks_left_out,
-        runs_without_task=sum(bucket.runs for bucket in buckets if bucket.task is None),
-        runs_without_decision=sum(bucket.runs for bucket in buckets if bucket.decision is None),
-        runs_without_path=sum(bucket.runs for bucket in buckets if bucket.path is None),
+        runs_without_task=total_runs(b for b in buckets if b.task is None),
+        runs_without_decision=total_runs(b for b in buckets if b.decision is None),
+        runs_without_path=total_runs(b for b in buckets if b.path is None),
         decision_fields=bucketed.decision_fields[:_MOST_DECISIONS],
         decisions=decision_counts(buckets)[:_MOST_DECISIONS],
         decision=agreed["decision"],

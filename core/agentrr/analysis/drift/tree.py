@@ -8,7 +8,7 @@ from itertools import count
 import msgspec
 
 from agentrr.analysis.drift.agreement import DecisionCount, decision_counts
-from agentrr.analysis.drift.buckets import RunBucket, ToolPath
+from agentrr.analysis.drift.buckets import RunBucket, ToolPath, total_runs
 
 _MOST_DECISIONS = 5
 
@@ -56,9 +56,8 @@ def path_tree(buckets: Sequence[RunBucket], size: int) -> PathNode | None:
     while forks and room > 1:
         *_, node, branches, depth = heapq.heappop(forks)
         # One branch takes no more room than the line that would stand for it.
-        shown = (
-            branches if len(branches) <= min(widest, room) + 1 else branches[: min(widest, room)]
-        )
+        most = min(widest, room)
+        shown = branches if len(branches) <= most + 1 else branches[:most]
         node.children = [grow(child, depth) for child in shown]
         node.other_runs -= sum(child.runs for child in node.children)
         node.other_branches -= len(shown)
@@ -71,9 +70,7 @@ def _sub_branches(branch: _Branch, depth: int) -> list[_Branch]:
     branches: dict[ToolPath, _Branch] = defaultdict(dict)
     for path, buckets in sorted(branch.items()):
         branches[path[depth : depth + 1]][path] = buckets
-    return sorted(
-        branches.values(), key=lambda child: -sum(bucket.runs for bucket in _buckets(child))
-    )
+    return sorted(branches.values(), key=lambda child: -total_runs(_buckets(child)))
 
 
 def _buckets(branch: _Branch) -> list[RunBucket]:
@@ -95,8 +92,8 @@ def _node(steps: ToolPath, branch: _Branch) -> PathNode:
     has_result = any(bucket.passed is not None for bucket in buckets)
     return PathNode(
         steps=list(steps),
-        runs=sum(bucket.runs for bucket in buckets),
+        runs=total_runs(buckets),
         decisions=decision_counts(buckets)[:_MOST_DECISIONS],
-        passed=sum(bucket.runs for bucket in buckets if bucket.passed) if has_result else None,
-        candidate_runs=sum(bucket.runs for bucket in buckets if bucket.candidate),
+        passed=total_runs(b for b in buckets if b.passed) if has_result else None,
+        candidate_runs=total_runs(b for b in buckets if b.candidate),
     )

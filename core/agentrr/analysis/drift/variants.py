@@ -87,12 +87,8 @@ def compare_variants(database: Database, buckets: Sequence[RunBucket]) -> Varian
 
 
 def _variant(measured: tuple[Json, ...], buckets: Sequence[RunBucket]) -> Variant:
-    values: Json = (
-        *measured,
-        agreement(buckets, "decision"),
-        agreement(buckets, "path"),
-        success(buckets),
-    )
+    agreed = (agreement(buckets, measure) for measure in ("decision", "path"))
+    values: Json = *measured, *agreed, success(buckets)
     return Variant(*values)
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pyarrow as pa
 
-from agentrr.analysis.triage.shapes import ToolResults
+from agentrr.analysis.triage.shapes import ResultProblem, ToolResults
 from agentrr.bundle.cells import text_array
 from agentrr.query.database import Database
 
@@ -35,14 +35,10 @@ def result_hits(database: Database) -> list[str]:
         keys[tool, shape] = key
         if is_retrieval:
             retrievals.add(tool)
-    results = {
-        tool: ToolResults(tool, tool in retrievals, counts) for tool, counts in shapes.items()
-    }
-    problems = {
-        key: problem
-        for (tool, shape), key in keys.items()
-        if (problem := results[tool].problem_of(shape))
-    }
+    problems: dict[int, ResultProblem] = {}
+    for tool, counts in shapes.items():
+        results = ToolResults(tool, tool in retrievals, counts)
+        problems |= {keys[tool, s]: found for s in counts if (found := results.problem_of(s))}
     columns = {
         "key": pa.array(list(problems), pa.uint64()),
         "pattern": text_array([problem.pattern for problem in problems.values()]),

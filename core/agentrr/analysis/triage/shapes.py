@@ -72,9 +72,7 @@ class ToolResults:
                 for keys, kind in fields.items():
                     self._types[keys, kind] += count
                     self._filled[keys] += count if _is_filled(kind) else 0
-        self._common = [
-            keys for keys, n in self._filled.most_common() if self._has_share(n, _OFTEN)
-        ]
+        self._common = [k for k, n in self._filled.most_common() if self._has_share(n, _OFTEN)]
 
     def _has_share(self, count: int, share: float) -> bool:
         return count >= share * self._results
@@ -82,10 +80,8 @@ class ToolResults:
     def problem_of(self, shape: str) -> ResultProblem | None:
         if names.runs_commands(self._tool):
             return None
-        if shape in self._fields:
-            return self._empty_field(self._fields[shape]) or self._malformed_field(
-                self._fields[shape]
-            )
+        if (fields := self._fields.get(shape)) is not None:
+            return self._empty_field(fields) or self._malformed_field(fields)
         if shape in ("blank", "no_items", "nothing"):
             expected = self._searches or self._has_share(self._structured + self._plain, _OFTEN)
             if expected and not names.names_problems(self._tool):
@@ -113,17 +109,14 @@ class ToolResults:
             elif is_bare:
                 suspect = self._has_share(filled, _OFTEN) or (self._searches and is_only_list)
             else:
-                suspect = is_only_list and self._has_share(
-                    filled, _OFTEN if self._searches else _NEARLY_ALWAYS
-                )
+                share = _OFTEN if self._searches else _NEARLY_ALWAYS
+                suspect = is_only_list and self._has_share(filled, share)
             if suspect:
                 return _empty(f"came back with {format_path(keys)} empty")
         return None
 
     def _malformed_field(self, fields: Mapping[Keys, str]) -> ResultProblem | None:
-        reliable = [
-            keys for keys in self._common if self._has_share(self._filled[keys], _NEARLY_ALWAYS)
-        ]
+        reliable = [k for k in self._common if self._has_share(self._filled[k], _NEARLY_ALWAYS)]
         expected = reliable if fields else self._common
         if expected and not any(_is_filled(fields.get(keys, "null")) for keys in expected):
             return _malformed(f"returned no {format_path(min(expected))}")
