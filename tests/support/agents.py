@@ -15,9 +15,9 @@ from pathlib import Path
 
 from agentrr.replay.engine import Agent
 from agentrr.replay.job import replay
-from agentrr.replay.tools.guard import Tools
+from agentrr.replay.tools.policy import Tools
 from agentrr_cli import options
-from agentrr_formats.protocols.adapter import REPLAY_ADAPTER
+from agentrr_formats.protocols.adapter import ADAPTER
 from support.driver import FIXTURES, write_lines
 
 EXAMPLE = FIXTURES / "agent"
@@ -94,7 +94,7 @@ def serve(run, client, tools=LIVE, ignores=None):
             futures.append(pool.submit(client, url))
             futures[0].add_done_callback(lambda _: os.kill(os.getpid(), signal.SIGINT))
 
-        verdict = replay(run, Agent(tools=tools, timeout=100), REPLAY_ADAPTER, ignores, ready)
+        verdict = replay(run, Agent(tools=tools, timeout=100), ADAPTER, ignores, ready)
     return futures[0].result(), verdict
 
 

@@ -8,17 +8,6 @@ from agentrr_cli import options
 from agentrr_cli.exits import finish
 from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
 from agentrr_cli.options import agent as agent_options
-from agentrr_cli.options.agent import (
-    MAX_LIVE_CALLS,
-    FreezeOption,
-    LiveToolsOption,
-    MaxLiveCallsOption,
-    TimeoutOption,
-    ToolOption,
-    ToolsOption,
-    UpstreamOption,
-    WithOption,
-)
 from agentrr_cli.options.compare import (
     CompareSettings,
     DecisionOption,
@@ -32,6 +21,7 @@ from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
     from agentrr.compare.runs import Comparison
+    from agentrr.experiments.trials import TrialRunner
     from agentrr.store.references import RunFinder
 
 _GROUP = "A condition over the `runs` view, or run references; may be repeated."
@@ -57,14 +47,14 @@ def command(
     ignore: IgnoreOption = None,
     noise_from: NoiseFromOption = None,
     fail_on_gaps: FailOnGapsOption = False,
-    modules: ToolsOption = None,
-    functions: ToolOption = None,
-    live: LiveToolsOption = None,
-    freeze: FreezeOption = False,
-    timeout: TimeoutOption = None,
-    others: WithOption = None,
-    upstream: UpstreamOption = None,
-    max_live_calls: MaxLiveCallsOption = MAX_LIVE_CALLS,
+    modules: agent_options.ToolsOption = None,
+    functions: agent_options.ToolOption = None,
+    live: agent_options.LiveToolsOption = None,
+    freeze: agent_options.FreezeOption = False,
+    timeout: agent_options.TimeoutOption = None,
+    others: agent_options.WithOption = None,
+    upstream: agent_options.UpstreamOption = None,
+    max_live_calls: agent_options.MaxLiveCallsOption = agent_options.MAX_LIVE_CALLS,
     trials: Annotated[
         int, typer.Option(min=1, metavar="N", help="Runs of each experiment.")
     ] = _TRIALS,
@@ -96,21 +86,43 @@ def command(
         if not words:
             _report(comparison, runs, chosen, store, as_json)
             return
-        from agentrr.experiments.fork.answers import Budget
+        from agentrr.experiments.fork.answers import LiveModel
+        from agentrr.experiments.trials import TrialRunner
         from agentrr.replay.engine import Agent
-        from agentrr.replay.job import frozen
-        from agentrr_cli import whatif
+        from agentrr.replay.tools.policy import parse_tools
+        from agentrr_formats.protocols.adapter import ADAPTER
 
-        agent = Agent(words, agent_options.tools_from(modules, functions, live), timeout)
-        agent = frozen(agent, comparison.b) if freeze else agent
+        agent = Agent(words, parse_tools(modules, functions, live), timeout)
+        agent = agent.frozen_at(comparison.b) if freeze else agent
         beside = [comparison.a, *map(finder.run, others or ())]
-        stage = whatif.stage_for(
-            comparison.b, agent, chosen.options, beside, upstream, Budget(max_live_calls)
-        )
-        whatif.experiment(comparison, stage, trials, chosen, as_json)
+        live_model = LiveModel(upstream, max_live_calls)
+        stage = TrialRunner(comparison.b, agent, ADAPTER, chosen.options, live_model, beside)
+        _confirm(comparison, stage, trials, chosen, as_json)
     else:
         comparison, other = _with_nearest(finder, runs[0], chosen, as_json)
         _report(comparison, [other, runs[0]], chosen, store, as_json, bool(finder.catalog.damaged))
+
+
+def _confirm(
+    comparison: "Comparison",
+    stage: "TrialRunner",
+    trials: int,
+    chosen: CompareSettings,
+    as_json: bool,
+) -> None:
+    from agentrr.experiments.confirm.experiment import prove
+    from agentrr_cli.render.comparison_json import bisection_document
+    from agentrr_cli.render.forked import warn_of_unmocked_code
+    from agentrr_cli.render.proof import note_experiment, print_proof, proof_document
+
+    warn_of_unmocked_code(stage.parent)
+    proof = prove(comparison, stage, trials, note_experiment)
+    if as_json:
+        document = bisection_document(comparison, chosen.from_file)
+        terminal.emit_json(document | proof_document(proof, stage.live.calls))
+    else:
+        print_proof(comparison, proof, stage.live.calls, chosen.file_note)
+    finish(finding=True, incomplete=proof.verdict == "inconclusive")
 
 
 def _report(

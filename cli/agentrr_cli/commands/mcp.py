@@ -24,12 +24,12 @@ def command(
     ] = False,
 ) -> None:
     """Serve a run's tool results over MCP, on stdio."""
-    from agentrr.replay.tools.backend import open_backend
-    from agentrr_formats.protocols.adapter import REPLAY_ADAPTER
+    from agentrr.replay.tools.backend import ToolBackend
+    from agentrr_formats.protocols.adapter import ADAPTER
     from agentrr_formats.protocols.mcp import McpServer
 
     run = None if reference is None else options.finder(store).run(reference)
-    server = McpServer(open_backend(run, REPLAY_ADAPTER), only or (), prefix)
+    server = McpServer(ToolBackend(run, ADAPTER), only or (), prefix)
     if as_json:
         terminal.emit_json({"tools": server.tools})
         return

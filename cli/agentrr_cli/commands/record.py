@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +6,6 @@ import typer
 from agentrr_cli import exits, options
 from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
 from agentrr_cli.options import agent as agent_options
-from agentrr_cli.options.agent import TimeoutOption, ToolOption, ToolsOption
 from agentrr_cli.render import terminal
 
 
@@ -17,15 +15,15 @@ def command(
     upstream: Annotated[
         str | None, typer.Option(metavar="URL", help="Default: the base URL that is set.")
     ] = None,
-    modules: ToolsOption = None,
-    functions: ToolOption = None,
+    modules: agent_options.ToolsOption = None,
+    functions: agent_options.ToolOption = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="Pin the seed, where the API has one.")
     ] = None,
     temperature: Annotated[
         float | None, typer.Option(min=0, max=2, metavar="T", help="Pin the temperature.")
     ] = None,
-    timeout: TimeoutOption = None,
+    timeout: agent_options.TimeoutOption = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="PATH", help="Write here, not into the store."),
@@ -36,29 +34,30 @@ def command(
     """Run an agent for real, and keep every exchange as a bundle."""
     from agentrr.ingest.job import name_new_runs
     from agentrr.replay.engine import Agent
+    from agentrr.replay.record import record
+    from agentrr.replay.tools.policy import parse_tools
     from agentrr.store.folder import Store
     from agentrr_cli.render.ingested import warn_about
-    from agentrr_cli.render.recorded import print_recorded, recorded_document, warn_of_holes
-    from agentrr_formats.protocols.variables import Endpoints
-    from agentrr_formats.readers.http.recorder import record
+    from agentrr_cli.render.recorded import print_recorded, recorded_document, warn_of_gaps
+    from agentrr_formats.protocols.adapter import ADAPTER
 
-    tools = agent_options.tools_from(modules, functions)
+    tools = parse_tools(modules, functions)
     agent = Agent(words, tools, timeout, stdout=agent_options.STDERR if as_json else None)
     pins = {k: v for k, v in (("seed", seed), ("temperature", temperature)) if v is not None}
-    endpoints = Endpoints(os.environ, agent_options.checked_url(upstream))
-    report, performance = record(agent, endpoints, pins, name, output or Store(store))
-    warn_about(report)
-    warn_of_holes(performance, pins)
-    reference = name_new_runs(options.finder(output or store), report)[0]
+    result = record(agent, ADAPTER, upstream, pins, name, output or Store(store))
+    warn_about(result.report)
+    warn_of_gaps(result)
+    reference = name_new_runs(options.finder(output or store), result.report)[0]
     if as_json:
-        terminal.emit_json(recorded_document(report, performance))
+        terminal.emit_json(recorded_document(result))
     else:
-        print_recorded(report, performance, reference)
+        print_recorded(result, reference)
         flags = [f"--tools={module}" for module in modules or ()]
         flags += [f"--tool={function}" for function in functions or ()]
         terminal.suggest(
             options.command_line(output or store, "replay", reference, *flags, "--", *words)
         )
+    performance = result.execution
     if performance.ending.stopped == "interrupted":
         raise typer.Exit(exits.INTERRUPTED)
     has_failed = performance.ending.fault is not None

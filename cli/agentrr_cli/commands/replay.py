@@ -1,6 +1,8 @@
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -8,24 +10,17 @@ from agentrr.errors import AgentrrError
 from agentrr_cli import exits, options
 from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
 from agentrr_cli.options import agent as agent_options
-from agentrr_cli.options.agent import (
-    MAX_LIVE_CALLS,
-    FreezeOption,
-    LiveToolsOption,
-    MaxLiveCallsOption,
-    TimeoutOption,
-    ToolOption,
-    ToolsOption,
-    UpstreamOption,
-    WithOption,
-)
 from agentrr_cli.options.compare import DecisionOption, IgnoreOption, NoiseFromOption, choose
 from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
     from agentrr.diff.ignores import Ignores
+    from agentrr.experiments.fork.plan import ForkPlan
+    from agentrr.experiments.trials import TrialRunner
     from agentrr.model.run import Run
     from agentrr.replay.engine import Agent
+    from agentrr.replay.tools.policy import Tools
+    from agentrr.store.references import RunFinder
 
 CLASS = agent_options.RunsAnAgent
 _TRIALS = 20
@@ -34,10 +29,10 @@ _TRIALS = 20
 def command(
     context: typer.Context,
     reference: RunArgument,
-    modules: ToolsOption = None,
-    functions: ToolOption = None,
-    live: LiveToolsOption = None,
-    freeze: FreezeOption = False,
+    modules: agent_options.ToolsOption = None,
+    functions: agent_options.ToolOption = None,
+    live: agent_options.LiveToolsOption = None,
+    freeze: agent_options.FreezeOption = False,
     ignore: IgnoreOption = None,
     noise_from: NoiseFromOption = None,
     check: Annotated[
@@ -47,7 +42,7 @@ def command(
         bool, typer.Option("--serve", help="Run the server alone, and print the variables.")
     ] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="Default: any.")] = 0,
-    timeout: TimeoutOption = None,
+    timeout: agent_options.TimeoutOption = None,
     assignments: Annotated[
         list[str] | None,
         typer.Option(
@@ -61,9 +56,9 @@ def command(
     live_from: Annotated[
         str | None, typer.Option("--from", metavar="LABEL", help="Fork: live from this step on.")
     ] = None,
-    others: WithOption = None,
-    upstream: UpstreamOption = None,
-    max_live_calls: MaxLiveCallsOption = MAX_LIVE_CALLS,
+    others: agent_options.WithOption = None,
+    upstream: agent_options.UpstreamOption = None,
+    max_live_calls: agent_options.MaxLiveCallsOption = agent_options.MAX_LIVE_CALLS,
     name: Annotated[str | None, typer.Option(help="Name the fork.")] = None,
     decision: DecisionOption = None,
     perturb: Annotated[
@@ -108,44 +103,101 @@ def command(
             raise AgentrrError("these options need an agent: end with `-- CMD`, or give --serve")
         _play_back(options.finder(store).run(reference), as_json)
         return
-    tools = agent_options.tools_from(modules, functions, live)
+    from agentrr.replay.tools.policy import parse_tools
+
+    tools = parse_tools(modules, functions, live)
     finder = options.finder(store)
     run = finder.run(reference)
     if check:
-        from agentrr.replay.check import check as prospects
-        from agentrr.replay.matching.recorded_calls import RecordedCalls
-        from agentrr_cli.render.replay_check import print_prospects
-
-        rows = prospects(RecordedCalls(run, tools.functions), tools, words or ())
-        ok = print_prospects(run, rows, bool(tools.targets), as_json)
-        exits.finish(finding=not ok)
-
+        _check(run, tools, words, as_json)
     from agentrr.replay.engine import Agent
-    from agentrr.replay.job import frozen
 
     stdout = agent_options.STDERR if as_json else None
     agent = Agent(words or (), tools, timeout, stdout=stdout, port=port)
     chosen = choose(finder.run, config, None, decision, ignore, noise_from)
     if masks := [line for line in chosen.from_file if line.startswith(("ignore", "noise"))]:
         terminal.note(f"{chosen.file} set {', '.join(masks)}")
-    agent = frozen(agent, run) if freeze else agent
+    agent = agent.frozen_at(run) if freeze else agent
     if not (is_fork or perturb):
         _replay(run, agent, chosen.options.ignores, as_json)
-        return
-    from agentrr.experiments.fork.answers import Budget
-    from agentrr_cli import whatif
+    from agentrr.experiments.fork.answers import LiveModel
+    from agentrr.experiments.fork.edits import plan_from
+    from agentrr.experiments.trials import TrialRunner
+    from agentrr_formats.protocols.adapter import ADAPTER
 
     beside = [finder.run(other) for other in others or ()]
-    stage = whatif.stage_for(run, agent, chosen.options, beside, upstream, Budget(max_live_calls))
+    live_model = LiveModel(upstream, max_live_calls)
+    stage = TrialRunner(run, agent, ADAPTER, chosen.options, live_model, beside)
     if perturb:
         again = ["replay", reference, *chosen.flags, *agent_options.repeated(context)]
         gate = 1.0 if min_pass_rate is None else min_pass_rate
-        whatif.perturb(stage, perturb, trials or _TRIALS, seed or 0, gate, store, again, as_json)
-    else:
-        from agentrr.experiments.fork.edits import plan_from
+        _perturb(stage, perturb, trials or _TRIALS, seed or 0, gate, store, again, as_json)
+    plan = plan_from(run, assignments or (), takes or (), live_from, finder.run)
+    _fork(stage, plan, reference, name, finder, as_json)
 
-        plan = plan_from(run, assignments or (), takes or (), live_from, finder.run)
-        whatif.fork(stage, plan, reference, name, finder, as_json)
+
+def _check(run: "Run", tools: "Tools", words: list[str], as_json: bool) -> NoReturn:
+    from agentrr.replay.check import check_replay
+    from agentrr_cli.render.replay_check import check_document, print_check
+
+    check = check_replay(run, tools, words)
+    if as_json:
+        terminal.emit_json(check_document(check))
+    else:
+        print_check(run, check, bool(tools.targets))
+    exits.finish(finding=not check.ok)
+
+
+def _fork(
+    stage: "TrialRunner",
+    plan: "ForkPlan",
+    reference: str,
+    name: str | None,
+    finder: "RunFinder",
+    as_json: bool,
+) -> NoReturn:
+    from agentrr.experiments.fork.job import make_fork
+    from agentrr_cli.render import forked
+
+    forked.warn_of_unmocked_code(stage.parent)
+    fork = make_fork(stage, plan, name, finder, partial(forked.print_agent_output, as_json=as_json))
+    if as_json:
+        terminal.emit_json(forked.fork_document(fork))
+    else:
+        forked.print_fork(stage, fork)
+        terminal.suggest(options.command_line(finder.store.path, "diff", reference, fork.reference))
+    has_failed = fork.trial.fault is not None
+    exits.finish(finding=has_failed, incomplete=bool(fork.trial.unapplied) and not has_failed)
+
+
+def _perturb(
+    stage: "TrialRunner",
+    text: str,
+    trials: int,
+    seed: int,
+    min_pass_rate: float,
+    store: Path,
+    again: list[str],
+    as_json: bool,
+) -> NoReturn:
+    """`again` is the command that repeats this one, without its perturbation."""
+    from agentrr.experiments.perturb.invariance import check_invariance
+    from agentrr_cli.render.invariance import invariance_document, print_invariance
+
+    with terminal.progress() as progress:
+        found = check_invariance(
+            stage, text, trials, seed, min_pass_rate, lambda done: progress("Trials", done, trials)
+        )
+    if as_json:
+        terminal.emit_json(invariance_document(found, stage.live.calls))
+    else:
+        print_invariance(stage, found, min_pass_rate)
+        if (smallest := found.smallest) is not None:
+            flags = [f"--perturb={smallest.perturbation}", f"--seed={smallest.seed}", "--trials=1"]
+            terminal.suggest(
+                options.command_line(store, *again, *flags, "--", *stage.agent.command)
+            )
+    exits.finish(finding=found.gate == "failed", incomplete=found.gate == "error")
 
 
 def _play_back(run: "Run", as_json: bool) -> None:
@@ -160,18 +212,18 @@ def _play_back(run: "Run", as_json: bool) -> None:
         play(run)
 
 
-def _replay(run: "Run", agent: "Agent", ignores: "Ignores", as_json: bool) -> None:
+def _replay(run: "Run", agent: "Agent", ignores: "Ignores", as_json: bool) -> NoReturn:
+    from agentrr.replay.engine import Variables
     from agentrr.replay.job import replay
-    from agentrr.replay.server.exchange import Variables
     from agentrr_cli.render.replayed import print_variables, print_verdict, verdict_document
-    from agentrr_formats.protocols.adapter import REPLAY_ADAPTER
+    from agentrr_formats.protocols.adapter import ADAPTER
 
     def announce(url: str, variables: Variables) -> None:
         if not agent.command:
             print_variables(url, variables, as_json)
             terminal.note(f"Serving {run.title} at {url}; Ctrl-C ends it.")
 
-    verdict = replay(run, agent, REPLAY_ADAPTER, ignores, announce)
+    verdict = replay(run, agent, ADAPTER, ignores, announce)
     if agent.clock_ns is not None and not verdict.performance.guard.hook_loaded:
         terminal.warn("--freeze had no effect: no Python process loaded the hook")
     if not agent.command:

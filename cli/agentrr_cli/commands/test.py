@@ -9,15 +9,6 @@ from agentrr_cli import options
 from agentrr_cli.exits import finish
 from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
 from agentrr_cli.options import agent as agent_options
-from agentrr_cli.options.agent import (
-    MAX_LIVE_CALLS,
-    FreezeOption,
-    MaxLiveCallsOption,
-    TimeoutOption,
-    ToolOption,
-    ToolsOption,
-    UpstreamOption,
-)
 from agentrr_cli.options.compare import IgnoreOption
 from agentrr_cli.render import terminal
 
@@ -38,8 +29,8 @@ def run(
     paths: Annotated[
         list[Path] | None, typer.Argument(metavar="PATH", help=f"Default: {CASES}.")
     ] = None,
-    upstream: UpstreamOption = None,
-    max_live_calls: MaxLiveCallsOption = MAX_LIVE_CALLS,
+    upstream: agent_options.UpstreamOption = None,
+    max_live_calls: agent_options.MaxLiveCallsOption = agent_options.MAX_LIVE_CALLS,
     trials: Annotated[
         int, typer.Option(min=1, metavar="N", help="Runs of each case with a live model.")
     ] = _TRIALS,
@@ -50,31 +41,38 @@ def run(
         bool, typer.Option("--allow-open", help="Exit 1 only for a case that was fixed.")
     ] = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
-    timeout: TimeoutOption = _TIMEOUT,
+    timeout: agent_options.TimeoutOption = _TIMEOUT,
     as_json: JsonOption = False,
 ) -> None:
     """Run the cases, with their tools always recorded. `agentrr test add` makes one."""
     from agentrr.experiments.cases.case import find_cases
     from agentrr.experiments.cases.junit import junit_xml
-    from agentrr.experiments.fork.answers import Budget
-    from agentrr_cli.cases import play_case
+    from agentrr.experiments.cases.running import CaseRunner, overall_status
+    from agentrr.experiments.fork.answers import LiveModel
     from agentrr_cli.render.tested import print_result, print_totals, tested_document
+    from agentrr_formats.protocols.adapter import ADAPTER
 
-    budget, results = Budget(max_live_calls), []
-    agent_options.checked_url(upstream)
+    live, results = LiveModel(upstream, max_live_calls), []
+    runner = CaseRunner(
+        ADAPTER,
+        lambda path: options.finder(path).run(str(path)),
+        live,
+        trials,
+        min_pass_rate,
+        timeout,
+    )
     for folder in find_cases(paths or [CASES]):
-        results.append(play_case(folder, upstream, budget, trials, min_pass_rate, timeout))
+        results.append(runner.run(folder))
         if not as_json:
             print_result(results[-1])
     if junit is not None:
         junit.write_bytes(junit_xml(results, allow_open))
-    failed = any(r.is_regression or (r.status == "failed" and not allow_open) for r in results)
-    undecided = not failed and any(result.status == "error" for result in results)
+    status = overall_status(results, allow_open)
     if as_json:
-        terminal.emit_json(tested_document(results, not (failed or undecided), budget.spent))
+        terminal.emit_json(tested_document(results, status == "passed", live.calls))
     else:
-        print_totals(results, budget.spent)
-    finish(finding=failed, incomplete=undecided)
+        print_totals(results, live.calls)
+    finish(finding=status == "failed", incomplete=status == "error")
 
 
 def _listed(flag: str, metavar: str, text: str) -> Any:
@@ -98,10 +96,10 @@ def add(
     folder: Annotated[
         Path, typer.Option("--dir", metavar="DIR", help="The cases' folder.")
     ] = CASES,
-    modules: ToolsOption = None,
-    functions: ToolOption = None,
+    modules: agent_options.ToolsOption = None,
+    functions: agent_options.ToolOption = None,
     ignore: IgnoreOption = None,
-    freeze: FreezeOption = False,
+    freeze: agent_options.FreezeOption = False,
     redact: Annotated[
         bool, typer.Option("--redact", help="Replace keys, e-mail addresses and card numbers.")
     ] = False,
@@ -110,13 +108,14 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Keep a run as a case that can be committed."""
-    from agentrr.experiments.cases.case import Case
-    from agentrr_cli.cases import expectations, write_case
+    from agentrr.experiments.cases.case import Case, add_case, parse_expectations
+    from agentrr.replay.tools.policy import parse_tools
+    from agentrr_cli.redacting import redactor_for
 
     words = agent_options.agent_command(context)
     if not words:
         raise AgentrrError("end with `-- CMD`, the command that runs the agent")
-    agent_options.tools_from(modules, functions)
+    parse_tools(modules, functions)  # to refuse a bad one now, not when the case runs
     case = Case(
         note=note,
         command=words,
@@ -125,9 +124,10 @@ def add(
         ignore=ignore or [],
         freeze=freeze,
         min_pass_rate=1.0,
-        expect=expectations(equal or [], contains or [], calls or [], never or []),
+        expect=parse_expectations(equal or [], contains or [], calls or [], never or []),
     )
-    path = write_case(options.finder(store), reference, case, folder, name, redact, config)
+    redaction = (lambda run: redactor_for([run], config).run(run)) if redact else None
+    path = add_case(case, options.finder(store), reference, folder, name, redaction)
     if redact:
         terminal.warn("redaction finds only what it knows; read the run before you commit it")
     else:

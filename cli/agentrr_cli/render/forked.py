@@ -1,12 +1,11 @@
 """The end of a fork."""
 
-from pathlib import Path
-
 from agentrr.decision.compare import DecisionDiff
 from agentrr.decision.read import outcome_decision
+from agentrr.experiments.fork.job import SavedFork
 from agentrr.experiments.fork.plan import BORROWED, EDITED, Setting
 from agentrr.experiments.trials import Trial, TrialRunner
-from agentrr.model.run import Json, Span
+from agentrr.model.run import Json, Run, Span
 from agentrr.replay.server.answers import LIVE, RECORDED
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
@@ -17,9 +16,21 @@ from agentrr_cli.render.wording import old_and_new, some
 _SOURCES = (RECORDED, EDITED, BORROWED, LIVE)
 
 
-def fork_document(trial: Trial, decision: DecisionDiff | None, bundle: Path) -> dict[str, Json]:
-    assert trial.run is not None
-    run, counts = trial.run, trial.counts
+def warn_of_unmocked_code(parent: Run) -> None:
+    terminal.warn(
+        f"a change may lead the agent's own code to functions that {parent.title} never called. "
+        "They run for real, unless named with --tool NAME=MODULE:FUNCTION"
+    )
+
+
+def print_agent_output(trial: Trial, as_json: bool) -> None:
+    terminal.write_aside(terminal.visible(trial.complaints, keep="\n\t"))
+    write = terminal.write_aside if as_json else terminal.write
+    write(terminal.visible(trial.printed, keep="\n\t"))
+
+
+def fork_document(fork: SavedFork) -> dict[str, Json]:
+    run, trial, decision, counts = fork.run, fork.trial, fork.decision, fork.trial.counts
     return {
         "identical": counts.keys() <= {RECORDED} and not trial.misses and not trial.unused,
         "served": counts.total() - counts[LIVE],
@@ -35,7 +46,7 @@ def fork_document(trial: Trial, decision: DecisionDiff | None, bundle: Path) -> 
         "run": {"id": run.run_id, "name": run.name, "hash": run.hash.hex()},
         "parent_run": run.parent_run,
         "fork_point": run.fork_point,
-        "bundle": str(bundle),
+        "bundle": str(fork.bundle),
     }
 
 
@@ -44,23 +55,18 @@ def _unapplied(trial: Trial) -> list[str]:
     return [item.label if isinstance(item, Span) else item.name for item in items]
 
 
-def print_fork(
-    stage: TrialRunner, trial: Trial, decision: DecisionDiff | None, bundle: Path
-) -> None:
-    assert trial.run is not None
-    run, parent = trial.run, stage.run.title
+def print_fork(stage: TrialRunner, fork: SavedFork) -> None:
+    run, trial, parent = fork.run, fork.trial, stage.parent.title
     terminal.say()
-    terminal.wrap(_headline(parent, trial, decision))
+    terminal.wrap(_headline(parent, trial, fork.decision))
     terminal.say()
     if trial.misses:
         miss = trial.misses[0]
         field("Stopped", miss.message)
         print_changes(miss.changes, 12, 4)
-        if miss.reason in ("differs", "exhausted") and run.fork_point and stage.upstream is None:
-            field(
-                "",
-                "The evidence ends here. --with RUN borrows an answer; --upstream URL goes live.",
-            )
+        if miss.reason in ("differs", "exhausted") and run.fork_point and stage.live.url is None:
+            hint = "The evidence ends here. --with RUN borrows an answer; --upstream URL goes live."
+            field("", hint)
         elif miss.reason == "differs" and not run.fork_point:
             field("", "This is before the change, so the agent is not the one that was recorded.")
     elif trial.fault:
@@ -71,21 +77,15 @@ def print_fork(
     for source in _SOURCES:
         labels = [step.label for step in run.steps if step.provenance == source]
         field(source.capitalize(), f"{len(labels):,}", f" ({some(labels)})" if labels else "")
-    if trial.ended is not None and _overrides(trial):
+    if trial.ended and outcome_decision(run.outcome) != outcome_decision(trial.ended.outcome):
         printed = terminal.abridge(trial.ended.outcome or "", 80)
         text = f"the agent printed {printed}, which is not the model's answer. "
         text += f"{parent} records only the model's, so that was compared"
         field("Caution", Styled(text, "yellow"))
     print_ending(trial.ending)
     point = f" at {run.fork_point}" if run.fork_point else ""
-    field("Fork", f"{run.title}, of {parent} ({stage.run.hash.hex()[:12]}){point}")
-    field("Bundle", str(bundle))
-
-
-def _overrides(trial: Trial) -> bool:
-    if trial.run is None or trial.ended is None:
-        return False
-    return outcome_decision(trial.run.outcome) != outcome_decision(trial.ended.outcome)
+    field("Fork", f"{run.title}, of {parent} ({stage.parent.hash.hex()[:12]}){point}")
+    field("Bundle", str(fork.bundle))
 
 
 def _headline(parent: str, trial: Trial, decision: DecisionDiff | None) -> Styled:

@@ -22,6 +22,7 @@ def _trial(outcome: PerturbedTrial) -> dict[str, Json]:
 
 def invariance_document(found: Invariance, live: int) -> dict[str, Json]:
     return {
+        "ok": found.gate == "passed",
         "pass_rate": found.passed,
         "unknown": len(found.unknown),
         "idle": found.idle,
@@ -32,7 +33,7 @@ def invariance_document(found: Invariance, live: int) -> dict[str, Json]:
 
 
 def print_invariance(stage: TrialRunner, found: Invariance, min_pass_rate: float) -> None:
-    title, passed, under = stage.run.title, found.passed, found.outcomes[0].perturbation
+    title, passed, under = stage.parent.title, found.passed, found.outcomes[0].perturbation
     if passed is None:
         terminal.wrap(Styled(f"Whether {title} holds under {under} is not known.", "yellow"))
     else:
@@ -48,7 +49,7 @@ def print_invariance(stage: TrialRunner, found: Invariance, min_pass_rate: float
         field("Not tested", Styled(f"{', '.join(found.idle)} found nothing to act on", "yellow"))
     if found.unknown:
         field("Not known", f"{plural(len(found.unknown), 'trial')}: {found.unknown[0].detail}")
-        if stage.upstream is None:
+        if stage.live.url is None:
             field(
                 "", "The evidence ends there. --with RUN borrows answers; --upstream URL goes live."
             )
@@ -60,4 +61,4 @@ def print_invariance(stage: TrialRunner, found: Invariance, min_pass_rate: float
         field("Then", abridge(smallest.detail, 400))
         for miss in smallest.trial.misses[:1]:
             print_changes(miss.changes, 12, 4)
-    field("Live", plural(stage.budget.spent, "model call"))
+    field("Live", plural(stage.live.calls, "model call"))

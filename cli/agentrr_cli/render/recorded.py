@@ -1,14 +1,15 @@
 """The summary that ends a recording."""
 
-from agentrr.ingest.report import IngestReport
 from agentrr.model.run import Json
-from agentrr.replay.engine import AgentExecution
+from agentrr.replay.record import RecordResult
 from agentrr_cli.render import terminal
 from agentrr_cli.render.replayed import print_ending
 from agentrr_cli.render.terminal import field, plural
+from agentrr_formats.protocols.registry import BASE_URL_VARIABLES
 
 
-def recorded_document(report: IngestReport, performance: AgentExecution) -> dict[str, Json]:
+def recorded_document(result: RecordResult) -> dict[str, Json]:
+    report, performance = result.report, result.execution
     return {
         "bundle": report.bundle,
         "root": report.root,
@@ -20,31 +21,29 @@ def recorded_document(report: IngestReport, performance: AgentExecution) -> dict
     }
 
 
-def warn_of_holes(performance: AgentExecution, pins: dict[str, Json]) -> None:
-    steps, guard = [event.step for event in performance.events], performance.guard
-    calls = [step for step in steps if step.kind == "llm"]
-    if not steps:
+def warn_of_gaps(result: RecordResult) -> None:
+    if not result.execution.events:
         terminal.warn(
-            "no request reached agentrr; the agent must take its base URL from "
-            "OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
+            "no request reached agentrr; "
+            f"the agent must take its base URL from {BASE_URL_VARIABLES}"
         )
-    for name in pins:
-        if without := sum(name not in (step.params or {}) for step in calls):
-            terminal.warn(f"--{name} did not apply to {plural(without, 'call')}: the API has none")
-    asked = {call.name for step in calls for call in step.calls if call.name}
-    if guard.tools.targets and (unseen := sorted(asked - guard.stood_in)):
+    for name, count in result.unpinned.items():
+        if count:
+            terminal.warn(f"--{name} did not apply to {plural(count, 'call')}: the API has none")
+    if tools := result.unwatched_tools:
         terminal.warn(
-            f"no function was found for {', '.join(unseen)}, so the results are known only from "
+            f"no function was found for {', '.join(tools)}, so the results are known only from "
             "the messages; name it with --tool NAME=MODULE:FUNCTION"
         )
-    if others := sorted({s.name for s in steps if s.kind == "other" and s.wire is None}):
-        terminal.warn(f"passed on but not kept, so not replayable: {', '.join(others[:5])}")
+    if requests := result.unkept_requests:
+        terminal.warn(f"passed on but not kept, so not replayable: {', '.join(requests[:5])}")
 
 
-def print_recorded(report: IngestReport, performance: AgentExecution, reference: str) -> None:
+def print_recorded(result: RecordResult, reference: str) -> None:
+    report = result.report
     terminal.say()
     counts = plural(report.llm_calls, "model call"), plural(report.tool_calls, "tool call")
     field("Recorded", f"{reference}: {', '.join(counts)}")
-    print_ending(performance.ending)
+    print_ending(result.execution.ending)
     field("Bundle", report.bundle)
     field("Root", report.root)

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from agentrr.model.run import Run
-from agentrr.replay.check import StepCheck
+from agentrr.model.run import Json, Run
+from agentrr.replay.check import ReplayCheck
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled, plural
 
@@ -19,26 +19,24 @@ _WORDS = {
 _WIDEST_LABEL = 32
 
 
-def print_prospects(run: Run, rows: list[StepCheck], names_tools: bool, as_json: bool) -> bool:
-    """Returns whether the whole run can be replayed."""
-    missing = sum(row.status == "missing" for row in rows)
-    ok = not missing and any(row.status in ("wire", "rebuilt", "stand_in") for row in rows)
-    if as_json:
-        terminal.emit_json({"ok": ok, "missing": missing, "steps": list(map(asdict, rows))})
-        return ok
+def check_document(check: ReplayCheck) -> dict[str, Json]:
+    return {"ok": check.ok, "missing": check.missing, "steps": list(map(asdict, check.steps))}
+
+
+def print_check(run: Run, check: ReplayCheck, names_tools: bool) -> None:
+    rows = check.steps
     column = min(max((terminal.cells(row.step) for row in rows), default=0), _WIDEST_LABEL) + 2
     for row in rows:
         notes = f": {'; '.join(row.notes)}" if row.notes else ""
         terminal.field(row.step, _WORDS[row.status], notes, column=column)
     if rows:
         terminal.say()
-    if ok:
+    if check.ok:
         terminal.wrap(Styled(f"All of {run.title} can be replayed.", "bold"))
-    elif missing:
-        lack = f"{plural(missing, 'step')} of {len(rows):,} cannot be served"
+    elif check.missing:
+        lack = f"{plural(check.missing, 'step')} of {len(rows):,} cannot be served"
         terminal.wrap(Styled(f"A replay of {run.title} would stop short: {lack}.", "bold"))
     else:
         terminal.wrap(Styled(f"{run.title} has no recorded answer to serve.", "bold"))
     if not names_tools and any(row.status == "stand_in" for row in rows):
         terminal.wrap("The stand-ins need --tools MODULE for Python, or else `agentrr mcp`.")
-    return ok

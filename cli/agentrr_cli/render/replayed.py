@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from agentrr.model.paths import format_path
 from agentrr.model.run import Json, Span
 from agentrr.replay.agent_process import Ending
+from agentrr.replay.engine import Variables
 from agentrr.replay.result import ReplayResult
 from agentrr.replay.server.answers import Miss
-from agentrr.replay.server.exchange import Variables
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.terminal import Styled, field, plural
+from agentrr_formats.protocols.registry import BASE_URL_VARIABLES
 
 _MISSES_SHOWN, _CHANGES_SHOWN, _LABELS_SHOWN = 3, 6, 8
 _COLUMN = 13
@@ -20,11 +21,13 @@ _COLUMN = 13
 
 def print_variables(url: str, variables: Variables, as_json: bool) -> None:
     if as_json:
-        terminal.emit_json({"url": url, "variables": variables.set, "paths": variables.first_in})
+        terminal.emit_json(
+            {"url": url, "variables": variables.values, "paths": variables.path_prefixes}
+        )
         return
-    for name, value in variables.set.items():
+    for name, value in variables.values.items():
         terminal.say(f"export {name}={shlex.quote(value)}")
-    for name, folder in variables.first_in.items():
+    for name, folder in variables.path_prefixes.items():
         terminal.say(f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}"')
 
 
@@ -87,7 +90,7 @@ def print_verdict(verdict: ReplayResult) -> None:
     if not verdict.performance.events and verdict.performance.ending.exit_code is not None:
         terminal.warn(
             "no request reached the server. An agent that does not take its base URL from "
-            "OPENAI_BASE_URL or ANTHROPIC_BASE_URL is not being replayed"
+            f"{BASE_URL_VARIABLES} is not being replayed"
         )
 
 
@@ -120,5 +123,5 @@ def _counted(steps: Sequence[Span]) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = ", ..." * (len(names) > _LABELS_SHOWN)
+    more = ", ..." if len(names) > _LABELS_SHOWN else ""
     return f" ({', '.join(names[:_LABELS_SHOWN])}{more})" if names else ""

@@ -33,7 +33,8 @@ def print_result(result: CaseResult) -> None:
 def print_totals(results: Sequence[CaseResult], live: int) -> None:
     counts = Counter(result.status for result in results)
     totals = [f"{counts['passed']} passed", f"{counts['failed']} failed"]
-    totals += [f"{counts['error']} not decided"] * bool(counts["error"])
+    if counts["error"]:
+        totals.append(f"{counts['error']} not decided")
     terminal.say()
     terminal.say(f"{', '.join(totals)}; {plural(live, 'live model call')}")
 

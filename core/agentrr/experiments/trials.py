@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 import msgspec
 
@@ -12,17 +13,19 @@ from agentrr.compare.causes.attribute import answering
 from agentrr.decision.compare import is_attribute, is_in_outcome
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
-from agentrr.experiments.fork.answers import Budget, Fork
+from agentrr.experiments.fork.answers import Fork, LiveModel
 from agentrr.experiments.fork.plan import ForkPlan, Rewording, Setting
 from agentrr.experiments.printed_outcome import printed_outcome
 from agentrr.model.gaps import NO_OUTCOME
 from agentrr.model.run import Run, Span
+from agentrr.replay.adapter import ProtocolAdapter, RunMode
 from agentrr.replay.agent_process import Ending
 from agentrr.replay.check import refuse_unsafe
 from agentrr.replay.engine import Agent, run_agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import LIVE, AnswerSource, Miss
-from agentrr.replay.server.exchange import ProtocolAdapter
+
+GateStatus: TypeAlias = Literal["passed", "failed", "error"]  # error: it could not be decided
 
 _KEPT = 2**20  # of what the agent prints, from the end
 
@@ -75,13 +78,12 @@ class Trial:
 class TrialRunner:
     """All that stays the same from trial to trial."""
 
-    run: Run
+    parent: Run
     agent: Agent
     wiring: ProtocolAdapter
     options: CompareOptions
-    budget: Budget
+    live: LiveModel
     others: Sequence[Run] = ()
-    upstream: Callable[[], AnswerSource] | None = None
     forbidden: Sequence[str] = ()  # tools that no run has, and that must not run either
     _scripts: list[RecordedCalls] = field(init=False)
 
@@ -92,7 +94,7 @@ class TrialRunner:
                 "give --decision a field of the outcome or of a step"
             )
         functions = self.agent.tools.functions
-        self._scripts = [RecordedCalls(run, functions) for run in (self.run, *self.others)]
+        self._scripts = [RecordedCalls(run, functions) for run in (self.parent, *self.others)]
         for other in self._scripts[1:]:
             for name, definition in other.tools.items():  # these need stand-ins as well
                 self._scripts[0].tools.setdefault(name, definition)
@@ -100,30 +102,32 @@ class TrialRunner:
             self._scripts[0].tools.setdefault(name, {})
         refuse_unsafe(self._scripts[0], self.agent.tools, self.agent.command)
 
-    def play(
+    def run(
         self, plan: ForkPlan, through: Callable[[AnswerSource], AnswerSource] = lambda fork: fork
     ) -> Trial:
         """Raises KeyboardInterrupt at Ctrl-C, once the agent's processes are gone."""
-        upstream = self.upstream() if self.upstream else None
-        fork = Fork(self._scripts, plan, upstream, self.budget, self.wiring, self.options.ignores)
+        mode: RunMode = "live_model" if self.live.url else "offline"
+        fork = Fork(self._scripts, plan, self.live, self.wiring, self.options.ignores)
         script = self._scripts[0]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             agent = replace(self.agent, stdout=out.fileno(), stderr=err.fileno())
-            performance = run_agent(agent, through(fork), self.wiring, script)
+            performance = run_agent(agent, through(fork), self.wiring, script, mode=mode)
             said = []
             for file in (out, err):
                 file.seek(max(0, file.seek(0, 2) - _KEPT))
                 said.append(file.read().decode("utf-8", "replace"))
         if performance.ending.stopped == "interrupted":
             raise KeyboardInterrupt
-        run = performance.as_run(self.run, fork.point.label if fork.point else None)
+        run = performance.as_run(self.parent, fork.point.label if fork.point else None)
         misses = [event.miss for event in performance.events if event.miss]
         ended = run
         path = self.options.decision if is_in_outcome(self.options.decision) else None
-        if run is not None and (outcome := printed_outcome(said[0], self.run, path, run.outcome)):
+        if run is not None and (
+            outcome := printed_outcome(said[0], self.parent, path, run.outcome)
+        ):
             gaps = tuple(gap for gap in run.gaps if gap != NO_OUTCOME)
             ended = msgspec.structs.replace(run, outcome=outcome, gaps=gaps)
-            if answering(IndexedRun(self.run, self.options.ignores)) is None:
+            if answering(IndexedRun(self.parent, self.options.ignores)) is None:
                 run = ended
         return Trial(
             run,
@@ -135,3 +139,11 @@ class TrialRunner:
             [s for s in (*script.model_calls, *script.tool_calls) if s not in fork.used],
             *said,
         )
+
+
+def pass_gate(statuses: Sequence[GateStatus], min_pass_rate: float) -> GateStatus:
+    """Whether enough trials passed. An error, if that depends on the trials that were undecided."""
+    passed, undecided = statuses.count("passed"), statuses.count("error")
+    if passed / len(statuses) >= min_pass_rate:
+        return "passed"
+    return "failed" if (passed + undecided) / len(statuses) < min_pass_rate else "error"

@@ -51,7 +51,7 @@ def interruptions() -> Iterator[asyncio.Event]:
             signal.signal(number, handler)
 
 
-async def wait(interrupted: asyncio.Event, timeout: float | None) -> Stop:
+async def wait_for_stop(interrupted: asyncio.Event, timeout: float | None) -> Stop:
     try:
         await asyncio.wait_for(interrupted.wait(), timeout)
     except TimeoutError:
@@ -74,7 +74,7 @@ async def supervise(
         raise AgentrrError(f"cannot run {command[0]}: {error.strerror}") from None
     family = _Family(child.pid)
     exited = asyncio.create_task(child.wait())
-    stop = asyncio.create_task(wait(interrupted, timeout))
+    stop = asyncio.create_task(wait_for_stop(interrupted, timeout))
     try:
         while not exited.done() and not stop.done():
             await asyncio.wait([exited, stop], timeout=_CENSUS_EVERY, return_when="FIRST_COMPLETED")

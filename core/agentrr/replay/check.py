@@ -1,19 +1,18 @@
 """Say beforehand what a replay can serve. Nothing is run or imported."""
 
-import ast
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
-from agentrr.model.run import Span
+from agentrr.model.run import Run, Span
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
-from agentrr.replay.tools.control import hook_settings
-from agentrr.replay.tools.guard import Tools
 from agentrr.replay.tools.hook import rewrite
+from agentrr.replay.tools.policy import Tools
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqRsuvx]*[IES]")
@@ -28,7 +27,24 @@ class StepCheck:
     notes: list[str]
 
 
-def check(script: RecordedCalls, tools: Tools, command: Sequence[str] = ()) -> list[StepCheck]:
+@dataclass(frozen=True)
+class ReplayCheck:
+    steps: list[StepCheck]
+
+    @property
+    def missing(self) -> int:
+        return sum(step.status == "missing" for step in self.steps)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the whole run can be replayed."""
+        return not self.missing and any(
+            s.status in ("wire", "rebuilt", "stand_in") for s in self.steps
+        )
+
+
+def check_replay(run: Run, tools: Tools, command: Sequence[str]) -> ReplayCheck:
+    script = RecordedCalls(run, tools.functions)
     defined = defined_tools(script, tools, command) if tools.targets else None
     rows = []
     for step in sorted([*script.run.steps, *script.other_requests], key=lambda step: step.pos):
@@ -42,13 +58,13 @@ def check(script: RecordedCalls, tools: Tools, command: Sequence[str] = ()) -> l
         else:
             rows.append(StepCheck(step.label, "own", []))
         rows += [_tool(s, tools, defined) for s in script.unanswered if s.caller == step.pos]
-    return rows
+    return ReplayCheck(rows)
 
 
 def _request(step: Span) -> StepCheck:
     if lack := why_unservable(step):
         return StepCheck(step.label, "missing", [lack])
-    notes = ["a recorded error"] * (step.error is not None)
+    notes = [] if step.error is None else ["a recorded error"]
     if step.wire is not None:
         return StepCheck(step.label, "wire", notes)
     notes += [gaps.describe(gap) for gap in _INPUT_GAPS if gap in step.gaps]
@@ -70,7 +86,7 @@ def _tool(step: Span, tools: Tools, defined: set[str] | None) -> StepCheck:
     if defined is not None and not is_defined:
         where = ", ".join(dict.fromkeys(tools.targets))
         return StepCheck(step.label, "missing", [f"no such function found in {where}"])
-    return StepCheck(step.label, "stand_in", ["a recorded failure"] * (step.error is not None))
+    return StepCheck(step.label, "stand_in", [] if step.error is None else ["a recorded failure"])
 
 
 def defined_tools(script: RecordedCalls, tools: Tools, command: Sequence[str]) -> set[str]:
@@ -78,14 +94,14 @@ def defined_tools(script: RecordedCalls, tools: Tools, command: Sequence[str]) -
     scripts = [word for word in command if word.endswith(".py") and os.path.isfile(word)]
     folders = [*map(os.path.dirname, scripts), ".", "src"]
     folders += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    settings, found = hook_settings(tools, list(script.tools)), set[str]()
+    settings, found = tools.hook_settings(list(script.tools)), set[str]()
     for target in tools.targets:
         is_main = target == "__main__" and scripts
         path = scripts[0] if is_main else rewrite.source_file(target, folders)
         for file in _files_of(path):
-            found.update(
-                name for name, _ in rewrite.tools_in(_parsed(file), target, file, settings)
-            )
+            with suppress(SyntaxError, ValueError):
+                tree = rewrite.parse_file(file)
+                found.update(name for name, _ in rewrite.tools_in(tree, target, file, settings))
     return found
 
 
@@ -94,13 +110,6 @@ def _files_of(path: str | None) -> list[str]:
         return [path] if path else []
     walk = os.walk(os.path.dirname(path))
     return [os.path.join(at, name) for at, _, names in walk for name in names if name[-3:] == ".py"]
-
-
-def _parsed(path: str) -> ast.Module:
-    try:
-        return rewrite.parse_file(path)
-    except (SyntaxError, ValueError):
-        return ast.Module([], [])
 
 
 def refuse_unsafe(script: RecordedCalls, tools: Tools, command: Sequence[str]) -> None:

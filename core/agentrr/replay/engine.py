@@ -5,22 +5,42 @@ import os
 import secrets
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
 
 from agentrr.assembly.run import assemble
+from agentrr.errors import AgentrrError
 from agentrr.model.run import Draft, Run, Span
-from agentrr.replay import agent_process
+from agentrr.replay.adapter import ProtocolAdapter, RunMode
+from agentrr.replay.agent_process import Ending, interruptions, supervise, wait_for_stop
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import LIVE, AnswerSource
 from agentrr.replay.server.dispatcher import AgentEvent, Dispatcher
-from agentrr.replay.server.exchange import ProtocolAdapter, Variables
 from agentrr.replay.server.http import HOST, serving
 from agentrr.replay.tools.control import Control
-from agentrr.replay.tools.guard import Guard, Tools
+from agentrr.replay.tools.guard import Guard
+from agentrr.replay.tools.policy import Tools
+
+RANDOM_SEED = "python.random_seed"  # the attribute of a recorded run
+
+
+@dataclass(frozen=True)
+class Variables:
+    """Changes to the agent's environment."""
+
+    values: dict[str, str]
+    path_prefixes: dict[str, str]  # a folder to put at the front of each search path
+
+    def applied(self) -> dict[str, str]:
+        paths = {
+            name: os.pathsep.join(filter(None, [folder, os.environ.get(name)]))
+            for name, folder in self.path_prefixes.items()
+        }
+        return {**os.environ, **self.values, **paths}
 
 
 @dataclass(frozen=True)
@@ -32,10 +52,21 @@ class Agent:
     timeout: float | None = None
     seed: int | None = None  # for Python's `random`
     clock_ns: int | None = None
-    environment: Mapping[str, str] | None = None  # by default, this process's
     stdout: int | None = None  # file descriptors; by default, this process's
     stderr: int | None = None
     port: int = 0
+
+    def frozen_at(self, run: Run) -> "Agent":
+        """With the run's clock and seed. An export has no Python seed, so the model's is used."""
+        times = [step.start_ns for step in run.steps] + [run.start_ns]
+        clock_ns = next((moment for moment in times if moment is not None), None)
+        if clock_ns is None:
+            raise AgentrrError(f"--freeze: {run.title} has no recorded time to set the clock to")
+        seeds = [
+            run.attributes.get(RANDOM_SEED),
+            *((s.params or {}).get("seed") for s in run.steps),
+        ]
+        return replace(self, clock_ns=clock_ns, seed=next((s for s in seeds if type(s) is int), 0))
 
 
 @dataclass(frozen=True)
@@ -43,7 +74,7 @@ class AgentExecution:
     """What one run of the agent asked for and got."""
 
     events: list[AgentEvent]
-    ending: agent_process.Ending
+    ending: Ending
     guard: Guard
     start_ns: int
     end_ns: int
@@ -55,7 +86,7 @@ class AgentExecution:
         run = assemble(
             Draft(
                 trace_id=secrets.token_hex(16),
-                spans=[replace(event.step) for event in self.events],
+                spans=[msgspec.structs.replace(event.step) for event in self.events],
                 origin="forked" if parent else "recorded",
                 parent_run=parent.hash.hex() if parent else None,
                 fork_point=fork_point,
@@ -75,35 +106,28 @@ def run_agent(
     script: RecordedCalls | None = None,
     on_ready: Callable[[str, Variables], None] = lambda url, variables: None,
     on_step: Callable[[Span], None] = lambda step: None,
-    keeps_keys: bool = False,
+    mode: RunMode = "offline",
 ) -> AgentExecution:
-    """`script` says which tools to expect. `keeps_keys` is for a source that may go live."""
+    """Start the server, run the agent to its end, and answer it from `source`."""
     board = Dispatcher(source, Guard(agent.tools, script), wiring, on_step)
-    present = os.environ if agent.environment is None else agent.environment
+    control = Control(board, script, agent.seed)
 
-    async def attend(control: Control) -> agent_process.Ending:
-        with agent_process.interruptions() as interrupted:
-            try:
-                async with serving(board, control, agent.port) as port:
-                    url = f"http://{HOST}:{port}"
-                    paths = control.install(port)
-                    variables = Variables(wiring.variables(url, present, keeps_keys), paths)
-                    on_ready(url, variables)
-                    if not agent.command:
-                        return agent_process.Ending(
-                            None, await agent_process.wait(interrupted, agent.timeout)
-                        )
-                    environment = variables.applied(present, os.pathsep)
-                    streams = agent.stdout, agent.stderr
-                    return await agent_process.supervise(
-                        agent.command, environment, streams, interrupted, agent.timeout
-                    )
-            finally:
-                await source.close()
+    async def serve(folder: Path) -> Ending:
+        with interruptions() as interrupted:
+            async with aclosing(source), serving(board, control, agent.port) as port:
+                url = f"http://{HOST}:{port}"
+                paths = control.install(folder, port, agent.clock_ns)
+                variables = Variables(wiring.agent_variables(url, os.environ, mode), paths)
+                on_ready(url, variables)
+                if not agent.command:
+                    return Ending(None, await wait_for_stop(interrupted, agent.timeout))
+                streams = agent.stdout, agent.stderr
+                return await supervise(
+                    agent.command, variables.applied(), streams, interrupted, agent.timeout
+                )
 
     start_ns = time.time_ns()
     with tempfile.TemporaryDirectory(prefix="agentrr-replay-") as folder:
-        control = Control(board, Path(folder), script, agent.seed, agent.clock_ns)
-        ending = asyncio.run(attend(control))
+        ending = asyncio.run(serve(Path(folder)))
     board.close()
     return AgentExecution(board.events, ending, board.guard, start_ns, time.time_ns())

@@ -1,16 +1,16 @@
-"""The vendors' side of replay, in the one value that the engine takes."""
+"""All that core's replay needs from this package, as one value."""
 
-from dataclasses import replace
+from agentrr.replay.adapter import ProtocolAdapter
+from agentrr_formats.protocols import environment, exceptions, steps
+from agentrr_formats.readers.http.capture import Capture
 
-from agentrr.replay.server.exchange import ProtocolAdapter
-from agentrr_formats.protocols import errors, exceptions, steps, variables
-
-REPLAY_ADAPTER = ProtocolAdapter(
+ADAPTER = ProtocolAdapter(
     read_request=steps.read_request,
     read_response=steps.read_response,
-    refusal=errors.refusal,
-    variables=variables.variables,
-    raised_in=exceptions.raised_in,
-    note_raised=exceptions.note_raised,
+    refusal=steps.refusal,
+    agent_variables=environment.agent_variables,
+    upstream_url=environment.upstream_url,
+    read_exceptions=exceptions.read_exceptions,
+    write_exception=exceptions.write_exception,
+    capture_reader=Capture(),
 )
-LIVE_ADAPTER = replace(REPLAY_ADAPTER, variables=variables.live_variables)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agentrr.model.run import Json, Part, Span
 from agentrr.text.jsontext import dumps, parsed
 from agentrr_formats.protocols.events import append_text, fields, objects
-from agentrr_formats.protocols.protocol import ModelApi, call_id, has_calls, model_name, response_id
+from agentrr_formats.protocols.model_api import ModelApi, Provider, call_id, model_name, response_id
 
 _REASONS = {"length": "max_tokens", "content_filter": "refusal", "pause_turn": "pause_turn"}
 # For each kind of delta, the field that it adds to.
@@ -13,14 +13,26 @@ _TEXT_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "signature_d
 
 
 class AnthropicMessages(ModelApi):
-    provider = "anthropic"
+    title = "Anthropic Messages"
+    provider = Provider(
+        name="anthropic",
+        default_url="https://api.anthropic.com",
+        url_variables=("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
+        key_variables=("ANTHROPIC_API_KEY",),
+        path_prefix="/v1/messages",
+        request_header="anthropic-version",
+        token_variables=("ANTHROPIC_AUTH_TOKEN",),
+        response_headers=("request-id",),
+    )
     path = "/v1/messages"
-    pins = ("temperature",)
+    other_paths = ("/count_tokens",)
+    pinnable = ("temperature",)
 
-    def body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+    def build_body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
         blocks = (_block(step, part, index) for index, part in enumerate(step.reply or ()))
         cached = step.cached_tokens or 0
-        usual = "tool_use" if has_calls(step) else "end_turn"
+        has_calls = any(part.type == "tool_call" for part in step.reply or ())
+        usual = "tool_use" if has_calls else "end_turn"
         return {
             "id": response_id(step, "msg_"),
             "type": "message",
@@ -37,7 +49,9 @@ class AnthropicMessages(ModelApi):
             },
         }
 
-    def unfold(self, body: dict[str, Json], request: dict[str, Json]) -> Iterator[dict[str, Json]]:
+    def to_events(
+        self, body: dict[str, Json], request: dict[str, Json]
+    ) -> Iterator[dict[str, Json]]:
         ending = {key: body.get(key) for key in ("stop_reason", "stop_sequence")}
         yield {"type": "message_start", "message": body | dict.fromkeys(ending) | {"content": []}}
         for index, block in enumerate(objects(body.get("content"))):
@@ -50,7 +64,7 @@ class AnthropicMessages(ModelApi):
         yield {"type": "message_delta", "delta": ending, "usage": usage}
         yield {"type": "message_stop"}
 
-    def fold(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
+    def from_events(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
         body: dict[str, Json] = {}
         blocks: dict[str, dict[str, Json]] = {}
         for event in events:

@@ -1,11 +1,11 @@
-"""Error responses: those that a trace recorded, and replay's own refusals."""
+"""Recover an HTTP error from the text of the exception that an SDK raised for it."""
 
 import ast
 import re
 
 from agentrr.model.run import Json, Span
-from agentrr.replay.server.exchange import JSON_TYPE, Response, Wire
-from agentrr.text.jsontext import dump_bytes, parsed
+from agentrr.replay.server.exchange import Wire
+from agentrr.text.jsontext import parsed
 
 _STATUS = re.compile(r"(?:Error code: |status_code: |^|Error: )([45]\d\d)\b(?: - | )?")
 _PATH = re.compile(r" \(path: \S+\)$")
@@ -22,21 +22,10 @@ _STATUS_OF = {
     "APITimeoutError": 504,
     "OverloadedError": 529,
 }
-_NO_RETRY = {"x-should-retry": "false"}
 
 
-def refusal(message: str) -> Response:
-    return error_response(400, "invalid_request_error", f"agentrr: {message}")
-
-
-def error_response(status: int, kind: str, message: str) -> Response:
-    """In a shape that the SDKs of both vendors read."""
-    error = {"type": kind, "message": message, "param": None, "code": None}
-    return Response(status, JSON_TYPE, dump_bytes({"type": "error", "error": error}), _NO_RETRY)
-
-
-def recorded_error(step: Span) -> Response:
-    """A span covers the SDK's own retries, so the SDK is told not to make them again."""
+def recorded_error(step: Span) -> tuple[int, str | dict[str, Json]]:
+    """The status, and the response body if the error quotes it, or else the message."""
     text, wire = step.error or "", Wire.of(step)
     stated = _STATUS.search(text) or _STATUS.search(step.error_type or "")
     if wire is not None and wire.status >= 400:
@@ -47,13 +36,11 @@ def recorded_error(step: Span) -> Response:
         status = _STATUS_OF.get((step.error_type or "").rpartition(".")[2], 500)
     if stated and stated.string is text:
         text = _PATH.sub("", text[stated.end() :])  # the SDK adds these again
-    body = _spelled(text)
-    if isinstance(body, dict):
-        return Response(status, JSON_TYPE, dump_bytes(body), _NO_RETRY)
-    return error_response(status, "api_error", text)
+    body = _quoted_body(text)
+    return status, body if isinstance(body, dict) else text
 
 
-def _spelled(text: str) -> Json:
+def _quoted_body(text: str) -> Json:
     """Some SDKs quote the body, as JSON or as a repr."""
     if isinstance(body := parsed(text), dict):
         return body

@@ -1,10 +1,9 @@
 """Server-sent events whose data is JSON."""
 
 import re
-from collections.abc import Iterable
 
 from agentrr.model.run import Json
-from agentrr.text.jsontext import dump_bytes, loads
+from agentrr.text.jsontext import loads
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
@@ -25,16 +24,6 @@ def read_events(body: bytes) -> list[dict[str, Json]]:
                 events.append(event)
             data = []
     return events
-
-
-def write_events(events: Iterable[dict[str, Json]], named: bool) -> bytes:
-    """Named events end with their own last event; the others with `[DONE]`."""
-    if named:
-        return b"".join(
-            b"event: %b\ndata: %b\n\n" % (event["type"].encode(), dump_bytes(event))
-            for event in events
-        )
-    return b"".join(b"data: %b\n\n" % dump_bytes(event) for event in events) + b"data: [DONE]\n\n"
 
 
 def objects(value: Json) -> list[dict[str, Json]]:

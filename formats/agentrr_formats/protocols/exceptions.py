@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from agentrr.model.run import Span
-from agentrr.replay.server.exchange import Raised
+from agentrr.replay.tools.hook.messages import RecordedException
 from agentrr_formats.protocols.events import fields, objects
 
 _EXACT = "agentrr.raised"
@@ -16,25 +16,27 @@ _FRAME = re.compile(r'^  File ".*", line \d+, in (.+)$', re.MULTILINE)
 _LAST = re.compile(r"^([A-Za-z_][\w.<>]*)(?:: (.*))?$", re.MULTILINE | re.DOTALL)
 
 
-def raised_in(step: Span) -> list[Raised]:
+def read_exceptions(step: Span) -> list[RecordedException]:
     # A tool that runs code returns a traceback as its result, and has raised nothing.
     stack = step.error or "" if step.output is None else ""
     for event in objects(step.events):
         attributes = fields(event.get("attributes"))
         try:
-            return [msgspec.convert(attributes[_EXACT], Raised)]
+            return [msgspec.convert(attributes[_EXACT], RecordedException)]
         except (KeyError, msgspec.ValidationError):
             stack = str(attributes.get("exception.stacktrace") or stack)
-    chain = []
+    chain: list[RecordedException] = []
     for section in stack.split(_TRACEBACK)[1:]:
         if last := _LAST.search(_LINK.sub("", section).rstrip("\n")):
-            chain.append(Raised(last[1], last[2] or "", _FRAME.findall(section)))
+            chain.append(
+                {"type": last[1], "message": last[2] or "", "functions": _FRAME.findall(section)}
+            )
     is_class = step.output is None or _CLASS.search(step.error_type or "")
     if not chain and step.error_type and step.error is not None and is_class:
-        chain.append(Raised(step.error_type, step.error))
+        chain.append({"type": step.error_type, "message": step.error})
     return chain
 
 
-def note_raised(step: Span, raised: Raised) -> None:
-    step.error, step.error_type = raised.message, raised.type
-    step.events = [{"name": "exception", "attributes": {_EXACT: msgspec.to_builtins(raised)}}]
+def write_exception(step: Span, raised: RecordedException) -> None:
+    step.error, step.error_type = raised["message"], raised["type"]
+    step.events = [{"name": "exception", "attributes": {_EXACT: raised}}]

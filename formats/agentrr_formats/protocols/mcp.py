@@ -1,11 +1,13 @@
 """The Model Context Protocol, as far as a server of tools needs it: JSON-RPC, a message a line."""
 
 from collections.abc import Collection
+from typing import NotRequired, TypedDict
 
 from agentrr import __version__
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Json
 from agentrr.replay.tools.backend import ToolBackend
+from agentrr.replay.tools.hook.messages import ToolMissed, ToolReplayed
 from agentrr.text.jsontext import dumps_strict, loads, parsed
 from agentrr_formats.protocols.events import fields, objects
 
@@ -14,15 +16,35 @@ _VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _PARSE_ERROR, _INVALID_REQUEST, _NO_METHOD, _INVALID_PARAMS = -32700, -32600, -32601, -32602
 
 
+class McpTool(TypedDict):
+    name: str
+    description: NotRequired[Json]
+    inputSchema: dict[str, Json]
+
+
+class _RpcError(TypedDict):
+    code: int
+    message: str
+
+
+class _RpcResponse(TypedDict):
+    jsonrpc: str
+    id: Json
+    result: NotRequired[dict[str, Json]]
+    error: NotRequired[_RpcError]
+
+
 class McpServer:
     def __init__(self, desk: ToolBackend, only: Collection[str] = (), prefix: str = "") -> None:
         """`prefix` is what the client puts in front of this server's tool names."""
         self._desk, self._prefix = desk, prefix
         recorded = desk.tools()
         known = {n.removeprefix(prefix): t for n, t in recorded.items() if n.startswith(prefix)}
-        for name in [*(set(only) - known.keys()), *([] if known else ["to serve"])]:
+        unknown = [name for name in only if name not in known]
+        if unknown or not known:
+            name = unknown[0] if unknown else "to serve"
             raise AgentrrError(f"no tool {name}; the run's are {', '.join(recorded) or 'none'}")
-        self.tools = [_listed(n, tool) for n, tool in known.items() if not only or n in only]
+        self.tools = [_mcp_tool(n, tool) for n, tool in known.items() if not only or n in only]
 
     def reply(self, line: bytes) -> str | None:
         try:
@@ -35,7 +57,7 @@ class McpServer:
         reply = self._answer(message)
         return None if reply is None else dumps_strict(reply)
 
-    def _answer(self, message: Json) -> dict[str, Json] | None:
+    def _answer(self, message: Json) -> _RpcResponse | None:
         if not isinstance(message, dict):
             return _failure(None, _INVALID_REQUEST, "not a request")
         if "id" not in message or "method" not in message:
@@ -50,7 +72,7 @@ class McpServer:
                 "capabilities": {"tools": {}},
                 "serverInfo": {"name": "agentrr", "version": __version__},
             }
-            self._desk.announce(self._prefix + name for name in names)
+            self._desk.announce([self._prefix + name for name in names])
         elif method == "tools/list":
             result = {"tools": self.tools}
         elif method == "tools/call" and params.get("name") in names:
@@ -63,18 +85,19 @@ class McpServer:
         return {"jsonrpc": "2.0", "id": message["id"], "result": result}
 
 
-def _failure(request_id: Json, code: int, message: str) -> dict[str, Json]:
+def _failure(request_id: Json, code: int, message: str) -> _RpcResponse:
     return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
 
 
-def _listed(name: str, definition: dict[str, Json]) -> dict[str, Json]:
+def _mcp_tool(name: str, definition: dict[str, Json]) -> McpTool:
     schema = fields(definition.get("parameters")) | {"type": "object"}
-    described = {key: definition[key] for key in ("description",) if key in definition}
-    return {"name": name, **described, "inputSchema": schema}
+    if "description" not in definition:
+        return {"name": name, "inputSchema": schema}
+    return {"name": name, "description": definition["description"], "inputSchema": schema}
 
 
-def _result(answer: dict[str, Json]) -> dict[str, Json]:
-    if answer["action"] != "answer":
+def _result(answer: ToolReplayed | ToolMissed) -> dict[str, Json]:
+    if answer["action"] == "miss":
         text = f"agentrr: {answer['message']}"
         return {"content": [{"type": "text", "text": text}], "isError": True}
     value = fields(parsed(answer["output"]))

@@ -1,29 +1,41 @@
 """OpenAI Chat Completions, which many other servers speak too."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from agentrr.model.run import Json, Span
+from agentrr.replay.server.exchange import Request, Response
+from agentrr.text.jsontext import dump_bytes
 from agentrr_formats.protocols.events import append_text, fields, objects
-from agentrr_formats.protocols.protocol import (
+from agentrr_formats.protocols.model_api import (
     ModelApi,
+    Provider,
     call_id,
     created,
-    has_calls,
     model_name,
     response_id,
 )
 
+OPENAI = Provider(
+    name="openai",
+    default_url="https://api.openai.com/v1",
+    url_variables=("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    key_variables=("OPENAI_API_KEY",),
+    path_prefix="",
+    base_path="/v1",
+    response_headers=("x-request-id",),
+)
 _TEXTS = ("reasoning_content", "reasoning", "content", "refusal")
 _REASONS = ("length", "content_filter", "stop")
 
 
 class OpenAiChat(ModelApi):
-    provider = "openai"
+    title = "OpenAI Chat Completions"
+    provider = OPENAI
     path = "/chat/completions"
-    pins = ("seed", "temperature")
-    names_events = False
+    other_paths = ("/embeddings", "/moderations", "/models")
+    pinnable = ("seed", "temperature")
 
-    def body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+    def build_body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
         parts = step.reply or ()
         message: dict[str, Json] = {"role": "assistant", "content": None, "refusal": None}
         for kind, key in (("text", "content"), ("reasoning", "reasoning_content")):
@@ -42,7 +54,7 @@ class OpenAiChat(ModelApi):
             message["function_call"], reason = calls[0]["function"], "function_call"
         else:
             message |= {"tool_calls": calls} if calls else {"content": message["content"] or ""}
-            reason = "tool_calls" if has_calls(step) else "stop"
+            reason = "tool_calls" if calls else "stop"
         reason = step.finish_reason if step.finish_reason in _REASONS else reason
         used, made = step.input_tokens or 0, step.output_tokens or 0
         return {
@@ -62,7 +74,9 @@ class OpenAiChat(ModelApi):
             },
         }
 
-    def unfold(self, body: dict[str, Json], request: dict[str, Json]) -> Iterator[dict[str, Json]]:
+    def to_events(
+        self, body: dict[str, Json], request: dict[str, Json]
+    ) -> Iterator[dict[str, Json]]:
         head = {key: value for key, value in body.items() if key not in ("choices", "usage")}
         head["object"] = "chat.completion.chunk"
         for index, choice in enumerate(objects(body.get("choices"))):
@@ -78,7 +92,7 @@ class OpenAiChat(ModelApi):
         if fields(request.get("stream_options")).get("include_usage"):
             yield head | {"choices": [], "usage": body.get("usage")}
 
-    def fold(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
+    def from_events(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
         body: dict[str, Json] = {}
         choices: dict[str, dict[str, Json]] = {}
         calls: dict[str, dict[str, dict[str, Json]]] = {}
@@ -94,6 +108,10 @@ class OpenAiChat(ModelApi):
                 choice["message"]["tool_calls"] = list(calls[key].values())
         ended = bool(choices) and all(choice["finish_reason"] for choice in choices.values())
         return body | {"object": "chat.completion", "choices": list(choices.values())}, ended
+
+    def encode_stream(self, events: Iterable[dict[str, Json]], request: Request) -> Response:
+        lines = b"".join(b"data: %b\n\n" % dump_bytes(event) for event in events)
+        return Response(200, self.stream_type, lines + b"data: [DONE]\n\n")
 
     def tools_in(self, body: dict[str, Json]) -> list[Json]:
         names = []

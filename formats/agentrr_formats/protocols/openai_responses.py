@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from agentrr.model.run import Json, Part, Span
 from agentrr.text.jsontext import parsed
 from agentrr_formats.protocols.events import append_text, fields, objects
-from agentrr_formats.protocols.protocol import ModelApi, call_id, created, model_name, response_id
+from agentrr_formats.protocols.model_api import ModelApi, call_id, created, model_name, response_id
+from agentrr_formats.protocols.openai_chat import OPENAI
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -19,11 +20,13 @@ _CLIENT_TOOLS = {
 
 
 class OpenAiResponses(ModelApi):
-    provider = "openai"
+    title = "OpenAI Responses"
+    provider = OPENAI
     path = "/responses"
-    pins = ("temperature",)
+    other_paths = ("/input_tokens",)
+    pinnable = ("temperature",)
 
-    def body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+    def build_body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
         items = (_item(step, part, index) for index, part in enumerate(step.reply or ()))
         custom = [t.get("name") for t in objects(request.get("tools")) if t.get("type") == "custom"]
         reason = _INCOMPLETE.get(step.finish_reason or "")
@@ -52,7 +55,9 @@ class OpenAiResponses(ModelApi):
             },
         }
 
-    def unfold(self, body: dict[str, Json], request: dict[str, Json]) -> Iterator[dict[str, Json]]:
+    def to_events(
+        self, body: dict[str, Json], request: dict[str, Json]
+    ) -> Iterator[dict[str, Json]]:
         opening: Json = {"response": body | {"status": "in_progress", "output": [], "usage": None}}
         events = [("created", opening), ("in_progress", opening)]
         for index, item in enumerate(objects(body.get("output"))):
@@ -61,7 +66,7 @@ class OpenAiResponses(ModelApi):
         for number, (kind, data) in enumerate([*events, (ending, {"response": body})]):
             yield {"type": f"response.{kind}", "sequence_number": number, **data}
 
-    def fold(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
+    def from_events(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
         body: dict[str, Json] = {}
         items: dict[str, dict[str, Json]] = {}
         ended = False

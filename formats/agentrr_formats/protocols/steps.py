@@ -1,27 +1,20 @@
 """An HTTP exchange as a span. The server, `record`, HAR and vcrpy all read through this."""
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Span, extend
+from agentrr.model.run import Span, extend
 from agentrr.replay.server.exchange import Request, Response, Wire, body_bytes, body_text
-from agentrr.text.jsontext import loads, text_of
+from agentrr.text.jsontext import loads
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.messages import bodies
-from agentrr_formats.messages.chat import word
-from agentrr_formats.protocols.anthropic_messages import AnthropicMessages
-from agentrr_formats.protocols.events import fields
-from agentrr_formats.protocols.openai_chat import OpenAiChat
-from agentrr_formats.protocols.openai_responses import OpenAiResponses
-from agentrr_formats.protocols.protocol import ModelApi
+from agentrr_formats.protocols.model_api import ModelApi
+from agentrr_formats.protocols.registry import APIS, PROVIDERS
 
-APIS: list[ModelApi] = [OpenAiChat(), OpenAiResponses(), AnthropicMessages()]
-# Not steps, but an agent cannot go on without them. Other bodies may be files or credentials.
-_KEPT_PATHS = ("/embeddings", "/moderations", "/count_tokens", "/input_tokens", "/models")
-_KEPT_HEADERS = ("x-request-id", "request-id", "x-should-retry")
+# No other request's body is kept: it may be a file or a credential.
+_KEPT_PATHS = tuple(path for api in APIS for path in api.other_paths)
+_KEPT_HEADERS = (*(name for p in PROVIDERS for name in p.response_headers), "x-should-retry")
 
 
 def api_for(method: str, path: str) -> ModelApi | None:
     is_post = method.upper() == "POST"
-    return next((api for api in APIS if is_post and path.rstrip("/").endswith(api.path)), None)
+    return next((api for api in APIS if is_post and api.serves(path.rstrip("/"))), None)
 
 
 def keeps_body(path: str) -> bool:
@@ -38,10 +31,11 @@ def read_request(method: str, path: str, body: bytes, trace: Trace | None = None
     document = loads(body)
     if not isinstance(document, dict):
         raise ValueError("not a JSON object")
-    step = Span(name=f"POST {api.path}", kind="llm", provider=api.provider)
-    messages = bodies.read_request(step, document) or ()
+    step = Span(name=f"POST {api.path}", kind="llm", provider=api.provider.name)
+    request = Request(method, path.rstrip("/"), body, step, api, document)
+    messages = api.read_request(request)
     step.history = trace.history(messages) if trace else extend(None, messages)
-    return Request(method, path.rstrip("/"), body, step, api, document)
+    return request
 
 
 def read_response(request: Request, response: Response) -> None:
@@ -56,22 +50,13 @@ def read_response(request: Request, response: Response) -> None:
             body_text(response.body),
             {name: headers[name] for name in _KEPT_HEADERS if name in headers},
         ).dump()
-    if api is None:
-        return
-    body, is_whole = api.read(response)
-    if response.status >= 300 or body.get("error"):
-        _read_error(step, response, body.get("error"))
-        return
-    step.reply = bodies.read_response(step, body)
-    if not is_whole:
-        step.add_gap(gaps.CUT_OUTPUT)
+    if api is not None:
+        api.read_response(step, response)
 
 
-def _read_error(step: Span, response: Response, error: Json) -> None:
-    message = fields(error).get("message") or error or body_text(response.body[:2000])
-    status = f"{response.status} " if response.status >= 300 else ""
-    step.error = (status + text_of(message)).strip()
-    step.error_type = word(fields(error).get("type") or fields(error).get("code"))
+def refusal(path: str, message: str) -> Response:
+    api = api_for("POST", path) or APIS[0]
+    return api.error_response(400, "invalid_request_error", f"agentrr: {message}")
 
 
 def span_of(method: str, wire: Wire, trace: Trace) -> Span:

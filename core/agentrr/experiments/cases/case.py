@@ -1,16 +1,24 @@
 """A case: a folder with a run, and a readable file of what the agent should do on it."""
 
 import json
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
+from agentrr.bundle.reader import Bundle
+from agentrr.decision.compare import is_attribute
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Json
+from agentrr.model.paths import parse_path, split_assignment
+from agentrr.model.run import Json, Run
+from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.settings import read_toml, validated
-from agentrr.text.jsontext import dumps
+from agentrr.store.references import RunFinder
+from agentrr.store.save_run import save_run
+from agentrr.text.jsontext import dumps, is_json, loads
 
 CASE_FILE, RUN_FOLDER = "case.toml", "run"
 
@@ -60,6 +68,51 @@ def read_case(folder: Path) -> Case:
     if case.expect.is_empty:
         raise AgentrrError(f"{file}: [expect] is empty, so the case could never fail")
     return case
+
+
+def parse_expectations(
+    equal: list[str], contains: list[str], calls: list[str], never: list[str]
+) -> Expectations:
+    values, texts = (dict(map(split_assignment, own)) for own in (equal, contains))
+    if any(is_attribute(parse_path(path)) for path in (*values, *texts)):
+        raise AgentrrError("a re-run has no attributes; expect a field of the outcome or of a step")
+    expect = Expectations(
+        calls=calls,
+        never_calls=never,
+        equal={path: loads(text) if is_json(text) else text for path, text in values.items()},
+        contains=texts,
+    )
+    if expect.is_empty:
+        raise AgentrrError("say what should happen, such as --expect decision=approve")
+    return expect
+
+
+def add_case(
+    case: Case,
+    finder: RunFinder,
+    reference: str,
+    folder: Path,
+    name: str | None,
+    redact: Callable[[Run], Run] | None = None,
+) -> Path:
+    """Write the case and a copy of its run into a new folder below `folder`."""
+    run = finder.run(reference)
+    for tool in {*case.expect.calls, *case.expect.never_calls} - RecordedCalls(run).tools.keys():
+        finder.warn(f"{run.title} neither offers nor calls a tool named {tool}")
+    name = re.sub(r"[^\w.-]+", "_", name or run.title).strip(".-") or "case"
+    path = folder / name
+    if path.exists():
+        raise AgentrrError(f"{path} exists; choose another --name")
+    case.directory = os.path.relpath(Path.cwd(), path.absolute())
+    text, redacted_from = case_text(case), None
+    if redact is not None:
+        entries = finder.entries(reference)
+        redacted_from = Bundle(entries[0].bundle).manifest.root if entries else None
+        run = redact(run)
+    run.source = None
+    save_run(run, name, path / RUN_FOLDER, redacted_from)
+    (path / CASE_FILE).write_text(text, "utf-8")
+    return path
 
 
 def case_text(case: Case) -> str:

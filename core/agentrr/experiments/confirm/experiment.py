@@ -111,7 +111,8 @@ class _Bench:
             proof.verdict = "refuted"
             masked = [name for name in self._comparison.masked if not name.endswith(" id")]
             proof.reason += ". The cause may be in the agent's code as it is now, or not recorded"
-            proof.reason += f", or masked as noise ({', '.join(masked[:6])})" * bool(masked)
+            if masked:
+                proof.reason += f", or masked as noise ({', '.join(masked[:6])})"
 
     def _weigh(self, swapped: Experiment, control: Experiment) -> None:
         proof, trials = self._proof, self._trials
@@ -125,7 +126,7 @@ class _Bench:
             proof.verdict = "confirmed"
         else:
             proof.reason += "; that could be chance, so raise --trials"
-        if self._stage.upstream is None:
+        if self._stage.live.url is None:
             proof.reason += (
                 ". The model's answers were recorded ones; only --upstream tests the model"
             )
@@ -149,7 +150,7 @@ class _Bench:
         return self._done[key]
 
     def _trial(self, chosen: Collection[OriginSwap]) -> Run:
-        trial = self._stage.play(plan_for(self._swaps, chosen, self._stage.upstream is not None))
+        trial = self._stage.run(plan_for(self._swaps, chosen, self._stage.live.url is not None))
         if trial.fault is not None or trial.run is None:
             raise _Stopped(self._explain(trial, chosen))
         reached = [
@@ -177,7 +178,7 @@ class _Bench:
         steps = ", ".join(swap.origin.step for swap in self._swaps if swap in chosen)
         text = f"with {steps or 'nothing'} swapped, {trial.fault}"
         is_offline_miss = trial.misses and trial.misses[0].reason in ("differs", "exhausted")
-        if is_offline_miss and self._stage.upstream is None:
+        if is_offline_miss and self._stage.live.url is None:
             return f"{text}. The evidence ends there; --upstream URL lets a live model go on"
         return text
 

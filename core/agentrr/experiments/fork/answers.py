@@ -10,33 +10,39 @@ from agentrr.diff.ignores import Ignores
 from agentrr.experiments.fork.plan import BORROWED, EDITED, ForkPlan, Rewording, Setting
 from agentrr.experiments.fork.rewrites import Places, rewrite
 from agentrr.model.run import Span
+from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording
+from agentrr.replay.network.upstream import Upstream, check_url
 from agentrr.replay.server.answers import (
     RECORDED,
-    AnswerSource,
     Execute,
     Miss,
     RecordedAnswer,
     Streaming,
 )
-from agentrr.replay.server.exchange import ProtocolAdapter, Request
+from agentrr.replay.server.exchange import Request
 
 _Answer = TypeVar("_Answer")
 
 
 @dataclass
-class Budget:
-    """Live model calls, over all the trials of one command."""
+class LiveModel:
+    """Where model calls may go live, and how many may, over all the trials of one command."""
 
-    limit: int
-    spent: int = 0
-    is_exceeded: bool = False
+    url: str | None  # None keeps every trial offline
+    max_calls: int
+    calls: int = 0
+    is_exhausted: bool = False
 
-    def spend(self) -> bool:
-        self.is_exceeded |= self.spent >= self.limit
-        self.spent += not self.is_exceeded
-        return not self.is_exceeded
+    def __post_init__(self) -> None:
+        check_url(self.url)
+
+    def take_call(self) -> bool:
+        self.is_exhausted = self.calls >= self.max_calls
+        if not self.is_exhausted:
+            self.calls += 1
+        return not self.is_exhausted
 
 
 class Fork:
@@ -44,13 +50,13 @@ class Fork:
         self,
         scripts: Sequence[RecordedCalls],
         plan: ForkPlan,
-        upstream: AnswerSource | None,
-        budget: Budget,
+        live: LiveModel,
         wiring: ProtocolAdapter,
         ignores: Ignores,
     ) -> None:
         """The first script is the parent's."""
-        self._plan, self._upstream, self._budget, self._wiring = plan, upstream, budget, wiring
+        self._plan, self._live_model, self._wiring = plan, live, wiring
+        self._upstream = Upstream(wiring, live.url) if live.url else None
         runs = [script.run for script in scripts]
         self._parent, *self._others = (Recording(script, ignores, runs) for script in scripts)
         self._places = Places(scripts[0].model_calls)
@@ -68,19 +74,16 @@ class Fork:
         if not isinstance(answer, RecordedAnswer):
             return answer
         # The reply that asked for this call may be another run's, and have another id for it.
-        return RecordedAnswer(
-            replace(answer.step, call_id=None), answer.provenance, answer.put_back
-        )
+        step = replace(answer.step, call_id=None)
+        return RecordedAnswer(step, answer.provenance, answer.put_back)
 
     def _noted(self, answer: _Answer) -> _Answer | RecordedAnswer:
+        """Note a miss. A step that an earlier fork edited or borrowed stays marked as such."""
         self._has_missed |= isinstance(answer, Miss)
-        if isinstance(answer, RecordedAnswer) and answer.step.provenance in (EDITED, BORROWED):
-            is_kept = answer.provenance == RECORDED  # from a fork, in which it was not evidence
-            return (
-                RecordedAnswer(answer.step, answer.step.provenance, answer.put_back)
-                if is_kept
-                else answer
-            )
+        if isinstance(answer, RecordedAnswer) and answer.provenance == RECORDED:
+            step = answer.step
+            if step.provenance in (EDITED, BORROWED):
+                return RecordedAnswer(step, step.provenance, answer.put_back)
         return answer
 
     async def _answer(self, request: Request) -> RecordedAnswer | Streaming | Miss:
@@ -126,8 +129,8 @@ class Fork:
             return miss or Miss("not_recorded", "this model call is to be live; give --upstream")
         if self._has_missed:  # the model would only be answering the miss
             return Miss("not_recorded", "nothing goes live after a miss")
-        if not self._budget.spend():
-            limit = self._budget.limit
+        if not self._live_model.take_call():
+            limit = self._live_model.max_calls
             return Miss("not_recorded", f"this live call would be over --max-live-calls {limit}")
         return await self._upstream.answer(request)
 
@@ -167,6 +170,6 @@ class Fork:
         self._has_parted = True
         self.point = self.point or step
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._upstream is not None:
-            await self._upstream.close()
+            await self._upstream.aclose()

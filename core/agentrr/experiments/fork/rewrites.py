@@ -7,8 +7,9 @@ from rapidfuzz import fuzz
 
 from agentrr.experiments.fork.plan import Rewording, Setting
 from agentrr.model.run import Json, Span
+from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.matching.request_fields import turns
-from agentrr.replay.server.exchange import ProtocolAdapter, Request
+from agentrr.replay.server.exchange import Request
 from agentrr.text.jsontext import dump_bytes
 
 
@@ -47,22 +48,23 @@ def rewrite(
     """Change `request` in place. Returns the rewrites that now hold in it."""
     if request.api is None:
         return []
-    document = request.document
-    holding: list[Setting | Rewording] = []
+    path, document = request.path, request.document
+    applied: list[Setting | Rewording] = []
     for item in rewrites:
         if isinstance(item, Setting):
-            document = request.api.with_setting(document, item.name, item.value)
-            holding.append(item)
+            request.api.set_parameter(request, item.name, item.value)
+            applied.append(item)
         else:
             found: list[str] = []
-            document = _reworded(document, item, found)
-            holding += [item] * bool(found)
-    if document != request.document:
-        request.document, request.body = document, dump_bytes(document)
+            request.document = _reworded(request.document, item, found)
+            if found:
+                applied.append(item)
+    if (request.path, request.document) != (path, document):
+        request.body = dump_bytes(request.document)
         sent = wiring.read_request(request.method, request.path, request.body).step
         for name in ("model", "params", "tools", "history"):
             setattr(request.step, name, getattr(sent, name))
-    return holding
+    return applied
 
 
 def _reworded(value: Json, item: Rewording, found: list[str]) -> Json:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from agentrr.decision.compare import compare_decisions
 from agentrr.diff.canonical import fingerprint
@@ -11,11 +11,14 @@ from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.plan import ForkPlan
 from agentrr.experiments.perturb.perturbations import Perturbation, Perturbed, parse_perturbation
 from agentrr.experiments.printed_outcome import last_line
-from agentrr.experiments.trials import Trial, TrialRunner
+from agentrr.experiments.trials import GateStatus, Trial, TrialRunner, pass_gate
 from agentrr.replay.server.answers import AnswerSource
 from agentrr.stats import Rate, rate_of
 
+TrialStatus: TypeAlias = Literal["held", "flipped", "unknown"]
+
 _SHORTEST_DELAY_MS = 4  # below this, the machine's own jitter decides
+_GATE_STATUS: dict[str, GateStatus] = {"held": "passed", "flipped": "failed", "unknown": "error"}
 _CONTROLS = 3
 _REPEATS = 2  # a smaller perturbation must flip it this many times in a row
 
@@ -24,7 +27,7 @@ _REPEATS = 2  # a smaller perturbation must flip it this many times in a row
 class PerturbedTrial:
     perturbation: Perturbation
     seed: int
-    status: Literal["held", "flipped", "unknown"]
+    status: TrialStatus
     detail: str
     done: list[str]
     trial: Trial
@@ -36,6 +39,7 @@ class Invariance:
     passed: Rate | None  # of the trials that came to an answer
     smallest: PerturbedTrial | None
     idle: list[str]  # the parts of the perturbation that found nothing to act on
+    gate: GateStatus
 
     @property
     def unknown(self) -> list[PerturbedTrial]:
@@ -44,14 +48,16 @@ class Invariance:
 
 def check_invariance(
     stage: TrialRunner,
-    perturbation: Perturbation,
+    text: str,
     trials: int,
     first_seed: int,
+    min_pass_rate: float,
     on_trial: Callable[[int], None],
 ) -> Invariance:
-    called = {step.title for step in stage.run.steps}
+    perturbation = parse_perturbation(text)
+    called = {step.title for step in stage.parent.steps}
     for tool in set(perturbation.failing) - called:
-        raise AgentrrError(f"--perturb fail={tool}: {stage.run.title} never calls that tool")
+        raise AgentrrError(f"--perturb fail={tool}: {stage.parent.title} never calls that tool")
     bench = _Bench(stage)
     outcomes = []
     for number in range(trials):
@@ -59,19 +65,23 @@ def check_invariance(
         on_trial(number + 1)
     known = [outcome.status == "held" for outcome in outcomes if outcome.status != "unknown"]
     flipped = [outcome for outcome in outcomes if outcome.status == "flipped"]
-    return Invariance(
-        outcomes,
-        rate_of([(sum(known), len(known))]) if known else None,
-        bench.shrink(flipped) if flipped else None,
-        idle=[part for part in perturbation.parts() if part.partition("=")[0] not in bench.acted],
-    )
+    smallest = bench.shrink(flipped) if flipped else None
+    idle = [part for part in perturbation.parts() if part.partition("=")[0] not in bench.acted]
+    if idle == perturbation.parts():
+        raise AgentrrError(
+            f"--perturb {text} found nothing to act on, so nothing was tested; "
+            "it needs tool calls that have a stand-in (--tools), and parallel ones to reorder"
+        )
+    passed = rate_of([(sum(known), len(known))]) if known else None
+    gate = pass_gate([_GATE_STATUS[outcome.status] for outcome in outcomes], min_pass_rate)
+    return Invariance(outcomes, passed, smallest, idle, gate)
 
 
 class _Bench:
     def __init__(self, stage: TrialRunner) -> None:
         self._stage = stage
         self.acted: set[str] = set()
-        controls = [stage.play(ForkPlan()) for _ in range(_CONTROLS)]
+        controls = [stage.run(ForkPlan()) for _ in range(_CONTROLS)]
         for control in controls:
             if control.fault is not None:
                 raise AgentrrError(f"the replay fails with no perturbation: {control.fault}")
@@ -88,22 +98,19 @@ class _Bench:
         sources: list[Perturbed] = []
 
         def through(fork: AnswerSource) -> AnswerSource:
-            sources.append(Perturbed(fork, self._stage.run, perturbation, seed))
+            sources.append(Perturbed(fork, self._stage.parent, perturbation, seed))
             return sources[0]
 
-        trial = self._stage.play(ForkPlan(keeps_prefix=False), through)
+        trial = self._stage.run(ForkPlan(keeps_prefix=False), through)
         self.acted |= sources[0].acted
-        return PerturbedTrial(
-            perturbation, seed, *self._judge(trial, perturbation), sources[0].done, trial
-        )
+        status, detail = self._judge(trial, perturbation)
+        return PerturbedTrial(perturbation, seed, status, detail, sources[0].done, trial)
 
-    def _judge(
-        self, trial: Trial, perturbation: Perturbation
-    ) -> tuple[Literal["held", "flipped", "unknown"], str]:
+    def _judge(self, trial: Trial, perturbation: Perturbation) -> tuple[TrialStatus, str]:
         if trial.fault is not None or trial.ended is None:
             # After a failure another request is to be expected. After a delay, it is the finding.
             lacks_evidence = trial.misses and (
-                perturbation.failing or self._stage.budget.is_exceeded
+                perturbation.failing or self._stage.live.is_exhausted
             )
             is_upstreams = trial.lacks_answer and not trial.misses
             return "unknown" if lacks_evidence or is_upstreams else "flipped", trial.fault or ""

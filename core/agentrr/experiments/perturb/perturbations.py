@@ -27,13 +27,16 @@ class Perturbation:
     failing: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        words = [f"delay={self.delay_ms:g}ms"] * bool(self.delay_ms)
-        words += ["shuffle-results"] * self.shuffles_results
-        words += ["reorder-tools"] * self.reorders_tools
-        return ",".join(words + [f"fail={tool}" for tool in self.failing])
+        return ",".join(self.parts())
 
     def parts(self) -> list[str]:
-        return str(self).split(",")
+        """Each part, as it is written after --perturb."""
+        is_set = {
+            f"delay={self.delay_ms:g}ms": self.delay_ms > 0,
+            "shuffle-results": self.shuffles_results,
+            "reorder-tools": self.reorders_tools,
+        }
+        return [*filter(is_set.get, is_set), *(f"fail={tool}" for tool in self.failing)]
 
 
 def parse_perturbation(text: str) -> Perturbation:
@@ -132,8 +135,8 @@ class Perturbed:
             self.done.append(f"{step.label} came {seconds * 1000:.0f} ms late")
             await asyncio.sleep(seconds)
 
-    async def close(self) -> None:
-        await self._source.close()
+    async def aclose(self) -> None:
+        await self._source.aclose()
 
 
 def _failure(call: Span, run: Run) -> Span:

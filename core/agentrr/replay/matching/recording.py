@@ -43,7 +43,7 @@ class Recording:
         step = self._take(steps, call)
         return Execute(step) if step and may_run else self._known(step, steps, call)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         return
 
     def _take(

@@ -1,12 +1,15 @@
 """The real endpoint as a source of answers."""
 
 import urllib.request
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
+from copy import copy
 from urllib.parse import urlsplit
 
 import aiohttp
 
+from agentrr.errors import AgentrrError
 from agentrr.model.run import Json, Span
+from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.server.answers import Execute, Miss, Streaming
 from agentrr.replay.server.exchange import JSON_TYPE, Request, Response
 from agentrr.text.jsontext import dump_bytes
@@ -21,10 +24,11 @@ _BAD_GATEWAY = 502
 
 class Upstream:
     def __init__(
-        self, address: Callable[[Request], str], pins: Mapping[str, Json] | None = None
+        self, adapter: ProtocolAdapter, url: str | None, pins: Mapping[str, Json] | None = None
     ) -> None:
-        self._address = address
-        self._pins = pins or {}
+        """With no `url`, requests go where the environment says. `pins` override parameters."""
+        check_url(url)
+        self._adapter, self._url, self._pins = adapter, url, pins or {}
         self._client: aiohttp.ClientSession | None = None
 
     async def answer(self, request: Request) -> Streaming:
@@ -33,11 +37,7 @@ class Upstream:
             cookie_jar=aiohttp.DummyCookieJar(),
             connector=aiohttp.TCPConnector(limit=0),
         )
-        body = request.body
-        if request.api and self._pins:
-            pinned = request.api.pinned(request.document, self._pins)
-            body = body if pinned == request.document else dump_bytes(pinned)
-        url = self._address(request)
+        body, url = self._pinned_body(request), self._adapter.upstream_url(request, self._url)
         try:
             response = await self._client.request(
                 request.method,
@@ -56,12 +56,25 @@ class Upstream:
         head = Response(response.status, headers.pop("content-type", JSON_TYPE), b"", headers)
         return Streaming(head, _chunks(response), body)
 
+    def _pinned_body(self, request: Request) -> bytes:
+        pinned = copy(request)
+        if request.api is not None:
+            for name in request.api.pinnable:
+                if name in self._pins:
+                    request.api.set_parameter(pinned, name, self._pins[name])
+        return request.body if pinned.document == request.document else dump_bytes(pinned.document)
+
     async def result(self, call: Span, may_run: bool) -> Execute | Miss:
         return Execute() if may_run else Miss("not_recorded", f"{call.title} may not run live")
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._client is not None:
             await self._client.close()
+
+
+def check_url(url: str | None) -> None:
+    if url is not None and not url.startswith(("http://", "https://")):
+        raise AgentrrError(f"--upstream {url}: give a URL that starts with http:// or https://")
 
 
 def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:

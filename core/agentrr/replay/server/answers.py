@@ -61,5 +61,5 @@ class AnswerSource(Protocol):
     async def result(self, call: Span, may_run: bool) -> RecordedAnswer | Execute | Miss:
         """For a tool call. `Execute` is honoured only where `may_run`."""
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         """Called once, when the agent has ended."""

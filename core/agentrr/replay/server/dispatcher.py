@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from agentrr.model.run import Json, Span
+from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.matching.request_fields import definitions
 from agentrr.replay.server.answers import (
     LIVE,
@@ -18,8 +19,9 @@ from agentrr.replay.server.answers import (
     RecordedAnswer,
     Streaming,
 )
-from agentrr.replay.server.exchange import ProtocolAdapter, Raised, Request, Response, Wire
+from agentrr.replay.server.exchange import Request, Response, Wire
 from agentrr.replay.tools.guard import Guard
+from agentrr.replay.tools.hook.messages import ToolAnswer, ToolFinished, ToolReplayed
 from agentrr.text.jsontext import dumps, payload
 
 LITERAL = "python.literal"  # a tool step's result as a repr, where JSON would not bring it back
@@ -71,7 +73,7 @@ class Dispatcher:
                     chunks.append(chunk)
             response = replace(answer.head, body=b"".join(chunks))
             event.miss = self._check(request, response, None)
-            return self.wiring.refusal(event.miss.message) if event.miss else response
+            return self.wiring.refusal(request.path, event.miss.message) if event.miss else response
         if isinstance(answer, RecordedAnswer):
             response = self._response(request, answer.step)
             if (miss := self._check(request, response, answer.step)) is None:
@@ -81,21 +83,22 @@ class Dispatcher:
                 return response
             answer.put_back()
             answer = miss
-        self.refuse(event, answer)
-        return self.wiring.refusal(answer.message)
+        self._refuse(event, answer)
+        return self.wiring.refusal(request.path, answer.message)
 
     def _response(self, request: Request, step: Span) -> Response:
         if request.api is not None:
             return request.api.reply_to(request, step)
-        wire = Wire.of(step)
-        return wire.reply() if wire else self.wiring.refusal(f"{step.label} cannot be served")
+        if wire := Wire.of(step):
+            return wire.reply()
+        return self.wiring.refusal(request.path, f"{step.label} cannot be served")
 
     def _check(self, request: Request, response: Response, step: Span | None) -> Miss | None:
         if request.api is None:
             return None
         reply = step or request.step
         final = {part.name for part in reply.reply or () if part.final}
-        names = [name for name in request.api.tools_asked(response) if name not in final]
+        names = [name for name in request.api.requested_tools(response) if name not in final]
         miss = self.guard.check_reply(names, step)
         if miss is None:
             self.guard.handed_out(reply)
@@ -124,10 +127,8 @@ class Dispatcher:
             self.offered = tools | self.offered
             self.on_offer()
 
-    async def call(
-        self, tool: str, arguments: dict[str, Json], has_body: bool
-    ) -> Span | int | Miss:
-        """The step whose result to give, or a ticket for `done` if the real tool is to run."""
+    async def call(self, tool: str, arguments: dict[str, Json], has_body: bool) -> ToolAnswer:
+        """Answer a tool call. `has_body` says whether the caller could run the real tool."""
         schema = self.offered.get(tool, {}).get("parameters")
         declared = schema.get("properties") if isinstance(schema, dict) else None
         if isinstance(declared, dict) and (not declared or declared.keys() & arguments.keys()):
@@ -139,34 +140,45 @@ class Dispatcher:
         answer = await self.source.result(event.step, may_run)
         if isinstance(answer, Execute) and may_run:
             event.evidence, event.step.provenance = answer.expected, LIVE
-            return id(event)
+            return {"action": "run", "ticket": id(event)}
         if isinstance(answer, RecordedAnswer):
             event.evidence, event.step.provenance = answer.step, answer.provenance
             for name in ("output", "error", "error_type", "call_id", "events"):
                 setattr(event.step, name, getattr(answer.step, name))
             self._end(event)
-            return answer.step
+            return self._replayed(answer.step)
         miss = answer if isinstance(answer, Miss) else Miss("no_stand_in", f"{tool} may not run")
-        self.refuse(event, miss)
-        return miss
+        self._refuse(event, miss)
+        return {"action": "miss", "message": miss.message}
 
-    def done(self, ticket: int, value: Json, literal: str | None, raised: Raised | None) -> None:
-        event = self._open[ticket]
-        if raised is not None:
-            self.wiring.note_raised(event.step, raised)
+    def _replayed(self, step: Span) -> ToolReplayed:
+        has_failed = step.error is not None
+        return {
+            "action": "replayed",
+            "output": (step.error or "") if step.output is None else step.output,
+            "literal": step.attributes.get(LITERAL),
+            "failed": has_failed,
+            "raised": self.wiring.read_exceptions(step) if has_failed else [],
+        }
+
+    def finish_call(self, message: ToolFinished) -> None:
+        event, literal = self._open[message["ticket"]], message["literal"]
+        if message["raised"] is not None:
+            self.wiring.write_exception(event.step, message["raised"])
         else:
-            event.step.output = payload(value)
+            event.step.output = payload(message["value"])
             event.step.attributes = {} if literal is None else {LITERAL: literal}
         self._end(event)
 
-    def refuse(self, event: AgentEvent, miss: Miss) -> None:
+    def _refuse(self, event: AgentEvent, miss: Miss) -> None:
         event.miss, event.step.error = miss, f"agentrr: {miss.message}"
         self._end(event)
 
-    def unreadable(self, name: str, reason: str) -> Response:
+    def refuse_unreadable(self, method: str, path: str, reason: str) -> Response:
+        name = f"{method} {path}"
         miss = Miss("not_recorded", f"the body of {name} is {reason}")
-        self.refuse(self._begin(Span(name=name)), miss)
-        return self.wiring.refusal(miss.message)
+        self._refuse(self._begin(Span(name=name)), miss)
+        return self.wiring.refusal(path, miss.message)
 
     def close(self) -> None:
         """What was still under way when the agent ended is kept, with no result."""

@@ -1,6 +1,6 @@
 """HTTP exchanges, and what replay asks of a model API. The APIs themselves are passed in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -19,10 +19,6 @@ class Response(msgspec.Struct, frozen=True):
     content_type: str
     body: bytes
     headers: dict[str, str] = {}
-
-    @property
-    def is_stream(self) -> bool:
-        return self.content_type.startswith(STREAM_TYPE)
 
 
 class Wire(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -76,59 +72,15 @@ class Request:
 
 
 class Api(Protocol):
-    """One model API's wire protocol."""
+    """What replay asks of a model API."""
+
+    pinnable: tuple[str, ...]
 
     def reply_to(self, request: Request, step: Span) -> Response:
         """The step's answer or error, in the form that the request asks for."""
 
-    def tools_asked(self, response: Response) -> list[str]:
+    def requested_tools(self, response: Response) -> list[str]:
         """Every tool that this response would make a client run."""
 
-    def pinned(self, document: dict[str, Json], values: Mapping[str, Json]) -> dict[str, Json]:
-        """The request with those of these parameters that the API has."""
-
-    def with_setting(self, document: dict[str, Json], name: str, value: Json) -> dict[str, Json]:
-        """The request with this model or parameter, or without it if `value` is None."""
-
-
-class Raised(msgspec.Struct, omit_defaults=True):
-    """One exception of a recorded chain."""
-
-    type: str
-    message: str
-    functions: list[str] = []  # those that its stack trace passes through
-    arguments: list[Json] | None = None
-    attributes: dict[str, Json] = {}
-
-
-@dataclass(frozen=True)
-class Variables:
-    """Changes to the agent's environment."""
-
-    set: dict[str, str] = field(default_factory=dict)
-    first_in: dict[str, str] = field(default_factory=dict)  # put in front of a search path
-
-    def applied(self, environment: Mapping[str, str], separator: str) -> dict[str, str]:
-        paths = {
-            name: separator.join(filter(None, [folder, environment.get(name)]))
-            for name, folder in self.first_in.items()
-        }
-        return {**environment, **self.set, **paths}
-
-
-@dataclass(frozen=True)
-class ProtocolAdapter:
-    """All that the engine needs to know of vendors."""
-
-    # From method, path and body. Raises ValueError for a model call that is not a JSON object.
-    read_request: Callable[[str, str, bytes], Request]
-    # Fills in a request's step, and keeps the wire bytes in it.
-    read_response: Callable[[Request, Response], None]
-    # An error that no SDK retries.
-    refusal: Callable[[str], Response]
-    # From the server's URL, the present environment, and whether the agent needs its real keys.
-    variables: Callable[[str, Mapping[str, str], bool], dict[str, str]]
-    # The exceptions that a failed tool step recorded, first cause first.
-    raised_in: Callable[[Span], list[Raised]]
-    # The inverse: marks a step as having raised this.
-    note_raised: Callable[[Span, Raised], None]
+    def set_parameter(self, request: Request, name: str, value: Json) -> None:
+        """Give `request` a new `document` or `path` with this model or parameter. None drops it."""

@@ -36,13 +36,13 @@ async def serving(board: Dispatcher, control: Control, port: int) -> AsyncIterat
         if http.path.startswith(SINK_PATH):
             is_json = http.content_type == JSON_TYPE
             return web.Response(body=b"{}" if is_json else b"", content_type=http.content_type)
-        if http.path.startswith(control.path):
-            answer = await control.handle(http.path.rpartition("/")[2], loads(body))
+        if http.path == control.path:
+            answer = await control.handle(loads(body))
             return web.Response(body=dump_bytes(answer), content_type=JSON_TYPE)
         try:
             request = board.wiring.read_request(http.method, http.rel_url.raw_path, body)
         except ValueError as error:
-            return _whole(board.unreadable(f"{http.method} {http.path}", str(error)))
+            return _whole(board.refuse_unreadable(http.method, http.path, str(error)))
         request.query, request.headers = http.rel_url.raw_query_string, http.headers
         response = await board.request(request)
         return _whole(response) if isinstance(response, Response) else await _stream(http, response)

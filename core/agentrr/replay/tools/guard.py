@@ -2,35 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from agentrr.model.run import Part, Span
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import Miss
+from agentrr.replay.tools.policy import Tools
 from agentrr.text.jsontext import parsed
-
-
-@dataclass(frozen=True)
-class Tools:
-    """What the user said about tools."""
-
-    modules: tuple[str, ...] = ()  # module names, or absolute paths that end in .py
-    functions: dict[str, tuple[str, str]] = field(default_factory=dict)  # tool: module, function
-    live: frozenset[str] = frozenset()  # these run for real, even if they have a stand-in
-    others_live: bool = False  # so do all that have none
-    all_live: bool = False  # a real run, in which the hook only watches
-
-    @property
-    def targets(self) -> list[str]:
-        return [*self.modules, *(module for module, _ in self.functions.values())]
-
-    def may_run(self, tool: str) -> bool:
-        """Whether a function that the hook holds runs its body."""
-        return self.all_live or tool in self.live
-
-    def allows(self, tool: str) -> bool:
-        """Whether a tool may go without a stand-in."""
-        return self.others_live or self.may_run(tool)
 
 
 class Guard:

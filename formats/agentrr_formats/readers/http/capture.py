@@ -1,8 +1,6 @@
-"""What `record` writes: one JSON line for each exchange and tool call, as it happens."""
+"""Read the capture file that `record` writes."""
 
-import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
 
 import msgspec
 from blake3 import blake3
@@ -10,61 +8,13 @@ from blake3 import blake3
 from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
 from agentrr.model.run import Draft, Json, Span
 from agentrr.model.times import checked
-from agentrr.replay.server.exchange import Wire, body_bytes
-from agentrr.text.jsontext import dump_bytes, loads, to_bytes
+from agentrr.replay.capture import CAPTURE_FORMAT, TOOL_FIELDS, CaptureLine
+from agentrr.replay.server.exchange import body_bytes
+from agentrr.text.jsontext import loads, to_bytes
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.parsing.framing import Document, read_each, samples
 from agentrr_formats.protocols.events import fields
 from agentrr_formats.protocols.steps import span_of
-
-_MARK = "agentrr_capture"
-_FORMAT = 1
-_TOOL_FIELDS = ("input", "output", "error", "error_type", "call_id", "events", "attributes")
-
-
-class CaptureLine(msgspec.Struct, omit_defaults=True):
-    """A request if it has `method`, a tool call if it has `tool`, and else about the whole run."""
-
-    agentrr_capture: int
-    run: str
-    start_ns: int | None = None
-    end_ns: int | None = None
-    method: str | None = None
-    wire: Wire | None = None
-    tool: str | None = None
-    input: str | None = None
-    output: str | None = None
-    error: str | None = None
-    error_type: str | None = None
-    call_id: str | None = None
-    events: list[Json] = []
-    attributes: dict[str, Json] = {}
-
-
-class CaptureWriter:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._run = secrets.token_hex(16)
-
-    def step(self, step: Span) -> None:
-        line = CaptureLine(_FORMAT, self._run, step.start_ns, step.end_ns)
-        if step.kind == "tool":
-            line.tool = step.title
-            for name in _TOOL_FIELDS:
-                setattr(line, name, getattr(step, name))
-        else:
-            line.method, _, path = step.name.partition(" ")
-            line.wire = Wire.of(step) or Wire(path, "", 0, "", "")
-        self._write(line)
-
-    def ending(self, start_ns: int, end_ns: int, error: str | None, facts: dict[str, Json]) -> None:
-        self._write(
-            CaptureLine(_FORMAT, self._run, start_ns, end_ns, error=error, attributes=facts)
-        )
-
-    def _write(self, line: CaptureLine) -> None:
-        self._file.write(dump_bytes(line) + b"\n")
-        self._file.flush()
 
 
 class Capture:
@@ -73,7 +23,7 @@ class Capture:
     family = "capture"
 
     def score(self, head: bytes) -> float:
-        return 1.0 * any(_MARK in fields(line) for line in samples(head))
+        return 1.0 * any("agentrr_capture" in fields(line) for line in samples(head))
 
     def by_line(self, head: bytes) -> bool:
         return True
@@ -100,7 +50,7 @@ class Capture:
 
 def _line(data: bytes) -> CaptureLine:
     line = msgspec.convert(loads(data), CaptureLine)
-    if line.agentrr_capture != _FORMAT:
+    if line.agentrr_capture != CAPTURE_FORMAT:
         raise ValueError(f"capture format {line.agentrr_capture} needs a newer agentrr")
     return line
 
@@ -112,7 +62,7 @@ def _span(line: CaptureLine, trace: Trace) -> Span:
             span.attributes = _hashes(body_bytes(line.wire.request), body_bytes(line.wire.response))
     elif line.tool is not None:
         span = Span(name=line.tool, kind="tool", tool=line.tool)
-        for name in _TOOL_FIELDS:
+        for name in TOOL_FIELDS:
             setattr(span, name, getattr(line, name))
         span.attributes = line.attributes | _hashes(line.input, line.output)
     else:

@@ -13,6 +13,7 @@ from agentrr.model.run import Draft, Json
 from agentrr.replay.server.exchange import JSON_TYPE, STREAM_TYPE, Wire, body_text
 from agentrr.text.jsontext import dump_bytes, loads
 from agentrr_formats.conventions.trace import Trace
+from agentrr_formats.protocols.registry import API_TITLES
 from agentrr_formats.protocols.steps import api_for, keeps_body, span_of
 
 _ANY_HEADER = 32 + zlib.MAX_WBITS
@@ -67,10 +68,7 @@ def records_of(
     items = list(found)
     exchanges = [item[1] for item in items if not isinstance(item, Reject)]
     if len(exchanges) == len(items) and not any(api_for(e.method, e.wire.path) for e in exchanges):
-        raise AgentrrError(
-            f"{name}: none of its {len(items):,} requests is a call to OpenAI Chat Completions, "
-            "OpenAI Responses or Anthropic Messages"
-        )
+        raise AgentrrError(f"{name}: none of its {len(items):,} requests is a call to {API_TITLES}")
     for item in items:
         if isinstance(item, Reject):
             yield item

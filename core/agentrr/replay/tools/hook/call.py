@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -9,6 +10,7 @@ from typing import Any
 
 from . import values
 from .link import Link
+from .messages import ToolAnswer
 
 _running: ContextVar[str | None] = ContextVar("agentrr_running", default=None)
 
@@ -29,20 +31,22 @@ class Call:
     ) -> None:
         self._link, self._tool, self._function = link, tool, function
         self._arguments, self._is_text, self._annotation = arguments, is_text, annotation
-        self._answer: dict[str, Any] = {"action": "pass"}
+        self._answer: ToolAnswer | None = None  # None where the function is not acting as a tool
         self._outer: str | None = None
         self._value: Any = None
 
     @property
     def is_served(self) -> bool:
-        return self._answer["action"] not in ("run", "pass")
+        return self._answer is not None and self._answer["action"] != "run"
 
     def result(self) -> Any:
-        if self._answer["action"] != "answer":
-            raise ReplayMiss(f"agentrr: {self._answer['message']}")
-        if self._answer["raised"]:
-            raise values.recorded_error(self._answer["raised"], self._function)
-        return values.recorded_result(self._answer, self._is_text, self._annotation)
+        answer = self._answer
+        assert answer is not None and answer["action"] != "run"
+        if answer["action"] == "miss":
+            raise ReplayMiss(f"agentrr: {answer['message']}")
+        if answer["raised"]:
+            raise values.recorded_error(answer["raised"], self._function)
+        return values.recorded_result(answer, self._is_text, self._annotation)
 
     def keep(self, value: Any) -> Any:
         self._value = value
@@ -55,9 +59,9 @@ class Call:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self._answer["action"] == "run":
+        if self._answer and self._answer["action"] == "run":
             _running.set(self._outer)
-            self._report(error)
+            self._report(self._answer["ticket"], error)
 
     async def __aenter__(self) -> Call:
         if self._is_tool_call():
@@ -77,21 +81,19 @@ class Call:
         return _running.get() != self._tool
 
     def _ask(self) -> None:
-        arguments = values.plain_arguments(self._arguments)
-        self._answer = self._link.ask("call", tool=self._tool, arguments=arguments)
+        arguments = json.dumps(values.plain_arguments(self._arguments))
+        self._answer = self._link.send(
+            {"action": "call", "tool": self._tool, "arguments": arguments}
+        )
 
     def _begin(self) -> None:
-        if self._answer["action"] == "run":
+        if self._answer and self._answer["action"] == "run":
             self._outer = _running.get()
             _running.set(self._tool)
 
-    def _report(self, error: BaseException | None) -> None:
+    def _report(self, ticket: int, error: BaseException | None) -> None:
         try:
-            if error is None:
-                ending = values.described_result(self._value)
-            else:
-                ending = {"raised": values.described_error(error)}
-            self._link.ask("done", ticket=self._answer["ticket"], **ending)
+            self._link.send(values.finished_message(ticket, self._value, error))
         except Exception as fault:
             # The tool has run. To fail now would invite the agent to run it again.
             print(f"agentrr: the result of {self._tool} was not kept: {fault}", file=sys.stderr)

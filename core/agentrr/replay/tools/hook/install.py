@@ -49,7 +49,8 @@ class Hook:
 
     def install(self) -> None:
         settings = self._link.settings
-        seed = self._link.ask("hello", program=os.path.basename("".join(sys.argv[:1])))["seed"]
+        program = os.path.basename("".join(sys.argv[:1]))
+        seed: int | None = self._link.send({"action": "hook_loaded", "program": program})
         if seed is not None:
             import random
 
@@ -89,7 +90,8 @@ class Hook:
         self._seen.update(targets)
         if tools:
             self._tool_files[os.path.realpath(path)] = module
-        self._link.ask("found", targets=targets, tools=sorted({tool for tool, _ in tools}))
+        names = sorted({tool for tool, _ in tools})
+        self._link.send({"action": "mocked", "targets": targets, "tools": names})
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec" and self._tool_files:

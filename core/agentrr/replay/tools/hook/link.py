@@ -8,15 +8,18 @@ import socket
 import threading
 from typing import Any
 
+from .messages import ControlMessage, HookSettings
+
 SETTINGS_FILE = "agentrr-replay.json"
 
 
 class Link:
+    settings: HookSettings
+
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, SETTINGS_FILE)
         self._size = -1
         self._thread = threading.local()
-        self.settings: dict[str, Any] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -29,10 +32,10 @@ class Link:
     def is_asking(self) -> bool:
         return bool(getattr(self._thread, "asking", False))
 
-    def ask(self, action: str, **message: Any) -> dict[str, Any]:
+    def send(self, message: ControlMessage) -> Any:
         """Over a bare socket, which no proxy setting or HTTP instrumentation of the agent sees."""
         body = json.dumps(message).encode()
-        head = f"POST {self.settings['control']}/{action} HTTP/1.0\r\nContent-Length: {len(body)}"
+        head = f"POST {self.settings['control_path']} HTTP/1.0\r\nContent-Length: {len(body)}"
         self._thread.asking = True
         try:
             with socket.socket() as connection:
@@ -45,5 +48,4 @@ class Link:
         status, _, content = reply.partition(b"\r\n\r\n")
         if status.split(b" ")[1:2] != [b"200"]:
             raise ConnectionError(f"agentrr did not answer its tool hook: {content[:200]!r}")
-        answer: dict[str, Any] = json.loads(content)
-        return answer
+        return json.loads(content)

@@ -11,6 +11,8 @@ import os
 from collections.abc import Iterator
 from typing import Any, Union
 
+from .messages import ToolSettings
+
 Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]  # noqa: UP007
 
 CALL = "__agentrr_call__"
@@ -40,12 +42,12 @@ def covers(target: str, module: str, path: str) -> bool:
     return module == target or module.startswith(target + ".")
 
 
-def targets_in(settings: dict[str, Any]) -> list[str]:
+def targets_in(settings: ToolSettings) -> list[str]:
     return [*settings["modules"], *(module for module, _ in settings["functions"].values())]
 
 
 def tools_in(
-    tree: ast.Module, module: str, path: str, settings: dict[str, Any]
+    tree: ast.Module, module: str, path: str, settings: ToolSettings
 ) -> list[tuple[str, Function]]:
     """Each function that is to be stood in for, with the name of its tool."""
     by_name = any(covers(target, module, path) for target in settings["modules"])

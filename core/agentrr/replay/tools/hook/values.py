@@ -11,6 +11,8 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any
 
+from .messages import RecordedException, ToolFinished, ToolReplayed
+
 _DEEPEST = 400
 # What frameworks hand to a tool beside its arguments. It holds clients and keys.
 _CONTEXTS = ("Context", "ContextWrapper", "Runtime", "CallbackManagerForToolRun")
@@ -44,31 +46,37 @@ def plain_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def described_result(value: Any) -> dict[str, Any]:
-    """With its repr where JSON would not bring it back: a tuple, or a string that spells JSON."""
-    described = {"value": plain(value)}
+def finished_message(ticket: int, value: Any, error: BaseException | None) -> ToolFinished:
+    raised = None if error is None else _described_error(error)
+    as_json = plain(value) if error is None else None
+    literal = _literal(value, as_json)
+    return ToolFinished(
+        action="finished", ticket=ticket, value=as_json, literal=literal, raised=raised
+    )
+
+
+def _literal(value: Any, as_json: Any) -> str | None:
+    """The repr of a value that JSON would not bring back: a tuple, or a string that holds JSON."""
     with suppress(Exception):
-        is_lossy = value.lstrip()[:1] in ("{", "[") if isinstance(value, str) else False
-        if (is_lossy or described["value"] != value) and ast.literal_eval(repr(value)) == value:
-            described["literal"] = repr(value)
+        is_lossy = isinstance(value, str) and value.lstrip()[:1] in ("{", "[")
+        if (is_lossy or as_json != value) and ast.literal_eval(repr(value)) == value:
+            return repr(value)
+    return None
+
+
+def _described_error(error: BaseException) -> RecordedException:
+    kind = type(error)
+    name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+    described = RecordedException(type=name, message=str(error), arguments=plain(error.args))
+    scalars = (str, int, float, type(None))
+    if attributes := {k: v for k, v in vars(error).items() if isinstance(v, scalars)}:
+        described["attributes"] = attributes
     return described
 
 
-def described_error(error: BaseException) -> dict[str, Any]:
-    kind = type(error)
-    module = "" if kind.__module__ == "builtins" else kind.__module__ + "."
-    scalars = (str, int, float, type(None))
-    return {
-        "type": module + kind.__qualname__,
-        "message": str(error),
-        "arguments": plain(error.args),
-        "attributes": {k: v for k, v in vars(error).items() if isinstance(v, scalars)},
-    }
-
-
-def recorded_result(answer: dict[str, Any], is_text: bool, annotation: Callable[[], Any]) -> Any:
+def recorded_result(answer: ToolReplayed, is_text: bool, annotation: Callable[[], Any]) -> Any:
     text = answer["output"]
-    if answer.get("literal") is not None:
+    if answer["literal"] is not None:
         return ast.literal_eval(answer["literal"])
     try:
         value = json.loads(text)
@@ -100,7 +108,7 @@ def _as_declared(value: Any, declared: Any) -> Any:
     return value
 
 
-def recorded_error(chain: list[dict[str, Any]], function: str) -> BaseException:
+def recorded_error(chain: list[RecordedException], function: str) -> BaseException:
     """The exception that left the function: frameworks wrap it in theirs further up the chain."""
     left = [raised for raised in chain if function in raised.get("functions", ())]
     raised = left[-1] if left else chain[0]

@@ -1,0 +1,50 @@
+"""Run a fork, save it in the store, and compare its decision with its parent's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+
+from agentrr.decision.compare import DecisionDiff, compare_decisions
+from agentrr.errors import AgentrrError
+from agentrr.experiments.fork.plan import ForkPlan
+from agentrr.experiments.trials import Trial, TrialRunner
+from agentrr.model.run import Run
+from agentrr.store.references import RunFinder, matches
+from agentrr.store.save_run import save_run
+
+
+@dataclass(frozen=True)
+class SavedFork:
+    run: Run
+    trial: Trial
+    decision: DecisionDiff | None
+    bundle: Path
+    reference: str  # its name, or its id if another run has that name
+
+
+def make_fork(
+    stage: TrialRunner,
+    plan: ForkPlan,
+    name: str | None,
+    finder: RunFinder,
+    on_trial: Callable[[Trial], None],
+) -> SavedFork:
+    trial = stage.run(plan)
+    on_trial(trial)
+    if trial.run is None:
+        raise AgentrrError(f"no fork was made: {trial.fault}")
+    stem = f"{stage.parent.title}-fork"
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    name = name or next(free for free in names if not matches(finder.catalog, free))
+    if is_taken := bool(matches(finder.catalog, name)):
+        finder.warn(f"the name {name} is taken by another run; name either one by its id")
+    bundle = save_run(trial.run, name, finder.store)
+    try:
+        decision = compare_decisions(stage.parent, trial.run, stage.options)
+    except AgentrrError as error:
+        finder.warn(str(error))
+        decision = None
+    return SavedFork(
+        trial.run, trial, decision, bundle, trial.run.run_id[:12] if is_taken else name
+    )

@@ -1,0 +1,33 @@
+"""What replay is handed by the formats package, since core knows no vendor's field names."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from agentrr.ingest.reader import Reader
+from agentrr.model.run import Span
+from agentrr.replay.server.exchange import Request, Response
+from agentrr.replay.tools.hook.messages import RecordedException
+
+# offline: dummy keys, and traces are discarded. live_model: the same, with the real model keys.
+# record: keys and trace exporters stay as they are.
+RunMode: TypeAlias = Literal["offline", "live_model", "record"]
+
+
+@dataclass(frozen=True)
+class ProtocolAdapter:
+    # From method, path and body. Raises ValueError for a model call that is not a JSON object.
+    read_request: Callable[[str, str, bytes], Request]
+    # Fills in a request's step, and keeps the wire bytes in it.
+    read_response: Callable[[Request, Response], None]
+    # From a request's path and a message: an error that the SDK does not retry.
+    refusal: Callable[[str, str], Response]
+    # From the server's URL and the present environment: the variables to set for the agent.
+    agent_variables: Callable[[str, Mapping[str, str], RunMode], dict[str, str]]
+    # Where a request goes live, under the URL given with --upstream if there is one.
+    upstream_url: Callable[[Request, str | None], str]
+    # The exceptions that a failed tool step recorded, first cause first; and the inverse.
+    read_exceptions: Callable[[Span], list[RecordedException]]
+    write_exception: Callable[[Span, RecordedException], None]
+    # Reads the file that `record` writes.
+    capture_reader: Reader

@@ -1,0 +1,62 @@
+"""The file that `record` writes: one JSON line for each exchange and tool call, as it happens."""
+
+import secrets
+from typing import BinaryIO
+
+import msgspec
+
+from agentrr.model.run import Json, Span
+from agentrr.replay.server.exchange import Wire
+from agentrr.text.jsontext import dump_bytes
+
+CAPTURE_FORMAT = 1
+
+
+TOOL_FIELDS = ("input", "output", "error", "error_type", "call_id", "events", "attributes")
+
+
+class CaptureLine(msgspec.Struct, omit_defaults=True):
+    """A request if it has `method`, a tool call if it has `tool`, and else about the whole run."""
+
+    agentrr_capture: int
+    run: str
+    start_ns: int | None = None
+    end_ns: int | None = None
+    method: str | None = None
+    wire: Wire | None = None
+    tool: str | None = None
+    input: str | None = None
+    output: str | None = None
+    error: str | None = None
+    error_type: str | None = None
+    call_id: str | None = None
+    events: list[Json] = []
+    attributes: dict[str, Json] = {}
+
+
+class CaptureWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._run = secrets.token_hex(16)
+
+    def write_step(self, step: Span) -> None:
+        line = CaptureLine(CAPTURE_FORMAT, self._run, step.start_ns, step.end_ns)
+        if step.kind == "tool":
+            line.tool = step.title
+            for name in TOOL_FIELDS:
+                setattr(line, name, getattr(step, name))
+        else:
+            line.method, _, path = step.name.partition(" ")
+            line.wire = Wire.of(step) or Wire(path, "", 0, "", "")
+        self._write(line)
+
+    def write_run(
+        self, start_ns: int, end_ns: int, error: str | None, attributes: dict[str, Json]
+    ) -> None:
+        line = CaptureLine(CAPTURE_FORMAT, self._run, start_ns, end_ns)
+        line.error, line.attributes = error, attributes
+        self._write(line)
+
+    def _write(self, line: CaptureLine) -> None:
+        self._file.write(dump_bytes(line) + b"\n")
+        self._file.flush()

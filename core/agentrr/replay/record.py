@@ -1,0 +1,79 @@
+"""A real run of an agent, into a capture and from there into a bundle."""
+
+import secrets
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agentrr.errors import AgentrrError
+from agentrr.ingest.job import ingest
+from agentrr.ingest.options import IngestOptions
+from agentrr.ingest.report import IngestReport
+from agentrr.model.run import Json
+from agentrr.replay.adapter import ProtocolAdapter
+from agentrr.replay.capture import CaptureWriter
+from agentrr.replay.engine import RANDOM_SEED, Agent, AgentExecution, run_agent
+from agentrr.replay.matching.request_fields import PINNED
+from agentrr.replay.network.upstream import Upstream
+from agentrr.store.folder import Store, staging
+
+
+@dataclass(frozen=True)
+class RecordResult:
+    report: IngestReport
+    execution: AgentExecution
+    unpinned: dict[str, int]  # by pinned parameter, the model calls whose API does not have it
+    unwatched_tools: list[str]  # the model called them, and the hook found no function
+    unkept_requests: list[str]  # passed on with their bodies not kept
+
+
+def record(
+    agent: Agent,
+    adapter: ProtocolAdapter,
+    upstream: str | None,
+    pins: dict[str, Json],
+    name: str,
+    destination: Store | Path,
+) -> RecordResult:
+    source = Upstream(adapter, upstream, pins)
+    # A real run cannot be had again, so find out first whether it could be kept.
+    if isinstance(destination, Path) and destination.exists():
+        raise AgentrrError(f"{destination} exists already; a bundle is never overwritten")
+    with staging(destination):
+        pass
+    # A fresh seed, never --seed: Python's `random` also mints the agent's trace ids.
+    seed = secrets.randbits(48)
+    agent = replace(agent, tools=replace(agent.tools, all_live=True), seed=seed)
+    path = Path(tempfile.mkdtemp(prefix="agentrr-record-"), "capture.jsonl")
+    try:
+        with path.open("wb") as file:
+            capture = CaptureWriter(file)
+            done = run_agent(agent, source, adapter, on_step=capture.write_step, mode="record")
+            facts: dict[str, Json] = {"exit_code": done.ending.exit_code}
+            facts |= {RANDOM_SEED: seed} if done.guard.hook_loaded else {}
+            facts |= {PINNED + key: value for key, value in pins.items()}
+            capture.write_run(done.start_ns, done.end_ns, done.ending.fault, facts)
+        report = ingest(
+            [str(path)], [adapter.capture_reader], destination, IngestOptions(name=name)
+        )
+    except (AgentrrError, OSError) as error:
+        if path.stat().st_size:
+            raise AgentrrError(f"{error}\nThe capture is kept at {path}; ingest it.") from None
+        shutil.rmtree(path.parent)
+        raise
+    shutil.rmtree(path.parent)
+    return _result(report, done, pins)
+
+
+def _result(report: IngestReport, execution: AgentExecution, pins: dict[str, Json]) -> RecordResult:
+    steps, guard = [event.step for event in execution.events], execution.guard
+    calls = [step for step in steps if step.kind == "llm"]
+    requested = {call.name for step in calls for call in step.calls if call.name}
+    return RecordResult(
+        report,
+        execution,
+        {name: sum(name not in (step.params or {}) for step in calls) for name in pins},
+        sorted(requested - guard.stood_in) if guard.tools.targets else [],
+        sorted({step.name for step in steps if step.kind == "other" and step.wire is None}),
+    )
