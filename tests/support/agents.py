@@ -15,14 +15,14 @@ from pathlib import Path
 
 from agentrr.replay.engine import Agent
 from agentrr.replay.job import replay
-from agentrr.replay.tools.policy import Tools
+from agentrr.replay.tools.policy import ToolPolicy
 from agentrr_cli import options
 from agentrr_formats.protocols.adapter import ADAPTER
 from support.driver import FIXTURES, write_lines
 
 EXAMPLE = FIXTURES / "agent"
 AGENT = [sys.executable, "-B", EXAMPLE / "agent.py"]
-LIVE = Tools(others_live=True)
+LIVE = ToolPolicy(others_live=True)
 
 # What each small agent starts with: one model call, through nothing but the standard library.
 PRELUDE = """
@@ -86,7 +86,7 @@ def load(path):
 
 
 def serve(run, client, tools=LIVE, ignores=None):
-    """Run `client(url)` against a replay. Returns its result and the verdict."""
+    """Run `client(url)` against a replay. Returns its result and the replay's."""
     futures = []
     with ThreadPoolExecutor(1) as pool:
 
@@ -94,8 +94,8 @@ def serve(run, client, tools=LIVE, ignores=None):
             futures.append(pool.submit(client, url))
             futures[0].add_done_callback(lambda _: os.kill(os.getpid(), signal.SIGINT))
 
-        verdict = replay(run, Agent(tools=tools, timeout=100), ADAPTER, ignores, ready)
-    return futures[0].result(), verdict
+        result = replay(run, Agent(tools=tools, timeout=100), ADAPTER, ignores, ready)
+    return futures[0].result(), result
 
 
 def post(url, body, headers=None):

@@ -43,8 +43,8 @@ def model(rejects, accounts=16):
             results = [json.loads(m["content"]) for m in request["messages"] if m["role"] == "tool"]
             message = calling(*(("balance", {"account": n}) for n in range(accounts)))
             if results:
-                verdict = rejects([result.get("balance") for result in results], request)
-                answer = json.dumps({"decision": "reject" if verdict else "accept"})
+                is_rejected = rejects([result.get("balance") for result in results], request)
+                answer = json.dumps({"decision": "reject" if is_rejected else "accept"})
                 message = {"role": "assistant", "content": answer}
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
@@ -62,19 +62,8 @@ def record(agentrr, url, name, **variables):
     """Record a real run, and return the command that runs the agent."""
     command = program(AGENT)
     settings = [f"{key}={value}" for key, value in variables.items()]
-    agentrr(
-        "record",
-        "--name",
-        name,
-        "--upstream",
-        url,
-        *TOOLS,
-        "--",
-        "env",
-        *settings,
-        sys.executable,
-        "agent.py",
-    )
+    flags = "--name", name, "--upstream", url, *TOOLS
+    agentrr("record", *flags, "--", "env", *settings, sys.executable, "agent.py")
     Path("ran.txt").unlink()
     return command
 

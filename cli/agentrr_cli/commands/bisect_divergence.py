@@ -1,3 +1,5 @@
+"""`agentrr bisect-divergence`: of two runs, one run, or two groups."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 _GROUP = "A condition over the `runs` view, or run references; may be repeated."
 
 
-CLASS = agent_options.RunsAnAgent
+CLASS = agent_options.AgentCommand
 _TRIALS = 5
 
 
@@ -75,7 +77,7 @@ def command(
     words = agent_options.agent_command(context)
     if words and len(runs) != 2:
         raise AgentrrError("an experiment needs two runs: GOOD BAD -- CMD")
-    if not words and (agent_options.repeated(context) or timeout):
+    if not words and (agent_options.repeated_options(context) or timeout):
         raise AgentrrError("these options are for an experiment: end with `-- CMD`")
     finder = options.finder(store)
     chosen = choose(finder.run, config, level, decision, ignore, noise_from, fail_on_gaps)
@@ -94,10 +96,10 @@ def command(
 
         agent = Agent(words, parse_tools(modules, functions, live), timeout)
         agent = agent.frozen_at(comparison.b) if freeze else agent
-        beside = [comparison.a, *map(finder.run, others or ())]
+        other_runs = [comparison.a, *map(finder.run, others or ())]
         live_model = LiveModel(upstream, max_live_calls)
-        stage = TrialRunner(comparison.b, agent, ADAPTER, chosen.options, live_model, beside)
-        _confirm(comparison, stage, trials, chosen, as_json)
+        runner = TrialRunner(comparison.b, agent, ADAPTER, chosen.options, live_model, other_runs)
+        _confirm(comparison, runner, trials, chosen, as_json)
     else:
         comparison, other = _with_nearest(finder, runs[0], chosen, as_json)
         _report(comparison, [other, runs[0]], chosen, store, as_json, bool(finder.catalog.damaged))
@@ -105,24 +107,28 @@ def command(
 
 def _confirm(
     comparison: "Comparison",
-    stage: "TrialRunner",
+    runner: "TrialRunner",
     trials: int,
     chosen: CompareSettings,
     as_json: bool,
 ) -> None:
-    from agentrr.experiments.confirm.experiment import prove
+    from agentrr.experiments.confirm.experiment import confirm_cause
     from agentrr_cli.render.comparison_json import bisection_document
+    from agentrr_cli.render.confirmation import (
+        confirmation_document,
+        note_experiment,
+        print_confirmation,
+    )
     from agentrr_cli.render.forked import warn_of_unmocked_code
-    from agentrr_cli.render.proof import note_experiment, print_proof, proof_document
 
-    warn_of_unmocked_code(stage.parent)
-    proof = prove(comparison, stage, trials, note_experiment)
+    warn_of_unmocked_code(runner.parent)
+    confirmation = confirm_cause(comparison, runner, trials, note_experiment)
     if as_json:
         document = bisection_document(comparison, chosen.from_file)
-        terminal.emit_json(document | proof_document(proof, stage.live.calls))
+        terminal.emit_json(document | confirmation_document(confirmation, runner.live.calls))
     else:
-        print_proof(comparison, proof, stage.live.calls, chosen.file_note)
-    finish(finding=True, incomplete=proof.verdict == "inconclusive")
+        print_confirmation(comparison, confirmation, runner.live.calls, chosen.file_note)
+    finish(finding=True, incomplete=confirmation.verdict == "inconclusive")
 
 
 def _report(

@@ -1,3 +1,5 @@
+"""`agentrr mcp`."""
+
 import sys
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`agentrr record`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -57,8 +59,8 @@ def command(
         terminal.suggest(
             options.command_line(output or store, "replay", reference, *flags, "--", *words)
         )
-    performance = result.execution
-    if performance.ending.stopped == "interrupted":
+    execution = result.execution
+    if execution.exit_status.stopped == "interrupted":
         raise typer.Exit(exits.INTERRUPTED)
-    has_failed = performance.ending.fault is not None
-    exits.finish(finding=has_failed, incomplete=not performance.events and not has_failed)
+    has_failed = execution.exit_status.failure is not None
+    exits.finish(finding=has_failed, incomplete=not execution.events and not has_failed)

@@ -1,3 +1,5 @@
+"""`agentrr replay`: playback, replay, forks and perturbations."""
+
 import sys
 from contextlib import redirect_stdout
 from functools import partial
@@ -19,10 +21,10 @@ if TYPE_CHECKING:
     from agentrr.experiments.trials import TrialRunner
     from agentrr.model.run import Run
     from agentrr.replay.engine import Agent
-    from agentrr.replay.tools.policy import Tools
+    from agentrr.replay.tools.policy import ToolPolicy
     from agentrr.store.references import RunFinder
 
-CLASS = agent_options.RunsAnAgent
+CLASS = agent_options.AgentCommand
 _TRIALS = 20
 
 
@@ -121,22 +123,22 @@ def command(
     if not (is_fork or perturb):
         _replay(run, agent, chosen.options.ignores, as_json)
     from agentrr.experiments.fork.answers import LiveModel
-    from agentrr.experiments.fork.edits import plan_from
+    from agentrr.experiments.fork.parse_plan import parse_plan
     from agentrr.experiments.trials import TrialRunner
     from agentrr_formats.protocols.adapter import ADAPTER
 
-    beside = [finder.run(other) for other in others or ()]
+    other_runs = [finder.run(other) for other in others or ()]
     live_model = LiveModel(upstream, max_live_calls)
-    stage = TrialRunner(run, agent, ADAPTER, chosen.options, live_model, beside)
+    runner = TrialRunner(run, agent, ADAPTER, chosen.options, live_model, other_runs)
     if perturb:
-        again = ["replay", reference, *chosen.flags, *agent_options.repeated(context)]
+        again = ["replay", reference, *chosen.flags, *agent_options.repeated_options(context)]
         gate = 1.0 if min_pass_rate is None else min_pass_rate
-        _perturb(stage, perturb, trials or _TRIALS, seed or 0, gate, store, again, as_json)
-    plan = plan_from(run, assignments or (), takes or (), live_from, finder.run)
-    _fork(stage, plan, reference, name, finder, as_json)
+        _perturb(runner, perturb, trials or _TRIALS, seed or 0, gate, store, again, as_json)
+    plan = parse_plan(run, assignments or (), takes or (), live_from, finder.run)
+    _fork(runner, plan, reference, name, finder, as_json)
 
 
-def _check(run: "Run", tools: "Tools", words: list[str], as_json: bool) -> NoReturn:
+def _check(run: "Run", tools: "ToolPolicy", words: list[str], as_json: bool) -> NoReturn:
     from agentrr.replay.check import check_replay
     from agentrr_cli.render.replay_check import check_document, print_check
 
@@ -149,7 +151,7 @@ def _check(run: "Run", tools: "Tools", words: list[str], as_json: bool) -> NoRet
 
 
 def _fork(
-    stage: "TrialRunner",
+    runner: "TrialRunner",
     plan: "ForkPlan",
     reference: str,
     name: str | None,
@@ -159,19 +161,21 @@ def _fork(
     from agentrr.experiments.fork.job import make_fork
     from agentrr_cli.render import forked
 
-    forked.warn_of_unmocked_code(stage.parent)
-    fork = make_fork(stage, plan, name, finder, partial(forked.print_agent_output, as_json=as_json))
+    forked.warn_of_unmocked_code(runner.parent)
+    fork = make_fork(
+        runner, plan, name, finder, partial(forked.print_agent_output, as_json=as_json)
+    )
     if as_json:
         terminal.emit_json(forked.fork_document(fork))
     else:
-        forked.print_fork(stage, fork)
+        forked.print_fork(runner, fork)
         terminal.suggest(options.command_line(finder.store.path, "diff", reference, fork.reference))
-    has_failed = fork.trial.fault is not None
+    has_failed = fork.trial.failure is not None
     exits.finish(finding=has_failed, incomplete=bool(fork.trial.unapplied) and not has_failed)
 
 
 def _perturb(
-    stage: "TrialRunner",
+    runner: "TrialRunner",
     text: str,
     trials: int,
     seed: int,
@@ -186,16 +190,16 @@ def _perturb(
 
     with terminal.progress() as progress:
         found = check_invariance(
-            stage, text, trials, seed, min_pass_rate, lambda done: progress("Trials", done, trials)
+            runner, text, trials, seed, min_pass_rate, lambda done: progress("Trials", done, trials)
         )
     if as_json:
-        terminal.emit_json(invariance_document(found, stage.live.calls))
+        terminal.emit_json(invariance_document(found, runner.live.calls))
     else:
-        print_invariance(stage, found, min_pass_rate)
+        print_invariance(runner, found, min_pass_rate)
         if (smallest := found.smallest) is not None:
             flags = [f"--perturb={smallest.perturbation}", f"--seed={smallest.seed}", "--trials=1"]
             terminal.suggest(
-                options.command_line(store, *again, *flags, "--", *stage.agent.command)
+                options.command_line(store, *again, *flags, "--", *runner.agent.command)
             )
     exits.finish(finding=found.gate == "failed", incomplete=found.gate == "error")
 
@@ -213,27 +217,27 @@ def _play_back(run: "Run", as_json: bool) -> None:
 
 
 def _replay(run: "Run", agent: "Agent", ignores: "Ignores", as_json: bool) -> NoReturn:
-    from agentrr.replay.engine import Variables
+    from agentrr.replay.engine import AgentVariables
     from agentrr.replay.job import replay
-    from agentrr_cli.render.replayed import print_variables, print_verdict, verdict_document
+    from agentrr_cli.render.replayed import print_replay, print_variables, replay_document
     from agentrr_formats.protocols.adapter import ADAPTER
 
-    def announce(url: str, variables: Variables) -> None:
+    def announce(url: str, variables: AgentVariables) -> None:
         if not agent.command:
             print_variables(url, variables, as_json)
             terminal.note(f"Serving {run.title} at {url}; Ctrl-C ends it.")
 
-    verdict = replay(run, agent, ADAPTER, ignores, announce)
-    if agent.clock_ns is not None and not verdict.performance.guard.hook_loaded:
+    result = replay(run, agent, ADAPTER, ignores, announce)
+    if agent.clock_ns is not None and not result.execution.guard.hook_loaded:
         terminal.warn("--freeze had no effect: no Python process loaded the hook")
     if not agent.command:
         with redirect_stdout(sys.stderr):  # standard output holds the variables alone
-            print_verdict(verdict)
-        exits.finish(finding=not verdict.identical)
+            print_replay(result)
+        exits.finish(finding=not result.identical)
     if as_json:
-        terminal.emit_json(verdict_document(verdict))
+        terminal.emit_json(replay_document(result))
     else:
-        print_verdict(verdict)
-    if verdict.performance.ending.stopped == "interrupted":
+        print_replay(result)
+    if result.execution.exit_status.stopped == "interrupted":
         raise typer.Exit(exits.INTERRUPTED)
-    exits.finish(finding=not verdict.passed)
+    exits.finish(finding=not result.passed)

@@ -1,3 +1,5 @@
+"""`agentrr test` and `agentrr test add`."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -75,22 +77,22 @@ def run(
     finish(finding=status == "failed", incomplete=status == "error")
 
 
-def _listed(flag: str, metavar: str, text: str) -> Any:
+def _option(flag: str, metavar: str, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text)
 
 
-@app.command("add", cls=agent_options.RunsAnAgent)
+@app.command("add", cls=agent_options.AgentCommand)
 def add(
     context: typer.Context,
     reference: RunArgument,
     equal: Annotated[
-        list[str] | None, _listed("--expect", "PATH=VALUE", "Of the outcome, or of one step.")
+        list[str] | None, _option("--expect", "PATH=VALUE", "Of the outcome, or of one step.")
     ] = None,
     contains: Annotated[
-        list[str] | None, _listed("--expect-text", "PATH=TEXT", "The value must contain this.")
+        list[str] | None, _option("--expect-text", "PATH=TEXT", "The value must contain this.")
     ] = None,
-    calls: Annotated[list[str] | None, _listed("--must-call", "TOOL", "Repeatable.")] = None,
-    never: Annotated[list[str] | None, _listed("--must-not-call", "TOOL", "Repeatable.")] = None,
+    calls: Annotated[list[str] | None, _option("--must-call", "TOOL", "Repeatable.")] = None,
+    never: Annotated[list[str] | None, _option("--must-not-call", "TOOL", "Repeatable.")] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="What happened.")] = "",
     name: Annotated[str | None, typer.Option(help="Default: the run's name.")] = None,
     folder: Annotated[

@@ -48,32 +48,32 @@ FreezeOption = Annotated[
 MAX_LIVE_CALLS = 1000
 
 
-class RunsAnAgent(TyperCommand):
-    """Takes `-- CMD` apart from the other arguments, and `--live-tools` with no value."""
+class AgentCommand(TyperCommand):
+    """Splits `-- CMD` from the other arguments, and accepts `--live-tools` with no value."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         from agentrr.replay.tools.policy import ALL_TOOLS
 
         end = args.index("--") if "--" in args else len(args)
-        own, ctx.meta[_COMMAND] = args[:end], args[end + 1 :]
-        for at, word in enumerate(own):
-            if word == _LIVE_TOOLS and (at + 1 == end or own[at + 1].startswith("-")):
-                own[at] = f"{_LIVE_TOOLS}={ALL_TOOLS}"
-        return super().parse_args(ctx, own)
+        options, ctx.meta[_COMMAND] = args[:end], args[end + 1 :]
+        for at, word in enumerate(options):
+            if word == _LIVE_TOOLS and (at + 1 == end or options[at + 1].startswith("-")):
+                options[at] = f"{_LIVE_TOOLS}={ALL_TOOLS}"
+        return super().parse_args(ctx, options)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- CMD]"]
 
 
 def agent_command(context: typer.Context) -> list[str]:
-    """The words after `--`, in a command of the class `RunsAnAgent`."""
+    """The words after `--`, in a command of the class `AgentCommand`."""
     return list(context.meta[_COMMAND])
 
 
-def repeated(context: typer.Context) -> list[str]:
+def repeated_options(context: typer.Context) -> list[str]:
     """The options that say how to run the agent, as they were given, for a suggested command."""
     flags = {"modules": "--tools", "functions": "--tool", "live": _LIVE_TOOLS, "others": "--with"}
-    given = context.params
-    words = [f"{flag}={value}" for name, flag in flags.items() for value in given.get(name) or ()]
-    words += [f"--upstream={given['upstream']}"] if given.get("upstream") else []
-    return [*words, "--freeze"] if given.get("freeze") else words
+    params = context.params
+    words = [f"{flag}={value}" for name, flag in flags.items() for value in params.get(name) or ()]
+    words += [f"--upstream={params['upstream']}"] if params.get("upstream") else []
+    return [*words, "--freeze"] if params.get("freeze") else words

@@ -1,15 +1,15 @@
-"""The end of a fork."""
+"""The output of a fork."""
 
 from agentrr.decision.compare import DecisionDiff
 from agentrr.decision.read import outcome_decision
 from agentrr.experiments.fork.job import SavedFork
-from agentrr.experiments.fork.plan import BORROWED, EDITED, Setting
+from agentrr.experiments.fork.plan import BORROWED, EDITED, ParameterEdit
 from agentrr.experiments.trials import Trial, TrialRunner
 from agentrr.model.run import Json, Run, Span
 from agentrr.replay.server.answers import LIVE, RECORDED
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
-from agentrr_cli.render.replayed import miss_document, print_ending
+from agentrr_cli.render.replayed import miss_document, print_exit_status
 from agentrr_cli.render.terminal import Styled, field
 from agentrr_cli.render.wording import old_and_new, some
 
@@ -24,9 +24,9 @@ def warn_of_unmocked_code(parent: Run) -> None:
 
 
 def print_agent_output(trial: Trial, as_json: bool) -> None:
-    terminal.write_aside(terminal.visible(trial.complaints, keep="\n\t"))
+    terminal.write_aside(terminal.visible(trial.stderr, keep="\n\t"))
     write = terminal.write_aside if as_json else terminal.write
-    write(terminal.visible(trial.printed, keep="\n\t"))
+    write(terminal.visible(trial.stdout, keep="\n\t"))
 
 
 def fork_document(fork: SavedFork) -> dict[str, Json]:
@@ -37,11 +37,11 @@ def fork_document(fork: SavedFork) -> dict[str, Json]:
         "missed": len(trial.misses),
         "unused": len(trial.unused),
         **{source: counts[source] for source in _SOURCES},
-        "exit_code": trial.ending.exit_code,
-        "stopped": trial.ending.stopped,
+        "exit_code": trial.exit_status.exit_code,
+        "stopped": trial.exit_status.stopped,
         "misses": [miss_document(miss) for miss in trial.misses],
         "unapplied": _unapplied(trial),
-        "decision_changed": decision.changed if decision and not trial.fault else None,
+        "decision_changed": decision.changed if decision and not trial.failure else None,
         "outcome": run.outcome,
         "run": {"id": run.run_id, "name": run.name, "hash": run.hash.hex()},
         "parent_run": run.parent_run,
@@ -51,12 +51,12 @@ def fork_document(fork: SavedFork) -> dict[str, Json]:
 
 
 def _unapplied(trial: Trial) -> list[str]:
-    items = (item for item in trial.unapplied if isinstance(item, Span | Setting))
+    items = (item for item in trial.unapplied if isinstance(item, Span | ParameterEdit))
     return [item.label if isinstance(item, Span) else item.name for item in items]
 
 
-def print_fork(stage: TrialRunner, fork: SavedFork) -> None:
-    run, trial, parent = fork.run, fork.trial, stage.parent.title
+def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
+    run, trial, parent = fork.run, fork.trial, runner.parent.title
     terminal.say()
     terminal.wrap(_headline(parent, trial, fork.decision))
     terminal.say()
@@ -64,32 +64,32 @@ def print_fork(stage: TrialRunner, fork: SavedFork) -> None:
         miss = trial.misses[0]
         field("Stopped", miss.message)
         print_changes(miss.changes, 12, 4)
-        if miss.reason in ("differs", "exhausted") and run.fork_point and stage.live.url is None:
+        if miss.reason in ("differs", "exhausted") and run.fork_point and runner.live.url is None:
             hint = "The evidence ends here. --with RUN borrows an answer; --upstream URL goes live."
             field("", hint)
         elif miss.reason == "differs" and not run.fork_point:
             field("", "This is before the change, so the agent is not the one that was recorded.")
-    elif trial.fault:
-        field("Stopped", trial.fault)
+    elif trial.failure:
+        field("Stopped", trial.failure)
     if unapplied := _unapplied(trial):
         text = f"{some(unapplied)}: the agent never asked for it; a tool needs a stand-in (--tools)"
         field("Not applied", Styled(text, "red"))
     for source in _SOURCES:
         labels = [step.label for step in run.steps if step.provenance == source]
         field(source.capitalize(), f"{len(labels):,}", f" ({some(labels)})" if labels else "")
-    if trial.ended and outcome_decision(run.outcome) != outcome_decision(trial.ended.outcome):
-        printed = terminal.abridge(trial.ended.outcome or "", 80)
-        text = f"the agent printed {printed}, which is not the model's answer. "
+    if trial.final and outcome_decision(run.outcome) != outcome_decision(trial.final.outcome):
+        stdout = terminal.abridge(trial.final.outcome or "", 80)
+        text = f"the agent printed {stdout}, which is not the model's answer. "
         text += f"{parent} records only the model's, so that was compared"
         field("Caution", Styled(text, "yellow"))
-    print_ending(trial.ending)
+    print_exit_status(trial.exit_status)
     point = f" at {run.fork_point}" if run.fork_point else ""
-    field("Fork", f"{run.title}, of {parent} ({stage.parent.hash.hex()[:12]}){point}")
+    field("Fork", f"{run.title}, of {parent} ({runner.parent.hash.hex()[:12]}){point}")
     field("Bundle", str(fork.bundle))
 
 
 def _headline(parent: str, trial: Trial, decision: DecisionDiff | None) -> Styled:
-    if trial.fault or trial.unapplied:
+    if trial.failure or trial.unapplied:
         return Styled(f"The fork of {parent} did not run to its end as asked.", "red")
     if decision is None or decision.changed is None:
         return Styled(

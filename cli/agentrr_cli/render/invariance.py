@@ -1,6 +1,6 @@
 """The output of `replay --perturb`."""
 
-from agentrr.experiments.perturb.invariance import Invariance, PerturbedTrial
+from agentrr.experiments.perturb.invariance import InvarianceResult, PerturbedTrial
 from agentrr.experiments.trials import TrialRunner
 from agentrr.model.run import Json
 from agentrr_cli.render import terminal
@@ -10,30 +10,30 @@ from agentrr_cli.render.terminal import Styled, abridge, field, plural
 from agentrr_cli.render.wording import some
 
 
-def _trial(outcome: PerturbedTrial) -> dict[str, Json]:
+def _trial(result: PerturbedTrial) -> dict[str, Json]:
     return {
-        "perturbation": str(outcome.perturbation),
-        "seed": outcome.seed,
-        "status": outcome.status,
-        "detail": outcome.detail,
-        "done": outcome.done,
+        "perturbation": str(result.perturbation),
+        "seed": result.seed,
+        "status": result.status,
+        "detail": result.detail,
+        "done": result.actions,
     }
 
 
-def invariance_document(found: Invariance, live: int) -> dict[str, Json]:
+def invariance_document(found: InvarianceResult, live: int) -> dict[str, Json]:
     return {
         "ok": found.gate == "passed",
         "pass_rate": found.passed,
         "unknown": len(found.unknown),
         "idle": found.idle,
         "smallest": found.smallest and _trial(found.smallest),
-        "trials": [_trial(outcome) for outcome in found.outcomes],
+        "trials": [_trial(result) for result in found.results],
         "live": live,
     }
 
 
-def print_invariance(stage: TrialRunner, found: Invariance, min_pass_rate: float) -> None:
-    title, passed, under = stage.parent.title, found.passed, found.outcomes[0].perturbation
+def print_invariance(runner: TrialRunner, found: InvarianceResult, min_pass_rate: float) -> None:
+    title, passed, under = runner.parent.title, found.passed, found.results[0].perturbation
     if passed is None:
         terminal.wrap(Styled(f"Whether {title} holds under {under} is not known.", "yellow"))
     else:
@@ -49,7 +49,7 @@ def print_invariance(stage: TrialRunner, found: Invariance, min_pass_rate: float
         field("Not tested", Styled(f"{', '.join(found.idle)} found nothing to act on", "yellow"))
     if found.unknown:
         field("Not known", f"{plural(len(found.unknown), 'trial')}: {found.unknown[0].detail}")
-        if stage.live.url is None:
+        if runner.live.url is None:
             field(
                 "", "The evidence ends there. --with RUN borrows answers; --upstream URL goes live."
             )
@@ -57,8 +57,8 @@ def print_invariance(stage: TrialRunner, found: Invariance, min_pass_rate: float
         field(
             "Smallest", Styled(str(smallest.perturbation), "bold"), f", with seed {smallest.seed}"
         )
-        field("", some(smallest.done, 8))
+        field("", some(smallest.actions, 8))
         field("Then", abridge(smallest.detail, 400))
         for miss in smallest.trial.misses[:1]:
             print_changes(miss.changes, 12, 4)
-    field("Live", plural(stage.live.calls, "model call"))
+    field("Live", plural(runner.live.calls, "model call"))

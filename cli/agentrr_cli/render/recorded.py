@@ -1,23 +1,23 @@
-"""The summary that ends a recording."""
+"""The output of `record`."""
 
 from agentrr.model.run import Json
 from agentrr.replay.record import RecordResult
 from agentrr_cli.render import terminal
-from agentrr_cli.render.replayed import print_ending
+from agentrr_cli.render.replayed import print_exit_status
 from agentrr_cli.render.terminal import field, plural
 from agentrr_formats.protocols.registry import BASE_URL_VARIABLES
 
 
 def recorded_document(result: RecordResult) -> dict[str, Json]:
-    report, performance = result.report, result.execution
+    report, execution = result.report, result.execution
     return {
         "bundle": report.bundle,
         "root": report.root,
         "run": report.first_runs[0].id,
         "llm_calls": report.llm_calls,
         "tool_calls": report.tool_calls,
-        "exit_code": performance.ending.exit_code,
-        "stopped": performance.ending.stopped,
+        "exit_code": execution.exit_status.exit_code,
+        "stopped": execution.exit_status.stopped,
     }
 
 
@@ -44,6 +44,6 @@ def print_recorded(result: RecordResult, reference: str) -> None:
     terminal.say()
     counts = plural(report.llm_calls, "model call"), plural(report.tool_calls, "tool call")
     field("Recorded", f"{reference}: {', '.join(counts)}")
-    print_ending(result.execution.ending)
+    print_exit_status(result.execution.exit_status)
     field("Bundle", report.bundle)
     field("Root", report.root)

@@ -34,8 +34,8 @@ def print_check(run: Run, check: ReplayCheck, names_tools: bool) -> None:
     if check.ok:
         terminal.wrap(Styled(f"All of {run.title} can be replayed.", "bold"))
     elif check.missing:
-        lack = f"{plural(check.missing, 'step')} of {len(rows):,} cannot be served"
-        terminal.wrap(Styled(f"A replay of {run.title} would stop short: {lack}.", "bold"))
+        problem = f"{plural(check.missing, 'step')} of {len(rows):,} cannot be served"
+        terminal.wrap(Styled(f"A replay of {run.title} would stop short: {problem}.", "bold"))
     else:
         terminal.wrap(Styled(f"{run.title} has no recorded answer to serve.", "bold"))
     if not names_tools and any(row.status == "stand_in" for row in rows):

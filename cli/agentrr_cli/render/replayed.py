@@ -1,14 +1,15 @@
-"""The start and the end of a replay."""
+"""The output of a replay."""
 
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from agentrr.model.paths import format_path
 from agentrr.model.run import Json, Span
-from agentrr.replay.agent_process import Ending
-from agentrr.replay.engine import Variables
-from agentrr.replay.result import ReplayResult
+from agentrr.replay.agent_process import ExitStatus
+from agentrr.replay.engine import AgentVariables
+from agentrr.replay.job import ReplayResult
 from agentrr.replay.server.answers import Miss
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
@@ -17,9 +18,10 @@ from agentrr_formats.protocols.registry import BASE_URL_VARIABLES
 
 _MISSES_SHOWN, _CHANGES_SHOWN, _LABELS_SHOWN = 3, 6, 8
 _COLUMN = 13
+_field = partial(field, column=_COLUMN)
 
 
-def print_variables(url: str, variables: Variables, as_json: bool) -> None:
+def print_variables(url: str, variables: AgentVariables, as_json: bool) -> None:
     if as_json:
         terminal.emit_json(
             {"url": url, "variables": variables.values, "paths": variables.path_prefixes}
@@ -31,24 +33,24 @@ def print_variables(url: str, variables: Variables, as_json: bool) -> None:
         terminal.say(f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}"')
 
 
-def verdict_document(verdict: ReplayResult) -> dict[str, Json]:
-    ending = verdict.performance.ending
-    kinds = Counter(step.kind for step in verdict.served)
+def replay_document(result: ReplayResult) -> dict[str, Json]:
+    exit_status = result.execution.exit_status
+    kinds = Counter(step.kind for step in result.served)
     return {
-        "identical": verdict.identical,
-        "served": len(verdict.served),
-        "missed": len(verdict.misses),
-        "unused": len(verdict.unused),
-        "live": len(verdict.live),
-        "exit_code": ending.exit_code,
-        "stopped": ending.stopped,
+        "identical": result.identical,
+        "served": len(result.served),
+        "missed": len(result.misses),
+        "unused": len(result.unused),
+        "live": len(result.live),
+        "exit_code": exit_status.exit_code,
+        "stopped": exit_status.stopped,
         "llm_calls": kinds["llm"],
         "tool_calls": kinds["tool"],
-        "recorded_hash": verdict.recorded_hash,
-        "replayed_hash": verdict.replayed_hash,
-        "misses": [miss_document(miss) for miss in verdict.misses],
-        "unused_steps": [step.label for step in verdict.unused],
-        "unchecked": verdict.unchecked,
+        "recorded_hash": result.recorded_hash,
+        "replayed_hash": result.replayed_hash,
+        "misses": [miss_document(miss) for miss in result.misses],
+        "unused_steps": [step.label for step in result.unused],
+        "unchecked": result.unchecked,
     }
 
 
@@ -61,61 +63,61 @@ def miss_document(miss: Miss) -> dict[str, Json]:
     }
 
 
-def print_verdict(verdict: ReplayResult) -> None:
+def print_replay(result: ReplayResult) -> None:
     terminal.say()
-    terminal.wrap(_headline(verdict))
+    terminal.wrap(_headline(result))
     terminal.say()
-    distinct = list({miss.message: miss for miss in reversed(verdict.misses)}.values())
-    distinct.sort(key=verdict.misses.index)
+    distinct = list({miss.message: miss for miss in reversed(result.misses)}.values())
+    distinct.sort(key=result.misses.index)
     for miss in distinct[:_MISSES_SHOWN]:
         _field("Miss", miss.message)
         print_changes(miss.changes, _COLUMN, _CHANGES_SHOWN)
     if len(distinct) > _MISSES_SHOWN:
         _field("", f"and {len(distinct) - _MISSES_SHOWN:,} more; --json lists all")
-    kinds = Counter(step.kind for step in verdict.served)
+    kinds = Counter(step.kind for step in result.served)
     counts = [plural(kinds["llm"], "model call"), plural(kinds["tool"], "tool call")]
-    if others := len(verdict.served) - kinds["llm"] - kinds["tool"]:
+    if others := len(result.served) - kinds["llm"] - kinds["tool"]:
         counts.append(plural(others, "other request"))
     _field("Served", ", ".join(counts))
-    _field("Missed", f"{len(verdict.misses):,}")
-    _field("Unused", _counted(verdict.unused))
-    _field("Live", f"{len(verdict.live):,}", _listed(list(dict.fromkeys(verdict.live))))
-    if verdict.skipped:
-        _field("Inside tools", _counted(verdict.skipped))
-    if verdict.unchecked:
-        _field("Not checked", ", ".join(verdict.unchecked), Styled(" (not in the trace)", "dim"))
-    print_ending(verdict.performance.ending, _COLUMN)
-    _field("Recorded", verdict.recorded_hash)
-    _field("Replayed", verdict.replayed_hash)
-    if not verdict.performance.events and verdict.performance.ending.exit_code is not None:
+    _field("Missed", f"{len(result.misses):,}")
+    _field("Unused", _counted(result.unused))
+    _field("Live", f"{len(result.live):,}", _listed(list(dict.fromkeys(result.live))))
+    if result.skipped:
+        _field("Inside tools", _counted(result.skipped))
+    if result.unchecked:
+        _field("Not checked", ", ".join(result.unchecked), Styled(" (not in the trace)", "dim"))
+    print_exit_status(result.execution.exit_status, _COLUMN)
+    _field("Recorded", result.recorded_hash)
+    _field("Replayed", result.replayed_hash)
+    if not result.execution.events and result.execution.exit_status.exit_code is not None:
         terminal.warn(
             "no request reached the server. An agent that does not take its base URL from "
             f"{BASE_URL_VARIABLES} is not being replayed"
         )
 
 
-def print_ending(ending: Ending, column: int = 12) -> None:
-    if ending.exit_code is not None:
-        field("Agent", Styled(ending.fault, "red") if ending.fault else "exit 0", column=column)
+def print_exit_status(exit_status: ExitStatus, column: int = 12) -> None:
+    if exit_status.exit_code is not None:
+        field(
+            "Agent",
+            Styled(exit_status.failure, "red") if exit_status.failure else "exit 0",
+            column=column,
+        )
 
 
-def _headline(verdict: ReplayResult) -> Styled:
-    title, ending = verdict.recorded.title, verdict.performance.ending
-    if verdict.identical and (verdict.passed or ending.exit_code is None):
+def _headline(result: ReplayResult) -> Styled:
+    title, exit_status = result.run.title, result.execution.exit_status
+    if result.identical and (result.passed or exit_status.exit_code is None):
         return Styled(f"The replay of {title} was identical.", "green")
-    if verdict.identical:
+    if result.identical:
         return Styled(f"The replay of {title} was identical, but the agent failed.", "red")
-    if not verdict.misses:
-        return Styled(f"The replay of {title} never reached {verdict.unused[0].label}.", "red")
-    first = verdict.misses[0]
+    if not result.misses:
+        return Styled(f"The replay of {title} never reached {result.unused[0].label}.", "red")
+    first = result.misses[0]
     verb = "diverged" if first.reason in ("differs", "result_differs", "exhausted") else "stopped"
     side = "after" if first.reason == "exhausted" else "at"
     where = f" {side} {first.nearest.label}" if first.nearest else ""
     return Styled(f"The replay of {title} {verb}{where}.", "red")
-
-
-def _field(label: str, *pieces: terminal.Piece) -> None:
-    field(label, *pieces, column=_COLUMN)
 
 
 def _counted(steps: Sequence[Span]) -> str:

@@ -1,4 +1,4 @@
-"""One trial: run the agent on a plan, and see what it decided."""
+"""Run the agent once on a fork plan and see what it decided; and judge many such trials."""
 
 import tempfile
 from collections import Counter
@@ -13,13 +13,13 @@ from agentrr.compare.causes.attribute import answering
 from agentrr.decision.compare import is_attribute, is_in_outcome
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
-from agentrr.experiments.fork.answers import Fork, LiveModel
-from agentrr.experiments.fork.plan import ForkPlan, Rewording, Setting
+from agentrr.experiments.fork.answers import ForkAnswers, LiveModel
+from agentrr.experiments.fork.plan import ForkPlan, RequestEdit
 from agentrr.experiments.printed_outcome import printed_outcome
 from agentrr.model.gaps import NO_OUTCOME
 from agentrr.model.run import Run, Span
 from agentrr.replay.adapter import ProtocolAdapter, RunMode
-from agentrr.replay.agent_process import Ending
+from agentrr.replay.agent_process import ExitStatus
 from agentrr.replay.check import refuse_unsafe
 from agentrr.replay.engine import Agent, run_agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls
@@ -27,21 +27,21 @@ from agentrr.replay.server.answers import LIVE, AnswerSource, Miss
 
 GateStatus: TypeAlias = Literal["passed", "failed", "error"]  # error: it could not be decided
 
-_KEPT = 2**20  # of what the agent prints, from the end
+_KEPT_OUTPUT = 2**20  # bytes of the agent's output, from the end
 
 
 @dataclass(frozen=True)
 class Trial:
     # Its outcome is the model's answer if the parent's is. None if the agent asked for nothing.
     run: Run | None
-    ended: Run | None  # the same, with what the agent printed as its outcome wherever that is one
-    stood_in: set[str]
-    ending: Ending
+    final: Run | None  # the same, with what the agent printed as its outcome wherever that is one
+    mocked: set[str]
+    exit_status: ExitStatus
     misses: list[Miss]
-    unapplied: list[Span | Setting | Rewording]  # parts of the plan that the agent never came to
+    unapplied: list[Span | RequestEdit]  # parts of the plan that the agent never came to
     unused: list[Span]
-    printed: str
-    complaints: str  # its standard error
+    stdout: str
+    stderr: str
 
     @property
     def counts(self) -> Counter[str]:
@@ -56,36 +56,36 @@ class Trial:
 
     @property
     def lacks_answer(self) -> bool:
-        """Whether it ended for want of evidence or of a live model, and by no fault of its own."""
+        """Whether it ended because a recorded or live answer was missing, not by its own error."""
         return bool(self.misses) or self.upstream_error is not None
 
     @property
-    def fault(self) -> str | None:
+    def failure(self) -> str | None:
         """Why the trial did not run to a proper end."""
         if self.misses:
             return self.misses[0].message
-        if self.run is None and self.ending.fault is None:
+        if self.run is None and self.exit_status.failure is None:
             return "no request of the agent reached the server"
         if self.upstream_error is not None:
             return f"the live model call failed: {self.upstream_error[:200]}"
-        if self.ending.fault is not None:
-            last = self.complaints.strip().rpartition("\n")[2][:200]
-            return f"the agent failed ({self.ending.fault}){last and ': '}{last}"
+        if self.exit_status.failure is not None:
+            last = self.stderr.strip().rpartition("\n")[2][:200]
+            return f"the agent failed ({self.exit_status.failure}){last and ': '}{last}"
         return None
 
 
 @dataclass
 class TrialRunner:
-    """All that stays the same from trial to trial."""
+    """Runs trials of one agent against one parent run."""
 
     parent: Run
     agent: Agent
-    wiring: ProtocolAdapter
+    adapter: ProtocolAdapter
     options: CompareOptions
     live: LiveModel
     others: Sequence[Run] = ()
     forbidden: Sequence[str] = ()  # tools that no run has, and that must not run either
-    _scripts: list[RecordedCalls] = field(init=False)
+    _recorded: list[RecordedCalls] = field(init=False)
 
     def __post_init__(self) -> None:
         if is_attribute(self.options.decision):
@@ -94,50 +94,50 @@ class TrialRunner:
                 "give --decision a field of the outcome or of a step"
             )
         functions = self.agent.tools.functions
-        self._scripts = [RecordedCalls(run, functions) for run in (self.parent, *self.others)]
-        for other in self._scripts[1:]:
-            for name, definition in other.tools.items():  # these need stand-ins as well
-                self._scripts[0].tools.setdefault(name, definition)
-        for name in (*functions, *self.forbidden):  # a fork may go where no run has been
-            self._scripts[0].tools.setdefault(name, {})
-        refuse_unsafe(self._scripts[0], self.agent.tools, self.agent.command)
+        self._recorded = [RecordedCalls(run, functions) for run in (self.parent, *self.others)]
+        for other in self._recorded[1:]:
+            for name, definition in other.tools.items():  # these need mocks as well
+                self._recorded[0].tools.setdefault(name, definition)
+        for name in (*functions, *self.forbidden):  # a fork may call tools that no run has
+            self._recorded[0].tools.setdefault(name, {})
+        refuse_unsafe(self._recorded[0], self.agent.tools, self.agent.command)
 
     def run(
-        self, plan: ForkPlan, through: Callable[[AnswerSource], AnswerSource] = lambda fork: fork
+        self, plan: ForkPlan, wrap: Callable[[AnswerSource], AnswerSource] = lambda fork: fork
     ) -> Trial:
         """Raises KeyboardInterrupt at Ctrl-C, once the agent's processes are gone."""
         mode: RunMode = "live_model" if self.live.url else "offline"
-        fork = Fork(self._scripts, plan, self.live, self.wiring, self.options.ignores)
-        script = self._scripts[0]
+        fork = ForkAnswers(self._recorded, plan, self.live, self.adapter, self.options.ignores)
+        recorded = self._recorded[0]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             agent = replace(self.agent, stdout=out.fileno(), stderr=err.fileno())
-            performance = run_agent(agent, through(fork), self.wiring, script, mode=mode)
-            said = []
+            execution = run_agent(agent, wrap(fork), self.adapter, recorded, mode=mode)
+            outputs = []
             for file in (out, err):
-                file.seek(max(0, file.seek(0, 2) - _KEPT))
-                said.append(file.read().decode("utf-8", "replace"))
-        if performance.ending.stopped == "interrupted":
+                file.seek(max(0, file.seek(0, 2) - _KEPT_OUTPUT))
+                outputs.append(file.read().decode("utf-8", "replace"))
+        if execution.exit_status.stopped == "interrupted":
             raise KeyboardInterrupt
-        run = performance.as_run(self.parent, fork.point.label if fork.point else None)
-        misses = [event.miss for event in performance.events if event.miss]
-        ended = run
+        run = execution.as_run(self.parent, fork.fork_point.label if fork.fork_point else None)
+        misses = [event.miss for event in execution.events if event.miss]
+        final = run
         path = self.options.decision if is_in_outcome(self.options.decision) else None
         if run is not None and (
-            outcome := printed_outcome(said[0], self.parent, path, run.outcome)
+            outcome := printed_outcome(outputs[0], self.parent, path, run.outcome)
         ):
             gaps = tuple(gap for gap in run.gaps if gap != NO_OUTCOME)
-            ended = msgspec.structs.replace(run, outcome=outcome, gaps=gaps)
+            final = msgspec.structs.replace(run, outcome=outcome, gaps=gaps)
             if answering(IndexedRun(self.parent, self.options.ignores)) is None:
-                run = ended
+                run = final
         return Trial(
             run,
-            ended,
-            performance.guard.stood_in,
-            performance.ending,
+            final,
+            execution.guard.mocked,
+            execution.exit_status,
             misses,
-            [item for item in (*plan.answers, *plan.rewrites) if item not in fork.applied],
-            [s for s in (*script.model_calls, *script.tool_calls) if s not in fork.used],
-            *said,
+            [item for item in (*plan.answers, *plan.edits) if item not in fork.applied],
+            [s for s in (*recorded.model_calls, *recorded.tool_calls) if s not in fork.used],
+            *outputs,
         )
 
 

@@ -1,4 +1,4 @@
-"""Run the agent, and leave nothing of it behind."""
+"""Run the agent's command, and end all of its processes afterwards."""
 
 import asyncio
 import os
@@ -13,21 +13,21 @@ import psutil
 
 from agentrr.errors import AgentrrError
 
-Stop: TypeAlias = Literal["timeout", "interrupted"]
+StopReason: TypeAlias = Literal["timeout", "interrupted"]
 
 _GRACE = 2.0  # seconds between asking a process to end and killing it
-_CENSUS_EVERY = 0.25
+_REFRESH_INTERVAL = 0.25
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @dataclass(frozen=True)
-class Ending:
+class ExitStatus:
     exit_code: int | None = None  # 128 + N for signal N; None if there was no command
-    stopped: Stop | None = None
+    stopped: StopReason | None = None
 
     @property
-    def fault(self) -> str | None:
-        """None if the agent succeeded."""
+    def failure(self) -> str | None:
+        """How the agent failed, or None if it succeeded."""
         if self.stopped is not None:
             return "ended at the timeout" if self.stopped == "timeout" else "interrupted"
         return f"exit {self.exit_code}" if self.exit_code else None
@@ -35,7 +35,7 @@ class Ending:
 
 @contextmanager
 def interruptions() -> Iterator[asyncio.Event]:
-    """Set by Ctrl-C and its kin, which then no longer end this process."""
+    """An event that SIGINT, SIGTERM and SIGHUP set, in place of ending this process."""
     event, loop = asyncio.Event(), asyncio.get_running_loop()
     is_main = threading.current_thread() is threading.main_thread()
     before = {number: signal.getsignal(number) for number in _STOP_SIGNALS if is_main}
@@ -51,7 +51,7 @@ def interruptions() -> Iterator[asyncio.Event]:
             signal.signal(number, handler)
 
 
-async def wait_for_stop(interrupted: asyncio.Event, timeout: float | None) -> Stop:
+async def wait_for_stop(interrupted: asyncio.Event, timeout: float | None) -> StopReason:
     try:
         await asyncio.wait_for(interrupted.wait(), timeout)
     except TimeoutError:
@@ -65,29 +65,31 @@ async def supervise(
     streams: tuple[int | None, int | None],
     interrupted: asyncio.Event,
     timeout: float | None,
-) -> Ending:
+) -> ExitStatus:
     try:
         child = await asyncio.create_subprocess_exec(
             *command, env=environment, stdout=streams[0], stderr=streams[1], start_new_session=True
         )
     except OSError as error:
         raise AgentrrError(f"cannot run {command[0]}: {error.strerror}") from None
-    family = _Family(child.pid)
+    tree = _ProcessTree(child.pid)
     exited = asyncio.create_task(child.wait())
     stop = asyncio.create_task(wait_for_stop(interrupted, timeout))
     try:
         while not exited.done() and not stop.done():
-            await asyncio.wait([exited, stop], timeout=_CENSUS_EVERY, return_when="FIRST_COMPLETED")
-            await asyncio.to_thread(family.count)
+            await asyncio.wait(
+                [exited, stop], timeout=_REFRESH_INTERVAL, return_when="FIRST_COMPLETED"
+            )
+            await asyncio.to_thread(tree.refresh)
         stopped = None if exited.done() else stop.result()
     finally:
         stop.cancel()
-        await family.end(signal.SIGINT if interrupted.is_set() else signal.SIGTERM)
+        await tree.end(signal.SIGINT if interrupted.is_set() else signal.SIGTERM)
     code = await exited
-    return Ending(code if code >= 0 else 128 - code, stopped)
+    return ExitStatus(code if code >= 0 else 128 - code, stopped)
 
 
-class _Family:
+class _ProcessTree:
     """The agent's process group, and its descendants that left the group, as MCP servers do."""
 
     def __init__(self, pid: int) -> None:
@@ -96,7 +98,7 @@ class _Family:
         with suppress(psutil.Error):
             self._members.add(psutil.Process(pid))
 
-    def count(self) -> None:
+    def refresh(self) -> None:
         found: set[psutil.Process] = set()
         for member in sorted(self._alive(), key=lambda process: process.pid):
             with suppress(psutil.Error):
@@ -117,9 +119,9 @@ class _Family:
                 if os.getpgid(member.pid) != self._group:
                     member.send_signal(number)
 
-    async def end(self, politely: int) -> None:
-        for number in (politely, signal.SIGKILL):
-            self.count()
+    async def end(self, first_signal: int) -> None:
+        for number in (first_signal, signal.SIGKILL):
+            self.refresh()
             self._send(number)
             for _ in range(int(_GRACE / 0.02)):
                 if not any(self._alive()):

@@ -1,4 +1,4 @@
-"""Say beforehand what a replay can serve. Nothing is run or imported."""
+"""Check what a replay can serve, without running or importing the agent's code."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from agentrr.model import gaps
 from agentrr.model.run import Run, Span
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.tools.hook import rewrite
-from agentrr.replay.tools.policy import Tools
+from agentrr.replay.tools.policy import ToolPolicy
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqRsuvx]*[IES]")
@@ -43,27 +43,27 @@ class ReplayCheck:
         )
 
 
-def check_replay(run: Run, tools: Tools, command: Sequence[str]) -> ReplayCheck:
-    script = RecordedCalls(run, tools.functions)
-    defined = defined_tools(script, tools, command) if tools.targets else None
+def check_replay(run: Run, tools: ToolPolicy, command: Sequence[str]) -> ReplayCheck:
+    recorded = RecordedCalls(run, tools.functions)
+    defined = defined_tools(recorded, tools, command) if tools.targets else None
     rows = []
-    for step in sorted([*script.run.steps, *script.other_requests], key=lambda step: step.pos):
-        outer = script.inside.get(step)
+    for step in sorted([*recorded.run.steps, *recorded.other_requests], key=lambda step: step.pos):
+        outer = recorded.inside.get(step)
         if outer is not None and not _runs(outer, tools, defined):
             rows.append(StepCheck(step.label, "skipped", [f"taken inside {outer.label}"]))
         elif step.kind in ("llm", "other"):
             rows.append(_request(step))
-        elif step in script.tool_calls:
+        elif step in recorded.tool_calls:
             rows.append(_tool(step, tools, defined))
         else:
             rows.append(StepCheck(step.label, "own", []))
-        rows += [_tool(s, tools, defined) for s in script.unanswered if s.caller == step.pos]
+        rows += [_tool(s, tools, defined) for s in recorded.unanswered if s.caller == step.pos]
     return ReplayCheck(rows)
 
 
 def _request(step: Span) -> StepCheck:
-    if lack := why_unservable(step):
-        return StepCheck(step.label, "missing", [lack])
+    if problem := why_unservable(step):
+        return StepCheck(step.label, "missing", [problem])
     notes = [] if step.error is None else ["a recorded error"]
     if step.wire is not None:
         return StepCheck(step.label, "wire", notes)
@@ -73,28 +73,28 @@ def _request(step: Span) -> StepCheck:
     return StepCheck(step.label, "rebuilt", notes)
 
 
-def _runs(step: Span, tools: Tools, defined: set[str] | None) -> bool:
+def _runs(step: Span, tools: ToolPolicy, defined: set[str] | None) -> bool:
     return tools.may_run(step.title) or (tools.others_live and step.title not in (defined or ()))
 
 
-def _tool(step: Span, tools: Tools, defined: set[str] | None) -> StepCheck:
-    lack, is_defined = why_unservable(step), step.title in (defined or ())
+def _tool(step: Span, tools: ToolPolicy, defined: set[str] | None) -> StepCheck:
+    problem, is_defined = why_unservable(step), step.title in (defined or ())
     if _runs(step, tools, defined):
-        return StepCheck(step.label, "live", [lack] if lack else [])
-    if lack:
-        return StepCheck(step.label, "missing", [lack])
+        return StepCheck(step.label, "live", [problem] if problem else [])
+    if problem:
+        return StepCheck(step.label, "missing", [problem])
     if defined is not None and not is_defined:
         where = ", ".join(dict.fromkeys(tools.targets))
         return StepCheck(step.label, "missing", [f"no such function found in {where}"])
     return StepCheck(step.label, "stand_in", [] if step.error is None else ["a recorded failure"])
 
 
-def defined_tools(script: RecordedCalls, tools: Tools, command: Sequence[str]) -> set[str]:
-    """The tools whose functions can be found from here, beside the script or on PYTHONPATH."""
+def defined_tools(recorded: RecordedCalls, tools: ToolPolicy, command: Sequence[str]) -> set[str]:
+    """The tools whose functions are in this folder, beside the script or on PYTHONPATH."""
     scripts = [word for word in command if word.endswith(".py") and os.path.isfile(word)]
     folders = [*map(os.path.dirname, scripts), ".", "src"]
     folders += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    settings, found = tools.hook_settings(list(script.tools)), set[str]()
+    settings, found = tools.hook_settings(list(recorded.tools)), set[str]()
     for target in tools.targets:
         is_main = target == "__main__" and scripts
         path = scripts[0] if is_main else rewrite.source_file(target, folders)
@@ -112,15 +112,15 @@ def _files_of(path: str | None) -> list[str]:
     return [os.path.join(at, name) for at, _, names in walk for name in names if name[-3:] == ".py"]
 
 
-def refuse_unsafe(script: RecordedCalls, tools: Tools, command: Sequence[str]) -> None:
-    """Stop before the agent starts, where no reply could be held back to protect a tool."""
-    for name in sorted((tools.live | tools.functions.keys()) - script.tools.keys()):
-        if any(name in (step.wire or "") for step in script.model_calls):
+def refuse_unsafe(recorded: RecordedCalls, tools: ToolPolicy, command: Sequence[str]) -> None:
+    """Refuse unknown tool names, and unmocked tools that run before the first model reply."""
+    for name in sorted((tools.live | tools.functions.keys()) - recorded.tools.keys()):
+        if any(name in (step.wire or "") for step in recorded.model_calls):
             continue  # a vendor's built-in tool, such as a shell, has no definition
-        known = ", ".join(script.tools) or "none"
-        raise AgentrrError(f"{script.run.title} has no tool {name}; its tools are {known}")
-    early = [step for step in script.early if not tools.allows(step.title)]
-    defined = defined_tools(script, tools, command) if early and _loads_hook(command) else set()
+        known = ", ".join(recorded.tools) or "none"
+        raise AgentrrError(f"{recorded.run.title} has no tool {name}; its tools are {known}")
+    early = [step for step in recorded.early if not tools.allows(step.title)]
+    defined = defined_tools(recorded, tools, command) if early and _loads_hook(command) else set()
     for step in early:
         if step.title not in defined:
             raise AgentrrError(
@@ -132,7 +132,7 @@ def refuse_unsafe(script: RecordedCalls, tools: Tools, command: Sequence[str]) -
 
 
 def _loads_hook(command: Sequence[str]) -> bool:
-    """Only a command that plainly is Python is trusted to, when nothing else can tell."""
+    """Whether the command is plainly Python, with no flag that ignores PYTHONPATH."""
     if not command:
         return True
     if not _PYTHON.fullmatch(os.path.basename(command[0])):

@@ -1,4 +1,4 @@
-"""Run an agent against a source, and collect what it did as a new run."""
+"""Run an agent against a source of answers, and collect what it did as a new run."""
 
 import asyncio
 import os
@@ -16,20 +16,20 @@ from agentrr.assembly.run import assemble
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Draft, Run, Span
 from agentrr.replay.adapter import ProtocolAdapter, RunMode
-from agentrr.replay.agent_process import Ending, interruptions, supervise, wait_for_stop
+from agentrr.replay.agent_process import ExitStatus, interruptions, supervise, wait_for_stop
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import LIVE, AnswerSource
 from agentrr.replay.server.dispatcher import AgentEvent, Dispatcher
 from agentrr.replay.server.http import HOST, serving
-from agentrr.replay.tools.control import Control
-from agentrr.replay.tools.guard import Guard
-from agentrr.replay.tools.policy import Tools
+from agentrr.replay.tools.control import ControlEndpoint
+from agentrr.replay.tools.guard import ToolGuard
+from agentrr.replay.tools.policy import ToolPolicy
 
-RANDOM_SEED = "python.random_seed"  # the attribute of a recorded run
+SEED_ATTRIBUTE = "python.random_seed"  # the attribute of a recorded run
 
 
 @dataclass(frozen=True)
-class Variables:
+class AgentVariables:
     """Changes to the agent's environment."""
 
     values: dict[str, str]
@@ -45,10 +45,10 @@ class Variables:
 
 @dataclass(frozen=True)
 class Agent:
-    """How to run it. With no command, the server runs alone until it is interrupted."""
+    """How to run the agent. With no command, the server runs alone until it is interrupted."""
 
     command: Sequence[str] = ()
-    tools: Tools = field(default_factory=Tools)
+    tools: ToolPolicy = field(default_factory=ToolPolicy)
     timeout: float | None = None
     seed: int | None = None  # for Python's `random`
     clock_ns: int | None = None
@@ -63,7 +63,7 @@ class Agent:
         if clock_ns is None:
             raise AgentrrError(f"--freeze: {run.title} has no recorded time to set the clock to")
         seeds = [
-            run.attributes.get(RANDOM_SEED),
+            run.attributes.get(SEED_ATTRIBUTE),
             *((s.params or {}).get("seed") for s in run.steps),
         ]
         return replace(self, clock_ns=clock_ns, seed=next((s for s in seeds if type(s) is int), 0))
@@ -74,8 +74,8 @@ class AgentExecution:
     """What one run of the agent asked for and got."""
 
     events: list[AgentEvent]
-    ending: Ending
-    guard: Guard
+    exit_status: ExitStatus
+    guard: ToolGuard
     start_ns: int
     end_ns: int
 
@@ -94,7 +94,7 @@ class AgentExecution:
             )
         )
         for step in run.steps:
-            if step.derived:  # no stand-in gave this result, so the agent's own code did
+            if step.derived:  # no mock gave this result, so the real tool did
                 step.provenance = LIVE
         return run
 
@@ -102,25 +102,25 @@ class AgentExecution:
 def run_agent(
     agent: Agent,
     source: AnswerSource,
-    wiring: ProtocolAdapter,
-    script: RecordedCalls | None = None,
-    on_ready: Callable[[str, Variables], None] = lambda url, variables: None,
+    adapter: ProtocolAdapter,
+    recorded: RecordedCalls | None = None,
+    on_ready: Callable[[str, AgentVariables], None] = lambda url, variables: None,
     on_step: Callable[[Span], None] = lambda step: None,
     mode: RunMode = "offline",
 ) -> AgentExecution:
     """Start the server, run the agent to its end, and answer it from `source`."""
-    board = Dispatcher(source, Guard(agent.tools, script), wiring, on_step)
-    control = Control(board, script, agent.seed)
+    dispatcher = Dispatcher(source, ToolGuard(agent.tools, recorded), adapter, on_step)
+    control = ControlEndpoint(dispatcher, recorded, agent.seed)
 
-    async def serve(folder: Path) -> Ending:
+    async def serve(folder: Path) -> ExitStatus:
         with interruptions() as interrupted:
-            async with aclosing(source), serving(board, control, agent.port) as port:
+            async with aclosing(source), serving(dispatcher, control, agent.port) as port:
                 url = f"http://{HOST}:{port}"
                 paths = control.install(folder, port, agent.clock_ns)
-                variables = Variables(wiring.agent_variables(url, os.environ, mode), paths)
+                variables = AgentVariables(adapter.agent_variables(url, os.environ, mode), paths)
                 on_ready(url, variables)
                 if not agent.command:
-                    return Ending(None, await wait_for_stop(interrupted, agent.timeout))
+                    return ExitStatus(None, await wait_for_stop(interrupted, agent.timeout))
                 streams = agent.stdout, agent.stderr
                 return await supervise(
                     agent.command, variables.applied(), streams, interrupted, agent.timeout
@@ -128,6 +128,8 @@ def run_agent(
 
     start_ns = time.time_ns()
     with tempfile.TemporaryDirectory(prefix="agentrr-replay-") as folder:
-        ending = asyncio.run(serve(Path(folder)))
-    board.close()
-    return AgentExecution(board.events, ending, board.guard, start_ns, time.time_ns())
+        exit_status = asyncio.run(serve(Path(folder)))
+    dispatcher.close()
+    return AgentExecution(
+        dispatcher.events, exit_status, dispatcher.guard, start_ns, time.time_ns()
+    )

@@ -1,31 +1,180 @@
-"""One replay, from a run and a command to a verdict."""
+"""Replay a run: start its agent, serve the recorded answers, and compare what it did."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 
+from blake3 import blake3
+
+from agentrr.bundle import merkle
 from agentrr.diff.ignores import Ignores
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
-from agentrr.model.run import Run
+from agentrr.model.run import Run, Span
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.check import refuse_unsafe
-from agentrr.replay.engine import Agent, Variables, run_agent
+from agentrr.replay.engine import Agent, AgentExecution, AgentVariables, run_agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.recording import Recording
-from agentrr.replay.result import ReplayResult, judge
+from agentrr.replay.matching.request_fields import PairedFields, RequestField
+from agentrr.replay.server.answers import LIVE, Miss
+from agentrr.replay.server.dispatcher import AgentEvent
+from agentrr.text.jsontext import dumps
+
+
+@dataclass(frozen=True)
+class ReplayResult:
+    run: Run
+    execution: AgentExecution
+    served: list[Span]  # of the recorded run, as are `unused` and `skipped`
+    unused: list[Span]
+    skipped: list[Span]  # steps inside a tool that was mocked
+    misses: list[Miss]
+    live: list[str]  # the tool of each call that the agent's own code answered
+    unchecked: list[str]  # what the trace could not confirm
+    recorded_hash: str
+    replayed_hash: str
+
+    @property
+    def identical(self) -> bool:
+        return self.recorded_hash == self.replayed_hash
+
+    @property
+    def passed(self) -> bool:
+        return self.identical and self.execution.exit_status.failure is None
+
+    @cached_property
+    def replayed(self) -> Run | None:
+        return self.execution.as_run(self.run)
+
+
+def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
+    recorded, matcher = recording.recorded, recording.matcher
+    events = {e.recorded_step: e for e in execution.events if e.recorded_step and not e.miss}
+    served = [step for step, event in events.items() if event.step.provenance != LIVE]
+    misses = {event: event.miss for event in execution.events if event.miss}
+    skipped = _skipped(recording, events)
+    unchecked: set[str] = set()
+    left_out = skipped | _answered_by_the_agent(recording, execution, events, unchecked)
+
+    hashes, unused = _Hashes(recording), []
+    steps = [*recorded.model_calls, *recorded.tool_calls, *recorded.other_requests]
+    for step in sorted(steps, key=lambda step: step.pos):
+        if step in events:
+            asked = matcher.request(step, events[step].step)
+            answer = matcher.answer(step, events[step].step)
+            unchecked |= asked.unchecked | answer.unchecked
+            hashes.add(step, [asked, answer])
+            if changes := list(matcher.changes(step, answer)):
+                message = f"{step.label} gave another answer than the recorded one"
+                misses[events[step]] = Miss("result_differs", message, step, changes)
+        elif step not in left_out:
+            unused.append(step)
+            hashes.add_unused(step)
+    unchecked |= {f"the result of {step.label}" for step in recorded.unanswered if step in events}
+    for event in misses:
+        hashes.add_missed(event.step)
+
+    live = [event.step.title for event in execution.events if event.step.provenance == LIVE]
+    tools = execution.guard.tools
+    if tools.others_live or tools.live or any(m.reason == "bypassed" for m in misses.values()):
+        replayed = execution.as_run()
+        live += [step.title for step in (replayed.steps if replayed else ()) if step.derived]
+    return ReplayResult(
+        recorded.run,
+        execution,
+        served,
+        unused,
+        sorted(skipped, key=lambda step: step.pos),
+        [misses[event] for event in execution.events if event in misses],
+        live,
+        sorted(unchecked),
+        *hashes.digests(),
+    )
+
+
+def _skipped(recording: Recording, events: dict[Span, AgentEvent]) -> set[Span]:
+    skipped: set[Span] = set()
+    for step in recording.recorded.run.spans:
+        tool = recording.recorded.inside.get(step)
+        is_mocked = tool in skipped or (tool in events and events[tool].step.provenance != LIVE)
+        if is_mocked and step not in events and (step.step or step.wire):
+            skipped.add(step)
+    return skipped
+
+
+def _answered_by_the_agent(
+    recording: Recording,
+    execution: AgentExecution,
+    events: dict[Span, AgentEvent],
+    unchecked: set[str],
+) -> set[Span]:
+    """Tool steps that no mock saw. Their results were compared in the next request, if any."""
+    recorded, guard = recording.recorded, execution.guard
+    waiting = [step for step in recorded.tool_calls if step not in events]
+    requests = [step.history for step in events if step.history and waiting]
+    shown = {p.id for h in requests for m in h.messages() if m.role == "tool" for p in m.parts}
+    left = set()
+    for step in waiting:
+        was_asked = step.caller is None or recorded.run.spans[step.caller] in events
+        runs_unseen = guard.tools.allows(step.title) and step.title not in guard.mocked
+        if was_asked and step.caller is not None and step.call_id in shown:
+            left.add(step)
+        elif was_asked and runs_unseen:
+            left.add(step)
+            unchecked.add(f"the result of {step.label}")
+    return left
+
+
+class _Hashes:
+    """One hash over the recorded steps and one over the replay's, in the recorded order."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._matcher = recording.matcher
+        self._sides = blake3(merkle.tag("replay")), blake3(merkle.tag("replay"))
+        self._cache: dict[tuple[RequestField, tuple[str, ...]], list[bytes]] = {}
+
+    def _digests(self, step: Span, pairings: Iterable[PairedFields]) -> list[bytes]:
+        sides: tuple[list[bytes], list[bytes]] = [], []
+        for field in (field for pairing in pairings for field in pairing.fields):
+            if (key := (field, step.gaps)) not in self._cache:
+                contents = self._matcher.content(step, field)
+                self._cache[key] = [merkle.node("piece", dumps(field.keys), c) for c in contents]
+            for side, digest in zip(sides, self._cache[key], strict=True):
+                side.append(digest)
+        return [merkle.node("step", step.kind, step.tool, b"".join(side)) for side in sides]
+
+    def add(self, step: Span, pairings: Iterable[PairedFields]) -> None:
+        for side, digest in zip(self._sides, self._digests(step, pairings), strict=True):
+            side.update(digest)
+
+    def add_unused(self, step: Span) -> None:
+        self._sides[0].update(self._unpaired(step))
+
+    def add_missed(self, step: Span) -> None:
+        self._sides[1].update(merkle.node("miss", self._unpaired(step)))
+
+    def _unpaired(self, step: Span) -> bytes:
+        return self._digests(
+            step, [self._matcher.unpaired(step), self._matcher.answer(step, step)]
+        )[0]
+
+    def digests(self) -> tuple[str, str]:
+        return self._sides[0].hexdigest(), self._sides[1].hexdigest()
 
 
 def replay(
     run: Run,
     agent: Agent,
-    wiring: ProtocolAdapter,
+    adapter: ProtocolAdapter,
     ignores: Ignores | None = None,
-    on_ready: Callable[[str, Variables], None] = lambda url, variables: None,
+    on_ready: Callable[[str, AgentVariables], None] = lambda url, variables: None,
 ) -> ReplayResult:
-    script = RecordedCalls(run, agent.tools.functions)
-    steps = [*script.model_calls, *script.tool_calls]
+    recorded = RecordedCalls(run, agent.tools.functions)
+    steps = [*recorded.model_calls, *recorded.tool_calls]
     if all(map(why_unservable, steps)):
         hint = f"\n{gaps.CAPTURE_HINT}" if steps else ""
         raise AgentrrError(f"{run.title} has no recorded answer to serve{hint}")
-    refuse_unsafe(script, agent.tools, agent.command)
-    recording = Recording(script, ignores)
-    return judge(recording, run_agent(agent, recording, wiring, script, on_ready))
+    refuse_unsafe(recorded, agent.tools, agent.command)
+    recording = Recording(recorded, ignores)
+    return _compare(recording, run_agent(agent, recording, adapter, recorded, on_ready))

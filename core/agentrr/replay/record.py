@@ -1,4 +1,4 @@
-"""A real run of an agent, into a capture and from there into a bundle."""
+"""Run an agent for real, capture its exchanges, and ingest them as a bundle."""
 
 import secrets
 import shutil
@@ -13,8 +13,8 @@ from agentrr.ingest.report import IngestReport
 from agentrr.model.run import Json
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.capture import CaptureWriter
-from agentrr.replay.engine import RANDOM_SEED, Agent, AgentExecution, run_agent
-from agentrr.replay.matching.request_fields import PINNED
+from agentrr.replay.engine import SEED_ATTRIBUTE, Agent, AgentExecution, run_agent
+from agentrr.replay.matching.request_fields import PINNED_PREFIX
 from agentrr.replay.network.upstream import Upstream
 from agentrr.store.folder import Store, staging
 
@@ -49,11 +49,13 @@ def record(
     try:
         with path.open("wb") as file:
             capture = CaptureWriter(file)
-            done = run_agent(agent, source, adapter, on_step=capture.write_step, mode="record")
-            facts: dict[str, Json] = {"exit_code": done.ending.exit_code}
-            facts |= {RANDOM_SEED: seed} if done.guard.hook_loaded else {}
-            facts |= {PINNED + key: value for key, value in pins.items()}
-            capture.write_run(done.start_ns, done.end_ns, done.ending.fault, facts)
+            execution = run_agent(agent, source, adapter, on_step=capture.write_step, mode="record")
+            attributes: dict[str, Json] = {"exit_code": execution.exit_status.exit_code}
+            attributes |= {SEED_ATTRIBUTE: seed} if execution.guard.hook_loaded else {}
+            attributes |= {PINNED_PREFIX + key: value for key, value in pins.items()}
+            capture.write_run(
+                execution.start_ns, execution.end_ns, execution.exit_status.failure, attributes
+            )
         report = ingest(
             [str(path)], [adapter.capture_reader], destination, IngestOptions(name=name)
         )
@@ -63,7 +65,7 @@ def record(
         shutil.rmtree(path.parent)
         raise
     shutil.rmtree(path.parent)
-    return _result(report, done, pins)
+    return _result(report, execution, pins)
 
 
 def _result(report: IngestReport, execution: AgentExecution, pins: dict[str, Json]) -> RecordResult:
@@ -74,6 +76,6 @@ def _result(report: IngestReport, execution: AgentExecution, pins: dict[str, Jso
         report,
         execution,
         {name: sum(name not in (step.params or {}) for step in calls) for name in pins},
-        sorted(requested - guard.stood_in) if guard.tools.targets else [],
+        sorted(requested - guard.mocked) if guard.tools.targets else [],
         sorted({step.name for step in steps if step.kind == "other" and step.wire is None}),
     )

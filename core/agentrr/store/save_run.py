@@ -13,13 +13,13 @@ from agentrr.store.folder import Store, staging
 def save_run(
     run: Run, name: str, destination: Store | Path, redacted_from: str | None = None
 ) -> Path:
-    """Sets the run's name, id and hash."""
+    """Returns the bundle's path. Sets the run's name, id and hash."""
     run.name = name
-    with staging(destination) as stage:
-        shard = write_shard(stage.folder, "00000", encode([run]))
+    with staging(destination) as staged:
+        shard = write_shard(staged.folder, "00000", encode([run]))
         rejects, readers = REJECTS.empty_table(), {"steps": VERSION}
         manifest = finish(
-            stage.folder,
+            staged.folder,
             [shard],
             [],
             rejects,
@@ -28,4 +28,4 @@ def save_run(
             derived_from=redacted_from,
             derivation=redacted_from and "redacted",
         )
-        return stage.publish(manifest.root, name)[0]
+        return staged.publish(manifest.root, name)[0]

@@ -1,1 +1,1 @@
-"""The model APIs and MCP as they travel: what replay serves, and recordings of it."""
+"""The model APIs and MCP: how replay serves them, and how recordings of them are read."""

@@ -32,14 +32,14 @@ class AnthropicMessages(ModelApi):
         blocks = (_block(step, part, index) for index, part in enumerate(step.reply or ()))
         cached = step.cached_tokens or 0
         has_calls = any(part.type == "tool_call" for part in step.reply or ())
-        usual = "tool_use" if has_calls else "end_turn"
+        default_reason = "tool_use" if has_calls else "end_turn"
         return {
             "id": response_id(step, "msg_"),
             "type": "message",
             "role": "assistant",
             "model": model_name(step, request),
             "content": [block for block in blocks if block],
-            "stop_reason": _REASONS.get(step.finish_reason or "", usual),
+            "stop_reason": _REASONS.get(step.finish_reason or "", default_reason),
             "stop_sequence": None,
             "usage": {
                 "input_tokens": max((step.input_tokens or 0) - cached, 0),
@@ -55,7 +55,7 @@ class AnthropicMessages(ModelApi):
         ending = {key: body.get(key) for key in ("stop_reason", "stop_sequence")}
         yield {"type": "message_start", "message": body | dict.fromkeys(ending) | {"content": []}}
         for index, block in enumerate(objects(body.get("content"))):
-            empty, deltas = _pieces(block)
+            empty, deltas = _start_and_deltas(block)
             yield {"type": "content_block_start", "index": index, "content_block": empty}
             for delta in deltas:
                 yield {"type": "content_block_delta", "index": index, "delta": delta}
@@ -81,8 +81,8 @@ class AnthropicMessages(ModelApi):
             elif kind == "error":
                 body["error"] = event.get("error")
         for block in blocks.values():
-            if spelled := block.pop("partial_json", None):
-                block["input"] = parsed(spelled)
+            if arguments := block.pop("partial_json", None):
+                block["input"] = parsed(arguments)
         body["content"] = [*objects(body.get("content")), *blocks.values()]
         return body, body.get("stop_reason") is not None
 
@@ -106,7 +106,7 @@ def _block(step: Span, part: Part, index: int) -> dict[str, Json] | None:
     return fields(parsed(part.content)) if part.type == "other" else None
 
 
-def _pieces(block: dict[str, Json]) -> tuple[dict[str, Json], list[dict[str, Json]]]:
+def _start_and_deltas(block: dict[str, Json]) -> tuple[dict[str, Json], list[dict[str, Json]]]:
     """A block as its stream starts it, and the deltas that complete it."""
     if "input" in block:
         delta = {"type": "input_json_delta", "partial_json": dumps(block["input"])}

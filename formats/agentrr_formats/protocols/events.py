@@ -1,4 +1,4 @@
-"""Server-sent events whose data is JSON."""
+"""Read server-sent events, and loosely typed JSON."""
 
 import re
 
@@ -27,16 +27,16 @@ def read_events(body: bytes) -> list[dict[str, Json]]:
 
 
 def objects(value: Json) -> list[dict[str, Json]]:
-    """The objects in what should be a list of them."""
+    """The objects in a list. Anything else has none."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def fields(value: Json) -> dict[str, Json]:
-    """What should be an object, or an empty one."""
+    """The value if it is an object, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
-def append_text(holder: dict[str, Json], key: str, piece: Json) -> None:
-    if isinstance(piece, str):
+def append_text(holder: dict[str, Json], key: str, chunk: Json) -> None:
+    if isinstance(chunk, str):
         so_far = holder.get(key)
-        holder[key] = so_far + piece if isinstance(so_far, str) else piece
+        holder[key] = so_far + chunk if isinstance(so_far, str) else chunk

@@ -35,10 +35,10 @@ class _RpcResponse(TypedDict):
 
 
 class McpServer:
-    def __init__(self, desk: ToolBackend, only: Collection[str] = (), prefix: str = "") -> None:
+    def __init__(self, backend: ToolBackend, only: Collection[str] = (), prefix: str = "") -> None:
         """`prefix` is what the client puts in front of this server's tool names."""
-        self._desk, self._prefix = desk, prefix
-        recorded = desk.tools()
+        self._backend, self._prefix = backend, prefix
+        recorded = backend.tools()
         known = {n.removeprefix(prefix): t for n, t in recorded.items() if n.startswith(prefix)}
         unknown = [name for name in only if name not in known]
         if unknown or not known:
@@ -72,12 +72,12 @@ class McpServer:
                 "capabilities": {"tools": {}},
                 "serverInfo": {"name": "agentrr", "version": __version__},
             }
-            self._desk.announce([self._prefix + name for name in names])
+            self._backend.announce([self._prefix + name for name in names])
         elif method == "tools/list":
             result = {"tools": self.tools}
         elif method == "tools/call" and params.get("name") in names:
             tool = self._prefix + params["name"]
-            result = _result(self._desk.call(tool, fields(params.get("arguments"))))
+            result = _result(self._backend.call(tool, fields(params.get("arguments"))))
         elif method == "tools/call":
             return _failure(message["id"], _INVALID_PARAMS, f"no tool {params.get('name')}")
         elif method != "ping":

@@ -56,7 +56,7 @@ class OpenAiChat(ModelApi):
             message |= {"tool_calls": calls} if calls else {"content": message["content"] or ""}
             reason = "tool_calls" if calls else "stop"
         reason = step.finish_reason if step.finish_reason in _REASONS else reason
-        used, made = step.input_tokens or 0, step.output_tokens or 0
+        tokens_in, tokens_out = step.input_tokens or 0, step.output_tokens or 0
         return {
             "id": response_id(step, "chatcmpl-"),
             "object": "chat.completion",
@@ -67,9 +67,9 @@ class OpenAiChat(ModelApi):
                 {"index": 0, "message": message, "logprobs": None, "finish_reason": reason}
             ],
             "usage": {
-                "prompt_tokens": used,
-                "completion_tokens": made,
-                "total_tokens": used + made,
+                "prompt_tokens": tokens_in,
+                "completion_tokens": tokens_out,
+                "total_tokens": tokens_in + tokens_out,
                 "prompt_tokens_details": {"cached_tokens": step.cached_tokens or 0},
             },
         }
@@ -81,8 +81,8 @@ class OpenAiChat(ModelApi):
         head["object"] = "chat.completion.chunk"
         for index, choice in enumerate(objects(body.get("choices"))):
             message = fields(choice.get("message"))
-            said = {key: message[key] for key in (*_TEXTS, "function_call") if message.get(key)}
-            deltas = [{"role": "assistant"}, *({key: value} for key, value in said.items())]
+            texts = {key: message[key] for key in (*_TEXTS, "function_call") if message.get(key)}
+            deltas = [{"role": "assistant"}, *({key: value} for key, value in texts.items())]
             for at, call in enumerate(objects(message.get("tool_calls"))):
                 deltas.append({"tool_calls": [{"index": at, **call}]})
             for delta in deltas:
@@ -98,11 +98,11 @@ class OpenAiChat(ModelApi):
         calls: dict[str, dict[str, dict[str, Json]]] = {}
         for event in events:
             body |= {key: value for key, value in event.items() if value and key != "obfuscation"}
-            for piece in objects(event.get("choices")):
-                key = str(piece.get("index", 0))
+            for chunk in objects(event.get("choices")):
+                key = str(chunk.get("index", 0))
                 message: dict[str, Json] = {"role": "assistant", "content": None}
                 choice = choices.setdefault(key, {"index": len(choices), "message": message})
-                _add_piece(choice, calls.setdefault(key, {}), piece)
+                _add_chunk(choice, calls.setdefault(key, {}), chunk)
         for key, choice in choices.items():
             if calls[key]:
                 choice["message"]["tool_calls"] = list(calls[key].values())
@@ -124,29 +124,29 @@ class OpenAiChat(ModelApi):
         return names
 
 
-def _add_piece(
-    choice: dict[str, Json], calls: dict[str, dict[str, Json]], piece: dict[str, Json]
+def _add_chunk(
+    choice: dict[str, Json], calls: dict[str, dict[str, Json]], chunk: dict[str, Json]
 ) -> None:
-    delta, message = fields(piece.get("delta")), choice["message"]
-    choice["finish_reason"] = piece.get("finish_reason") or choice.get("finish_reason")
+    delta, message = fields(chunk.get("delta")), choice["message"]
+    choice["finish_reason"] = chunk.get("finish_reason") or choice.get("finish_reason")
     for key in _TEXTS:
         append_text(message, key, delta.get(key) or None)
-    if tokens := objects(fields(piece.get("logprobs")).get("content")):
+    if tokens := objects(fields(chunk.get("logprobs")).get("content")):
         choice.setdefault("logprobs", {"content": []})["content"] += tokens
     if delta.get("function_call"):
         _add_fragment(message.setdefault("function_call", {}), delta["function_call"])
     for fragment in objects(delta.get("tool_calls")):
         # Some servers give no index, or index 0 for every call; a new id then starts a new call.
-        given = fragment.get("id")
+        new_id = fragment.get("id")
         key = str(fragment.get("index", next(reversed(calls), 0)))
-        if given and key in calls and calls[key]["id"] not in (None, given):
-            _shelve(calls, key)
+        if new_id and key in calls and calls[key]["id"] not in (None, new_id):
+            _free_key(calls, key)
         call = calls.setdefault(key, {"id": None, "type": "function", "function": {}})
-        call["id"] = call["id"] or given
+        call["id"] = call["id"] or new_id
         _add_fragment(call["function"], fragment.get("function"))
 
 
-def _shelve(calls: dict[str, dict[str, Json]], key: str) -> None:
+def _free_key(calls: dict[str, dict[str, Json]], key: str) -> None:
     """Free a key for the next call, and keep the order."""
     kept = [(f"{name}/{len(calls)}" if name == key else name, call) for name, call in calls.items()]
     calls.clear()

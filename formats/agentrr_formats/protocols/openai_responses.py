@@ -30,7 +30,7 @@ class OpenAiResponses(ModelApi):
         items = (_item(step, part, index) for index, part in enumerate(step.reply or ()))
         custom = [t.get("name") for t in objects(request.get("tools")) if t.get("type") == "custom"]
         reason = _INCOMPLETE.get(step.finish_reason or "")
-        used, made = step.input_tokens or 0, step.output_tokens or 0
+        tokens_in, tokens_out = step.input_tokens or 0, step.output_tokens or 0
         return {
             "id": response_id(step, "resp_"),
             "object": "response",
@@ -44,14 +44,14 @@ class OpenAiResponses(ModelApi):
             "tool_choice": request.get("tool_choice", "auto"),
             "tools": request.get("tools", []),
             "usage": {
-                "input_tokens": used,
+                "input_tokens": tokens_in,
                 "input_tokens_details": {
                     "cached_tokens": step.cached_tokens or 0,
                     "cache_write_tokens": 0,
                 },
-                "output_tokens": made,
+                "output_tokens": tokens_out,
                 "output_tokens_details": {"reasoning_tokens": 0},
-                "total_tokens": used + made,
+                "total_tokens": tokens_in + tokens_out,
             },
         }
 

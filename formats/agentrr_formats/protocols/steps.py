@@ -1,4 +1,4 @@
-"""An HTTP exchange as a span. The server, `record`, HAR and vcrpy all read through this."""
+"""Turn an HTTP exchange into a span, for the server, `record`, HAR and vcrpy alike."""
 
 from agentrr.model.run import Span, extend
 from agentrr.replay.server.exchange import Request, Response, Wire, body_bytes, body_text

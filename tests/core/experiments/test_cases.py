@@ -36,27 +36,12 @@ def incident(agentrr):
         "ingest",
         write_lines("incident.jsonl", [asked, tool("refund", {"amount": 9000}, "sent"), ended]),
     )
-    expect = [
-        "--expect",
-        "decision=escalate",
-        "--must-not-call",
-        "refund",
-        "--expect",
-        "llm#1.calls.refund.amount=9000",
-    ]
-    return [
-        "test",
-        "add",
-        "incident",
-        *expect,
-        "--note",
-        'A "huge" refund\x1b went out',
-        *TOOLS,
-        *refunder(10**6),
-    ]
+    expect = ["--expect", "decision=escalate", "--expect", "llm#1.calls.refund.amount=9000"]
+    flags = ["--must-not-call", "refund", "--note", 'A "huge" refund\x1b went out', *TOOLS]
+    return ["test", "add", "incident", *expect, *flags, *refunder(10**6)]
 
 
-def test_a_case_fails_on_the_faulty_agent_and_passes_on_the_mended_one(agentrr, incident):
+def test_a_case_fails_on_the_broken_agent_and_passes_on_the_fixed_one(agentrr, incident):
     assert "holds production data" in agentrr(*incident).err
     assert not (CASE / "run" / "sources").exists()
     shutil.rmtree(".agentrr")
@@ -108,17 +93,8 @@ def test_against_a_live_model_with_a_threshold(agentrr):
     answers = iter([True, *[False, False, False, True] * 2])
     with model(lambda *_: next(answers), 1) as (url, _):
         command = record(agentrr, url, "run")
-        agentrr(
-            "test",
-            "add",
-            "run",
-            "--expect",
-            "decision=accept",
-            "--must-call",
-            "balance",
-            *TOOLS,
-            *command,
-        )
+        expect = "--expect", "decision=accept", "--must-call", "balance"
+        agentrr("test", "add", "run", *expect, *TOOLS, *command)
         live = "test", "--upstream", url, "--trials", 4
         found = agentrr.json(*live, code=1)
         assert (found["cases"][0]["pass_rate"]["count"], found["live"]) == (3, 8)

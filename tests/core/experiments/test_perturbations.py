@@ -43,13 +43,7 @@ def test_order_is_perturbed_offline_and_a_failing_tool_needs_a_model(agentrr):
 def test_a_perturbation_that_does_nothing_is_not_a_pass(agentrr):
     with model(lambda *_: False, 1) as (url, _):
         command = [*TOOLS, *record(agentrr, url, "run")]
-    assert (
-        "nothing was tested"
-        in agentrr(
-            "replay", "run", "--perturb", "reorder-tools", "--trials", 1, *command, code=2
-        ).err
-    )
-    assert (
-        "never calls" in agentrr("replay", "run", "--perturb", "fail=other", *command, code=2).err
-    )
-    assert "delay=50ms" in agentrr("replay", "run", "--perturb", "jitter", *command, code=2).err
+    refusals = {"reorder-tools": "nothing was tested", "fail=x": "never calls", "x": "delay=50ms"}
+    for text, message in refusals.items():
+        done = agentrr("replay", "run", "--perturb", text, "--trials", 1, *command, code=2)
+        assert message in done.err

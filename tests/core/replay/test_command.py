@@ -28,8 +28,8 @@ def test_the_example_replays_and_pays_nothing(agentrr):
 
 
 def test_a_miss_shows_the_nearest_recording_and_the_change(agentrr):
-    complaint = "The kettle of order A-18 arrived in pieces."
-    done = agentrr("replay", REFUND, "--tools", "shop", "--", *AGENT, complaint, code=1)
+    message = "The kettle of order A-18 arrived in pieces."
+    done = agentrr("replay", REFUND, "--tools", "shop", "--", *AGENT, message, code=1)
     assert "diverged at llm#1" in done.words and "messages[1]" in done.words
     assert "A-17" in done.words and "A-18" in done.words
     assert max(map(len, done.out.splitlines())) <= 80
@@ -41,7 +41,7 @@ def test_an_identical_replay_fails_if_the_agent_does(agentrr):
     assert (result["identical"], result["exit_code"]) == (True, 3)
 
 
-def test_keys_are_replaced_and_exporters_turned_away(agentrr, monkeypatch):
+def test_keys_are_replaced_and_exporters_redirected(agentrr, monkeypatch):
     for name in ("OPENAI_API_KEY", "GROQ_API_KEY", "OTEL_EXPORTER_OTLP_HEADERS", "LANGFUSE_HOST"):
         monkeypatch.setenv(name, "production")
     write_lines("run.jsonl", [llm("go", "A")])

@@ -201,9 +201,7 @@ def test_a_recorded_failure_happens_again(replay, failure, expected):
     ],
     ids=["no flag", "no hook", "no module", "wrong module", "no def", "generator", "other live"],
 )
-def test_a_reply_is_held_back_unless_the_stand_in_is_there(
-    replay, flags, python_flags, tools, advice
-):
+def test_a_reply_is_withheld_unless_the_mock_is_there(replay, flags, python_flags, tools, advice):
     tool_run(REFUND, ("other", {}, 1))
     program(TOOLS, "twin.py")
     result, _ = replay(*flags, *program(tools + USE, flags=python_flags), code=1)
@@ -262,7 +260,7 @@ def two_turns():
     """
 
 
-def test_a_result_that_the_stand_in_did_not_give_ends_the_replay(replay):
+def test_a_result_that_the_mock_did_not_give_ends_the_replay(replay):
     agent = program(TOOLS + "    refund = lambda amount: {'ok': True}" + two_turns())
     result, _ = replay("--tools", "agent", *agent, code=1)
     assert (result["misses"][0]["reason"], result["served"], result["live"]) == ("bypassed", 1, 1)
@@ -289,7 +287,7 @@ def test_a_live_tool_that_returns_the_recorded_error_is_identical(replay):
     assert replay("--tools", "agent", "--live-tools", "refund", *agent)[0]["live"] == 1
 
 
-def test_steps_inside_a_stood_in_tool_are_not_owed(replay):
+def test_steps_inside_a_mocked_tool_are_not_required(replay):
     inner = llm("inner", "x", parent="t")
     write_lines("run.jsonl", [llm("go", calling(REFUND[:2])), tool(*REFUND, id="t"), inner])
     result, _ = replay("--tools", "agent", *program(TOOLS + USE))

@@ -61,7 +61,7 @@ CLIENT = f"""
 """
 
 
-def test_inside_a_replay_it_is_a_stand_in_and_its_calls_are_counted(agentrr, capfd):
+def test_inside_a_replay_it_is_a_mock_and_its_calls_are_counted(agentrr, capfd):
     tool_run(("pay", {"amount": 5}, {"ok": True}))
     steps = """
     ask(user())

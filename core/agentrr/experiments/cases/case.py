@@ -1,4 +1,4 @@
-"""A case: a folder with a run, and a readable file of what the agent should do on it."""
+"""Read and write a case: a folder with a run, and a file of what the agent should do on it."""
 
 import json
 import os
@@ -73,7 +73,7 @@ def read_case(folder: Path) -> Case:
 def parse_expectations(
     equal: list[str], contains: list[str], calls: list[str], never: list[str]
 ) -> Expectations:
-    values, texts = (dict(map(split_assignment, own)) for own in (equal, contains))
+    values, texts = (dict(map(split_assignment, assignments)) for assignments in (equal, contains))
     if any(is_attribute(parse_path(path)) for path in (*values, *texts)):
         raise AgentrrError("a re-run has no attributes; expect a field of the outcome or of a step")
     expect = Expectations(

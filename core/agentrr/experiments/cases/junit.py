@@ -16,12 +16,8 @@ def _text(text: str) -> str:
 def junit_xml(results: Sequence[CaseResult], allow_open: bool) -> bytes:
     suite = ElementTree.Element("testsuite", name="agentrr", tests=str(len(results)))
     for result in results:
-        names = {
-            "classname": "agentrr",
-            "name": _text(result.name),
-            "time": f"{result.seconds:.3f}",
-        }
-        test = ElementTree.SubElement(suite, "testcase", names)
+        test = ElementTree.SubElement(suite, "testcase", classname="agentrr")
+        test.attrib |= {"name": _text(result.name), "time": f"{result.seconds:.3f}"}
         if result.status == "passed":
             continue
         kind, tag = ("regression" if result.is_regression else "open"), "failure"

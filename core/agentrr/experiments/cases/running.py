@@ -1,27 +1,30 @@
 """Run a case: once on its recording, or several times against a live model."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentrr.decision.compare import is_in_outcome
-from agentrr.diff.ignores import Ignores
+from agentrr.decision.read import decision_of, outcome_decision
+from agentrr.diff.fields import Differ
+from agentrr.diff.ignores import Ignores, Place
+from agentrr.diff.noise import Noise
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
-from agentrr.experiments.cases.case import RUN_FOLDER, Case, read_case
-from agentrr.experiments.cases.checks import forbidden_calls, unmet
+from agentrr.experiments.cases.case import RUN_FOLDER, Case, Expectations, read_case
 from agentrr.experiments.fork.answers import LiveModel
 from agentrr.experiments.fork.plan import ForkPlan
 from agentrr.experiments.trials import GateStatus, Trial, TrialRunner, pass_gate
 from agentrr.model.paths import parse_path
-from agentrr.model.run import Run
+from agentrr.model.run import Json, Run
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.engine import Agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.tools.policy import parse_tools
 from agentrr.stats import Rate, rate_of
+from agentrr.text.jsontext import dumps, text_of
 
 
 @dataclass(frozen=True)
@@ -70,11 +73,11 @@ class CaseRunner:
         forbidden = case.expect.never_calls
         return TrialRunner(run, agent, self.adapter, options, self.live, forbidden=forbidden)
 
-    def _run_trials(self, name: str, case: Case, stage: TrialRunner) -> CaseResult:
+    def _run_trials(self, name: str, case: Case, runner: TrialRunner) -> CaseResult:
         if self.live.url is None:
-            return CaseResult(name, *_judge(case, stage, stage.run(ForkPlan())), case)
-        plan = ForkPlan(live_from=stage.parent.steps[0], keeps_prefix=False)
-        judged = [_judge(case, stage, stage.run(plan)) for _ in range(self.trials)]
+            return CaseResult(name, *_judge(case, runner, runner.run(ForkPlan())), case)
+        plan = ForkPlan(live_from=runner.parent.steps[0], keeps_prefix=False)
+        judged = [_judge(case, runner, runner.run(plan)) for _ in range(self.trials)]
         statuses = [status for status, _ in judged]
         messages = dict.fromkeys(message for _, found in judged for message in found)
         rate = case.min_pass_rate if self.min_pass_rate is None else self.min_pass_rate
@@ -89,19 +92,55 @@ def overall_status(results: Sequence[CaseResult], allow_open: bool) -> GateStatu
     return "error" if any(result.status == "error" for result in results) else "passed"
 
 
-def _judge(case: Case, stage: TrialRunner, trial: Trial) -> tuple[GateStatus, list[str]]:
-    if trial.ended is None:
-        return "error", [trial.fault or ""]
+def _judge(case: Case, runner: TrialRunner, trial: Trial) -> tuple[GateStatus, list[str]]:
+    if trial.final is None:
+        return "error", [trial.failure or ""]
     if trial.lacks_answer:
-        if forbidden := list(forbidden_calls(trial.ended, case.expect)):
+        if forbidden := list(forbidden_calls(trial.final, case.expect)):
             return "failed", forbidden
-        is_changed = trial.misses and trial.misses[0].reason == "differs" and not stage.live.url
-        return "error", [f"{trial.fault}{'. Run it with --upstream URL' if is_changed else ''}"]
-    failures = [*filter(None, [trial.fault]), *unmet(trial.ended, case.expect)]
-    # The guard sees what the model asks for, and only a stand-in sees what the agent's code calls.
-    known = RecordedCalls(stage.parent).tools.keys() | trial.stood_in
+        is_changed = trial.misses and trial.misses[0].reason == "differs" and not runner.live.url
+        return "error", [f"{trial.failure}{'. Run it with --upstream URL' if is_changed else ''}"]
+    failures = [*filter(None, [trial.failure]), *unmet(trial.final, case.expect)]
+    # The guard sees what the model asks for, and only a mock sees what the agent's code calls.
+    known = RecordedCalls(runner.parent).tools.keys() | trial.mocked
     if not failures and (unseen := [tool for tool in case.expect.never_calls if tool not in known]):
         return "error", [
             f"{unseen[0]} has no stand-in, so a call would go unseen; add its module to `tools`"
         ]
     return "failed" if failures else "passed", failures
+
+
+_SHOWN = 200
+
+
+def forbidden_calls(run: Run, expect: Expectations) -> Iterator[str]:
+    """These fail a run even if it never reached its end."""
+    called = {step.title for step in run.steps if step.kind == "tool"}
+    yield from (f"it called {tool}" for tool in expect.never_calls if tool in called)
+
+
+def unmet(run: Run, expect: Expectations) -> Iterator[str]:
+    yield from forbidden_calls(run, expect)
+    called = {step.title for step in run.steps if step.kind == "tool"}
+    yield from (f"it never called {tool}" for tool in expect.calls if tool not in called)
+    differ = Differ(Noise(), Noise())
+    for path, wanted in expect.equal.items():
+        values = _values(run, path)
+        if not values or any(differ.values(wanted, value, Place()) for value in values):
+            yield f"{path} is {_shown(values)}, not {dumps(wanted)}"
+    for path, text in expect.contains.items():
+        values = _values(run, path)
+        if not any(text in text_of(value) for value in values):
+            yield f"{path} is {_shown(values)}, without {dumps(text)}"
+
+
+def _values(run: Run, path: str) -> list[Json]:
+    found = decision_of(run, parse_path(path))
+    if path == "decision" and not (found and found.fields):  # a bare word is the decision too
+        decision = outcome_decision(run.outcome) or {}
+        return [decision["outcome"]] if "outcome" in decision else []
+    return list(found.fields.values()) if found else []
+
+
+def _shown(values: list[Json]) -> str:
+    return ", ".join(map(dumps, values))[:_SHOWN] or "absent"

@@ -1,4 +1,4 @@
-"""Turn an origin into two plans: one that gives the agent the good run's side, one the bad's."""
+"""Turn an origin into two fork plans: one with the good run's value, one with the bad run's."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
-from agentrr.experiments.fork.plan import BORROWED, ForkPlan, Rewording, Setting
+from agentrr.experiments.fork.plan import BORROWED, ForkPlan, ParameterEdit, RequestEdit, TextEdit
 from agentrr.model.run import Span
 from agentrr.replay.matching.recorded_calls import why_unservable
 from agentrr.replay.server.answers import RecordedAnswer
@@ -40,7 +40,7 @@ def swaps_for(comparison: Comparison) -> tuple[list[OriginSwap], list[tuple[Diff
 def plan_for(
     swaps: Sequence[OriginSwap], chosen: Collection[OriginSwap], is_live: bool
 ) -> ForkPlan:
-    """With a live model, the control is live from the same step as each experiment."""
+    """The plan that swaps `chosen`. A live model starts at the same step in every such plan."""
     plan = ForkPlan(keeps_prefix=False)
     for swap in swaps:
         side = swap.good if swap in chosen else swap.bad
@@ -48,7 +48,7 @@ def plan_for(
             plan.answers |= side.answers
         else:
             plan.answers = side.answers | plan.answers
-        plan.rewrites += side.rewrites
+        plan.edits += side.edits
     if is_live:
         plan.live_from = min((swap.step for swap in swaps), key=lambda step: step.pos)
     return plan
@@ -63,8 +63,8 @@ def _swap(origin: Difference, comparison: Comparison) -> OriginSwap:
     if row is None or origin.cause in ("order", "state", "guardrail", "control_flow"):
         raise ValueError("it is the agent's own doing")
     if origin.cause in ("tool_result", "tool_error") and row.is_pair:
-        if lack := why_unservable(row.attempts_a[0]):
-            raise ValueError(lack)
+        if problem := why_unservable(row.attempts_a[0]):
+            raise ValueError(problem)
         # A retry that mended a failure is swapped whole: the first attempt is what differs.
         at = 0 if origin.cause == "tool_error" else -1
         step = row.attempts_b[at]
@@ -81,7 +81,7 @@ def _swap(origin: Difference, comparison: Comparison) -> OriginSwap:
 def _in_reply(origin: Difference, row: StepPair, rows: Sequence[StepPair]) -> OriginSwap:
     if row.step.kind != "llm":
         raise ValueError("the agent's own code chose these arguments")
-    # A turn that only one run has stands against the other run's next.
+    # A turn that only one run has is paired with the other run's next turn.
     later = [other for other in rows[rows.index(row) :] if other.step.kind == "llm"]
     good, bad = (
         next(filter(None, steps), None) for steps in zip(*((r.a, r.b) for r in later), strict=True)
@@ -90,8 +90,8 @@ def _in_reply(origin: Difference, row: StepPair, rows: Sequence[StepPair]) -> Or
         raise ValueError("the other run has no such turn")
     if not bad.calls and not good.calls and bad is [r.b for r in later if r.b][-1]:
         raise ValueError("it is the answer itself, so swapping it would show nothing")
-    if lack := why_unservable(good) or why_unservable(bad):
-        raise ValueError(lack)
+    if problem := why_unservable(good) or why_unservable(bad):
+        raise ValueError(problem)
     return OriginSwap(
         origin,
         bad,
@@ -101,30 +101,32 @@ def _in_reply(origin: Difference, row: StepPair, rows: Sequence[StepPair]) -> Or
 
 
 def _in_requests(origin: Difference, step: Span) -> OriginSwap:
-    """The agent's code may hold either version now, so each plan sets its own."""
+    """The agent's code may have either version by now, so both plans edit its requests."""
     swap = OriginSwap(origin, step, ForkPlan())
     names = {change.path[0] for change in origin.changes}
     for change in origin.changes:
         field = change.path[0]
         if field == "model" or (field == "response_model" and "model" not in names):
-            sides: list[Setting | Rewording] = [Setting("model", v) for v in (change.a, change.b)]
+            sides: list[RequestEdit] = [ParameterEdit("model", v) for v in (change.a, change.b)]
         elif field == "params" and origin.row and origin.row.a:
             name = str(change.path[1])
-            sides = [Setting(name, (call.params or {}).get(name)) for call in (origin.row.a, step)]
+            sides = [
+                ParameterEdit(name, (call.params or {}).get(name)) for call in (origin.row.a, step)
+            ]
         elif origin.cause == "model_version":
             continue
         else:
             good, bad = _fragments(change)
-            sides = [Rewording(bad, good), Rewording(good, bad)]
-        swap.good.rewrites.append(sides[0])
-        swap.bad.rewrites.append(sides[1])
-    if not swap.good.rewrites:
+            sides = [TextEdit(bad, good), TextEdit(good, bad)]
+        swap.good.edits.append(sides[0])
+        swap.bad.edits.append(sides[1])
+    if not swap.good.edits:
         raise ValueError("a request cannot choose a fingerprint or a region")
     return swap
 
 
 def _fragments(change: Change) -> tuple[str, str]:
-    """What differs in two texts, with enough round it to find it, and no masked noise."""
+    """The part that differs in two texts, with enough context to find it, and no masked noise."""
     good, bad = change.a, change.b
     if change.op not in ("changed", "cut") or not isinstance(good, str) or not isinstance(bad, str):
         raise ValueError("only changed text can be swapped in a request")

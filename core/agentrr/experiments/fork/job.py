@@ -24,24 +24,24 @@ class SavedFork:
 
 
 def make_fork(
-    stage: TrialRunner,
+    runner: TrialRunner,
     plan: ForkPlan,
     name: str | None,
     finder: RunFinder,
     on_trial: Callable[[Trial], None],
 ) -> SavedFork:
-    trial = stage.run(plan)
+    trial = runner.run(plan)
     on_trial(trial)
     if trial.run is None:
-        raise AgentrrError(f"no fork was made: {trial.fault}")
-    stem = f"{stage.parent.title}-fork"
+        raise AgentrrError(f"no fork was made: {trial.failure}")
+    stem = f"{runner.parent.title}-fork"
     names = chain([stem], (f"{stem}-{number}" for number in count(2)))
     name = name or next(free for free in names if not matches(finder.catalog, free))
     if is_taken := bool(matches(finder.catalog, name)):
         finder.warn(f"the name {name} is taken by another run; name either one by its id")
     bundle = save_run(trial.run, name, finder.store)
     try:
-        decision = compare_decisions(stage.parent, trial.run, stage.options)
+        decision = compare_decisions(runner.parent, trial.run, runner.options)
     except AgentrrError as error:
         finder.warn(str(error))
         decision = None

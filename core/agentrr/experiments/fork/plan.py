@@ -1,6 +1,7 @@
 """What a fork does differently from its parent."""
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ EDITED, BORROWED = "edited", "borrowed"  # values of `Span.provenance`, beside r
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class ParameterEdit:
     """The model or one parameter, in the request of `step` or else in every request."""
 
     name: str
@@ -20,34 +21,29 @@ class Setting:
 
 
 @dataclass(frozen=True, eq=False)
-class Rewording:
+class TextEdit:
     """Text to replace wherever a request holds it."""
 
     old: str
     new: str
 
 
+RequestEdit: TypeAlias = ParameterEdit | TextEdit
+
+
 @dataclass
 class ForkPlan:
-    answers: dict[Span, RecordedAnswer] = field(
-        default_factory=dict
-    )  # in place of these steps' own
-    rewrites: list[Setting | Rewording] = field(default_factory=list)
+    answers: dict[Span, RecordedAnswer] = field(default_factory=dict)  # replace the steps' own
+    edits: list[RequestEdit] = field(default_factory=list)
     live_from: Span | None = None  # no model call from here on is answered from a recording
     keeps_prefix: bool = True  # until the first change, a request must be in the parent
 
     @property
     def is_empty(self) -> bool:
-        return not (self.answers or self.rewrites or self.live_from)
+        return not (self.answers or self.edits or self.live_from)
 
 
-def altered(step: Span, **fields: Json) -> Span:
-    """A step with another answer. Whatever else spelled the old answer has to go."""
-    blank: dict[str, Json] = {
-        "wire": None,
-        "events": [],
-        "attributes": {},
-        "gaps": (),
-        "logprobs": None,
-    }
-    return replace(step, **blank | {"error": None, "error_type": None} | fields)
+def with_answer(step: Span, **fields: Json) -> Span:
+    """A copy of a step with another answer, and without the other fields that held the old one."""
+    blank = replace(step, wire=None, events=[], attributes={}, gaps=(), logprobs=None)
+    return replace(blank, **{"error": None, "error_type": None} | fields)

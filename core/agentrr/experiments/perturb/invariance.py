@@ -1,4 +1,4 @@
-"""Does the decision hold under a perturbation? If not, find the smallest one that flips it."""
+"""Test whether a decision holds under a perturbation, and find the smallest that flips it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,7 +9,11 @@ from agentrr.diff.canonical import fingerprint
 from agentrr.diff.noise import Noise
 from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.plan import ForkPlan
-from agentrr.experiments.perturb.perturbations import Perturbation, Perturbed, parse_perturbation
+from agentrr.experiments.perturb.perturbations import (
+    Perturbation,
+    PerturbedAnswers,
+    parse_perturbation,
+)
 from agentrr.experiments.printed_outcome import last_line
 from agentrr.experiments.trials import GateStatus, Trial, TrialRunner, pass_gate
 from agentrr.replay.server.answers import AnswerSource
@@ -29,13 +33,13 @@ class PerturbedTrial:
     seed: int
     status: TrialStatus
     detail: str
-    done: list[str]
+    actions: list[str]
     trial: Trial
 
 
 @dataclass(frozen=True)
-class Invariance:
-    outcomes: list[PerturbedTrial]
+class InvarianceResult:
+    results: list[PerturbedTrial]
     passed: Rate | None  # of the trials that came to an answer
     smallest: PerturbedTrial | None
     idle: list[str]  # the parts of the perturbation that found nothing to act on
@@ -43,94 +47,107 @@ class Invariance:
 
     @property
     def unknown(self) -> list[PerturbedTrial]:
-        return [outcome for outcome in self.outcomes if outcome.status == "unknown"]
+        return [result for result in self.results if result.status == "unknown"]
 
 
 def check_invariance(
-    stage: TrialRunner,
+    runner: TrialRunner,
     text: str,
     trials: int,
     first_seed: int,
     min_pass_rate: float,
     on_trial: Callable[[int], None],
-) -> Invariance:
+) -> InvarianceResult:
     perturbation = parse_perturbation(text)
-    called = {step.title for step in stage.parent.steps}
+    called = {step.title for step in runner.parent.steps}
     for tool in set(perturbation.failing) - called:
-        raise AgentrrError(f"--perturb fail={tool}: {stage.parent.title} never calls that tool")
-    bench = _Bench(stage)
-    outcomes = []
+        raise AgentrrError(f"--perturb fail={tool}: {runner.parent.title} never calls that tool")
+    experimenter = _Experimenter(runner)
+    results = []
     for number in range(trials):
-        outcomes.append(bench.try_(perturbation, first_seed + number))
+        results.append(experimenter.run(perturbation, first_seed + number))
         on_trial(number + 1)
-    known = [outcome.status == "held" for outcome in outcomes if outcome.status != "unknown"]
-    flipped = [outcome for outcome in outcomes if outcome.status == "flipped"]
-    smallest = bench.shrink(flipped) if flipped else None
-    idle = [part for part in perturbation.parts() if part.partition("=")[0] not in bench.acted]
+    known = [result.status == "held" for result in results if result.status != "unknown"]
+    flipped = [result for result in results if result.status == "flipped"]
+    smallest = experimenter.shrink(flipped) if flipped else None
+    idle = [
+        part
+        for part in perturbation.parts()
+        if part.partition("=")[0] not in experimenter.applied_kinds
+    ]
     if idle == perturbation.parts():
         raise AgentrrError(
             f"--perturb {text} found nothing to act on, so nothing was tested; "
             "it needs tool calls that have a stand-in (--tools), and parallel ones to reorder"
         )
     passed = rate_of([(sum(known), len(known))]) if known else None
-    gate = pass_gate([_GATE_STATUS[outcome.status] for outcome in outcomes], min_pass_rate)
-    return Invariance(outcomes, passed, smallest, idle, gate)
+    gate = pass_gate([_GATE_STATUS[result.status] for result in results], min_pass_rate)
+    return InvarianceResult(results, passed, smallest, idle, gate)
 
 
-class _Bench:
-    def __init__(self, stage: TrialRunner) -> None:
-        self._stage = stage
-        self.acted: set[str] = set()
-        controls = [stage.run(ForkPlan()) for _ in range(_CONTROLS)]
+class _Experimenter:
+    def __init__(self, runner: TrialRunner) -> None:
+        self._runner = runner
+        self.applied_kinds: set[str] = set()
+        controls = [runner.run(ForkPlan()) for _ in range(_CONTROLS)]
         for control in controls:
-            if control.fault is not None:
-                raise AgentrrError(f"the replay fails with no perturbation: {control.fault}")
-        self._control, *others = (control.ended for control in controls if control.ended)
-        if any(compare_decisions(self._control, run, stage.options).changed for run in others):
+            if control.failure is not None:
+                raise AgentrrError(f"the replay fails with no perturbation: {control.failure}")
+        self._control, *others = (control.final for control in controls if control.final)
+        if any(compare_decisions(self._control, run, runner.options).changed for run in others):
             raise AgentrrError(
                 "the agent decides differently from one plain replay to the next; try --freeze"
             )
-        lines = [_quiet_last_line(control) for control in controls]
-        self._line = lines[0] if len(set(lines)) == 1 else None
-        self._printed = last_line(controls[0].printed)
+        lines = [_masked_last_line(control) for control in controls]
+        self._masked_line = lines[0] if len(set(lines)) == 1 else None
+        self._control_line = last_line(controls[0].stdout)
 
-    def try_(self, perturbation: Perturbation, seed: int) -> PerturbedTrial:
-        sources: list[Perturbed] = []
+    def run(self, perturbation: Perturbation, seed: int) -> PerturbedTrial:
+        sources: list[PerturbedAnswers] = []
 
-        def through(fork: AnswerSource) -> AnswerSource:
-            sources.append(Perturbed(fork, self._stage.parent, perturbation, seed))
+        def wrap(fork: AnswerSource) -> AnswerSource:
+            sources.append(PerturbedAnswers(fork, self._runner.parent, perturbation, seed))
             return sources[0]
 
-        trial = self._stage.run(ForkPlan(keeps_prefix=False), through)
-        self.acted |= sources[0].acted
+        trial = self._runner.run(ForkPlan(keeps_prefix=False), wrap)
+        self.applied_kinds |= sources[0].applied_kinds
         status, detail = self._judge(trial, perturbation)
-        return PerturbedTrial(perturbation, seed, status, detail, sources[0].done, trial)
+        return PerturbedTrial(perturbation, seed, status, detail, sources[0].actions, trial)
 
     def _judge(self, trial: Trial, perturbation: Perturbation) -> tuple[TrialStatus, str]:
-        if trial.fault is not None or trial.ended is None:
-            # After a failure another request is to be expected. After a delay, it is the finding.
+        if trial.failure is not None or trial.final is None:
+            # A new request is normal after a failed tool, but after a delay it is a flip.
             lacks_evidence = trial.misses and (
-                perturbation.failing or self._stage.live.is_exhausted
+                perturbation.failing or self._runner.live.is_exhausted
             )
-            is_upstreams = trial.lacks_answer and not trial.misses
-            return "unknown" if lacks_evidence or is_upstreams else "flipped", trial.fault or ""
-        verdict = compare_decisions(self._control, trial.ended, self._stage.options)
-        if verdict.changed:
-            change = verdict.changes[0]
+            upstream_failed = trial.lacks_answer and not trial.misses
+            return (
+                "unknown" if lacks_evidence or upstream_failed else "flipped",
+                trial.failure or "",
+            )
+        diff = compare_decisions(self._control, trial.final, self._runner.options)
+        if diff.changed:
+            change = diff.changes[0]
             return "flipped", f"{change.path[0]}: {change.a} → {change.b}"
         # With the same answers from the model, only the agent's own code can end another way.
         is_recorded = trial.counts.keys() <= {"recorded", "edited"} and not perturbation.failing
-        has_chosen = self._stage.options.decision is not None
-        if is_recorded and not has_chosen and self._line not in (None, _quiet_last_line(trial)):
-            return "flipped", f"it printed {last_line(trial.printed)!r}, not {self._printed!r}"
-        if verdict.changed is None and not is_recorded:
-            return "unknown", verdict.why_unknown
+        has_chosen = self._runner.options.decision is not None
+        if (
+            is_recorded
+            and not has_chosen
+            and self._masked_line not in (None, _masked_last_line(trial))
+        ):
+            return "flipped", f"it printed {last_line(trial.stdout)!r}, not {self._control_line!r}"
+        if diff.changed is None and not is_recorded:
+            return "unknown", diff.why_unknown
         return "held", ""
 
     def shrink(self, flipped: list[PerturbedTrial]) -> PerturbedTrial:
-        """From a seed that repeats: leave out each part in turn, then halve the delay."""
-        repeated = (self._repeat(outcome.perturbation, outcome.seed) for outcome in flipped[:3])
-        best = next(filter(None, repeated), flipped[0])
+        """Take a seed that flips it reliably, leave out each part in turn, then halve the delay."""
+        repeated_options = (
+            self._repeat(result.perturbation, result.seed) for result in flipped[:3]
+        )
+        best = next(filter(None, repeated_options), flipped[0])
         for part in best.perturbation.parts():
             if rest := [other for other in best.perturbation.parts() if other != part]:
                 best = self._repeat(parse_perturbation(",".join(rest)), best.seed) or best
@@ -142,13 +159,13 @@ class _Bench:
         return best
 
     def _repeat(self, perturbation: Perturbation, seed: int) -> PerturbedTrial | None:
-        outcome = None
+        result = None
         for _ in range(_REPEATS):
-            outcome = self.try_(perturbation, seed)
-            if outcome.status != "flipped":
+            result = self.run(perturbation, seed)
+            if result.status != "flipped":
                 return None
-        return outcome
+        return result
 
 
-def _quiet_last_line(trial: Trial) -> str | None:
-    return fingerprint(last_line(trial.printed), Noise.of(trial.run) if trial.run else Noise())
+def _masked_last_line(trial: Trial) -> str | None:
+    return fingerprint(last_line(trial.stdout), Noise.of(trial.run) if trial.run else Noise())

@@ -1,4 +1,4 @@
-"""Changes that should be harmless to an agent, and a failing tool. A seed repeats each exactly."""
+"""Delay, reorder or fail the answers that an agent gets. A seed repeats each choice exactly."""
 
 import asyncio
 import random
@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from agentrr.errors import AgentrrError
-from agentrr.experiments.fork.plan import EDITED, altered
+from agentrr.experiments.fork.plan import EDITED, with_answer
 from agentrr.model.run import Message, Run, Span, extend
-from agentrr.replay.server.answers import AnswerSource, Execute, Miss, RecordedAnswer, Streaming
+from agentrr.replay.server.answers import AnswerSource, CallAnswer, RecordedAnswer, RequestAnswer
 from agentrr.replay.server.exchange import Request
 
 _DELAY = re.compile(r"delay=(\d+(?:\.\d+)?)(ms|s)")
-_SLOT = 0.03  # seconds between shuffled results; well above the time that serving one takes
+_SHUFFLE_GAP = 0.03  # seconds between shuffled results; well above the time that serving one takes
 _FAILURE = "agentrr made this call fail"
 
 
@@ -58,7 +58,7 @@ def parse_perturbation(text: str) -> Perturbation:
     return found
 
 
-class Perturbed:
+class PerturbedAnswers:
     """A source whose answers come late, in another order, or not at all."""
 
     def __init__(
@@ -68,14 +68,16 @@ class Perturbed:
         self._run = run
         self._recorded_order: dict[str | None, int] = {}  # of the calls that were reordered
         self._calls: Counter[str] = Counter()
-        self.acted: set[str] = set()  # the kinds of perturbation that had something to act on
-        self.done: list[str] = []  # what was done, in words
+        self.applied_kinds: set[str] = (
+            set()
+        )  # the kinds of perturbation that had something to act on
+        self.actions: list[str] = []  # what was done, in words
 
-    def _chance(self, *about: object) -> random.Random:
-        """Each choice has its own generator, so that it does not hang on the order of arrival."""
+    def _random(self, *about: object) -> random.Random:
+        """Each choice has its own generator, so that the order of arrival does not affect it."""
         return random.Random(repr((self._seed, *about)))
 
-    async def answer(self, request: Request) -> RecordedAnswer | Streaming | Miss:
+    async def answer(self, request: Request) -> RequestAnswer:
         answer = await self._source.answer(self._in_recorded_order(request))
         if isinstance(answer, RecordedAnswer):
             await self._wait(answer.step, 0)
@@ -85,14 +87,14 @@ class Perturbed:
 
     def _reordered(self, known: RecordedAnswer) -> RecordedAnswer:
         step = known.step
-        self.acted.add("reorder-tools")
-        calls = self._chance("order", step.label).sample(step.calls, len(step.calls))
+        self.applied_kinds.add("reorder-tools")
+        calls = self._random("order", step.label).sample(step.calls, len(step.calls))
         if calls == step.calls:
             return known
         self._recorded_order |= {call.id: at for at, call in enumerate(step.calls)}
-        self.done.append(f"{step.label} listed {', '.join(str(call.name) for call in calls)}")
+        self.actions.append(f"{step.label} listed {', '.join(str(call.name) for call in calls)}")
         others = [part for part in step.reply or () if part not in calls]
-        return RecordedAnswer(altered(step, reply=(*others, *calls)), EDITED, known.put_back)
+        return RecordedAnswer(with_answer(step, reply=(*others, *calls)), EDITED, known.put_back)
 
     def _in_recorded_order(self, request: Request) -> Request:
         """For matching only: the agent repeats the calls in the order that it was given."""
@@ -106,11 +108,11 @@ class Perturbed:
         step = msgspec.structs.replace(request.step, history=extend(None, messages))
         return replace(request, step=step)
 
-    async def result(self, call: Span, may_run: bool) -> RecordedAnswer | Execute | Miss:
+    async def result(self, call: Span, may_run: bool) -> CallAnswer:
         self._calls[call.title] += 1
         if call.title in self._perturbation.failing and self._calls[call.title] == 1:
-            self.acted.add("fail")
-            self.done.append(f"{call.title} failed")
+            self.applied_kinds.add("fail")
+            self.actions.append(f"{call.title} failed")
             return RecordedAnswer(_failure(call, self._run), EDITED)
         answer = await self._source.result(call, may_run)
         if isinstance(answer, RecordedAnswer):
@@ -118,21 +120,21 @@ class Perturbed:
         return answer
 
     def _slot(self, step: Span) -> int:
-        """Its place among the results of one reply's calls."""
+        """The result's place in the shuffled order of one reply's calls."""
         if not self._perturbation.shuffles_results:
             return 0
         group = [
             s.label for s in self._run.steps if s.caller == step.caller and s.kind == step.kind
         ]
-        self._chance("results", step.caller).shuffle(group)
-        self.acted |= {"shuffle-results"} if len(group) > 1 else set()
+        self._random("results", step.caller).shuffle(group)
+        self.applied_kinds |= {"shuffle-results"} if len(group) > 1 else set()
         return group.index(step.label) if step.label in group and len(group) <= 64 else 0
 
     async def _wait(self, step: Span, slot: int) -> None:
-        self.acted.add("delay")
-        share = self._chance("delay", step.label).random()
-        if seconds := slot * _SLOT + share * self._perturbation.delay_ms / 1000:
-            self.done.append(f"{step.label} came {seconds * 1000:.0f} ms late")
+        self.applied_kinds.add("delay")
+        share = self._random("delay", step.label).random()
+        if seconds := slot * _SHUFFLE_GAP + share * self._perturbation.delay_ms / 1000:
+            self.actions.append(f"{step.label} came {seconds * 1000:.0f} ms late")
             await asyncio.sleep(seconds)
 
     async def aclose(self) -> None:
@@ -140,7 +142,7 @@ class Perturbed:
 
 
 def _failure(call: Span, run: Run) -> Span:
-    """As the tool once failed, where the run shows that, since the agent may catch only that."""
+    """The tool's recorded failure if the run has one, since the agent may catch only that kind."""
     failed = (step for step in run.steps if step.title == call.title and step.error is not None)
-    fallback = altered(call, error=_FAILURE, error_type="RuntimeError")
+    fallback = with_answer(call, error=_FAILURE, error_type="RuntimeError")
     return msgspec.structs.replace(next(failed, fallback), call_id=None)

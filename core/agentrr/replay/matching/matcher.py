@@ -9,12 +9,12 @@ from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise
 from agentrr.model import gaps
 from agentrr.model.run import Message, Part, Run, Span, text_in
-from agentrr.replay.matching.arguments import as_called
+from agentrr.replay.matching.arguments import normalize_arguments
 from agentrr.replay.matching.request_fields import (
-    Pairer,
-    Pairing,
+    PairedFields,
     RequestField,
-    spelled_calls,
+    RequestPairer,
+    calls_json,
     turns,
 )
 from agentrr.text.jsontext import dumps, loads
@@ -22,16 +22,16 @@ from agentrr.text.structure import parse_payload
 
 
 class Matcher:
-    def __init__(self, run: Run, ignores: Ignores, beside: Sequence[Run] = ()) -> None:
+    def __init__(self, run: Run, ignores: Ignores, other_runs: Sequence[Run] = ()) -> None:
         noise, now = Noise.of(run), time.time_ns()
         # The agent's own times are the replay's, and those in what it is served are their run's.
-        windows = [window for other in (run, *beside) for window in Noise.of(other).windows]
-        spans = [span for other in dict.fromkeys((*beside, run)) for span in other.spans]
-        own = Noise([*windows, (now, now)], spans, run.trace_id)
-        self._differ = Differ(noise, own, ignores)
-        self._pairer = Pairer(run)
+        windows = [window for other in (run, *other_runs) for window in Noise.of(other).windows]
+        spans = [span for other in dict.fromkeys((*other_runs, run)) for span in other.spans]
+        replay_noise = Noise([*windows, (now, now)], spans, run.trace_id)
+        self._differ = Differ(noise, replay_noise, ignores)
+        self._pairer = RequestPairer(run)
         self._changes: dict[tuple[RequestField, bool, str | None], list[Change]] = {}
-        self._asked_for = {
+        self._model_call_of = {
             step: call
             for step in run.steps
             if step.kind == "tool" and step.caller is not None
@@ -39,71 +39,77 @@ class Matcher:
             if call.id is not None and call.id == step.call_id
         }
 
-    def request(self, recorded: Span, asked: Span, sent: Sequence[Message] = ()) -> Pairing:
+    def request(self, recorded: Span, asked: Span, sent: Sequence[Message] = ()) -> PairedFields:
         if recorded.kind == "llm":
             return self._pairer.pair(recorded, asked, sent or turns(asked))
         if recorded.kind == "other":
-            return Pairing([RequestField(("input",), recorded.input, asked.input)])
+            return PairedFields([RequestField(("input",), recorded.input, asked.input)])
         return self._arguments(recorded, asked)
 
-    def alone(self, step: Span) -> Pairing:
-        """The request of a step that has no counterpart."""
+    def unpaired(self, step: Span) -> PairedFields:
+        """A step's request paired with itself, to hash a step that has no counterpart."""
         if step.kind == "llm":
             return self.request(step, step)
-        return Pairing([RequestField(("input",), step.input, step.input)])
+        return PairedFields([RequestField(("input",), step.input, step.input)])
 
-    def _arguments(self, recorded: Span, asked: Span) -> Pairing:
-        """Against what the model asked for, or else what the tool's own span says it got."""
-        call: Part | None = self._asked_for.get(recorded)
-        spellings = [text for text in (call and call.content, recorded.input) if text is not None]
-        if not spellings:
-            return Pairing(unchecked={"arguments"})
-        given = loads(asked.input or "{}")
-        pieces = [
-            RequestField(
-                ("input",), text or "{}", dumps(as_called(parse_payload(text or "{}"), given))
-            )
-            for text in spellings
+    def _arguments(self, recorded: Span, asked: Span) -> PairedFields:
+        """Pair with the arguments in the model's call, or else with those in the tool's span."""
+        call: Part | None = self._model_call_of.get(recorded)
+        recorded_texts = [
+            text for text in (call and call.content, recorded.input) if text is not None
         ]
-        return Pairing([next((p for p in pieces if not self._differences(recorded, p)), pieces[0])])
+        if not recorded_texts:
+            return PairedFields(unchecked={"arguments"})
+        actual = loads(asked.input or "{}")
+        fields = [
+            RequestField(
+                ("input",),
+                text or "{}",
+                dumps(normalize_arguments(parse_payload(text or "{}"), actual)),
+            )
+            for text in recorded_texts
+        ]
+        return PairedFields(
+            [next((p for p in fields if not self._differences(recorded, p)), fields[0])]
+        )
 
-    def answer(self, recorded: Span, given: Span) -> Pairing:
+    def answer(self, recorded: Span, actual: Span) -> PairedFields:
         if recorded.kind == "llm":
-            sides = zip(_reply(recorded), _reply(given), strict=True)
-            return Pairing(
+            sides = zip(_reply(recorded), _reply(actual), strict=True)
+            return PairedFields(
                 [RequestField((k,), *s) for k, s in zip(("output", "calls"), sides, strict=True)]
             )
         if recorded.kind == "other":
-            return Pairing()
-        if recorded.error is not None and given.error is not None:
-            wrapped = recorded.error in given.error or given.error in recorded.error
-            now = recorded.error if wrapped and given.error else given.error
-            return Pairing([RequestField(("error",), recorded.error, now)])
+            return PairedFields()
+        if recorded.error is not None and actual.error is not None:
+            wrapped = recorded.error in actual.error or actual.error in recorded.error
+            now = recorded.error if wrapped and actual.error else actual.error
+            return PairedFields([RequestField(("error",), recorded.error, now)])
         if recorded.output is None and recorded.error is None:
-            return Pairing(unchecked={f"the result of {recorded.label}"})
-        pieces = [RequestField(("output",), recorded.output, given.output)]
-        if None in (recorded.output, given.output):
-            pieces.append(RequestField(("error",), recorded.error, given.error))
-        return Pairing(pieces)
+            return PairedFields(unchecked={f"the result of {recorded.label}"})
+        fields = [RequestField(("output",), recorded.output, actual.output)]
+        if None in (recorded.output, actual.output):
+            fields.append(RequestField(("error",), recorded.error, actual.error))
+        return PairedFields(fields)
 
-    def changes(self, recorded: Span, pairing: Pairing) -> Iterator[Change]:
-        for piece in pairing.pieces:
-            if piece.recorded != piece.asked:
-                yield from self._differences(recorded, piece)
+    def changes(self, recorded: Span, pairing: PairedFields) -> Iterator[Change]:
+        for field in pairing.fields:
+            if field.recorded != field.asked:
+                yield from self._differences(recorded, field)
 
-    def fits(self, recorded: Span, pairing: Pairing) -> bool:
-        differing = (p for p in reversed(pairing.pieces) if p.recorded != p.asked)
-        return not any(self._differences(recorded, piece) for piece in differing)
+    def fits(self, recorded: Span, pairing: PairedFields) -> bool:
+        differing = (p for p in reversed(pairing.fields) if p.recorded != p.asked)
+        return not any(self._differences(recorded, field) for field in differing)
 
-    def _differences(self, recorded: Span, piece: RequestField) -> list[Change]:
-        gap = gaps.CUT_OUTPUT if piece.keys == ("output",) else gaps.CUT_INPUT
-        key = piece, gap in recorded.gaps, recorded.step if self._differ.ignores.rules else None
+    def _differences(self, recorded: Span, field: RequestField) -> list[Change]:
+        gap = gaps.CUT_OUTPUT if field.keys == ("output",) else gaps.CUT_INPUT
+        key = field, gap in recorded.gaps, recorded.step if self._differ.ignores.rules else None
         if key not in self._changes:
-            self._changes[key] = self._compared(Place((recorded.step,), piece.keys), piece, key[1])
+            self._changes[key] = self._compared(Place((recorded.step,), field.keys), field, key[1])
         return self._changes[key]
 
-    def _compared(self, place: Place, piece: RequestField, is_cut: bool) -> list[Change]:
-        keys, before, now = piece
+    def _compared(self, place: Place, field: RequestField, is_cut: bool) -> list[Change]:
+        keys, before, now = field
         if before is not None and now is not None:
             windows = self._differ.noise_b.windows
             windows[-1] = windows[-1][0], time.time_ns()
@@ -113,16 +119,16 @@ class Matcher:
         a, b = (None if text is None else parse_payload(text) for text in (before, now))
         return [Change(keys, a, b, "dropped" if now is None else "added")]
 
-    def content(self, recorded: Span, piece: RequestField) -> tuple[str | None, str | None]:
-        """Each side with its noise taken out. What the trace cut or redacted stays so in both."""
-        place, differ = Place((recorded.step,), piece.keys), self._differ
-        before = fingerprint(piece.recorded, differ.noise_a, place, differ.ignores)
-        if piece.recorded == piece.asked or not self._differences(recorded, piece):
+    def content(self, recorded: Span, field: RequestField) -> tuple[str | None, str | None]:
+        """Both texts without noise, to hash. They are equal if the field has no differences."""
+        place, differ = Place((recorded.step,), field.keys), self._differ
+        before = fingerprint(field.recorded, differ.noise_a, place, differ.ignores)
+        if field.recorded == field.asked or not self._differences(recorded, field):
             return before, before
-        return before, dumps([piece.asked])
+        return before, dumps([field.asked])
 
 
 def _reply(step: Span) -> tuple[str, str]:
     parts = step.reply or ()
     calls = [part for part in parts if part.type == "tool_call"]
-    return text_in(part for part in parts if part.content), spelled_calls(calls)
+    return text_in(part for part in parts if part.content), calls_json(calls)

@@ -1,4 +1,4 @@
-"""What a run can answer, and which tools its agent is going to call."""
+"""The calls of a run that a replay can answer, and the tools that its agent will call."""
 
 import re
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from agentrr.assembly.calls import link_calls
 from agentrr.assembly.tree import Tree
 from agentrr.model import gaps
 from agentrr.model.run import Json, Run, Span
-from agentrr.replay.matching.request_fields import definitions
+from agentrr.replay.matching.request_fields import tools_by_name
 from agentrr.text.jsontext import is_json
 
 _CUT_MARK = re.compile(r"(\.\.\.|\u2026|truncated.{0,40})\W*\Z", re.IGNORECASE)
@@ -16,7 +16,7 @@ _CUT_MARK = re.compile(r"(\.\.\.|\u2026|truncated.{0,40})\W*\Z", re.IGNORECASE)
 
 class RecordedCalls:
     def __init__(self, run: Run, retrievals: Collection[str] = ()) -> None:
-        """`retrievals` names those that have a stand-in. The others run in the agent's code."""
+        """`retrievals` names the mocked retrieval steps. The others run in the agent's code."""
         steps = run.steps
         self.run = run
         self.model_calls = [step for step in steps if step.kind == "llm"]
@@ -49,20 +49,20 @@ class RecordedCalls:
         """Each tool that was offered or called, with its definition if that was recorded."""
         found: dict[str, dict[str, Json]] = {}
         for offered in dict.fromkeys(step.tools for step in self.model_calls):
-            found = definitions(offered) | found
+            found = tools_by_name(offered) | found
         for step in (*self.tool_calls, *self.unanswered):
             found.setdefault(step.title, {})
         final = {p.name for step in self.model_calls for p in step.reply or () if p.final}
         return {name: tool for name, tool in found.items() if name not in final}
 
     @cached_property
-    def _beneath(self) -> dict[Span, Span]:
+    def _ancestor_tool(self) -> dict[Span, Span]:
         return Tree(self.run.spans).nearest(set(self.tool_calls))
 
     @cached_property
     def inside(self) -> dict[Span, Span]:
-        """For a step that a tool took, that tool. A stand-in for it takes no such steps."""
-        found = dict(self._beneath)
+        """For each step made inside a tool call, that call. A mocked tool makes no such steps."""
+        found = dict(self._ancestor_tool)
         if self.run.origin == "recorded":  # a capture has no tree, only times
             for tool in self.tool_calls:
                 for step in self.run.spans[tool.pos + 1 :]:
@@ -76,11 +76,11 @@ class RecordedCalls:
     @cached_property
     def unprompted(self) -> list[Span]:
         """Tool calls that no reply asked for: the agent's own code made them."""
-        return [s for s in self.tool_calls if s.caller is None and s not in self._beneath]
+        return [s for s in self.tool_calls if s.caller is None and s not in self._ancestor_tool]
 
     @property
     def early(self) -> list[Span]:
-        """Those that began before the first reply came, so that none can be held back for them."""
+        """Unprompted calls before the first reply, which withholding a reply cannot prevent."""
         if not self.model_calls:
             return self.unprompted
         first = self.model_calls[0]
@@ -92,7 +92,7 @@ class RecordedCalls:
 
 
 def why_unservable(step: Span) -> str | None:
-    """A cut or redacted answer is not served: the agent would act on what was never said."""
+    """Why a step has no whole answer to serve, or None. A cut one would mislead the agent."""
     if step.wire is not None:
         return None
     parts = step.reply or ()

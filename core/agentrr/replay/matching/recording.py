@@ -10,7 +10,7 @@ from agentrr.model.run import Message, Run, Span
 from agentrr.replay.matching.matcher import Matcher
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.request_fields import could_fit, turns
-from agentrr.replay.server.answers import Execute, Miss, RecordedAnswer
+from agentrr.replay.server.answers import Miss, RecordedAnswer, RunRealTool
 from agentrr.replay.server.exchange import Request
 from agentrr.text.jsontext import parsed
 
@@ -19,29 +19,31 @@ _MOST_COMPARED = 25  # candidates for the nearest recording
 
 class Recording:
     def __init__(
-        self, script: RecordedCalls, ignores: Ignores | None = None, beside: Sequence[Run] = ()
+        self,
+        recorded: RecordedCalls,
+        ignores: Ignores | None = None,
+        other_runs: Sequence[Run] = (),
     ) -> None:
-        """`beside` are other runs that values in the agent's requests may have come from."""
-        self.script = script
-        self.matcher = Matcher(script.run, ignores or Ignores(), beside)
+        """`other_runs` are those that values in the agent's requests may have come from."""
+        self.recorded = recorded
+        self.matcher = Matcher(recorded.run, ignores or Ignores(), other_runs)
         self._used: set[Span] = set()
         self._turns: dict[Span, list[Message]] = {}
         self._by_tool: dict[str, list[Span]] = defaultdict(list)
-        for step in (*script.tool_calls, *script.unanswered):
+        for step in (*recorded.tool_calls, *recorded.unanswered):
             self._by_tool[step.title].append(step)
 
     async def answer(self, request: Request) -> RecordedAnswer | Miss:
         asked = request.step
+        steps = self.recorded.model_calls
         if asked.kind != "llm":
-            steps = [step for step in self.script.other_requests if step.name == asked.name]
-            return self._known(self._take(steps, asked), steps, asked)
-        steps = self.script.model_calls
-        return self._known(self._take(steps, asked, turns(asked)), steps, asked)
+            steps = [step for step in self.recorded.other_requests if step.name == asked.name]
+        return self._checked(self._take(steps, asked, turns(asked)), steps, asked)
 
-    async def result(self, call: Span, may_run: bool) -> RecordedAnswer | Execute | Miss:
+    async def result(self, call: Span, may_run: bool) -> RecordedAnswer | RunRealTool | Miss:
         steps = self._by_tool.get(call.title, [])
         step = self._take(steps, call)
-        return Execute(step) if step and may_run else self._known(step, steps, call)
+        return RunRealTool(step) if step and may_run else self._checked(step, steps, call)
 
     async def aclose(self) -> None:
         return
@@ -70,22 +72,22 @@ class Recording:
         return self._turns[step]
 
     def _distance(self, step: Span, asked: Span, sent: Sequence[Message]) -> int:
-        """Noise cannot make a miss, but it tells apart calls that are otherwise the same."""
+        """Break a tie between matching steps by their noise, such as ids, which matching masks."""
         if step.kind == "llm":
             return len(_ids(step, self._turns_of(step)) - _ids(asked, sent))
-        recorded, given = parsed(step.input), parsed(asked.input)
-        if not isinstance(recorded, dict) or not isinstance(given, dict):
+        recorded, actual = parsed(step.input), parsed(asked.input)
+        if not isinstance(recorded, dict) or not isinstance(actual, dict):
             return 0
-        return sum(key not in recorded or recorded[key] != given[key] for key in given)
+        return sum(key not in recorded or recorded[key] != actual[key] for key in actual)
 
-    def _known(
+    def _checked(
         self, step: Span | None, steps: Sequence[Span], asked: Span
     ) -> RecordedAnswer | Miss:
         if step is None:
             return self._miss(steps, asked)
-        if lack := why_unservable(step):
+        if problem := why_unservable(step):
             self._used.discard(step)
-            return Miss("not_recorded", f"{step.label} cannot be served: {lack}", step)
+            return Miss("not_recorded", f"{step.label} cannot be served: {problem}", step)
         return RecordedAnswer(step, put_back=lambda: self._used.discard(step))
 
     def _miss(self, steps: Sequence[Span], asked: Span) -> Miss:
@@ -98,10 +100,10 @@ class Recording:
             step: list(self.matcher.changes(step, self.matcher.request(step, asked)))
             for step in likely[:_MOST_COMPARED]
         }
-        if spent := [step for step, found in changes.items() if not found]:
-            times = "once" if len(spent) == 1 else f"{len(spent)} times"
+        if used_up := [step for step, found in changes.items() if not found]:
+            times = "once" if len(used_up) == 1 else f"{len(used_up)} times"
             message = f"this {what} was recorded {times}, and is now made once more"
-            return Miss("exhausted", message, spent[-1])
+            return Miss("exhausted", message, used_up[-1])
         nearest = min(changes, key=lambda step: (step in self._used, len(changes[step])))
         where = format_path(changes[nearest][0].path)
         message = f"this {what} is not in the recording; it differs from {nearest.label} at {where}"
@@ -109,6 +111,6 @@ class Recording:
 
 
 def _ids(step: Span, messages: Sequence[Message]) -> set[str]:
-    """Those that tie a request to the reply before it."""
+    """The ids that tie a request to the reply before it."""
     named = (value for key, value in (step.params or {}).items() if key.endswith("_id"))
     return {*map(str, named), *(part.id for m in messages[-1:] for part in m.parts if part.id)}

@@ -1,4 +1,4 @@
-"""The real endpoint as a source of answers."""
+"""The real model endpoint as a source of answers."""
 
 import urllib.request
 from collections.abc import AsyncGenerator, Mapping
@@ -10,11 +10,11 @@ import aiohttp
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
-from agentrr.replay.server.answers import Execute, Miss, Streaming
+from agentrr.replay.server.answers import LiveAnswer, Miss, RunRealTool
 from agentrr.replay.server.exchange import JSON_TYPE, Request, Response
 from agentrr.text.jsontext import dump_bytes
 
-# About one connection, or about an encoding that is undone on the way.
+# Headers about a single connection, or about an encoding that is undone on the way.
 _NOT_PASSED_ON = {
     *("host", "connection", "keep-alive", "transfer-encoding", "te", "upgrade", "expect"),
     *("content-length", "content-encoding", "accept-encoding", "proxy-authorization"),
@@ -31,7 +31,7 @@ class Upstream:
         self._adapter, self._url, self._pins = adapter, url, pins or {}
         self._client: aiohttp.ClientSession | None = None
 
-    async def answer(self, request: Request) -> Streaming:
+    async def answer(self, request: Request) -> LiveAnswer:
         self._client = self._client or aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(),  # the agent's SDK has its own
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -51,10 +51,10 @@ class Upstream:
             cause = getattr(error, "strerror", None) or type(error).__name__
             message = f"agentrr: no answer from {urlsplit(url).hostname}: {cause}"
             failure = dump_bytes({"error": {"type": "api_connection_error", "message": message}})
-            return Streaming(Response(_BAD_GATEWAY, JSON_TYPE, b""), _once(failure), body)
+            return LiveAnswer(Response(_BAD_GATEWAY, JSON_TYPE, b""), _once(failure), body)
         headers = _passed_on(response.headers)
         head = Response(response.status, headers.pop("content-type", JSON_TYPE), b"", headers)
-        return Streaming(head, _chunks(response), body)
+        return LiveAnswer(head, _chunks(response), body)
 
     def _pinned_body(self, request: Request) -> bytes:
         pinned = copy(request)
@@ -64,8 +64,8 @@ class Upstream:
                     request.api.set_parameter(pinned, name, self._pins[name])
         return request.body if pinned.document == request.document else dump_bytes(pinned.document)
 
-    async def result(self, call: Span, may_run: bool) -> Execute | Miss:
-        return Execute() if may_run else Miss("not_recorded", f"{call.title} may not run live")
+    async def result(self, call: Span, may_run: bool) -> RunRealTool | Miss:
+        return RunRealTool() if may_run else Miss("not_recorded", f"{call.title} may not run live")
 
     async def aclose(self) -> None:
         if self._client is not None:

@@ -1,4 +1,4 @@
-"""Where answers come from: a recording, or the real endpoint."""
+"""The interface of a source of answers, and the kinds of answer that it can give."""
 
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
@@ -10,19 +10,19 @@ from agentrr.replay.server.exchange import Request, Response
 
 RECORDED, LIVE = "recorded", "live"  # values of `Span.provenance`
 
-Reason: TypeAlias = Literal[
+MissReason: TypeAlias = Literal[
     "differs",  # from the nearest recording
     "exhausted",  # recorded, but fewer times than it was asked
     "not_recorded",  # the trace lacks the answer
-    "no_stand_in",  # the reply was held back
-    "bypassed",  # a tool answered, and it was not the stand-in
+    "no_stand_in",  # a tool is not mocked, so the reply was withheld
+    "bypassed",  # a tool answered, and it was not the mock
     "result_differs",  # a live tool's result
 ]
 
 
 @dataclass(frozen=True)
 class RecordedAnswer:
-    """The answer is this step's."""
+    """Answer with this step's reply, result or error."""
 
     step: Span
     provenance: str = RECORDED
@@ -30,7 +30,7 @@ class RecordedAnswer:
 
 
 @dataclass(frozen=True)
-class Streaming:
+class LiveAnswer:
     """A live answer. `head` has no body."""
 
     head: Response
@@ -39,27 +39,31 @@ class Streaming:
 
 
 @dataclass(frozen=True)
-class Execute:
-    """The real tool is to run. `expected` is the step that its result is checked against."""
+class RunRealTool:
+    """Run the real tool. `expected` is the step that its result is checked against."""
 
     expected: Span | None = None
 
 
 @dataclass(frozen=True)
 class Miss:
-    reason: Reason
+    reason: MissReason
     message: str  # the agent sees it too, so it holds no recorded value
     nearest: Span | None = None
     changes: list[Change] = field(default_factory=list)  # a is recorded, b is asked
-    tools: tuple[str, ...] = ()  # those that lack a stand-in
+    tools: tuple[str, ...] = ()  # those that lack a mock
+
+
+RequestAnswer: TypeAlias = RecordedAnswer | LiveAnswer | Miss
+CallAnswer: TypeAlias = RecordedAnswer | RunRealTool | Miss
 
 
 class AnswerSource(Protocol):
-    async def answer(self, request: Request) -> RecordedAnswer | Streaming | Miss:
+    async def answer(self, request: Request) -> RequestAnswer:
         """For an HTTP request."""
 
-    async def result(self, call: Span, may_run: bool) -> RecordedAnswer | Execute | Miss:
-        """For a tool call. `Execute` is honoured only where `may_run`."""
+    async def result(self, call: Span, may_run: bool) -> CallAnswer:
+        """For a tool call. `RunRealTool` is honoured only where `may_run`."""
 
     async def aclose(self) -> None:
         """Called once, when the agent has ended."""

@@ -1,4 +1,4 @@
-"""Put each request and tool call to the source, hold it to the guard, and keep what happened."""
+"""Pass each request and tool call to the source of answers and the guard, and log it."""
 
 import asyncio
 import time
@@ -10,31 +10,33 @@ from msgspec.structs import replace
 
 from agentrr.model.run import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
-from agentrr.replay.matching.request_fields import definitions
+from agentrr.replay.matching.request_fields import tools_by_name
 from agentrr.replay.server.answers import (
     LIVE,
     AnswerSource,
-    Execute,
+    LiveAnswer,
     Miss,
     RecordedAnswer,
-    Streaming,
+    RunRealTool,
 )
 from agentrr.replay.server.exchange import Request, Response, Wire
-from agentrr.replay.tools.guard import Guard
+from agentrr.replay.tools.guard import ToolGuard
 from agentrr.replay.tools.hook.messages import ToolAnswer, ToolFinished, ToolReplayed
 from agentrr.text.jsontext import dumps, payload
 
-LITERAL = "python.literal"  # a tool step's result as a repr, where JSON would not bring it back
+LITERAL_ATTRIBUTE = (
+    "python.literal"  # a tool step's result as a repr, where JSON would not bring it back
+)
 _SECRET_HEADERS = ("key", "authorization", "token", "cookie", "secret")
 _SHORTEST_SECRET = 12
 
 
 @dataclass(eq=False)
 class AgentEvent:
-    """One thing that the agent asked for."""
+    """One request or tool call of the agent."""
 
     step: Span  # as it happened now
-    evidence: Span | None = None  # the step that answered it, or that it is checked against
+    recorded_step: Span | None = None  # the step that answered it, or that it is checked against
     miss: Miss | None = None
 
 
@@ -42,29 +44,29 @@ class Dispatcher:
     def __init__(
         self,
         source: AnswerSource,
-        guard: Guard,
-        wiring: ProtocolAdapter,
+        guard: ToolGuard,
+        adapter: ProtocolAdapter,
         on_step: Callable[[Span], None],
     ) -> None:
-        self.source, self.guard, self.wiring = source, guard, wiring
+        self.source, self.guard, self.adapter = source, guard, adapter
         self.events: list[AgentEvent] = []
         self.offered: dict[str, dict[str, Json]] = {}  # the tools that requests and replies name
         self.on_offer: Callable[[], None] = lambda: None
         self._on_step = on_step
         self._open: dict[int, AgentEvent] = {}
 
-    async def request(self, request: Request) -> Response | Streaming:
+    async def request(self, request: Request) -> Response | LiveAnswer:
         event = self._begin(request.step)
         try:
             answer = self.guard.check_request(request.step) or await self.source.answer(request)
         except asyncio.CancelledError:  # the agent hung up, and its request is still evidence
-            self.wiring.read_response(request, Response(0, "", b""))
+            self.adapter.read_response(request, Response(0, "", b""))
             self._end(event)
             raise
-        if isinstance(answer, Streaming):
-            live = Streaming(answer.head, self._kept(event, request, answer), answer.sent)
+        if isinstance(answer, LiveAnswer):
+            live = LiveAnswer(answer.head, self._logged_chunks(event, request, answer), answer.sent)
             if self.guard.tools.all_live:
-                self._offer(definitions(request.step.tools))
+                self._offer(tools_by_name(request.step.tools))
                 return live
             # The guard must see all of a reply before the agent sees any of it.
             chunks = []
@@ -73,25 +75,27 @@ class Dispatcher:
                     chunks.append(chunk)
             response = replace(answer.head, body=b"".join(chunks))
             event.miss = self._check(request, response, None)
-            return self.wiring.refusal(request.path, event.miss.message) if event.miss else response
+            return (
+                self.adapter.refusal(request.path, event.miss.message) if event.miss else response
+            )
         if isinstance(answer, RecordedAnswer):
             response = self._response(request, answer.step)
             if (miss := self._check(request, response, answer.step)) is None:
-                event.evidence, event.step.provenance = answer.step, answer.provenance
-                self.wiring.read_response(request, response)
+                event.recorded_step, event.step.provenance = answer.step, answer.provenance
+                self.adapter.read_response(request, response)
                 self._end(event)
                 return response
             answer.put_back()
             answer = miss
         self._refuse(event, answer)
-        return self.wiring.refusal(request.path, answer.message)
+        return self.adapter.refusal(request.path, answer.message)
 
     def _response(self, request: Request, step: Span) -> Response:
         if request.api is not None:
             return request.api.reply_to(request, step)
         if wire := Wire.of(step):
             return wire.reply()
-        return self.wiring.refusal(request.path, f"{step.label} cannot be served")
+        return self.adapter.refusal(request.path, f"{step.label} cannot be served")
 
     def _check(self, request: Request, response: Response, step: Span | None) -> Miss | None:
         if request.api is None:
@@ -101,14 +105,14 @@ class Dispatcher:
         names = [name for name in request.api.requested_tools(response) if name not in final]
         miss = self.guard.check_reply(names, step)
         if miss is None:
-            self.guard.handed_out(reply)
+            self.guard.note_reply(reply)
         return miss
 
-    async def _kept(
-        self, event: AgentEvent, request: Request, live: Streaming
+    async def _logged_chunks(
+        self, event: AgentEvent, request: Request, live: LiveAnswer
     ) -> AsyncGenerator[bytes, None]:
-        """Pass a live answer on as it comes, and keep as much as came."""
-        sent = self.wiring.read_request(request.method, request.path, live.sent)
+        """Pass a live answer on as it comes, and log as much of it as came."""
+        sent = self.adapter.read_request(request.method, request.path, live.sent)
         sent.step.start_ns, sent.step.provenance = event.step.start_ns, LIVE
         event.step, chunks = sent.step, []
         try:
@@ -117,7 +121,7 @@ class Dispatcher:
                 yield chunk
         finally:
             body = _without_secrets(b"".join(chunks), request)
-            self.wiring.read_response(sent, replace(live.head, body=body))
+            self.adapter.read_response(sent, replace(live.head, body=body))
             request.step = sent.step
             self._offer({call.name: {} for call in sent.step.calls if call.name})
             self._end(event)
@@ -135,14 +139,14 @@ class Dispatcher:
             # The rest was injected by the framework, and may hold credentials.
             arguments = {name: value for name, value in arguments.items() if name in declared}
         event = self._begin(Span(name=tool, kind="tool", tool=tool, input=dumps(arguments)))
-        self.guard.called(tool)
+        self.guard.note_call(tool)
         may_run = has_body and self.guard.tools.may_run(tool)
         answer = await self.source.result(event.step, may_run)
-        if isinstance(answer, Execute) and may_run:
-            event.evidence, event.step.provenance = answer.expected, LIVE
+        if isinstance(answer, RunRealTool) and may_run:
+            event.recorded_step, event.step.provenance = answer.expected, LIVE
             return {"action": "run", "ticket": id(event)}
         if isinstance(answer, RecordedAnswer):
-            event.evidence, event.step.provenance = answer.step, answer.provenance
+            event.recorded_step, event.step.provenance = answer.step, answer.provenance
             for name in ("output", "error", "error_type", "call_id", "events"):
                 setattr(event.step, name, getattr(answer.step, name))
             self._end(event)
@@ -156,18 +160,18 @@ class Dispatcher:
         return {
             "action": "replayed",
             "output": (step.error or "") if step.output is None else step.output,
-            "literal": step.attributes.get(LITERAL),
+            "literal": step.attributes.get(LITERAL_ATTRIBUTE),
             "failed": has_failed,
-            "raised": self.wiring.read_exceptions(step) if has_failed else [],
+            "raised": self.adapter.read_exceptions(step) if has_failed else [],
         }
 
     def finish_call(self, message: ToolFinished) -> None:
         event, literal = self._open[message["ticket"]], message["literal"]
         if message["raised"] is not None:
-            self.wiring.write_exception(event.step, message["raised"])
+            self.adapter.write_exception(event.step, message["raised"])
         else:
             event.step.output = payload(message["value"])
-            event.step.attributes = {} if literal is None else {LITERAL: literal}
+            event.step.attributes = {} if literal is None else {LITERAL_ATTRIBUTE: literal}
         self._end(event)
 
     def _refuse(self, event: AgentEvent, miss: Miss) -> None:
@@ -178,10 +182,10 @@ class Dispatcher:
         name = f"{method} {path}"
         miss = Miss("not_recorded", f"the body of {name} is {reason}")
         self._refuse(self._begin(Span(name=name)), miss)
-        return self.wiring.refusal(path, miss.message)
+        return self.adapter.refusal(path, miss.message)
 
     def close(self) -> None:
-        """What was still under way when the agent ended is kept, with no result."""
+        """Log the calls that were still open when the agent ended, with no result."""
         for event in self._open.values():
             self._on_step(event.step)
         self._open.clear()

@@ -1,4 +1,4 @@
-"""HTTP exchanges, and what replay asks of a model API. The APIs themselves are passed in."""
+"""HTTP requests and responses, and the form in which a step keeps their bytes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -59,19 +59,19 @@ def body_bytes(text: str) -> bytes:
 
 @dataclass
 class Request:
-    """What an agent sent. `step` is the same in agentrr's terms, with no answer yet."""
+    """What an agent sent. `step` is the same request as a span, with no answer yet."""
 
     method: str
     path: str
     body: bytes
     step: Span
-    api: "Api | None" = None  # None where it is not a model call
+    api: "ServedApi | None" = None  # None where it is not a model call
     document: dict[str, Json] = field(default_factory=dict)
     query: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)  # hold keys, so are never stored
 
 
-class Api(Protocol):
+class ServedApi(Protocol):
     """What replay asks of a model API."""
 
     pinnable: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""The HTTP shell round the switchboard."""
+"""The HTTP server in front of the dispatcher."""
 
 import contextlib
 import logging
@@ -11,22 +11,24 @@ from aiohttp.http import HttpProcessingError
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import MAX_RECORD
-from agentrr.replay.server.answers import Streaming
+from agentrr.replay.server.answers import LiveAnswer
 from agentrr.replay.server.dispatcher import Dispatcher
 from agentrr.replay.server.exchange import JSON_TYPE, SINK_PATH, Response
-from agentrr.replay.tools.control import Control
+from agentrr.replay.tools.control import ControlEndpoint
 from agentrr.text.jsontext import dump_bytes, loads
 
 HOST = "127.0.0.1"
 _LOG = logging.getLogger(__name__)
-# A gRPC exporter that was pointed here speaks HTTP/2, which is no fault worth a traceback.
+# A gRPC exporter that was pointed here speaks HTTP/2, which is not worth a traceback.
 _LOG.addFilter(lambda entry: not isinstance((entry.exc_info or (0, 0))[1], HttpProcessingError))
-_LAST_ANSWERS = 0.2  # seconds that answers under way get, once the agent has ended
+_SHUTDOWN_TIMEOUT = 0.2  # seconds to finish answers after the agent has ended
 
 
 @contextlib.asynccontextmanager
-async def serving(board: Dispatcher, control: Control, port: int) -> AsyncIterator[int]:
-    """Yields the port."""
+async def serving(
+    dispatcher: Dispatcher, control: ControlEndpoint, port: int
+) -> AsyncIterator[int]:
+    """Serve on `port`, or on any free one if it is 0. Yields the port."""
 
     async def handle(http: web.Request) -> web.StreamResponse:
         # A web page can reach this port too, but it cannot hide where it comes from.
@@ -40,12 +42,16 @@ async def serving(board: Dispatcher, control: Control, port: int) -> AsyncIterat
             answer = await control.handle(loads(body))
             return web.Response(body=dump_bytes(answer), content_type=JSON_TYPE)
         try:
-            request = board.wiring.read_request(http.method, http.rel_url.raw_path, body)
+            request = dispatcher.adapter.read_request(http.method, http.rel_url.raw_path, body)
         except ValueError as error:
-            return _whole(board.refuse_unreadable(http.method, http.path, str(error)))
+            return _web_response(dispatcher.refuse_unreadable(http.method, http.path, str(error)))
         request.query, request.headers = http.rel_url.raw_query_string, http.headers
-        response = await board.request(request)
-        return _whole(response) if isinstance(response, Response) else await _stream(http, response)
+        response = await dispatcher.request(request)
+        return (
+            _web_response(response)
+            if isinstance(response, Response)
+            else await _stream(http, response)
+        )
 
     application = web.Application(client_max_size=MAX_RECORD)
     application.router.add_route("*", "/{path:.*}", handle)
@@ -53,7 +59,7 @@ async def serving(board: Dispatcher, control: Control, port: int) -> AsyncIterat
         application,
         access_log=None,
         logger=_LOG,
-        shutdown_timeout=_LAST_ANSWERS,
+        shutdown_timeout=_SHUTDOWN_TIMEOUT,
         handler_cancellation=True,
     )
     try:
@@ -69,16 +75,16 @@ async def serving(board: Dispatcher, control: Control, port: int) -> AsyncIterat
 
 
 def _headers(response: Response) -> dict[str, str]:
-    """A recorded header is untrusted text too."""
+    """The response's headers, without any that are unsafe to send: a recording is untrusted."""
     headers = response.headers | {"content-type": response.content_type}
     return {k: v for k, v in headers.items() if (k + v).isascii() and (k + v).isprintable()}
 
 
-def _whole(response: Response) -> web.Response:
+def _web_response(response: Response) -> web.Response:
     return web.Response(status=response.status, body=response.body, headers=_headers(response))
 
 
-async def _stream(http: web.Request, live: Streaming) -> web.StreamResponse:
+async def _stream(http: web.Request, live: LiveAnswer) -> web.StreamResponse:
     response = web.StreamResponse(status=live.head.status, headers=_headers(live.head))
     async with contextlib.aclosing(live.chunks) as chunks:
         try:

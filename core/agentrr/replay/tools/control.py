@@ -1,4 +1,4 @@
-"""The server's side of the tool hook and of the MCP server."""
+"""Install the tool hook, and answer its messages and those of the MCP server."""
 
 import json
 import secrets
@@ -11,13 +11,14 @@ from agentrr.model.run import Json
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.dispatcher import Dispatcher
 from agentrr.replay.tools import hook
-from agentrr.replay.tools.hook.link import SETTINGS_FILE
+from agentrr.replay.tools.hook.client import SETTINGS_FILE
 from agentrr.replay.tools.hook.messages import ControlMessage, HookSettings
 from agentrr.text.jsontext import loads
 
 _PACKAGE = "_agentrr_hook"
-# An old Python goes without the hook, which the guard sees, unless a tool could run before that.
-_STARTER = """\
+# An old Python runs without the hook, and the guard then withholds replies. If a tool could run
+# before the first reply, it exits.
+_SITECUSTOMIZE = """\
 import os, sys
 if sys.version_info >= (3, 9):
     from {package}.install import start
@@ -28,59 +29,61 @@ elif {is_required}:
 """
 
 
-class Control:
+class ControlEndpoint:
     def __init__(
-        self, board: Dispatcher, script: RecordedCalls | None, seed: int | None = None
+        self, dispatcher: Dispatcher, recorded: RecordedCalls | None, seed: int | None = None
     ) -> None:
         # Other users of the machine can reach the port, but cannot read this path from the folder.
         self.path = f"/agentrr/{secrets.token_hex(16)}"
-        self._board, self._script, self._seed = board, script, seed
-        self._tools = script.tools if script else {}
+        self._dispatcher, self._recorded, self._seed = dispatcher, recorded, seed
+        self._tools = recorded.tools if recorded else {}
         self._started: Counter[str] = Counter()
 
     def install(self, folder: Path, port: int, clock_ns: int | None) -> dict[str, str]:
         """Write the hook, and return the search paths that must begin with its folder."""
-        self._board.on_offer = partial(self._write_settings, folder, port, clock_ns)
+        self._dispatcher.on_offer = partial(self._write_settings, folder, port, clock_ns)
         self._write_settings(folder, port, clock_ns)
         # MCP clients pass PATH on to their servers, and little else.
         paths = {"PATH": str(folder)}
-        if self._board.guard.tools.targets or (self._seed, clock_ns) != (None, None):
+        if self._dispatcher.guard.tools.targets or (self._seed, clock_ns) != (None, None):
             shutil.copytree(Path(hook.__file__).parent, folder / _PACKAGE)
-            is_required = bool(self._script and self._script.early)
-            source = _STARTER.format(package=_PACKAGE, is_required=is_required)
+            is_required = bool(self._recorded and self._recorded.early)
+            source = _SITECUSTOMIZE.format(package=_PACKAGE, is_required=is_required)
             (folder / "sitecustomize.py").write_text(source)
             paths["PYTHONPATH"] = str(folder)
         return paths
 
     def _write_settings(self, folder: Path, port: int, clock_ns: int | None) -> None:
         settings: HookSettings = {
-            **self._board.guard.tools.hook_settings([*self._tools, *self._board.offered]),
+            **self._dispatcher.guard.tools.hook_settings([*self._tools, *self._dispatcher.offered]),
             "port": port,
             "control_path": self.path,
             "clock_ns": clock_ns,
-            "run_hash": self._script.run.hash.hex() if self._script else None,
+            "run_hash": self._recorded.run.hash.hex() if self._recorded else None,
         }
         draft = folder / "settings.tmp"
         draft.write_text(json.dumps(settings))
         draft.replace(folder / SETTINGS_FILE)
 
     async def handle(self, message: ControlMessage) -> Json:
-        guard = self._board.guard
+        guard = self._dispatcher.guard
         if message["action"] == "hook_loaded":
             guard.hook_loaded = True
             return self._seed_for(message["program"])
         if message["action"] == "call" or message["action"] == "call_over_mcp":
             has_body = message["action"] == "call"
-            return await self._board.call(message["tool"], loads(message["arguments"]), has_body)
+            return await self._dispatcher.call(
+                message["tool"], loads(message["arguments"]), has_body
+            )
         if message["action"] == "list_tools":
             return self._tools
         if message["action"] == "mocked" or message["action"] == "mocked_over_mcp":
             guard.targets_loaded.update(message["targets"])
-            guard.stood_in.update(message["tools"])
+            guard.mocked.update(message["tools"])
             if message["action"] == "mocked_over_mcp":
                 guard.over_mcp.update(message["tools"])
         elif message["action"] == "finished":
-            self._board.finish_call(message)
+            self._dispatcher.finish_call(message)
         return None
 
     def _seed_for(self, program: str) -> int | None:

@@ -1,4 +1,4 @@
-"""The safety rule: no reply goes out that would make the agent run a real tool unasked."""
+"""The safety rule: withhold any reply that would make the agent run a tool it may not run."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,28 +6,28 @@ from collections.abc import Iterable
 from agentrr.model.run import Part, Span
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import Miss
-from agentrr.replay.tools.policy import Tools
+from agentrr.replay.tools.policy import ToolPolicy
 from agentrr.text.jsontext import parsed
 
 
-class Guard:
-    def __init__(self, tools: Tools, script: RecordedCalls | None = None) -> None:
+class ToolGuard:
+    def __init__(self, tools: ToolPolicy, recorded: RecordedCalls | None = None) -> None:
         self.tools = tools
         self.hook_loaded = False
         self.targets_loaded: set[str] = set()
-        self.stood_in: set[str] = set()  # as the agent's own process has confirmed
+        self.mocked: set[str] = set()  # as the agent's own process has confirmed
         # The agent's own code may call these after any reply.
-        self._unprompted = [step.title for step in script.unprompted] if script else []
+        self._unprompted = [step.title for step in recorded.unprompted] if recorded else []
         self.over_mcp: set[str] = set()
         self._waiting: dict[str, str] = {}  # calls handed out, by id
         self._called: Counter[str] = Counter()
         # The framework may have refused such a call, before any function ran.
-        self._failed = {s.call_id for s in script.tool_calls if s.error} if script else set()
-        self._halt: Miss | None = None
+        self._failed = {s.call_id for s in recorded.tool_calls if s.error} if recorded else set()
+        self._fatal_miss: Miss | None = None
 
     def check_reply(self, asked_for: Iterable[str], step: Span | None) -> Miss | None:
         names = dict.fromkeys((*asked_for, *self._unprompted))
-        lacking = tuple(n for n in names if n not in self.stood_in and not self.tools.allows(n))
+        lacking = tuple(n for n in names if n not in self.mocked and not self.tools.allows(n))
         if not lacking:
             return None
         message = (
@@ -54,17 +54,17 @@ class Guard:
             f"{', '.join(dict.fromkeys(targets))}. Name it with {named}, {allow}"
         )
 
-    def handed_out(self, reply: Span) -> None:
+    def note_reply(self, reply: Span) -> None:
         for call in reply.calls:
             if call.id and call.name and not self.tools.allows(call.name):
                 self._waiting[call.id] = call.name
 
-    def called(self, tool: str) -> None:
+    def note_call(self, tool: str) -> None:
         self._called[tool] += 1
 
     def check_request(self, asked: Span) -> Miss | None:
-        """A result that no stand-in gave means the agent runs some other code for that tool."""
-        self._halt = self._halt or self._rival_of_mcp(asked)
+        """Stop the replay if a request has a tool result that no mock gave: real code ran."""
+        self._fatal_miss = self._fatal_miss or self._check_duplicate_tools(asked)
         link = asked.history if self._waiting else None
         results: list[Part] = []
         while link is not None and link.message.role != "assistant":
@@ -81,11 +81,11 @@ class Guard:
                     "real tool may have run. Nothing more is served. Name the function that "
                     f"it calls with --tool {tool}=MODULE:FUNCTION"
                 )
-                self._halt = self._halt or Miss("bypassed", message, tools=(tool,))
-        return self._halt
+                self._fatal_miss = self._fatal_miss or Miss("bypassed", message, tools=(tool,))
+        return self._fatal_miss
 
-    def _rival_of_mcp(self, asked: Span) -> Miss | None:
-        """A tool that is offered twice comes from `agentrr mcp` and from somewhere real."""
+    def _check_duplicate_tools(self, asked: Span) -> Miss | None:
+        """A tool that is offered twice comes both from `agentrr mcp` and from a real server."""
         listed = parsed(asked.tools) if self.over_mcp else None
         names = Counter(str(tool.get("name")) for tool in listed or () if isinstance(tool, dict))
         twice = tuple(name for name in sorted(self.over_mcp) if names[name] > 1)

@@ -11,25 +11,25 @@ ALL_TOOLS = "*"  # what --live-tools with no name stands for
 
 
 @dataclass(frozen=True)
-class Tools:
-    """What the user said about tools."""
+class ToolPolicy:
+    """A target is a module name, or the absolute path of a .py file."""
 
-    modules: tuple[str, ...] = ()  # module names, or absolute paths that end in .py
+    modules: tuple[str, ...] = ()
     functions: dict[str, tuple[str, str]] = field(default_factory=dict)  # tool: module, function
-    live: frozenset[str] = frozenset()  # these run for real, even if they have a stand-in
+    live: frozenset[str] = frozenset()  # these run for real, even if they have a mock
     others_live: bool = False  # so do all that have none
-    all_live: bool = False  # a real run, in which the hook only watches
+    all_live: bool = False  # a real run, in which the hook only records
 
     @property
     def targets(self) -> list[str]:
         return [*self.modules, *(module for module, _ in self.functions.values())]
 
     def may_run(self, tool: str) -> bool:
-        """Whether a function that the hook holds runs its body."""
+        """Whether a hooked function runs its body."""
         return self.all_live or tool in self.live
 
     def allows(self, tool: str) -> bool:
-        """Whether a tool may go without a stand-in."""
+        """Whether a tool may go without a mock."""
         return self.others_live or self.may_run(tool)
 
     def hook_settings(self, names: list[str]) -> ToolSettings:
@@ -43,7 +43,7 @@ class Tools:
 
 def parse_tools(
     modules: Sequence[str] | None, functions: Sequence[str] | None, live: Sequence[str] | None = ()
-) -> Tools:
+) -> ToolPolicy:
 
     named = {}
     for text in functions or ():
@@ -54,7 +54,9 @@ def parse_tools(
         named[tool] = _target(module), function
     names = {name for text in live or () for name in text.split(",")}
     targets = tuple(_target(module) for text in modules or () for module in text.split(","))
-    return Tools(targets, named, frozenset(names - {ALL_TOOLS}), others_live=ALL_TOOLS in names)
+    return ToolPolicy(
+        targets, named, frozenset(names - {ALL_TOOLS}), others_live=ALL_TOOLS in names
+    )
 
 
 def _target(module: str) -> str:

@@ -23,7 +23,7 @@ class Capture:
     family = "capture"
 
     def score(self, head: bytes) -> float:
-        return 1.0 * any("agentrr_capture" in fields(line) for line in samples(head))
+        return 1.0 if any("agentrr_capture" in fields(line) for line in samples(head)) else 0.0
 
     def by_line(self, head: bytes) -> bool:
         return True

@@ -22,7 +22,8 @@ class Har(HttpRecording):
 
     def score(self, head: bytes) -> float:
         logs = (fields(fields(sample).get("log")) for sample in samples(head)[:1])
-        return 0.8 * any("entries" in log or {"creator", "version"} <= log.keys() for log in logs)
+        is_har = any("entries" in log or {"creator", "version"} <= log.keys() for log in logs)
+        return 0.8 if is_har else 0.0
 
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
         return records_of(_exchanges(chunk), chunk.name)

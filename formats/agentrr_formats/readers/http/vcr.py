@@ -23,7 +23,7 @@ class Vcr(HttpRecording):
         if _YAML_START.search(head, 0, 4096):
             return 0.8
         items = [objects(fields(sample).get("interactions")) for sample in samples(head)[:1]]
-        return 0.8 * any("request" in found[0] for found in items if found)
+        return 0.8 if any("request" in found[0] for found in items if found) else 0.0
 
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
         return records_of(_exchanges(bytes(chunk.data)), chunk.name)

@@ -1,4 +1,4 @@
-"""One call of a tool function. Its body runs only if the server says so in as many words."""
+"""One call of a hooked tool function. Its body runs only if the server allows that."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from . import values
-from .link import Link
+from .client import ControlClient
 from .messages import ToolAnswer
 
 _running: ContextVar[str | None] = ContextVar("agentrr_running", default=None)
@@ -19,17 +19,17 @@ class ReplayMiss(RuntimeError):
     """The recording has no result for this call, and the real tool was not run."""
 
 
-class Call:
+class HookedCall:
     def __init__(
         self,
-        link: Link,
+        client: ControlClient,
         tool: str,
         function: str,
         arguments: dict[str, Any],
         is_text: bool,
         annotation: Callable[[], Any],
     ) -> None:
-        self._link, self._tool, self._function = link, tool, function
+        self._client, self._tool, self._function = client, tool, function
         self._arguments, self._is_text, self._annotation = arguments, is_text, annotation
         self._answer: ToolAnswer | None = None  # None where the function is not acting as a tool
         self._outer: str | None = None
@@ -52,7 +52,7 @@ class Call:
         self._value = value
         return value
 
-    def __enter__(self) -> Call:
+    def __enter__(self) -> HookedCall:
         if self._is_tool_call():
             self._ask()
             self._begin()
@@ -63,9 +63,9 @@ class Call:
             _running.set(self._outer)
             self._report(self._answer["ticket"], error)
 
-    async def __aenter__(self) -> Call:
+    async def __aenter__(self) -> HookedCall:
         if self._is_tool_call():
-            await _off_the_loop(self._ask)
+            await _in_thread(self._ask)
             self._begin()
         return self
 
@@ -73,16 +73,19 @@ class Call:
         self.__exit__(kind, error, trace)
 
     def _is_tool_call(self) -> bool:
-        """A running tool that calls a function of its own name is still the one call."""
-        if self._link.settings["discover"] and self._tool not in self._link.settings["functions"]:
-            self._link.refresh()
-            if self._tool not in self._link.settings["names"]:
+        """False for a helper, and for a function of the same name that a running tool calls."""
+        if (
+            self._client.settings["discover"]
+            and self._tool not in self._client.settings["functions"]
+        ):
+            self._client.refresh()
+            if self._tool not in self._client.settings["names"]:
                 return False
         return _running.get() != self._tool
 
     def _ask(self) -> None:
         arguments = json.dumps(values.plain_arguments(self._arguments))
-        self._answer = self._link.send(
+        self._answer = self._client.send(
             {"action": "call", "tool": self._tool, "arguments": arguments}
         )
 
@@ -93,13 +96,13 @@ class Call:
 
     def _report(self, ticket: int, error: BaseException | None) -> None:
         try:
-            self._link.send(values.finished_message(ticket, self._value, error))
-        except Exception as fault:
+            self._client.send(values.finished_message(ticket, self._value, error))
+        except Exception as failure:
             # The tool has run. To fail now would invite the agent to run it again.
-            print(f"agentrr: the result of {self._tool} was not kept: {fault}", file=sys.stderr)
+            print(f"agentrr: the result of {self._tool} was not kept: {failure}", file=sys.stderr)
 
 
-async def _off_the_loop(work: Callable[[], None]) -> None:
+async def _in_thread(work: Callable[[], None]) -> None:
     try:
         loop = sys.modules["asyncio"].get_running_loop()
     except (KeyError, RuntimeError):  # another async library

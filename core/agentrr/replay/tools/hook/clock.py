@@ -10,15 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 # An agent that waits for the clock before its first request must not wait for ever.
-_LONGEST_STANDSTILL_NS = 30 * 10**9
+_LONGEST_PAUSE_NS = 30 * 10**9
 
 
 class Clock:
-    """Stands at `start_ns` while the agent starts up, however long that takes; then it runs."""
+    """Stays at `start_ns` while the agent starts up, however long that takes; then it runs."""
 
     def __init__(self, start_ns: int) -> None:
         self._start_ns = start_ns
-        self._runs_from = time.monotonic_ns() + _LONGEST_STANDSTILL_NS
+        self._runs_from = time.monotonic_ns() + _LONGEST_PAUSE_NS
 
     def release(self) -> None:
         self._runs_from = min(self._runs_from, time.monotonic_ns())
@@ -30,11 +30,11 @@ class Clock:
         return self.now_ns() / 1e9
 
     def install(self) -> None:
-        now, spell = self.now, time.strftime
+        now, strftime = self.now, time.strftime
         replaced: dict[str, Any] = {"time": now, "time_ns": self.now_ns}
         for name in ("localtime", "gmtime", "ctime"):
-            replaced[name] = _Defaulting(getattr(time, name), 0, now)
-        replaced["strftime"] = _Defaulting(spell, 1, replaced["localtime"])
+            replaced[name] = _WithDefaultTime(getattr(time, name), 0, now)
+        replaced["strftime"] = _WithDefaultTime(strftime, 1, replaced["localtime"])
         vars(time).update(replaced)
         utc = datetime.timezone.utc  # noqa: UP017
         _set_method(datetime.date, "today", lambda cls: cls.fromtimestamp(now()))
@@ -46,8 +46,8 @@ class Clock:
         )
 
 
-class _Defaulting:
-    """A function whose time argument defaults to this clock. Like a built-in, it never binds."""
+class _WithDefaultTime:
+    """A function whose time argument defaults to this clock. Like a built-in, it is no method."""
 
     def __init__(self, function: Callable[..., Any], at: int, default: Callable[[], Any]) -> None:
         self._function, self._at, self._default = function, at, default

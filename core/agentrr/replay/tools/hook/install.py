@@ -15,19 +15,19 @@ from types import CodeType
 from typing import Any
 
 from . import rewrite
-from .call import Call
-from .link import Link
+from .call import HookedCall
+from .client import ControlClient
 
-_CANNOT = 2
+_EXIT_CANNOT_START = 2
 
 
 def start(folder: str) -> None:
     try:
-        Hook(Link(folder)).install()
+        Hook(ControlClient(folder)).install()
     except BaseException as error:
         # Python would print a failure of sitecustomize and go on, with the real tools.
         print(f"agentrr: the tool hook could not start: {error!r}", file=sys.stderr, flush=True)
-        os._exit(_CANNOT)
+        os._exit(_EXIT_CANNOT_START)
     others = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(folder)]
     shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if shadowed is not None and shadowed.loader is not None:
@@ -36,21 +36,21 @@ def start(folder: str) -> None:
 
 
 class Hook:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._targets = rewrite.targets_in(link.settings)
+    def __init__(self, client: ControlClient) -> None:
+        self._client = client
+        self._targets = rewrite.targets_in(client.settings)
         self._rewritten: list[CodeType] = []
         # Each file that has tools, with the module name under which it was asked for.
         self._tool_files = {
             target: "" for target in self._targets if rewrite.is_file_target(target)
         }
         self._seen: set[str] = set()
-        self._on_first_request: list[Callable[[], None]] = [self._look_ahead]
+        self._on_first_request: list[Callable[[], None]] = [self._report_late_imports]
 
     def install(self) -> None:
-        settings = self._link.settings
+        settings = self._client.settings
         program = os.path.basename("".join(sys.argv[:1]))
-        seed: int | None = self._link.send({"action": "hook_loaded", "program": program})
+        seed: int | None = self._client.send({"action": "hook_loaded", "program": program})
         if seed is not None:
             import random
 
@@ -61,15 +61,15 @@ class Hook:
             clock = Clock(settings["clock_ns"])
             clock.install()
             self._on_first_request.append(clock.release)
-        vars(builtins)[rewrite.CALL] = partial(Call, self._link)
+        vars(builtins)[rewrite.CALL] = partial(HookedCall, self._client)
         loader: Any = importlib.machinery.SourceFileLoader
-        usual = loader.get_code
+        original = loader.get_code
         # The loader's own cache is neither read nor written for a module that is rewritten.
-        loader.get_code = lambda it, name: self._code(name, it.path) or usual(it, name)
+        loader.get_code = lambda it, name: self._code(name, it.path) or original(it, name)
         sys.addaudithook(self._audit)
 
     def _code(self, module: str, path: str) -> CodeType | None:
-        """None for a module that is to load as usual."""
+        """The module's code with its tools hooked, or None if it is not a target."""
         names = [module, "__main__"] if _is_run_as_main(module) else [module]
         if self._tool_files:
             names.append(self._tool_files.get(os.path.realpath(path), module))
@@ -77,9 +77,9 @@ class Hook:
         if (name := next(covered, None)) is None:
             return None
         tree = rewrite.parse_file(path)
-        tools = rewrite.tools_in(tree, name, path, self._link.settings)
+        tools = rewrite.tools_in(tree, name, path, self._client.settings)
         for tool, node in tools:
-            rewrite.stand_in(tool, node)
+            rewrite.add_hook(tool, node)
         code = compile(tree, path, "exec", dont_inherit=True)
         self._rewritten.append(code)
         self._found(name, path, tools)
@@ -91,13 +91,13 @@ class Hook:
         if tools:
             self._tool_files[os.path.realpath(path)] = module
         names = sorted({tool for tool, _ in tools})
-        self._link.send({"action": "mocked", "targets": targets, "tools": names})
+        self._client.send({"action": "mocked", "targets": targets, "tools": names})
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec" and self._tool_files:
             self._refuse_original(arguments[0])
-        elif event == "socket.connect" and self._on_first_request and not self._link.is_asking:
-            if tuple(arguments[1][:2]) == ("127.0.0.1", self._link.settings["port"]):
+        elif event == "socket.connect" and self._on_first_request and not self._client.is_sending:
+            if tuple(arguments[1][:2]) == ("127.0.0.1", self._client.settings["port"]):
                 while self._on_first_request:
                     self._on_first_request.pop()()
         elif event == "cpython.run_file":
@@ -125,10 +125,10 @@ class Hook:
                 "where its tools cannot be stood in for"
             )
 
-    def _look_ahead(self) -> None:
-        """Vouch for a module that this process, the one that calls the model, imports later."""
+    def _report_late_imports(self) -> None:
+        """Report the tools of a target that this process has not imported yet, but will."""
         waiting = [t for t in self._targets if t not in self._seen and t not in sys.modules]
-        sources = "\n".join(_own_sources()) if waiting else ""
+        sources = "\n".join(_agent_sources()) if waiting else ""
         for target in waiting:
             path = rewrite.source_file(target, [entry or "." for entry in sys.path])
             stem = re.escape(target.removesuffix(".py").replace(os.sep, ".").rpartition(".")[2])
@@ -138,23 +138,23 @@ class Hook:
                 tree = rewrite.parse_file(path)
             except (SyntaxError, OSError):
                 continue
-            tools = rewrite.tools_in(tree, target, path, self._link.settings)
+            tools = rewrite.tools_in(tree, target, path, self._client.settings)
             # If loaded code has a function of that name, the agent may well mean that one.
             self._found(target, path, [t for t in tools if f"def {t[1].name}(" not in sources])
 
 
 def _is_run_as_main(module: str) -> bool:
-    """While `python -m` looks for its module, that is all that `sys.argv` begins with."""
+    """While `python -m` looks for its module, `sys.argv[0]` is `-m`."""
     started = getattr(sys, "orig_argv", ())
     return sys.argv[:1] == ["-m"] and module.removesuffix(".__main__") in started
 
 
-def _own_sources() -> Iterator[str]:
+def _agent_sources() -> Iterator[str]:
     """The text of each loaded module that is not a library's."""
     libraries = (os.path.dirname(ast.__file__), os.path.dirname(__file__))
     for module in list(sys.modules.values()):
         path = str(getattr(module, "__dict__", {}).get("__file__"))
-        is_own = not path.startswith(libraries) and "-packages" + os.sep not in path
-        if is_own and path.endswith(".py") and os.path.isfile(path):
+        is_agents = not path.startswith(libraries) and "-packages" + os.sep not in path
+        if is_agents and path.endswith(".py") and os.path.isfile(path):
             with open(path, encoding="utf-8", errors="replace") as file:
                 yield file.read()

@@ -1,7 +1,7 @@
-"""Find tool functions in source code, and put a question to the server at the top of each.
+"""Find tool functions in source code, and make each ask the server before it runs its body.
 
 The function object stays the agent's own, so its name, signature, annotations and globals are
-untouched, and every decorator and framework that holds on to it holds the stand-in.
+untouched, and every decorator and framework that refers to it gets the hooked version.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ def targets_in(settings: ToolSettings) -> list[str]:
 def tools_in(
     tree: ast.Module, module: str, path: str, settings: ToolSettings
 ) -> list[tuple[str, Function]]:
-    """Each function that is to be stood in for, with the name of its tool."""
+    """Each function to hook, with the name of its tool."""
     by_name = any(covers(target, module, path) for target in settings["modules"])
     named = {
         function: tool
@@ -64,7 +64,7 @@ def tools_in(
             tool = node.name if may_be_tool or node.name in settings["names"] else None
         if tool is not None:
             found.append((tool, node))
-    # A generator has no one result, and half a tool's functions are no stand-in.
+    # A generator has no single result, and a tool is mocked only if all its functions are.
     generators = {tool for tool, node in found if _is_generator(node)}
     return [(tool, node) for tool, node in found if tool not in generators]
 
@@ -86,13 +86,13 @@ def parse_file(path: str) -> ast.Module:
         return ast.parse(file.read(), path)
 
 
-def stand_in(tool: str, node: Function) -> None:
+def add_hook(tool: str, node: Function) -> None:
     spec = node.args
     names = [argument.arg for argument in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs)]
     pairs = [f"{name!r}: {name}" for name in names if name not in ("self", "cls")]
     pairs += [f"{spec.vararg.arg!r}: {spec.vararg.arg}"] if spec.vararg else []
     pairs += [f"**{spec.kwarg.arg}"] if spec.kwarg else []
-    returns = [inner for inner in _own_nodes(node) if isinstance(inner, ast.Return)]
+    returns = [inner for inner in _nodes_in_scope(node) if isinstance(inner, ast.Return)]
     source = _TEMPLATE.format(
         prefix="async " if isinstance(node, ast.AsyncFunctionDef) else "",
         tool=tool,
@@ -124,15 +124,15 @@ def _functions(node: ast.AST, prefix: str) -> Iterator[tuple[str, Function]]:
             yield from _functions(child, prefix)
 
 
-def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+def _nodes_in_scope(node: ast.AST) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, _SCOPES):
             yield child
-            yield from _own_nodes(child)
+            yield from _nodes_in_scope(child)
 
 
 def _is_generator(node: Function) -> bool:
-    return any(type(inner) in (ast.Yield, ast.YieldFrom) for inner in _own_nodes(node))
+    return any(type(inner) in (ast.Yield, ast.YieldFrom) for inner in _nodes_in_scope(node))
 
 
 def _annotation(node: Function) -> str:
@@ -147,7 +147,7 @@ def _annotation(node: Function) -> str:
 
 
 def _returns_text(node: Function, returns: list[ast.Return]) -> bool:
-    """Such a function gets the recorded text, even where that spells JSON."""
+    """Whether the function returns a string. It then gets the recorded text, even if JSON."""
     if node.returns is not None:
         return _annotation(node) in ("str", "str | None", "Optional[str]")
     values = [statement.value for statement in returns if statement.value is not None]

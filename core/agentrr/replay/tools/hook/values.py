@@ -119,15 +119,17 @@ def recorded_error(chain: list[RecordedException], function: str) -> BaseExcepti
         if issubclass(kind, KeyError):
             with suppress(*_NOT_LITERAL):
                 arguments = [ast.literal_eval(message)]
-    error = _made(kind, arguments, raised.get("attributes", {}))
-    if _says(error) != message:
+    error = _new_exception(kind, arguments, raised.get("attributes", {}))
+    if _message_of(error) != message:
         members = {"__str__": lambda _: message, "__module__": kind.__module__}
         with suppress(TypeError):
-            error = _made(type(kind.__name__, (kind,), members), arguments, vars(error))
+            error = _new_exception(type(kind.__name__, (kind,), members), arguments, vars(error))
     return error
 
 
-def _made(kind: type[Exception], arguments: list[Any], attributes: dict[str, Any]) -> Exception:
+def _new_exception(
+    kind: type[Exception], arguments: list[Any], attributes: dict[str, Any]
+) -> Exception:
     """The constructor is not run: a trace does not say what it took, and it could do anything."""
     error = kind.__new__(kind)
     error.args = tuple(arguments)
@@ -135,7 +137,7 @@ def _made(kind: type[Exception], arguments: list[Any], attributes: dict[str, Any
     return error
 
 
-def _says(error: BaseException) -> str | None:
+def _message_of(error: BaseException) -> str | None:
     try:
         return str(error)
     except Exception:

@@ -1,7 +1,7 @@
 """The output of `bisect-divergence GOOD BAD -- CMD`."""
 
 from agentrr.compare.runs import Comparison
-from agentrr.experiments.confirm.experiment import Experiment, Proof
+from agentrr.experiments.confirm.experiment import Confirmation, Experiment
 from agentrr.model.run import Json
 from agentrr_cli.render import terminal, wording
 from agentrr_cli.render.changes import print_changes
@@ -22,53 +22,55 @@ def note_experiment(experiment: Experiment) -> None:
     terminal.note(f"Swapped {_swapped(experiment)}: {rate.count} of {rate.total} turned back")
 
 
-def proof_document(proof: Proof, live: int) -> dict[str, Json]:
+def confirmation_document(confirmation: Confirmation, live: int) -> dict[str, Json]:
     return {
-        "verdict": proof.verdict,
-        "reason": proof.reason,
-        "cause": [origin_document(origin) for origin in proof.cause],
-        "cleared": [origin_document(origin) for origin in proof.cleared],
+        "verdict": confirmation.verdict,
+        "reason": confirmation.reason,
+        "cause": [origin_document(origin) for origin in confirmation.cause],
+        "cleared": [origin_document(origin) for origin in confirmation.cleared],
         "untested": [
-            {"step": o.step, "cause": o.cause, "reason": why} for o, why in proof.untested
+            {"step": o.step, "cause": o.cause, "reason": why} for o, why in confirmation.untested
         ],
         "experiments": [
             {"swapped": [origin.step for origin in e.swapped], "good": e.good, "bad": e.bad}
-            for e in proof.experiments
+            for e in confirmation.experiments
         ],
-        "p": proof.p_value,
+        "p": confirmation.p_value,
         "live": live,
     }
 
 
-def print_proof(comparison: Comparison, proof: Proof, live: int, file_note: str | None) -> None:
+def print_confirmation(
+    comparison: Comparison, confirmation: Confirmation, live: int, file_note: str | None
+) -> None:
     good = comparison.titles[0]
-    steps = " and ".join(origin.step for origin in proof.cause)
-    headline = f"{proof.verdict.capitalize()}."
-    if proof.verdict == "confirmed":
-        together = ", together, caused" if len(proof.cause) > 1 else " caused"
+    steps = " and ".join(origin.step for origin in confirmation.cause)
+    headline = f"{confirmation.verdict.capitalize()}."
+    if confirmation.verdict == "confirmed":
+        together = ", together, caused" if len(confirmation.cause) > 1 else " caused"
         headline = f"Confirmed: {steps}{together} the change."
     terminal.wrap(Styled(f"{headline} {wording.headline(comparison)}", "bold"))
     for line in wording.fork_warnings(comparison):
         terminal.wrap(Styled(line, "yellow"))
     terminal.say()
-    for at, origin in enumerate(proof.cause):
-        label = "" if at else "Cause" if proof.verdict == "confirmed" else "Best lead"
+    for at, origin in enumerate(confirmation.cause):
+        label = "" if at else "Cause" if confirmation.verdict == "confirmed" else "Best lead"
         field(label, Styled(origin.step, "bold"), Styled(f"  {origin.cause}", "yellow"))
         print_changes(origin.changes, 14, 4)
-    field("Why", proof.reason)
-    if proof.cleared:
-        field("Cleared", wording.some([f"{o.step} ({o.cause})" for o in proof.cleared], 4))
-    for at, (origin, reason) in enumerate(proof.untested[:6]):
+    field("Why", confirmation.reason)
+    if confirmation.cleared:
+        field("Cleared", wording.some([f"{o.step} ({o.cause})" for o in confirmation.cleared], 4))
+    for at, (origin, reason) in enumerate(confirmation.untested[:6]):
         field("" if at else "Not tested", f"{origin.step} ({origin.cause}): {reason}")
-    for at, gap in enumerate(comparison.gaps if proof.verdict != "confirmed" else ()):
+    for at, gap in enumerate(comparison.gaps if confirmation.verdict != "confirmed" else ()):
         field("" if at else "Gaps", Styled(wording.gap_line(comparison, gap), "yellow"))
     field("Live", plural(live, "model call"))
     if file_note:
         field("Settings", file_note)
-    if proof.experiments:
+    if confirmation.experiments:
         terminal.say()
         terminal.wrap(Styled(f"Trials that decided as {good} did, by what was swapped", "bold"))
-    for experiment in proof.experiments:
+    for experiment in confirmation.experiments:
         rate = experiment.good
         lead = f"  {rate.count:>{len(str(rate.total))}} of {rate.total}  "
         lead += terminal.pad(interval(rate), 29)

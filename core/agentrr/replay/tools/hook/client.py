@@ -1,4 +1,4 @@
-"""The hook's line to the server."""
+"""The client through which the hook and `agentrr mcp` reach the replay server."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .messages import ControlMessage, HookSettings
 SETTINGS_FILE = "agentrr-replay.json"
 
 
-class Link:
+class ControlClient:
     settings: HookSettings
 
     def __init__(self, folder: str) -> None:
@@ -29,7 +29,7 @@ class Link:
                 self.settings, self._size = json.load(file), size
 
     @property
-    def is_asking(self) -> bool:
+    def is_sending(self) -> bool:
         return bool(getattr(self._thread, "asking", False))
 
     def send(self, message: ControlMessage) -> Any:

@@ -1,4 +1,4 @@
-"""From `--set`, `--take` and `--from` to a plan."""
+"""Parse `--set`, `--take` and `--from` into a fork plan."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agentrr.decision.read import step_fields
 from agentrr.errors import AgentrrError
-from agentrr.experiments.fork.plan import BORROWED, EDITED, ForkPlan, Setting, altered
+from agentrr.experiments.fork.plan import BORROWED, EDITED, ForkPlan, ParameterEdit, with_answer
 from agentrr.model.paths import (
     Pattern,
     find_step,
@@ -28,7 +28,7 @@ _FORMS = (
 )
 
 
-def plan_from(
+def parse_plan(
     run: Run,
     assignments: Sequence[str],
     takes: Sequence[str],
@@ -41,9 +41,9 @@ def plan_from(
         if not reference:
             raise AgentrrError(f"--take {text}: write it as LABEL=RUN")
         other = find(reference)
-        step, taken = _answered(run, label), find_step(other, label)
-        if lack := why_unservable(taken):
-            raise AgentrrError(f"--take {text}: {taken.label} of {other.title}: {lack}")
+        step, taken = _servable_step(run, label), find_step(other, label)
+        if problem := why_unservable(taken):
+            raise AgentrrError(f"--take {text}: {taken.label} of {other.title}: {problem}")
         plan.answers[step] = RecordedAnswer(taken, BORROWED)
     for text in assignments:
         try:
@@ -54,7 +54,7 @@ def plan_from(
     return plan
 
 
-def _answered(run: Run, label: str) -> Span:
+def _servable_step(run: Run, label: str) -> Span:
     step = find_step(run, label)
     if step.kind not in ("llm", "tool", "retrieval"):
         raise AgentrrError(f"{step.label} is the agent's own doing, and cannot be served to it")
@@ -62,31 +62,31 @@ def _answered(run: Run, label: str) -> Span:
 
 
 def _assign(plan: ForkPlan, run: Run, text: str) -> None:
-    place, spelled = split_assignment(text)
-    path, value = parse_path(place), loads(spelled) if is_json(spelled) else spelled
-    step = None if path.label is None else _answered(run, path.label)
+    place, literal = split_assignment(text)
+    path, value = parse_path(place), loads(literal) if is_json(literal) else literal
+    step = None if path.label is None else _servable_step(run, path.label)
     field, *keys = path.keys or [None]
     if step is None or step.kind == "llm":
         if field == "model" and not keys:
-            plan.rewrites.append(Setting("model", spelled, step))
+            plan.edits.append(ParameterEdit("model", literal, step))
             return
         if field == "params" and len(keys) == 1:
-            plan.rewrites.append(Setting(str(keys[0]), value, step))
+            plan.edits.append(ParameterEdit(str(keys[0]), value, step))
             return
     if step is None:
         raise ValueError(f"what can be set is {_FORMS}")
     current = plan.answers[step].step if step in plan.answers else step
     pattern = path.keys[1:]
     if field == "error" and not keys:
-        edited = altered(current, error=text_of(value), output=None, reply=None)
+        edited = with_answer(current, error=text_of(value), output=None, reply=None)
     elif field == "output" and step.kind != "llm":
         if pattern and current.error is not None:
             raise ValueError(
                 f"{step.label} failed; set its whole output, or a field of a later call"
             )
-        edited = altered(current, output=_with(current.output, pattern, value))
+        edited = with_answer(current, output=_with_field(current.output, pattern, value))
     elif field in ("output", "calls") and step.kind == "llm":
-        edited = altered(current, reply=_reply_with(current, field == "calls", pattern, value))
+        edited = with_answer(current, reply=_reply_with(current, field == "calls", pattern, value))
     else:
         raise ValueError(f"what can be set is {_FORMS}")
     plan.answers[step] = RecordedAnswer(edited, EDITED)
@@ -108,12 +108,12 @@ def _reply_with(step: Span, in_call: bool, pattern: Pattern, value: Json) -> tup
         if not places:
             raise ValueError(f"{step.label} has no text")
     part = parts[places[-1]]
-    parts[places[-1]] = replace(part, content=_with(part.content, pattern, value))
+    parts[places[-1]] = replace(part, content=_with_field(part.content, pattern, value))
     return tuple(parts)
 
 
-def _with(text: str | None, pattern: Pattern, value: Json) -> str:
-    """A payload with one field changed. The field must be there: a slip would change nothing."""
+def _with_field(text: str | None, pattern: Pattern, value: Json) -> str:
+    """A payload with one field changed. The field must exist, so that a typo is an error."""
     if not pattern:
         return payload(value)
     if text is not None and is_json(text):
@@ -128,8 +128,8 @@ def _with(text: str | None, pattern: Pattern, value: Json) -> str:
             return dumps(whole)
     # In a repr or in prose, the one place where the key stands before a plain value.
     key = re.escape(str(pattern[-1]))
-    spelled = rf"""((?<!\w)(['"]?){key}\2\s*[:=]\s*)("[^"]*"|'[^']*'|[\w+-]+(?:\.\d+)?)"""
-    found = list(re.finditer(spelled, text or ""))
+    literal = rf"""((?<!\w)(['"]?){key}\2\s*[:=]\s*)("[^"]*"|'[^']*'|[\w+-]+(?:\.\d+)?)"""
+    found = list(re.finditer(literal, text or ""))
     if text is None or is_json(text) or len(found) != 1:
         recorded = parse_payload(text or "")
         has = f"; it has {', '.join(list(recorded)[:20])}" if isinstance(recorded, dict) else ""

@@ -1,11 +1,11 @@
-"""Change a request on its way out, and know which of the parent's model calls it stands for."""
+"""Edit a request on its way out, and find the parent's model call that it corresponds to."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from rapidfuzz import fuzz
 
-from agentrr.experiments.fork.plan import Rewording, Setting
+from agentrr.experiments.fork.plan import ParameterEdit, RequestEdit, TextEdit
 from agentrr.model.run import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.matching.request_fields import turns
@@ -13,8 +13,8 @@ from agentrr.replay.server.exchange import Request
 from agentrr.text.jsontext import dump_bytes
 
 
-class Places:
-    """After an edit a request no longer matches its recording, but it is at the same turn."""
+class TurnMatcher:
+    """Finds the parent's call at the same turn, since an edited request matches no recording."""
 
     def __init__(self, calls: Sequence[Span]) -> None:
         self._calls = calls
@@ -25,8 +25,10 @@ class Places:
             self._free = defaultdict(list)
             for call in self._calls:
                 self._free[_turn(call)].append(call)
-        candidates, opening = self._free[_turn(asked)], _opening(asked)
-        best = max(candidates, key=lambda call: fuzz.ratio(_opening(call), opening), default=None)
+        candidates, first = self._free[_turn(asked)], _first_messages(asked)
+        best = max(
+            candidates, key=lambda call: fuzz.ratio(_first_messages(call), first), default=None
+        )
         if best is not None:
             candidates.remove(best)
         return best
@@ -38,43 +40,43 @@ def _turn(call: Span) -> Hashable:
     return len(replies), tuple(sorted(names))
 
 
-def _opening(call: Span) -> str:
+def _first_messages(call: Span) -> str:
     return "\n".join(m.text[:2000] for m in turns(call)[:2] if m.role in ("system", "user"))
 
 
-def rewrite(
-    request: Request, rewrites: Sequence[Setting | Rewording], wiring: ProtocolAdapter
-) -> list[Setting | Rewording]:
-    """Change `request` in place. Returns the rewrites that now hold in it."""
+def apply_edits(
+    request: Request, edits: Sequence[RequestEdit], adapter: ProtocolAdapter
+) -> list[RequestEdit]:
+    """Change `request` in place. Returns the edits that now hold in it."""
     if request.api is None:
         return []
     path, document = request.path, request.document
-    applied: list[Setting | Rewording] = []
-    for item in rewrites:
-        if isinstance(item, Setting):
-            request.api.set_parameter(request, item.name, item.value)
-            applied.append(item)
+    applied: list[RequestEdit] = []
+    for edit in edits:
+        if isinstance(edit, ParameterEdit):
+            request.api.set_parameter(request, edit.name, edit.value)
+            applied.append(edit)
         else:
             found: list[str] = []
-            request.document = _reworded(request.document, item, found)
+            request.document = _with_text_edit(request.document, edit, found)
             if found:
-                applied.append(item)
+                applied.append(edit)
     if (request.path, request.document) != (path, document):
         request.body = dump_bytes(request.document)
-        sent = wiring.read_request(request.method, request.path, request.body).step
+        sent = adapter.read_request(request.method, request.path, request.body).step
         for name in ("model", "params", "tools", "history"):
             setattr(request.step, name, getattr(sent, name))
     return applied
 
 
-def _reworded(value: Json, item: Rewording, found: list[str]) -> Json:
+def _with_text_edit(value: Json, edit: TextEdit, found: list[str]) -> Json:
     if isinstance(value, dict):
-        return {key: _reworded(inner, item, found) for key, inner in value.items()}
+        return {key: _with_text_edit(inner, edit, found) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_reworded(inner, item, found) for inner in value]
-    if not isinstance(value, str) or (item.old not in value and item.new not in value):
+        return [_with_text_edit(inner, edit, found) for inner in value]
+    if not isinstance(value, str) or (edit.old not in value and edit.new not in value):
         return value
     found.append(value)
     # The agent may say it the wanted way already, and one text may be a part of the other.
-    is_done = item.new in value and (item.old in item.new or item.old not in value)
-    return value if is_done else value.replace(item.old, item.new)
+    is_done = edit.new in value and (edit.old in edit.new or edit.old not in value)
+    return value if is_done else value.replace(edit.old, edit.new)
