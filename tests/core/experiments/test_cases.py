@@ -1,9 +1,11 @@
+import json
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from agentrr.experiments.cases.case import read_case
 from support.agents import calling, llm, program, tool, tools_that_ran
 from support.audit_agent import TOOLS, model, record
 from support.driver import write_lines
@@ -61,6 +63,15 @@ def test_a_case_fails_on_the_broken_agent_and_passes_on_the_fixed_one(agentrr, i
     assert (suite.get("tests"), suite.get("failures")) == ("1", "1")
     assert suite.find("testcase/failure").get("type") == "regression"
     assert tools_that_ran() == []
+
+
+def test_expected_values_survive_the_case_file(agentrr, incident):
+    value = {"a.b": [1.5, {"c": 'é"\n\x7f'}], "": 2**70}
+    agentrr(*incident[:3], "--expect", f"nested={json.dumps(value)}", *incident[3:])
+    case = read_case(CASE)
+    assert (case.expect.equal["nested"], case.note) == (value, 'A "huge" refund\x1b went out')
+    null = "--name", "other", "--expect", "reason=null"
+    assert "no null" in agentrr(*incident[:3], *null, *incident[3:], code=2).err
 
 
 def test_a_case_runs_from_any_folder(agentrr, incident, monkeypatch):

@@ -1,26 +1,27 @@
 """Read and write a case: a folder with a run, and a file of what the agent should do on it."""
 
-import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
+import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from agentrr.bundle.reader import Bundle
 from agentrr.decision.compare import is_attribute
 from agentrr.errors import AgentrrError
 from agentrr.model.paths import parse_path, split_assignment
-from agentrr.model.run import Json, Run
+from agentrr.model.run import Run
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.settings import read_toml, validated
 from agentrr.store.references import RunFinder
 from agentrr.store.save_run import save_run
-from agentrr.text.jsontext import dumps, is_json, loads
+from agentrr.text.jsontext import is_json, loads
 
 CASE_FILE, RUN_FOLDER = "case.toml", "run"
+_HEADER = '# Set status to "fixed" once the agent passes. A failure is then a regression.\n'
 
 
 class Expectations(BaseModel):
@@ -116,34 +117,11 @@ def add_case(
 
 
 def case_text(case: Case) -> str:
-    return "".join(f"{line}\n" for line in _lines(case))
-
-
-def _lines(case: Case) -> Iterator[str]:
-    yield f"note = {_toml(case.note)}"
-    yield '# Set this to "fixed" once the agent passes. A failure is then a regression.'
-    yield f"status = {_toml(case.status)}"
-    yield f"command = {_toml(case.command)}"
-    settings = case.model_dump(
-        exclude={"note", "status", "command", "expect"}, exclude_defaults=True
-    )
-    yield from (f"{key} = {_toml(value)}" for key, value in settings.items())
-    yield "\n[expect]"
-    yield f"calls = {_toml(case.expect.calls)}"
-    yield f"never_calls = {_toml(case.expect.never_calls)}"
-    for name, table in (("equal", case.expect.equal), ("contains", case.expect.contains)):
-        yield f"\n[expect.{name}]"
-        yield from (f"{_toml(path)} = {_toml(value)}" for path, value in table.items())
-
-
-def _toml(value: Json) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
-    if value is None:
-        raise AgentrrError("a case file is TOML, which has no null; expect another value")
-    if isinstance(value, str):
-        text = value.encode("utf-8", "replace").decode()
-        return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return dumps(value)
+    """Settings that have their default are left out, except those that people edit."""
+    settings = case.model_dump(exclude={"expect"}, exclude_defaults=True)
+    document = {"note": case.note, "status": case.status, **settings}
+    try:
+        text = tomli_w.dumps(document | {"expect": case.expect.model_dump()})
+    except TypeError:
+        raise AgentrrError("a case file is TOML, which has no null; expect another value") from None
+    return _HEADER + text.encode("utf-8", "replace").decode()  # TOML has no lone surrogates
