@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from agentrr.model.run import Json, Part, Span
 from agentrr.text.jsontext import dumps, parsed
-from agentrr_formats.protocols.events import append_text, fields, objects
+from agentrr_formats.parsing.json_values import objects
+from agentrr_formats.protocols.events import append_text, fields
 from agentrr_formats.protocols.model_api import ModelApi, Provider, call_id, model_name, response_id
 
 _REASONS = {"length": "max_tokens", "content_filter": "refusal", "pause_turn": "pause_turn"}

@@ -1,4 +1,4 @@
-"""Read server-sent events, and loosely typed JSON."""
+"""Read server-sent events whose data is JSON."""
 
 import re
 
@@ -24,11 +24,6 @@ def read_events(body: bytes) -> list[dict[str, Json]]:
                 events.append(event)
             data = []
     return events
-
-
-def objects(value: Json) -> list[dict[str, Json]]:
-    """The objects in a list. Anything else has none."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def fields(value: Json) -> dict[str, Json]:

@@ -6,7 +6,8 @@ import msgspec
 
 from agentrr.model.run import Span
 from agentrr.replay.tools.hook.messages import RecordedException
-from agentrr_formats.protocols.events import fields, objects
+from agentrr_formats.parsing.json_values import objects
+from agentrr_formats.protocols.events import fields
 
 _EXACT = "agentrr.raised"
 _TRACEBACK = "Traceback (most recent call last):\n"

@@ -9,7 +9,8 @@ from agentrr.model.run import Json
 from agentrr.replay.tools.backend import ToolBackend
 from agentrr.replay.tools.hook.messages import ToolMissed, ToolReplayed
 from agentrr.text.jsontext import dumps_strict, loads, parsed
-from agentrr_formats.protocols.events import fields, objects
+from agentrr_formats.parsing.json_values import objects
+from agentrr_formats.protocols.events import fields
 
 # A client of a later revision falls back to the handshake when `server/discover` is not found.
 _VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")

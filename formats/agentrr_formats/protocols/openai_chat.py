@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from agentrr.model.run import Json, Span
 from agentrr.replay.server.exchange import Request, Response
 from agentrr.text.jsontext import dump_bytes
-from agentrr_formats.protocols.events import append_text, fields, objects
+from agentrr_formats.parsing.json_values import objects
+from agentrr_formats.protocols.events import append_text, fields
 from agentrr_formats.protocols.model_api import (
     ModelApi,
     Provider,

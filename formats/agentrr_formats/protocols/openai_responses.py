@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from agentrr.model.run import Json, Part, Span
 from agentrr.text.jsontext import parsed
-from agentrr_formats.protocols.events import append_text, fields, objects
+from agentrr_formats.parsing.json_values import objects
+from agentrr_formats.protocols.events import append_text, fields
 from agentrr_formats.protocols.model_api import ModelApi, call_id, created, model_name, response_id
 from agentrr_formats.protocols.openai_chat import OPENAI
 

@@ -10,7 +10,8 @@ from agentrr.model.times import checked, parse_time
 from agentrr.replay.server.exchange import body_bytes
 from agentrr.text.jsontext import load_prefix, loads, parsed
 from agentrr_formats.parsing.framing import documents, samples
-from agentrr_formats.protocols.events import fields, objects
+from agentrr_formats.parsing.json_values import objects
+from agentrr_formats.protocols.events import fields
 from agentrr_formats.readers.http.recordings import Exchange, HttpRecording, records_of, wire_of
 
 # Every entry has one, so they tell roughly where each entry is.

@@ -8,7 +8,8 @@ from agentrr.model.run import Json
 from agentrr.replay.server.exchange import body_bytes
 from agentrr.text.jsontext import dump_bytes, loads
 from agentrr_formats.parsing.framing import samples
-from agentrr_formats.protocols.events import fields, objects
+from agentrr_formats.parsing.json_values import objects
+from agentrr_formats.protocols.events import fields
 from agentrr_formats.readers.http.recordings import Exchange, HttpRecording, records_of, wire_of
 
 _YAML_START = re.compile(rb"^(?:\xef\xbb\xbf)?interactions:\s*\n *- +request:", re.MULTILINE)
