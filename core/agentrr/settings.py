@@ -3,17 +3,21 @@
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from agentrr.errors import AgentrrError
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
 
 DEFAULT_FILE = Path("agentrr.toml")
 SECTIONS = ("compare", "redact", "replay", "triage")
 
-_Model = TypeVar("_Model", bound="BaseModel")
+_Model = TypeVar("_Model")
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
+
+
+class Table:
+    """The base of a dataclass that a user's TOML fills. pydantic loads only if there is any."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -27,17 +31,17 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def validated(model: type[_Model], table: object, path: Path, prefix: str = "") -> _Model:
     """A table that a user wrote as `model`, or an error that names each wrong key."""
-    from pydantic import ValidationError
+    from pydantic import TypeAdapter, ValidationError
 
     try:
-        return model.model_validate(table)
+        return TypeAdapter(model).validate_python(table)
     except ValidationError as error:
-        faults = (
-            f"{path}: {prefix}{'.'.join(map(str, fault['loc']))}: "
-            + ("not a known setting" if fault["type"] == "extra_forbidden" else fault["msg"])
-            for fault in error.errors()
+        problems = (
+            f"{path}: {prefix}{'.'.join(map(str, problem['loc']))}: "
+            + ("not a known setting" if problem["type"] in _UNKNOWN_KEY else problem["msg"])
+            for problem in error.errors()
         )
-        raise AgentrrError("\n".join(faults)) from None
+        raise AgentrrError("\n".join(problems)) from None
 
 
 @dataclass(frozen=True)

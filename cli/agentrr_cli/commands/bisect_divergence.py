@@ -148,7 +148,7 @@ def _report(
         print_bisection(comparison, chosen.file_note)
         if (lead := comparison.decisive or comparison.first) is not None:
             words = ["diff", *references, *chosen.flags]
-            if lead.row is not None:
+            if lead.pair is not None:
                 words = ["show", references[lead.is_in_b], "--step", lead.step]
             terminal.suggest(options.command_line(store, *words))
     has_gaps = chosen.fail_on_gaps and bool(comparison.gaps)

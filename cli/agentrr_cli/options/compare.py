@@ -1,27 +1,21 @@
 """The options of the commands that compare runs, merged with agentrr.toml."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from agentrr.diff.level import Level
 
 if TYPE_CHECKING:
     from agentrr.diff.options import CompareOptions
     from agentrr.model.run import Run
 
 
-class LevelName(StrEnum):
-    EXACT = "exact"
-    CONTENT = "content"
-    ACTIONS = "actions"
-    DECISION = "decision"
-
-
 LevelOption = Annotated[
-    LevelName | None, typer.Option("--level", help="What counts as a difference; default content.")
+    Level | None, typer.Option("--level", help="What counts as a difference; default content.")
 ]
 DecisionOption = Annotated[
     str | None,
@@ -51,8 +45,9 @@ class CompareSettings:
     options: "CompareOptions"
     fail_on_gaps: bool
     flags: list[str]  # the command line's own, to repeat in a suggested command
-    from_file: list[str] = field(default_factory=list)  # the settings that the file gave
-    file: Path | None = None
+    from_file: list[str]  # the settings that the file gave, in words
+    masks_from_file: list[str]  # those of them that mask a field
+    file: Path | None
 
     @property
     def file_note(self) -> str | None:
@@ -62,54 +57,29 @@ class CompareSettings:
 def choose(
     find: "Callable[[str], Run]",
     config: Path | None,
-    level: LevelName | None = None,
+    level: Level | None = None,
     decision: str | None = None,
     ignore: list[str] | None = None,
     noise_from: tuple[str, str] | None = None,
     fail_on_gaps: bool = False,
 ) -> CompareSettings:
-    """A flag wins over the file, except that the masks of both apply."""
-    from agentrr.diff.ignores import Ignores
-    from agentrr.diff.options import CompareOptions, Level
-    from agentrr.model.paths import parse_path
+    from agentrr.compare.settings import CompareChoices, merge_choices
     from agentrr.settings import load_settings
 
+    pairs = [noise_from] if noise_from else []
+    choices = CompareChoices(level, decision, ignore or [], pairs, fail_on_gaps)
+    merged = merge_choices(choices, load_settings(config), find)
     flags = ["--level", level.value] if level else []
     flags += ["--decision", decision] if decision else []
     flags += [word for path in ignore or () for word in ("--ignore", path)]
     flags += ["--noise-from", *noise_from] if noise_from else []
     flags += ["--config", str(config)] if config else []
-    name, ignored, pairs = (
-        level and level.value,
-        list(ignore or ()),
-        [noise_from] if noise_from else [],
-    )
-    settings, from_file = load_settings(config), []
-    if settings is not None and "compare" in settings.tables:
-        from agentrr.compare.section import CompareSection
-
-        section = settings.section("compare", CompareSection)
-        if section.level and not level:
-            name = section.level.value
-            from_file.append(f"level {name}")
-        if section.decision and not decision:
-            decision = section.decision
-            from_file.append(f"decision {decision}")
-        ignored += section.ignore
-        pairs += section.noise_from
-        from_file += [f"ignore {path}" for path in section.ignore]
-        from_file += [f"noise from {a} and {b}" for a, b in section.noise_from]
-        from_file += ["fail_on_gaps"] * (section.fail_on_gaps and not fail_on_gaps)
-        fail_on_gaps |= section.fail_on_gaps
-    options = CompareOptions(
-        Level(name or "content"),
-        None if decision is None else parse_path(decision),
-        Ignores.of(map(parse_path, ignored)),
-    )
-    for a, b in pairs:
-        from agentrr.compare.learn_noise import learn_noise
-
-        options.ignores.rules += learn_noise(find(a), find(b), options)
+    written = merged.from_file
+    masks = [f"ignore {path}" for path in written.ignore]
+    masks += [f"noise from {a} and {b}" for a, b in written.noise_from]
+    from_file = [f"level {written.level}"] if written.level else []
+    from_file += [f"decision {written.decision}"] if written.decision else []
+    from_file += [*masks, "fail_on_gaps"] if written.fail_on_gaps else masks
     return CompareSettings(
-        options, fail_on_gaps, flags, from_file, settings.path if settings else None
+        merged.options, merged.fail_on_gaps, flags, from_file, masks, merged.file
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
-from agentrr.diff.options import Level
+from agentrr.diff.level import Level
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.finding import (
@@ -32,7 +32,7 @@ def print_diff(comparison: Comparison, settings_note: str | None, full: bool) ->
         _print_steps(comparison, full)
         terminal.say()
     else:
-        steps = plural(len(comparison.rows), "step")
+        steps = plural(len(comparison.pairs), "step")
         _print_facts([Fact("Compared", [f"{steps} at level {comparison.options.level}"])])
     _print_facts(finding.context)
 
@@ -89,7 +89,7 @@ def _print_fold(comparison: Comparison, equal: Sequence[StepPair], hidden: int) 
         text = f"… {steps}, of which {hidden:,} differ; --full shows them"
         terminal.wrap(Styled(text, "dim"), hang=2)
     elif equal:
-        labels = [row.step.label for row in equal]
+        labels = [pair.step.label for pair in equal]
         text = ", ".join(labels)
         if len(labels) > 3:
             text = f"{labels[0]} … {labels[-1]} ({len(labels):,} steps)"
@@ -99,17 +99,21 @@ def _print_fold(comparison: Comparison, equal: Sequence[StepPair], hidden: int) 
 
 def _print_row(
     comparison: Comparison,
-    row: StepPair | str,
+    pair: StepPair | str,
     differences: Sequence[Difference],
     limit: int | None,
 ) -> None:
     mark = Styled("~ ", "yellow")
-    if isinstance(row, StepPair) and not row.is_pair:
-        mark = Styled("+ ", "green") if row.b else Styled("- ", "red")
+    if isinstance(pair, StepPair) and not pair.is_in_both:
+        mark = Styled("+ ", "green") if pair.b else Styled("- ", "red")
     for difference in differences:
         label = difference.step
-        if isinstance(row, StepPair) and row.is_pair and label == row.labels[1] != row.labels[0]:
-            label = f"{row.labels[0]} / {label}"
+        if (
+            isinstance(pair, StepPair)
+            and pair.is_in_both
+            and label == pair.labels[1] != pair.labels[0]
+        ):
+            label = f"{pair.labels[0]} / {label}"
         line = cause_and_reason(difference)
         if difference.cause is None:
             line = [Styled(f"  effect  {abridge(reason_text(difference), 200)}", "dim")]

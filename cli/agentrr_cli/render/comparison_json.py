@@ -2,7 +2,7 @@
 
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
-from agentrr.compare.environment import margin
+from agentrr.compare.environment import token_odds
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
 from agentrr.model.paths import format_path
@@ -25,7 +25,7 @@ def origin_document(origin: Difference | None) -> dict[str, Json] | None:
         **{key: lead.get(key) for key in ("path", "a", "b")},
         "note": reason_text(origin),
         "changes": changes,
-        "odds": margin(origin),
+        "odds": token_odds(origin),
     }
 
 
@@ -56,8 +56,8 @@ def diff_document(comparison: Comparison, settings: list[str]) -> dict[str, Json
     return _summary(comparison, settings) | {"steps": steps}
 
 
-def _step(row: StepPair | str, differences: list[Difference]) -> dict[str, Json]:
-    a, b = row.labels if isinstance(row, StepPair) else (row, row)
+def _step(pair: StepPair | str, differences: list[Difference]) -> dict[str, Json]:
+    a, b = pair.labels if isinstance(pair, StepPair) else (pair, pair)
     status = "only_a" if b is None else "only_b" if a is None else "changed"
     return {
         "step": differences[0].step if differences else b or a,
@@ -75,6 +75,6 @@ def bisection_document(comparison: Comparison, settings: list[str]) -> dict[str,
         "decisive": origin_document(comparison.decisive),
         "suspects": [origin_document(origin) for origin in comparison.suspects],
         "origins": [origin_document(origin) for origin in comparison.origins],
-        "reached": [row.step.label for row in comparison.reached],
+        "reached": [pair.step.label for pair in comparison.reached],
         "rejoined": comparison.rejoined.step.label if comparison.rejoined else None,
     }

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from agentrr.compare.differences import Difference, Weight
-from agentrr.compare.environment import margin
+from agentrr.compare.environment import token_odds
 from agentrr.compare.gaps import Gap
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
-from agentrr.diff.options import Level
+from agentrr.diff.level import Level
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render.changes import spelled
 from agentrr_cli.render.terminal import abridge, plural
@@ -100,7 +100,7 @@ def environment_line(comparison: Comparison) -> str | None:
 
 def odds_line(comparison: Comparison, origin: Difference) -> str | None:
     """How likely the model thought each run's token, if log probabilities were recorded."""
-    odds = margin(origin)
+    odds = token_odds(origin)
     if odds is None:
         return None
     title = comparison.titles["ab".index(odds.run)]

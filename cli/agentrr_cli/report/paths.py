@@ -5,7 +5,7 @@ from itertools import groupby
 
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.runs import Comparison
-from agentrr.diff.options import Level
+from agentrr.diff.level import Level
 from agentrr.model.run import Span
 from agentrr_cli.render.finding import MOST_FIELDS, Fact, cause_and_reason, difference_fact
 from agentrr_cli.render.terminal import Styled, abridge, plural
@@ -25,7 +25,7 @@ class PathTable:
         self._by_row = {entry: found for entry, found in comparison.by_entry.items() if found}
 
     def marks(self) -> dict[Span, Mark]:
-        rows = (row for row in self._comparison.rows if row in self._by_row)
+        rows = (row for row in self._comparison.pairs if row in self._by_row)
         return {step: self._mark(row) for row in rows for step in row.attempts_a + row.attempts_b}
 
     def rows(self, anchors: Collection[str]) -> Iterator[PathRow]:

@@ -1,11 +1,15 @@
-"""What a comparison finds."""
+"""What a comparison finds: differences, each an origin with a cause or an effect of origins."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from typing import Literal, TypeAlias
 
 from agentrr.compare.align.pairs import StepPair
 from agentrr.diff.fields import Change
+
+# What `Difference.step` is for the two ends of a run, which are no steps.
+INPUT, OUTCOME = "input", "outcome"
 
 Cause: TypeAlias = Literal[
     "input",
@@ -25,6 +29,56 @@ Cause: TypeAlias = Literal[
 ]
 
 
+class Reason(Enum):
+    """In what way two steps differ. The CLI has the words for each."""
+
+    INPUT = auto()
+    OUTCOME = auto()
+    OUTCOME_ALONE = auto()
+    # In a model's request.
+    USER_MESSAGE = auto()
+    PROMPT = auto()
+    TOOL_DEFINITIONS = auto()
+    PARAMS = auto()
+    MODEL = auto()
+    OBSERVATION = auto()
+    HISTORY = auto()
+    REQUEST_HASH = auto()
+    # In its reply.
+    ANSWER = auto()
+    ACTION_IN_TEXT = auto()
+    NO_CALL = auto()
+    EXTRA_CALLS = auto()
+    OTHER_CALLS = auto()
+    CALL_ARGUMENTS = auto()
+    CALLS_MOVED = auto()
+    CALLS_RESPELLED = auto()
+    FIGURES = auto()
+    WORDING = auto()
+    WORDING_SAME_CALL = auto()
+    WORDING_SAME_CALLS = auto()
+    WORDING_IN_ARGUMENT = auto()
+    WORDING_PASSED_ON = auto()
+    # At any other step.
+    ARGUMENTS = auto()
+    RESULT = auto()
+    RESULT_SAME_ARGUMENTS = auto()
+    QUERY = auto()
+    RESULT_SAME_QUERY = auto()
+    STATE_BEFORE = auto()
+    STATE = auto()
+    GUARDRAIL_INPUT = auto()
+    GUARDRAIL_VERDICT = auto()
+    ERROR = auto()
+    FAILED = auto()
+    FAILED_THEN_WORKED = auto()
+    # In which steps there are, and their order.
+    EXTRA_STEP = auto()
+    GOES_ON = auto()
+    ORDER = auto()
+    RACE = auto()
+
+
 class Weight(IntEnum):
     """How much a difference can explain."""
 
@@ -33,23 +87,75 @@ class Weight(IntEnum):
     MAJOR = 2
 
 
+class OriginSet:
+    """An immutable set of origins, each known by its number in the order in which it was found.
+
+    It is held as bits, since a long run makes a union at every step and for every changed word.
+    """
+
+    __slots__ = ("_bits",)
+
+    def __init__(self, bits: int = 0) -> None:
+        self._bits = bits
+
+    @classmethod
+    def of(cls, number: int) -> "OriginSet":
+        return cls(1 << number)
+
+    @classmethod
+    def union(cls, sets: "Iterable[OriginSet]") -> "OriginSet":
+        bits = 0
+        for origins in sets:
+            bits |= origins._bits
+        return cls(bits)
+
+    @property
+    def latest(self) -> int:
+        return self._bits.bit_length() - 1
+
+    def __bool__(self) -> bool:
+        return self._bits != 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OriginSet) and self._bits == other._bits
+
+    def __hash__(self) -> int:
+        return hash(self._bits)
+
+    def __or__(self, other: "OriginSet") -> "OriginSet":
+        return OriginSet(self._bits | other._bits) if self._bits else other
+
+    def __and__(self, other: "OriginSet") -> "OriginSet":
+        return OriginSet(self._bits & other._bits)
+
+    def __le__(self, other: "OriginSet") -> bool:
+        return not self._bits & ~other._bits
+
+
+NO_ORIGINS = OriginSet()
+
+
 @dataclass(eq=False)
 class Difference:
-    row: StepPair | None  # None for the run's input and outcome
+    pair: StepPair | None  # None for the run's input and outcome
     step: str
     changes: list[Change]
-    note: str
-    weight: Weight
-    is_action: bool  # whether it counts at the level `actions`
+    reason: Reason
+    weight: Weight = Weight.MAJOR
+    is_action: bool = False  # whether it counts at the level `actions`
     cause: Cause | None = None  # None for an effect
-    # Sets of origins are bit masks, since long runs make many unions of them.
-    origins: int = 0  # those that explain it; for an origin, its own bit
+    origins: OriginSet = NO_ORIGINS  # those that explain it; for an origin, itself
+    # Particulars of the reason.
+    tools: tuple[str, ...] = ()  # those whose calls differ
+    only_in: str | None = None  # the title of the run that alone has the step
+    failed_in: str | None = None
+    request: Literal["same", "similar"] | None = None  # of a reply that nothing earlier explains
 
     @property
     def is_in_b(self) -> bool:
         """Whether `step` is run b's label: unless only run a has the step or the failure."""
-        if self.row is None or not self.row.attempts_b:
-            return self.row is None
+        if self.pair is None or not self.pair.attempts_b:
+            return self.pair is None
         return not (
             self.changes and self.changes[0].path == ("error",) and self.changes[0].b is None
         )

@@ -17,13 +17,13 @@ _ENVIRONMENT = re.compile(
 )
 
 
-class Environment(msgspec.Struct):
+class EnvironmentChange(msgspec.Struct):
     key: str
     a: Json
     b: Json
 
 
-class Margin(msgspec.Struct):
+class TokenOdds(msgspec.Struct):
     """Where two replies part, and how likely the model of one run found each token."""
 
     run: str
@@ -33,27 +33,30 @@ class Margin(msgspec.Struct):
     other_probability: float | None  # None if it was not among the recorded alternatives
 
 
-def shared_settings(rows: Sequence[StepPair], differences: Sequence[Difference]) -> list[str]:
+def shared_settings(pairs: Sequence[StepPair], differences: Sequence[Difference]) -> list[str]:
     """Only what both runs recorded at the first model call, and that never differs."""
-    calls = (row for row in rows if row.is_pair and row.step.kind == "llm")
-    row = next(calls, None)
-    if row is None or row.a is None or row.b is None:
+    calls = (pair for pair in pairs if pair.is_in_both and pair.step.kind == "llm")
+    pair = next(calls, None)
+    if pair is None or pair.a is None or pair.b is None:
         return []
-    a, b = row.a, row.b
+    a, b = pair.a, pair.b
     paths = {change.path[:2] for difference in differences for change in difference.changes}
     changed = {str(path[0]) for path in paths} | {".".join(map(str, path)) for path in paths}
     causes = {difference.cause for difference in differences}
     is_whole = set(a.gaps + b.gaps).isdisjoint((gaps.CUT_INPUT, gaps.DROPPED, gaps.REDACTED))
-    inherited = (c for d in differences if d.row is row and d.cause is None for c in d.changes)
+    inherited = (c for d in differences if d.pair is pair and d.cause is None for c in d.changes)
     same = []
     if is_whole and a.history and b.history and all(c.path[0] != "input" for c in inherited):
         roles = [{message.role for message in own.messages()} for own in (a.history, b.history)]
         for name, role in (("input", "user"), ("prompt", "system")):
-            same += [name] * (role in roles[0] & roles[1] and name not in causes)
-    same += ["tools"] * bool(a.tools and b.tools and is_whole and "tools" not in changed)
+            if role in roles[0] & roles[1] and name not in causes:
+                same.append(name)
+    if a.tools and b.tools and is_whole and "tools" not in changed:
+        same.append("tools")
     for name in ("response_model", "model"):
         if getattr(a, name) and getattr(b, name):
-            same += [f"model {getattr(a, name)}"] * (name not in changed)
+            if name not in changed:
+                same.append(f"model {getattr(a, name)}")
             break
     first, second = a.params or {}, b.params or {}
     for key in ("temperature", "top_p", "seed"):
@@ -62,10 +65,12 @@ def shared_settings(rows: Sequence[StepPair], differences: Sequence[Difference])
     return same
 
 
-def environment(a: Run, b: Run) -> list[Environment]:
+def environment(a: Run, b: Run) -> list[EnvironmentChange]:
     first, second = _environment(a), _environment(b)
     return [
-        Environment(k, first[k], second[k]) for k in first if k in second and first[k] != second[k]
+        EnvironmentChange(k, first[k], second[k])
+        for k in first
+        if k in second and first[k] != second[k]
     ]
 
 
@@ -79,9 +84,9 @@ def _environment(run: Run) -> dict[str, Json]:
     return found
 
 
-def margin(origin: Difference) -> Margin | None:
+def token_odds(origin: Difference) -> TokenOdds | None:
     """From log probabilities: at the first token that differs."""
-    a, b = (origin.row.a, origin.row.b) if origin.row else (None, None)
+    a, b = (origin.pair.a, origin.pair.b) if origin.pair else (None, None)
     if origin.cause not in ("sampling", "tool_args") or not (a and b and a.logprobs and b.logprobs):
         return None
     pairs = zip(loads(a.logprobs), loads(b.logprobs), strict=False)
@@ -96,7 +101,7 @@ def margin(origin: Difference) -> Margin | None:
     if chosen is None:
         return None
     rival = _probability(own["top"].get(other["token"]))
-    return Margin(name, str(own["token"]), chosen, str(other["token"]), rival)
+    return TokenOdds(name, str(own["token"]), chosen, str(other["token"]), rival)
 
 
 def _probability(logprob: Json) -> float | None:

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from agentrr.compare.causes.request_settings import ONE_SIDED
 from agentrr.compare.differences import Difference
-from agentrr.diff.fields import Differ
+from agentrr.diff.fields import ONE_SIDED, Differ
 from agentrr.model import gaps
 from agentrr.model.paths import format_path
 from agentrr.model.run import Run, Span
@@ -53,12 +52,14 @@ def find_gaps(a: Run, b: Run, differ: Differ, origins: Sequence[Difference]) -> 
         if code == ONE_SIDED and code not in found:
             message = f"recorded in one run only: {', '.join(dict.fromkeys(fields))}"
         note(code, message, "" if code in found else "ab", place.labels[-1:])
-    sampled = [o for o in origins if o.cause in ("sampling", "tool_args") and o.row]
-    calls = [o.row for o in sampled if o.row and o.row.step.kind == "llm"]
-    lacking = (name for row in calls for name in _unrecorded(row.a or row.step, row.b or row.step))
+    sampled = [o for o in origins if o.cause in ("sampling", "tool_args") and o.pair]
+    calls = [o.pair for o in sampled if o.pair and o.pair.step.kind == "llm"]
+    lacking = (
+        name for pair in calls for name in _unrecorded(pair.a or pair.step, pair.b or pair.step)
+    )
     if names := list(dict.fromkeys(lacking)):
         message = f"neither trace has {', '.join(names)}; a change there would look like sampling"
-        note("unrecorded_request_fields", message, "ab", [row.step.step for row in calls])
+        note("unrecorded_request_fields", message, "ab", [pair.step.step for pair in calls])
     for gap in found.values():
         gap.steps = list(dict.fromkeys(gap.steps))
     return list(found.values())

@@ -24,12 +24,14 @@ def learn_noise(a: Run, b: Run, options: CompareOptions) -> list[Ignore]:
         )
     rules: dict[Ignore, None] = {}
     for difference in comparison.differences:
-        row = difference.row
-        if row is not None and (not row.is_pair or difference.cause in ("tool_error", "order")):
+        pair = difference.pair
+        if pair is not None and (
+            not pair.is_in_both or difference.cause in ("tool_error", "order")
+        ):
             continue
         for change in difference.changes:
-            label = row.step.step if row else None
-            # What one call of a tool mints, all do; and a prompt is repeated in every request.
+            label = pair.step.step if pair else None
+            # All calls of a tool have the same noise, and every request repeats its prompt.
             if label and (
                 not label.startswith("llm#") or change.path[0] not in ("output", "calls")
             ):

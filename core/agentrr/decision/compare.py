@@ -77,7 +77,7 @@ def compare_decisions(a: Run, b: Run, options: CompareOptions) -> DecisionDiff:
 def _require_somewhere(
     path: FieldPath, a: Run, b: Run, first: Decision | None, second: Decision | None
 ) -> None:
-    """A path that finds nothing in either run is a slip, and must not pass for "the same"."""
+    """A path that finds nothing in either run is a typo, and must not pass for "the same"."""
     if is_attribute(path) and first is None and second is None:
         known = ", ".join(list(a.attributes | b.attributes)[:_LISTED]) or "none"
         raise AgentrrError(

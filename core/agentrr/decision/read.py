@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from agentrr.diff.messages import calls_in, message_text
-from agentrr.diff.noise import looks_random, volatile
+from agentrr.diff.noise import looks_random, mask_by_key
 from agentrr.model import gaps
 from agentrr.model.paths import FieldPath, Keys, format_path, select
 from agentrr.model.run import Json, Run, Span
@@ -97,7 +97,7 @@ def _short_fields(value: Json, keys: Keys) -> Iterator[tuple[Keys, Json]]:
         value = inner
     if isinstance(value, dict):
         for key, item in value.items():
-            if not is_prose_key(key) and not volatile(("output", key), value, item):
+            if not is_prose_key(key) and not mask_by_key(("output", key), value, item):
                 yield from _short_fields(item, (*keys, key))
     elif isinstance(value, list):
         for at, item in enumerate(value):

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from agentrr.model.run import Span
+
 _READS = re.compile(
     "get|list|search|find|look|lookup|read|fetch|query|check|view|show|describe|retrieve|browse"
     "|calculate|compute|count|think|grep|glob|ls|cat|inspect|status|details|info"
@@ -32,3 +34,7 @@ def reads(name: str) -> bool:
 
 def writes(name: str) -> bool:
     return _verb(name) == "write"
+
+
+def is_write(step: Span) -> bool:
+    return step.kind == "state" or (step.kind == "tool" and writes(step.title))

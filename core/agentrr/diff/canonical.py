@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from agentrr.diff.ignores import Ignores, Place
-from agentrr.diff.noise import Noise, volatile
+from agentrr.diff.noise import Noise, mask_by_key
 from agentrr.model.run import Json
 from agentrr.text.jsontext import dumps
 from agentrr.text.structure import Prose, parse_payload, parse_string
@@ -30,7 +30,7 @@ def canonical(value: Json, noise: Noise, place: Place, ignores: Ignores = _NO_IG
         fields = {}
         for key in sorted(value):
             inner = place / key
-            if not volatile(inner.keys, value, value[key]) and not ignores.hiding(inner):
+            if not mask_by_key(inner.keys, value, value[key]) and not ignores.hiding(inner):
                 fields[key] = canonical(value[key], noise, inner, ignores)
         return fields
     if isinstance(value, list):

@@ -11,7 +11,7 @@ import msgspec
 
 from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
-from agentrr.diff.noise import Noise, is_id, volatile
+from agentrr.diff.noise import Noise, is_id, mask_by_key
 from agentrr.model import gaps
 from agentrr.model.paths import Keys
 from agentrr.model.run import Json
@@ -22,6 +22,7 @@ from agentrr.text.words import common_subsequence
 Op: TypeAlias = Literal["changed", "added", "dropped", "cut", "reordered"]
 Cut: TypeAlias = tuple[bool, bool]  # whether the exporter may have cut each side short
 
+ONE_SIDED = "one_sided"  # the code of the gap for a field that only one run recorded
 WHOLE: Cut = (False, False)
 _PAIR = re.compile(r"""([A-Za-z_][\w-]{0,40})(=|: |>)("[^"\n]*"|'[^'\n]*'|[^\s,;)<]+(?:,\d+)*)""")
 _ID = re.compile(r"[\w-]{8,}")
@@ -80,7 +81,7 @@ class Differ:
     def values(self, a: Json, b: Json, place: Place) -> list[Change]:
         return list(self._values(a, b, place, WHOLE))
 
-    def minted(self, name: str, a: Json, b: Json, place: Place) -> list[Change]:
+    def noise(self, name: str, a: Json, b: Json, place: Place) -> list[Change]:
         """For a field that is noise by its nature, such as a call id."""
         if a == b or a is None or b is None:
             return []
@@ -138,7 +139,7 @@ class Differ:
     ) -> Iterator[Change]:
         for key in a | b:
             inner, first, second = place / key, a.get(key), b.get(key)
-            mask = volatile(inner.keys, a, first) and volatile(inner.keys, b, second)
+            mask = mask_by_key(inner.keys, a, first) and mask_by_key(inner.keys, b, second)
             if mask and not self.exact:
                 if first != second:
                     self._mask(mask.name, first, second)
@@ -185,8 +186,8 @@ class Differ:
         for found in _ID.findall(a) if self._ignored_ids else ():
             if found in self._ignored_ids and found not in b:
                 a = a.replace(found, self._ignored_ids[found])
-        first, noise_a = self._quiet(a, self.noise_a, b, place)
-        second, noise_b = self._quiet(b, self.noise_b, a, place)
+        first, noise_a = self._mask_noise(a, self.noise_a, b, place)
+        second, noise_b = self._mask_noise(b, self.noise_b, a, place)
         for (name, one), (_, other) in zip(noise_a, noise_b, strict=False):
             if one != other:
                 self.ignores.used.add(name)
@@ -204,7 +205,7 @@ class Differ:
             if not self._ignored(change.a, change.b, Place(place.labels, change.path)):
                 yield change
 
-    def _quiet(
+    def _mask_noise(
         self, text: str, noise: Noise, other: str, place: Place
     ) -> tuple[str, list[tuple[str, str]]]:
         text, found = (text, []) if self.exact else noise.text(text, place.keys, unless_in=other)
@@ -212,13 +213,13 @@ class Differ:
         return text, found + learned
 
 
-def _is_start(short: str, whole: str, quiet_short: str, quiet_whole: str) -> bool:
+def _is_start(short: str, whole: str, masked_short: str, masked_whole: str) -> bool:
     """Whether `short` is `whole` cut off. No exporter's limit is as low as a few words."""
     if not 2 * _CUT_MID_TOKEN < len(short) <= len(whole):
         return False
-    if quiet_short == short and quiet_whole == whole:
+    if masked_short == short and masked_whole == whole:
         return whole.startswith(short)
-    return quiet_whole.startswith(quiet_short[:-_CUT_MID_TOKEN])
+    return masked_whole.startswith(masked_short[:-_CUT_MID_TOKEN])
 
 
 def paired(

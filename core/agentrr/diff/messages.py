@@ -1,5 +1,6 @@
 """Compare what two messages say: their text, their tool calls and their other parts."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -56,7 +57,7 @@ def compare_calls(
             first, second = a[i].content, b[j].content
             if first is not None and second is not None:
                 changes += differ.payloads(first or "{}", second or "{}", inner, cut)
-            changes += differ.minted("call id", a[i].id, b[j].id, inner / "call_id")
+            changes += differ.noise("call id", a[i].id, b[j].id, inner / "call_id")
         elif differ.ignores.hiding(inner):
             continue
         elif i is not None:
@@ -81,12 +82,12 @@ def _pair_calls(
         left, right = ([at for at, call in enumerate(side) if call.name == name] for side in (a, b))
         if len(left) + len(right) > 2:
             inner = place / str(name)
-            free: dict[str | None, list[int]] = {}
+            unpaired: dict[str | None, list[int]] = {}
             for i in reversed(left):
-                mark = fingerprint(a[i].content, differ.noise_a, inner, differ.ignores)
-                free.setdefault(mark, []).append(i)
+                key = fingerprint(a[i].content, differ.noise_a, inner, differ.ignores)
+                unpaired.setdefault(key, []).append(i)
             for j in list(right):
-                if equal := free.get(
+                if equal := unpaired.get(
                     fingerprint(b[j].content, differ.noise_b, inner, differ.ignores)
                 ):
                     pairs.append((equal[-1], j))
@@ -97,3 +98,10 @@ def _pair_calls(
                 (None if at_a is None else left[at_a], None if at_b is None else right[at_b])
             )
     return sorted(pairs, key=lambda pair: len(b) if pair[1] is None else pair[1])
+
+
+def called_tool(change: Change) -> str | None:
+    """For a change to a reply's calls, the tool; "" if it is to their order. Else None."""
+    if change.path[0] != "calls":
+        return None
+    return re.sub(r"#\d+$", "", str(change.path[1])) if len(change.path) > 1 else ""

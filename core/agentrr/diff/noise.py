@@ -1,4 +1,7 @@
-"""Noise is what each run mints afresh. It is judged against the run that a value came from."""
+"""Noise: the ids, times and counters that every run generates anew.
+
+A value is judged against the run that it came from, so a due date is never taken for a clock.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -22,7 +25,7 @@ _TIMINGS = (
     r"|duration[ _-]?ms|timestamp"
 )
 _TOKENS = r"(?:prompt|completion|input|output|total|cached|reasoning)_?tokens|cost_?usd"
-_VOLATILE_KEY = re.compile(f"{_FRESH_IDS}|{_TIMINGS}|{_TOKENS}|created", re.IGNORECASE)
+_NOISE_KEY = re.compile(f"{_FRESH_IDS}|{_TIMINGS}|{_TOKENS}|created", re.IGNORECASE)
 # Fresh where a result holds them. As an argument, such an id chooses what to act on.
 _EXCHANGE_KEY = re.compile(
     r"(?:(?:previous_)?response|message|conversation|session|thread|(?:tool_?)?call|tool_?use)_?id",
@@ -55,24 +58,29 @@ _TIME = Mask("time", "time")
 
 @lru_cache(maxsize=4096)
 def _key_mask(key: str, in_result: bool) -> Mask | None:
-    if _VOLATILE_KEY.fullmatch(key) or (in_result and _EXCHANGE_KEY.fullmatch(key)):
+    if _NOISE_KEY.fullmatch(key) or (in_result and _EXCHANGE_KEY.fullmatch(key)):
         return Mask(key, "volatile")
     return None
 
 
-def volatile(keys: Keys, holder: Mapping[str, Json] | None, value: Json) -> Mask | None:
+def mask_by_key(keys: Keys, holder: Mapping[str, Json] | None, value: Json) -> Mask | None:
     """The mask for a value that is noise by its key alone. `created: false` is still data."""
     key: Key = keys[-1] if keys else 0
     if not isinstance(key, str) or isinstance(value, bool | dict | list):
         return None
-    if key == "id" and holder and "content" in holder and ("role" in holder or _is_turn(holder)):
+    if (
+        key == "id"
+        and holder
+        and "content" in holder
+        and ("role" in holder or _is_langchain_message(holder))
+    ):
         return Mask("message id", "volatile")
     if "cost" in key.lower() and len(keys) > 1 and "usage" in str(keys[-2]).lower():
         return Mask(key, "volatile")
     is_argument = keys[0] == "calls" or (
         keys[0] == "input" and isinstance(keys[1:2] and keys[1], str)
     )
-    if is_argument and _chooses(key, value):
+    if is_argument and _selects_target(key, value):
         return None
     return _key_mask(key, not is_argument)
 
@@ -86,14 +94,14 @@ def looks_random(value: Json) -> bool:
     return isinstance(value, str) and " " not in value and _RANDOM.search(value[:200]) is not None
 
 
-def _chooses(key: str, value: Json) -> bool:
+def _selects_target(key: str, value: Json) -> bool:
     """Given to a tool or said by a user, REQ-1001 or a time says what to act on."""
     if key.lower() in ("timestamp", "created"):
         return True  # it is still noise if it is the run's own time
     return _ID_KEY.fullmatch(key) is not None and not looks_random(value)
 
 
-def _is_turn(holder: Mapping[str, Json]) -> bool:
+def _is_langchain_message(holder: Mapping[str, Json]) -> bool:
     return holder.get("type") in ("human", "ai", "tool", "system")
 
 
@@ -112,7 +120,7 @@ class Noise:
         return cls(windows, run.spans, run.trace_id)
 
     @cached_property
-    def minted(self) -> dict[str, Mask]:
+    def fresh_ids(self) -> dict[str, Mask]:
         """Fresh ids, which stay noise wherever they are repeated."""
         found = {self.trace_id: Mask("trace id", "trace id")}
         for span in self.spans:
@@ -120,35 +128,35 @@ class Noise:
                 if value:
                     found[value] = Mask(name, name)
             if span.kind == "tool" and span.output and "id" in span.output.lower():
-                _collect(parse_payload(span.output), ("output",), span.title, found)
+                _collect_fresh_ids(parse_payload(span.output), ("output",), span.title, found)
         return {value: mask for value, mask in found.items() if len(value) >= _SHORTEST_ID}
 
     def number(self, value: float | Decimal) -> Mask | None:
         is_epoch = self.windows and value == value and 10**9 < value < 10**19
-        return _TIME if is_epoch and self._is_own_time(value) else None
+        return _TIME if is_epoch and self._is_run_time(value) else None
 
     def text(self, text: str, keys: Keys, unless_in: str = "") -> tuple[str, list[tuple[str, str]]]:
         """The text with its noise replaced, and the name and value of each piece of noise.
 
-        A time or id that the other run's text has as well was not minted afresh, and stays.
+        A time or id that the other run's text has as well was not generated anew, and stays.
         """
         found: list[tuple[str, str]] = []
 
         def replace(match: re.Match[str]) -> str:
             key, value = match["key"], match["value"]
-            if key and keys[:1] in (("input",), ("calls",)) and _chooses(key, value):
-                quiet, inner = self.text(value, (), unless_in)
+            if key and keys[:1] in (("input",), ("calls",)) and _selects_target(key, value):
+                masked, inner = self.text(value, (), unless_in)
                 found.extend(inner)
-                return match["lead"] + quiet
+                return match["lead"] + masked
             if lead := match["lead"] or match["took"]:
                 found.append((match["key"] or lead.strip(), match[0]))
                 return f"{lead}\u27e8masked\u27e9"
             if match["address"]:
                 mask: Mask | None = Mask("address", "address")
             elif match["time"]:
-                mask = _TIME if self._is_own_time(match[0]) else None
+                mask = _TIME if self._is_run_time(match[0]) else None
             else:
-                mask = self.minted.get(match[0])
+                mask = self.fresh_ids.get(match[0])
             if mask is None or match[0] in unless_in:
                 return match[0]
             found.append((mask.name, match[0]))
@@ -156,7 +164,7 @@ class Noise:
 
         return _IN_TEXT.sub(replace, text) if _DIGIT.search(text) else text, found
 
-    def _is_own_time(self, value: object) -> bool:
+    def _is_run_time(self, value: object) -> bool:
         try:
             if isinstance(value, str) and _HTTP_TIME.fullmatch(value):
                 value = datetime.strptime(value[5:], "%d %b %Y %H:%M:%S GMT").isoformat()
@@ -166,7 +174,7 @@ class Noise:
         return any(start - _SLACK <= moment <= end + _SLACK for start, end in self.windows)
 
 
-def _collect(value: Json, keys: Keys, tool: str, found: dict[str, Mask]) -> None:
+def _collect_fresh_ids(value: Json, keys: Keys, tool: str, found: dict[str, Mask]) -> None:
     if isinstance(value, str):
         key = str(keys[-1])
         if _ID_KEY.fullmatch(key) and _key_mask(key, True):
@@ -177,4 +185,4 @@ def _collect(value: Json, keys: Keys, tool: str, found: dict[str, Mask]) -> None
         value = list(value.values)
     if isinstance(value, dict | list):
         for key_, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _collect(item, (*keys, key_), tool, found)
+            _collect_fresh_ids(item, (*keys, key_), tool, found)

@@ -1,17 +1,10 @@
-"""How to compare. The [compare] section of agentrr.toml is in section.py."""
+"""How to compare. compare/settings.py makes these from flags and agentrr.toml."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from agentrr.diff.ignores import Ignores
+from agentrr.diff.level import Level
 from agentrr.model.paths import FieldPath
-
-
-class Level(StrEnum):
-    EXACT = "exact"
-    CONTENT = "content"
-    ACTIONS = "actions"
-    DECISION = "decision"
 
 
 @dataclass(frozen=True)

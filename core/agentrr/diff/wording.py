@@ -16,23 +16,23 @@ _FILLER = re.compile(
 _MOST_WORDS = 2
 
 
-def is_pointed_edit(change: Change, by_any_word: bool) -> bool:
+def is_targeted_edit(change: Change, by_any_word: bool) -> bool:
     """The same sentence with another figure; with `by_any_word`, or with a word or two replaced."""
     if not isinstance(change.a, str) or not isinstance(change.b, str):
         return False
-    sides = [{w for w in own if not _FILLER.fullmatch(w)} for own in changed_words([change])]
+    sides = [{w for w in side if not _FILLER.fullmatch(w)} for side in changed_words([change])]
     likeness = fuzz.ratio(change.a, change.b)
-    if likeness > 85 and all(any(map(_is_figure, own)) for own in sides):
+    if likeness > 85 and all(any(map(_is_figure, side)) for side in sides):
         return True
     if not by_any_word or likeness < 50 or max(map(len, sides)) > _MOST_WORDS:
         return False
-    return all(sides) or any(NEGATION.fullmatch(word) for own in sides for word in own)
+    return all(sides) or any(NEGATION.fullmatch(word) for side in sides for word in side)
 
 
 def is_reshuffled(change: Change) -> bool:
     """Prose with the same words that matter, however they are arranged."""
     is_prose = all(isinstance(side, str) and " " in side for side in (change.a, change.b))
-    return is_prose and all(_FILLER.fullmatch(w) for own in changed_words([change]) for w in own)
+    return is_prose and all(_FILLER.fullmatch(w) for side in changed_words([change]) for w in side)
 
 
 def _is_figure(word: str) -> bool:
@@ -51,3 +51,9 @@ def changed_words(changes: Iterable[Change]) -> Words:
         only_a |= first - second
         only_b |= second - first
     return only_a, only_b
+
+
+def distinctive(words: Words) -> Words:
+    """Without flags and small numbers, which two unrelated values share by chance."""
+    a, b = ({w for w in side if len(w) > 2 and w not in ("true", "false")} for side in words)
+    return a, b

@@ -9,7 +9,6 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from agentrr.compare.align.indexed_run import IndexedRun
-from agentrr.compare.causes.attribute import answering
 from agentrr.decision.compare import is_attribute, is_in_outcome
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
@@ -127,7 +126,7 @@ class TrialRunner:
         ):
             gaps = tuple(gap for gap in run.gaps if gap != NO_OUTCOME)
             final = msgspec.structs.replace(run, outcome=outcome, gaps=gaps)
-            if answering(IndexedRun(self.parent, self.options.ignores)) is None:
+            if IndexedRun(self.parent, self.options.ignores).answering_call is None:
                 run = final
         return Trial(
             run,

@@ -10,13 +10,13 @@ from typing import TypeAlias
 from blake3 import blake3
 
 from agentrr.compare.align.indexed_run import IndexedRun
-from agentrr.compare.align.reorders import is_write
-from agentrr.compare.causes.attribute import answering
 from agentrr.compare.differences import Cause
+from agentrr.decision.writes import is_write
 from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
+from agentrr.diff.level import Level
 from agentrr.diff.messages import calls_in
-from agentrr.diff.options import CompareOptions, Level
+from agentrr.diff.options import CompareOptions
 from agentrr.model import gaps
 from agentrr.model.paths import Keys
 from agentrr.model.run import Json, Run, Span
@@ -50,7 +50,7 @@ def features_of(run: Run, options: CompareOptions) -> RunFeatures:
     reader = _FeatureReader(indexed, options.ignores)
     if run.input is not None:
         reader.payload("input", "input", ("input",), run.input)
-    final = answering(indexed)
+    final = indexed.answering_call
     uses: Counter[str] = Counter()
     failed: dict[tuple[str, object], str] = {}
     last: tuple[object, str] | None = None
@@ -80,12 +80,12 @@ def features_of(run: Run, options: CompareOptions) -> RunFeatures:
 
 def _by_ending(indexed: IndexedRun) -> Iterator[Span]:
     """The steps in the order in which they ended, so a tool follows the steps inside it."""
-    if not indexed.owner:
+    if not indexed.parent_tool:
         yield from indexed.steps
         return
     ends = {step: (step.pos, 0) for step in indexed.steps}
     for step in indexed.steps:
-        for depth, owner in enumerate(indexed.owners(step), 1):
+        for depth, owner in enumerate(indexed.parent_tools(step), 1):
             ends[owner] = max(ends[owner], (step.pos, depth))
     yield from sorted(indexed.steps, key=ends.__getitem__)
 
@@ -176,7 +176,7 @@ class _FeatureReader:
         link, fresh = step.history, []
         while link is not None and link not in self._seen:
             self._seen.add(link)
-            if link not in self._indexed.source and link.message not in self._seen:
+            if link not in self._indexed.message_source and link.message not in self._seen:
                 self._seen.add(link.message)
                 fresh.append(link)
             link = link.previous

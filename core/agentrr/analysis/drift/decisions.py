@@ -38,9 +38,9 @@ def decision_path(
 ) -> tuple[FieldPath | None, pathlib.Path | None]:
     """`--decision`, or else the one in the settings, with the file that it is in."""
     if option is None and settings and "compare" in settings.tables:
-        from agentrr.compare.section import CompareSection
+        from agentrr.compare.settings import CompareChoices
 
-        if (written := settings.section("compare", CompareSection).decision) is not None:
+        if (written := settings.section("compare", CompareChoices).decision) is not None:
             return parse_path(written), settings.path
     return None if option is None else parse_path(option), None
 

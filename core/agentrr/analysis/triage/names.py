@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from agentrr.diff.noise import volatile
+from agentrr.diff.noise import mask_by_key
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
@@ -49,7 +49,7 @@ def names_problems(name: str) -> bool:
 
 def is_metadata(key: str) -> bool:
     """Whether a field is about the call, and not what was asked for."""
-    return _words(key)[-1] in _METADATA or volatile(("output", key), None, 0) is not None
+    return _words(key)[-1] in _METADATA or mask_by_key(("output", key), None, 0) is not None
 
 
 def searches(tool: str) -> bool:

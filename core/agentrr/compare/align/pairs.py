@@ -1,4 +1,4 @@
-"""The two runs side by side, one row for each pair of steps and each step that one run lacks."""
+"""Two runs side by side: each step with its counterpart, or alone if the other run lacks it."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -33,16 +33,20 @@ class StepPair:
     def labels(self) -> tuple[str | None, str | None]:
         return self.a.step if self.a else None, self.b.step if self.b else None
 
+    def on(self, side: int) -> Span | None:
+        """Side 0 is run a, and side 1 run b."""
+        return self.b if side else self.a
+
     @property
-    def is_pair(self) -> bool:
+    def is_in_both(self) -> bool:
         return bool(self.attempts_a and self.attempts_b)
 
 
-def side_by_side(a: IndexedRun, b: IndexedRun) -> list[StepPair]:
+def align_steps(a: IndexedRun, b: IndexedRun) -> list[StepPair]:
     """In b's order, with each step that only a has after the one that it follows there."""
     partner = Aligner(a, b).align()
-    attempts = _attempts(a, partner) | _attempts(b, partner)
-    folded = {step for chain in attempts.values() for step in chain[1:]}
+    retried = _group_retries(a, partner) | _group_retries(b, partner)
+    folded = {step for attempts in retried.values() for step in attempts[1:]}
     following: dict[Span | None, list[StepPair]] = {}
     last = None
     for step in a.steps:
@@ -50,59 +54,60 @@ def side_by_side(a: IndexedRun, b: IndexedRun) -> list[StepPair]:
             last = max(partner[step], last or partner[step], key=lambda other: other.pos)
         elif step not in folded:
             following.setdefault(last, []).append(StepPair([step], []))
-    rows = following.get(None, [])
+    pairs = following.get(None, [])
     for step in b.steps:
         if step not in folded:
             other = partner.get(step)
-            own = attempts.get(step, [step])
-            rows.append(StepPair([] if other is None else attempts.get(other, [other]), own))
-            rows += following.get(step, [])
-    return rows
+            in_b = retried.get(step, [step])
+            pairs.append(StepPair([] if other is None else retried.get(other, [other]), in_b))
+            pairs += following.get(step, [])
+    return pairs
 
 
-def _attempts(side: IndexedRun, partner: dict[Span, Span]) -> dict[Span, list[Span]]:
-    """Fold each failure that only this run has into one row with its retry."""
-    chains: list[list[Span]] = []
+def _group_retries(run: IndexedRun, partner: dict[Span, Span]) -> dict[Span, list[Span]]:
+    """Fold each failure that only this run has into one pair with its retry."""
+    groups: list[list[Span]] = []
     failing: dict[Hashable, list[list[Span]]] = {}
-    for step in side.steps:
+    for step in run.steps:
         if step.kind in ("llm", "tool", "retrieval") and (step.error is not None or failing):
             key = (
-                side.owner.get(step),
+                run.parent_tool.get(step),
                 step.kind,
                 step.history if step.kind == "llm" else step.title,
             )
-            open_ = failing.pop(key, [])
-            chain = _retried(side, step, open_, partner)
-            if chain is None:
-                chains.append(chain := [])
-            chain.append(step)
-            open_ = [other for other in open_[-_MOST_FAILING:] if other is not chain]
-            if open_ or step.error is not None:
-                failing[key] = open_ + [chain] * (step.error is not None)
+            waiting = failing.pop(key, [])
+            attempts = _retried(run, step, waiting, partner)
+            if attempts is None:
+                groups.append(attempts := [])
+            attempts.append(step)
+            waiting = [other for other in waiting[-_MOST_FAILING:] if other is not attempts]
+            if waiting or step.error is not None:
+                failing[key] = waiting if step.error is None else [*waiting, attempts]
     folded = {}
-    for chain in chains:
-        paired = next((step for step in chain if step in partner), None)
-        if paired is not None and len(chain) > 1:
-            first, then = side.caller(chain[0]), side.caller(paired)
+    for attempts in groups:
+        paired = next((step for step in attempts if step in partner), None)
+        if paired is not None and len(attempts) > 1:
+            first, then = run.caller(attempts[0]), run.caller(paired)
             if first is not None and first not in partner and then in partner and then is not None:
-                _move(partner, then, first)  # the turn that asks again is the extra one
-            _move(partner, paired, chain[0])
-            folded[chain[0]] = chain
+                # The turn that asks again is the extra one.
+                _replace_in_pairing(partner, then, first)
+            _replace_in_pairing(partner, paired, attempts[0])
+            folded[attempts[0]] = attempts
     return folded
 
 
 def _retried(
-    side: IndexedRun, step: Span, chains: list[list[Span]], partner: dict[Span, Span]
+    run: IndexedRun, step: Span, groups: list[list[Span]], partner: dict[Span, Span]
 ) -> list[Span] | None:
     """The failures that this step tries again: the same call, or a mended one a turn later."""
-    chains = [c for c in chains if step not in partner or not any(s in partner for s in c)]
-    same = (c for c in chains if side.key(c[-1], "input") == side.key(step, "input"))
-    caller = side.caller(step)
-    before = side.previous.get(caller) if caller else None
-    corrected = (c for c in chains if before is not None and c[-1].caller == before.pos)
+    groups = [c for c in groups if step not in partner or not any(s in partner for s in c)]
+    same = (c for c in groups if run.key(c[-1], "input") == run.key(step, "input"))
+    caller = run.caller(step)
+    before = run.previous_call.get(caller) if caller else None
+    corrected = (c for c in groups if before is not None and c[-1].caller == before.pos)
     return next(same, None) or next(corrected, None)
 
 
-def _move(partner: dict[Span, Span], old: Span, new: Span) -> None:
+def _replace_in_pairing(partner: dict[Span, Span], old: Span, new: Span) -> None:
     other = partner.pop(old)
     partner[other], partner[new] = new, other

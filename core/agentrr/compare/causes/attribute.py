@@ -1,4 +1,4 @@
-"""Go through the aligned rows in order of time, telling origins from effects."""
+"""Visit the aligned steps in order of time, and tell origins from effects."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,110 +8,102 @@ from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.align.reorders import find_reorders
 from agentrr.compare.causes.model_steps import ModelSteps
 from agentrr.compare.causes.races import Races
-from agentrr.compare.causes.request_settings import one_library
+from agentrr.compare.causes.request_settings import same_recorder
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.causes.tool_steps import OtherSteps
-from agentrr.compare.differences import Cause, Difference, Weight
+from agentrr.compare.causes.tool_steps import ToolSteps
+from agentrr.compare.differences import (
+    INPUT,
+    NO_ORIGINS,
+    OUTCOME,
+    Difference,
+    OriginSet,
+    Reason,
+    Weight,
+)
 from agentrr.diff.ignores import Place
-from agentrr.diff.messages import message_text
 from agentrr.diff.wording import changed_words
 from agentrr.model import gaps
-from agentrr.model.run import Span
 from agentrr.text.jsontext import is_cut
-from agentrr.text.structure import parse_payload
-
-INPUT, OUTCOME = "input", "outcome"
 
 
-def trace_steps(walk: AttributionState, rows: Sequence[StepPair]) -> Races:
-    races = Races(walk, find_reorders(rows, walk.a, walk.b))
-    models, others = ModelSteps(walk, races), OtherSteps(walk, races)
-    ending = _endings(walk, rows)
-    _trace_input(walk, rows)
-    for row in rows:
-        races.visit(row)
-        if row.step.kind == "llm":
-            models.visit(row)
+def attribute(
+    state: AttributionState, pairs: Sequence[StepPair], decision_changed: bool
+) -> OriginSet:
+    """Fill the state's log with every difference, and return the origins behind the outcome."""
+    races = Races(state, find_reorders(pairs, state.a, state.b))
+    models, tools = ModelSteps(state, races), ToolSteps(state, races)
+    ending_at = _endings(state, pairs)
+    _visit_input(state, pairs)
+    for pair in pairs:
+        races.visit(pair)
+        if pair.step.kind == "llm":
+            models.visit(pair)
         else:
-            others.begin(row)
-        for ended in ending[row]:
+            tools.visit_input(pair)
+        for ended in ending_at[pair]:
             if ended.step.kind != "llm":
-                others.end(ended)
-            others.note_inner(ended)
-            walk.last = ended
-    return races
+                tools.visit_output(ended)
+            tools.pass_up(ended)
+            state.last_ended = ended
+    return _visit_outcome(state, races, decision_changed)
 
 
-def _endings(walk: AttributionState, rows: Sequence[StepPair]) -> dict[StepPair, list[StepPair]]:
-    """A step's result comes after all that ran inside it: the rows that end at each row."""
-    last = {row: row for row in rows}
-    for row in rows:
-        for side, step in walk.sides(row):
-            for owner in side.owners(step):
-                last[walk.row_of[owner]] = row
-    order = {row: at for at, row in enumerate(rows)}
-    ending: dict[StepPair, list[StepPair]] = defaultdict(list)
-    for row in reversed(rows):
-        ending[max(row, last[row], key=order.__getitem__)].append(row)
-    return ending
+def _endings(state: AttributionState, pairs: Sequence[StepPair]) -> dict[StepPair, list[StepPair]]:
+    """The pairs that end at each pair: a tool's result comes after all that ran inside it."""
+    last_inside = {pair: pair for pair in pairs}
+    for pair in pairs:
+        for run, step in state.sides(pair):
+            for tool in run.parent_tools(step):
+                last_inside[state.pair_of[tool]] = pair
+    order = {pair: at for at, pair in enumerate(pairs)}
+    ending_at: dict[StepPair, list[StepPair]] = defaultdict(list)
+    for pair in reversed(pairs):
+        ending_at[max(pair, last_inside[pair], key=order.__getitem__)].append(pair)
+    return ending_at
 
 
-def _trace_input(walk: AttributionState, rows: Sequence[StepPair]) -> None:
-    """The run's own input, unless the first model call shows it anyway."""
-    a, b = walk.a.run, walk.b.run
-    if a.input is None or b.input is None or not one_library(a.spans[0], b.spans[0]):
+def _visit_input(state: AttributionState, pairs: Sequence[StepPair]) -> None:
+    """Compare the runs' own inputs, unless the first model call shows them anyway."""
+    a, b = state.a.run, state.b.run
+    if a.input is None or b.input is None or not same_recorder(a.spans[0], b.spans[0]):
         return
-    call = next((step for step in walk.b.steps if step.history is not None), None)
+    call = next((step for step in state.b.steps if step.history is not None), None)
     if call is not None and call.history is not None:
         texts = [message.text for message in call.history.messages()]
-        if call is rows[0].b or b.input in texts:
+        if call is pairs[0].b or b.input in texts:
             return
     cut = gaps.CUT_INPUT in a.gaps, gaps.CUT_INPUT in b.gaps
-    if changes := walk.differ.payloads(a.input, b.input, Place((), (INPUT,)), cut):
-        difference = Difference(None, INPUT, changes, "another input", Weight.MAJOR, False)
-        walk.ledger.enter(difference, "input", 0)
+    if changes := state.differ.payloads(a.input, b.input, Place((), (INPUT,)), cut):
+        state.log.add(Difference(None, INPUT, changes, Reason.INPUT), "input")
 
 
-def answering(side: IndexedRun) -> Span | None:
-    """The model call whose reply is the run's outcome, word for word or field for field."""
-    last = next((s for s in reversed(side.steps) if s.kind == "llm" and s not in side.owner), None)
-    if last is None or not last.reply or side.run.outcome is None:
-        return None
-    return (
-        last if parse_payload(message_text(last.reply)) == parse_payload(side.run.outcome) else None
-    )
-
-
-def _outcome_hash(side: IndexedRun) -> str | None:
-    return next((s.output_digest for s in reversed(side.run.spans) if s.kind == "outcome"), None)
-
-
-def _gave(walk: AttributionState, step: Span) -> int:
-    return walk.gave[walk.row_of[step]]
-
-
-def trace_outcome(walk: AttributionState, races: Races, decision_changed: bool) -> int:
-    """Enter a changed outcome, unless it is just the last reply again. Returns its origins."""
-    ledger, a, b = walk.ledger, walk.a.run.outcome, walk.b.run.outcome
-    calls = answering(walk.a), answering(walk.b)
+def _visit_outcome(state: AttributionState, races: Races, decision_changed: bool) -> OriginSet:
+    """Log a changed outcome, unless it is just the last reply again."""
+    log, a, b = state.log, state.a.run.outcome, state.b.run.outcome
     if a is None or b is None:
-        a, b = _outcome_hash(walk.a), _outcome_hash(walk.b)
+        a, b = _outcome_hash(state.a), _outcome_hash(state.b)
     if a is None or b is None:
-        return 0
-    if calls[0] and calls[1] and (origins := _gave(walk, calls[0]) | _gave(walk, calls[1])):
+        return NO_ORIGINS
+    calls = state.a.answering_call, state.b.answering_call
+    if all(calls) and (origins := OriginSet.union(map(state.behind_output, calls))):
         return origins
-    changes = walk.differ.payloads(a, b, Place((), (OUTCOME,)), (is_cut(a), is_cut(b)))
+    changes = state.differ.payloads(a, b, Place((), (OUTCOME,)), (is_cut(a), is_cut(b)))
     if not changes:
-        return 0
-    needed = ledger.at_least(Weight.MINOR if decision_changed else Weight.WORDING)
-    carried = ledger.seen.explaining(changed_words(changes))
-    if decision_changed and carried and not carried & needed:
-        ledger.pass_on(carried, Weight.MAJOR)
-    ledger.quoted |= ledger.seen.quoted(changed_words(changes))
-    earlier = carried or (walk.last and races.explaining(walk.last, changes)) or needed
-    last = walk.last.step if walk.last else None
-    is_models = last is not None and last.kind == "llm" and gaps.NO_OUTPUT in last.gaps
-    cause: Cause = "sampling" if is_models else "control_flow"
-    note = "another outcome" if earlier else "the same recorded steps, another outcome"
+        return NO_ORIGINS
+    words, last = changed_words(changes), state.last_ended
+    weighty = log.at_least(Weight.MINOR if decision_changed else Weight.WORDING)
+    carried = log.changed.explaining(words)
+    if decision_changed and not carried & weighty:
+        log.escalate(carried, Weight.MAJOR)
+    log.quoted |= log.changed.quoted(words)
+    explained_by = carried or (last and races.explaining(last, changes)) or weighty
+    reason = Reason.OUTCOME if explained_by else Reason.OUTCOME_ALONE
     weight = Weight.MAJOR if decision_changed else Weight.WORDING
-    return ledger.enter(Difference(None, OUTCOME, changes, note, weight, False), cause, earlier)
+    is_lost_reply = last and last.step.kind == "llm" and gaps.NO_OUTPUT in last.step.gaps
+    difference = Difference(None, OUTCOME, changes, reason, weight)
+    return log.add(difference, "sampling" if is_lost_reply else "control_flow", explained_by)
+
+
+def _outcome_hash(indexed: IndexedRun) -> str | None:
+    spans = reversed(indexed.run.spans)
+    return next((span.output_digest for span in spans if span.kind == "outcome"), None)

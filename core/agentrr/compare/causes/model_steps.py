@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.align.pairs import StepPair
-from agentrr.compare.causes.histories import summary
+from agentrr.compare.causes.histories import one_sided_message
 from agentrr.compare.causes.races import Races
-from agentrr.compare.causes.replies import Weighed, tool_of, weigh_reply
-from agentrr.compare.causes.request_settings import one_library
+from agentrr.compare.causes.replies import ReplyChange, classify_reply
+from agentrr.compare.causes.request_settings import same_recorder
 from agentrr.compare.causes.request_steps import RequestSteps
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.differences import Difference, Weight
-from agentrr.decision import writes
+from agentrr.compare.differences import Difference, OriginSet, Reason, Weight
+from agentrr.decision.writes import writes
 from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.ignores import Place
-from agentrr.diff.messages import calls_in, compare_parts, message_text
+from agentrr.diff.messages import called_tool, compare_parts, message_text
 from agentrr.diff.wording import changed_words
 from agentrr.model import gaps
 from agentrr.model.run import Span
@@ -24,160 +24,168 @@ from agentrr.text.structure import parse_payload
 
 
 class ModelSteps:
-    def __init__(self, walk: AttributionState, races: Races) -> None:
-        self._walk, self._requests = walk, RequestSteps(walk, races)
-        self._next = {
-            b: call for side in (walk.b, walk.a) for call, b in reversed(side.previous.items())
+    def __init__(self, state: AttributionState, races: Races) -> None:
+        self._state, self._requests = state, RequestSteps(state, races)
+        self._next_call = {
+            previous: call
+            for run in (state.b, state.a)
+            for call, previous in reversed(run.previous_call.items())
         }
 
-    def visit(self, row: StepPair) -> None:
-        walk, a, b = self._walk, row.a, row.b
-        given = 0
-        for side, step in walk.sides(row):
-            if step in side.previous:
-                given |= walk.given[walk.row_of[side.previous[step]]]
+    def visit(self, pair: StepPair) -> None:
+        state, a, b = self._state, pair.a, pair.b
+        previous = (run.previous_call.get(step) for run, step in state.sides(pair))
+        origins = OriginSet.union(state.input_origins[state.pair_of[c]] for c in previous if c)
         if a is None or b is None:
-            self._extra_turn(row, given)
+            self._visit_extra_turn(pair, origins)
             return
-        if failure := walk.failure(row):
-            origins = walk.ledger.enter(failure, "tool_error", 0)
-            walk.gave[row] |= origins if failure.weight is Weight.MAJOR else 0
-        walk.given[row] = given = given | self._requests.visit(row, a, b)
-        changes = self._reply_changes(a, b)
-        if changes:
-            self._reply(row, *self._weigh(row, changes))
+        if failure := state.failure_difference(pair):
+            failed = state.log.add(failure, "tool_error")
+            if failure.weight is Weight.MAJOR:
+                state.output_origins[pair] |= failed
+        state.input_origins[pair] = origins = origins | self._requests.visit(pair, a, b)
+        if changes := self._reply_changes(a, b):
+            self._log_reply(pair, *self._classify(pair, changes))
         elif a.reply is not None and b.reply is not None:
-            walk.same_outputs.add(row)
+            state.same_outputs.add(pair)
         else:  # an answer that nobody recorded may carry any difference in its request onward
-            walk.gave[row] |= given
+            state.output_origins[pair] |= origins
 
     def _reply_changes(self, a: Span, b: Span) -> list[Change]:
-        differ, place = self._walk.differ, Place((a.step, b.step))
+        differ, place = self._state.differ, Place((a.step, b.step))
         if a.reply is None or b.reply is None:
-            return self._walk.payloads(a, b, "output")
+            return self._state.payload_changes(a, b, "output")
         if any(part.type == "missing" for part in a.reply + b.reply):
             return []
         first, second = a.reply, b.reply
-        if not one_library(a, b):
+        if not same_recorder(a, b):
             first, second = (
-                tuple(p for p in own if p.type != "reasoning") for own in (first, second)
+                tuple(part for part in reply if part.type != "reasoning")
+                for reply in (first, second)
             )
         cut = gaps.CUT_OUTPUT in a.gaps, gaps.CUT_OUTPUT in b.gaps
         changes = compare_parts(differ, first, second, place / "output", cut)
         if "length" in (a.finish_reason, b.finish_reason) and a.finish_reason and b.finish_reason:
             changes += differ.values(a.finish_reason, b.finish_reason, place / "finish_reason")
-        changes += differ.minted("response id", a.response_id, b.response_id, place / "response_id")
+        changes += differ.noise("response id", a.response_id, b.response_id, place / "response_id")
         for name in ("input_tokens", "output_tokens"):
             if differ.exact or not changes:
-                changes += differ.minted(
-                    "token count", getattr(a, name), getattr(b, name), place / name
-                )
+                counts = getattr(a, name), getattr(b, name)
+                changes += differ.noise("token count", *counts, place / name)
         return changes
 
-    def _weigh(self, row: StepPair, changes: list[Change]) -> tuple[list[Change], Weighed]:
+    def _classify(self, pair: StepPair, changes: list[Change]) -> tuple[list[Change], ReplyChange]:
         """A call that the other run makes at another turn counts only by its arguments."""
-        walk = self._walk
+        changed_tools = set(map(called_tool, changes))
         moved: dict[str, list[Change]] = {}
-        for side, step in walk.sides(row):
-            for name in {str(call.name) for call in step.calls}:
-                tools = [tool for tool in side.asked.get(step, ()) if tool.title == name]
-                if (net := self._elsewhere(row, tools)) is not None:
-                    moved[name] = moved.get(name, []) + net
-        changed = {tool_of(change) for change in changes if change.path[0] == "calls"}
-        moved = {name: net for name, net in moved.items() if name in changed}
-        kept = [c for c in changes if c.path[0] != "calls" or tool_of(c) not in moved]
-        net = list({dumps(change): change for own in moved.values() for change in own}.values())
-        if net or any(change.path[0] == "calls" for change in kept):
-            changes, moved = net + kept, {}
-        changes = sorted(
-            changes, key=lambda c: not (c.path[0] == "calls" and writes.writes(tool_of(c)))
-        )
-        return changes, weigh_reply(changes, row.a, row.b, set(moved), row is walk.deciding)
+        for run, step in self._state.sides(pair):
+            for name in dict.fromkeys(str(call.name) for call in step.calls):
+                calls = [call for call in run.tool_calls.get(step, ()) if call.title == name]
+                arguments = self._changes_if_moved(pair, calls)
+                if arguments is not None and name in changed_tools:
+                    moved[name] = moved.get(name, []) + arguments
+        kept = [change for change in changes if called_tool(change) not in moved]
+        in_moved = {dumps(change): change for found in moved.values() for change in found}
+        if in_moved or any(called_tool(change) is not None for change in kept):
+            changes, moved = [*in_moved.values(), *kept], {}
+        changes = sorted(changes, key=lambda change: not writes(called_tool(change) or ""))
+        decides = pair is self._state.deciding
+        return changes, classify_reply(changes, pair.a, pair.b, set(moved), decides)
 
-    def _elsewhere(self, turn: StepPair, tools: Sequence[Span]) -> list[Change] | None:
+    def _changes_if_moved(self, turn: StepPair, calls: Sequence[Span]) -> list[Change] | None:
         """How these calls differ from their counterparts, if those were made at another turn."""
-        walk, changes, has_moved = self._walk, [], False
-        for tool in tools:
-            row = walk.row_of[tool]
-            if row.a is None or row.b is None or tool not in (row.attempts_a[0], row.attempts_b[0]):
+        state, changes, has_moved = self._state, [], False
+        for call in calls:
+            pair = state.pair_of[call]
+            if pair.a is None or pair.b is None:
                 return None
-            callers = walk.a.caller(row.attempts_a[0]), walk.b.caller(row.attempts_b[0])
-            has_moved |= callers != (turn.a, turn.b)
-            for change in walk.payloads(row.a, row.b, "input"):
-                changes.append(
-                    Change(("calls", tool.title, *change.path[1:]), change.a, change.b, change.op)
-                )
+            first_a, first_b = pair.attempts_a[0], pair.attempts_b[0]
+            if call not in (first_a, first_b):
+                return None
+            has_moved |= (state.a.caller(first_a), state.b.caller(first_b)) != (turn.a, turn.b)
+            for change in state.payload_changes(pair.a, pair.b, "input"):
+                path = ("calls", call.title, *change.path[1:])
+                changes.append(Change(path, change.a, change.b, change.op))
         return changes if has_moved else None
 
-    def _reply(self, row: StepPair, changes: list[Change], weighed: Weighed) -> None:
-        walk, ledger = self._walk, self._walk.ledger
-        given, words = walk.given[row], changed_words(changes)
-        ledger.quoted |= ledger.seen.quoted(words) & given
+    def _log_reply(
+        self, pair: StepPair, changes: list[Change], reply: ReplyChange, only_in: str | None = None
+    ) -> None:
+        state, log = self._state, self._state.log
+        seen = state.input_origins[pair]
+        log.quoted |= log.changed.quoted(changed_words(changes)) & seen
         # Where the user said things another way too, a look-up is a weak lead beside a write.
-        is_loose = weighed.is_write and given & self._requests.paraphrases
-        earlier = given & ledger.at_least(Weight.MAJOR if is_loose else weighed.needs)
-        note = weighed.note
-        if not earlier and row.is_pair and weighed.weight > Weight.WORDING:
-            note = f"{'much the same' if given else 'same'} request, {note}"
+        if reply.is_write and seen & self._requests.paraphrases:
+            reply = replace(reply, needs=Weight.MAJOR)
+        explained_by = seen & log.at_least(reply.needs)
         difference = Difference(
-            row, row.step.label, changes, note, weighed.weight, weighed.is_action
+            pair, pair.step.label, changes, reply.reason, reply.weight, reply.is_action
         )
-        walk.gave[row] |= ledger.enter(difference, weighed.cause, earlier)
-        if weighed.is_write:
-            ledger.before_write |= walk.gave[row]
+        difference.tools, difference.only_in = reply.tools, only_in
+        if not explained_by and pair.is_in_both and reply.weight > Weight.WORDING:
+            difference.request = "similar" if seen else "same"
+        state.output_origins[pair] |= log.add(difference, reply.cause, explained_by)
+        if reply.is_write:
+            log.led_to_write |= state.output_origins[pair]
 
-    def _extra_turn(self, row: StepPair, given: int) -> None:
-        walk, ledger = self._walk, self._walk.ledger
-        [(side, step)] = walk.sides(row)
-        at, before = int(side is walk.b), side.previous.get(step)
-        changes, only = _one_sided_reply(step, at), f"only in {side.title}"
-        rival = self._rival(step, before, at)
-        if before is None and rival is None:  # a whole conversation that the other run lacks
-            earlier = walk.handed_down(row) or walk.just_before() or ledger.at_least(Weight.MAJOR)
-            difference = Difference(row, step.label, changes, only, Weight.MAJOR, bool(step.calls))
-            walk.given[row] = walk.gave[row] = ledger.enter(difference, "control_flow", earlier)
+    def _visit_extra_turn(self, pair: StepPair, origins: OriginSet) -> None:
+        state = self._state
+        [(run, step)] = state.sides(pair)
+        side, previous = int(run is state.b), run.previous_call.get(step)
+        changes = _one_sided_reply(step, side)
+        other = self._other_runs_call(step, previous, side)
+        if previous is None and other is None:
+            self._log_extra_conversation(pair, changes, run.title)
             return
-        for source in (before, *side.asked.get(before, ())) if before else ():
-            given |= walk.gave[walk.row_of[source]]
-        if rival is not None:
-            given |= self._requests.visit(row, *((rival, step) if at else (step, rival)))
-        elif before is not None and walk.row_of[before].is_pair and not given:
-            given = self._went_on(row, side, step, at)
-        walk.given[row] = given
-        changes, weighed = self._weigh(row, changes)
-        if weighed.cause != "tool_args":
-            weighed = replace(weighed, note=f"{only}: {weighed.note}")
-        self._reply(row, changes, weighed)
+        if previous is not None:
+            sources = (previous, *run.tool_calls.get(previous, ()))
+            origins |= OriginSet.union(map(state.behind_output, sources))
+        if other is not None:
+            origins |= self._requests.visit(pair, *((other, step) if side else (step, other)))
+        elif previous is not None and state.pair_of[previous].is_in_both and not origins:
+            origins = self._log_continuation(pair, run, side)
+        state.input_origins[pair] = origins
+        changes, reply = self._classify(pair, changes)
+        self._log_reply(pair, changes, reply, None if reply.cause == "tool_args" else run.title)
 
-    def _rival(self, step: Span, before: Span | None, at: int) -> Span | None:
+    def _other_runs_call(self, step: Span, previous: Span | None, side: int) -> Span | None:
         """The call that the other run made at this point, whose request can be compared."""
-        walk = self._walk
-        if before is not None:
-            row = walk.row_of[before]
-            other = row.a if at else row.b
-            return None if other is None else self._next.get(other)
+        state = self._state
+        if previous is not None:
+            other = state.pair_of[previous].on(1 - side)
+            return None if other is None else self._next_call.get(other)
         later: Span | None = step
-        while later is not None and not walk.row_of[later].is_pair:
-            later = self._next.get(later)
-        other = later and (walk.row_of[later].a if at else walk.row_of[later].b)
-        return None if other is None else (walk.a if at else walk.b).lane[other]
+        while later is not None and not state.pair_of[later].is_in_both:
+            later = self._next_call.get(later)
+        other = later and state.pair_of[later].on(1 - side)
+        return None if other is None else (state.a if side else state.b).conversation[other]
 
-    def _went_on(self, row: StepPair, side: IndexedRun, step: Span, at: int) -> int:
+    def _log_extra_conversation(self, pair: StepPair, changes: list[Change], title: str) -> None:
+        state, step = self._state, pair.step
+        explained_by = (
+            state.behind_parent_tool(pair)
+            or state.behind_previous_step()
+            or state.log.at_least(Weight.MAJOR)
+        )
+        difference = Difference(
+            pair, step.label, changes, Reason.EXTRA_STEP, is_action=bool(step.calls), only_in=title
+        )
+        origins = state.log.add(difference, "control_flow", explained_by)
+        state.input_origins[pair] = state.output_origins[pair] = origins
+
+    def _log_continuation(self, pair: StepPair, run: IndexedRun, side: int) -> OriginSet:
         """One conversation ended where this one goes on, and nothing before explains that."""
-        last = step.history
+        last = pair.step.history
         if last is not None and last.message.role == "user":
-            text = summary(last.message)
-            change = one_sided(("input", last.length - 1), text, at)
-            return self._requests.enter(row, [("input", change)], 0, True)
-        note = f"only {side.title} goes on"
-        difference = Difference(row, step.label, [], note, Weight.MAJOR, False)
-        return self._walk.ledger.enter(difference, "control_flow", 0)
+            return self._requests.log_changes(pair, [("input", one_sided_message(last, side))])
+        difference = Difference(pair, pair.step.label, [], Reason.GOES_ON, only_in=run.title)
+        return self._state.log.add(difference, "control_flow")
 
 
-def _one_sided_reply(step: Span, at: int) -> list[Change]:
-    calls = calls_in(step.reply or ())
-    changes = [
-        one_sided(("calls", str(c.name)), parse_payload(c.content or "{}"), at) for c in calls
+def _one_sided_reply(step: Span, side: int) -> list[Change]:
+    calls = [
+        one_sided(("calls", str(call.name)), parse_payload(call.content or "{}"), side)
+        for call in step.calls
     ]
     text = message_text(step.reply or ())
-    return changes or [one_sided(("output",), parse_payload(text) if text else step.error, at)]
+    return calls or [one_sided(("output",), parse_payload(text) if text else step.error, side)]

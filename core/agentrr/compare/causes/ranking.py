@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from agentrr.compare.causes.log import DifferenceLog
-from agentrr.compare.differences import Difference, Weight
+from agentrr.compare.differences import Difference, OriginSet, Weight
 from agentrr.decision.read import is_short
 from agentrr.diff.fields import Change
 from agentrr.diff.wording import changed_words
@@ -16,17 +16,17 @@ _DATE_WORD = re.compile(r"\d{4}-\d\d-\d\d|(mon|tues|wednes|thurs|fri|satur|sun)d
 
 
 def rank(
-    ledger: DifferenceLog, candidates: list[Difference], behind_decision: int
+    log: DifferenceLog, candidates: list[Difference], behind_decision: OriginSet
 ) -> list[Difference]:
     """The likeliest first; of equals, the earliest."""
-    return sorted(candidates, key=lambda origin: -_score(ledger, origin, behind_decision))
+    return sorted(candidates, key=lambda origin: -_score(log, origin, behind_decision))
 
 
-def _score(ledger: DifferenceLog, origin: Difference, behind_decision: int) -> float:
-    bit = origin.origins
-    score = 10.0 * origin.weight + 30 * bool(bit & behind_decision)
+def _score(log: DifferenceLog, origin: Difference, behind_decision: OriginSet) -> float:
+    own = origin.origins
+    score = 10.0 * origin.weight + 30 * bool(own & behind_decision)
     if origin.weight > Weight.WORDING:
-        score += 4 * bool(bit & ledger.before_write) + 3 * bool(bit & ledger.quoted)
+        score += 4 * bool(own & log.led_to_write) + 3 * bool(own & log.quoted)
     if origin.cause == "tool_error":
         return score + (2 if origin.weight is Weight.MAJOR else 0)
     if origin.changes and all(map(_is_routine, origin.changes)):

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 
 from agentrr.compare.differences import Cause
-from agentrr.diff.fields import Change, Differ
+from agentrr.diff.fields import ONE_SIDED, Change, Differ
 from agentrr.diff.ignores import Place
 from agentrr.model import gaps
 from agentrr.model.run import Json, Span
 from agentrr.text.jsontext import loads
 
-ONE_SIDED = "one_sided"
 _VERSION = ("model", "response_model", "fingerprint", "region")
 
 
-def one_library(a: Span, b: Span) -> bool:
+def same_recorder(a: Span, b: Span) -> bool:
     """Whether the same instrumentation recorded both, so that what one lacks was not sent."""
     first, second = ((span.scope or "").split(" ")[0] for span in (a, b))
     return first == second and (a.wire is None) == (b.wire is None) and a.derived == b.derived
@@ -21,7 +20,7 @@ def one_library(a: Span, b: Span) -> bool:
 
 def compare_settings(differ: Differ, a: Span, b: Span) -> Iterator[tuple[Cause, Change]]:
     place = Place((a.step, b.step))
-    is_whole = one_library(a, b) and {gaps.DROPPED, gaps.CUT_INPUT}.isdisjoint(a.gaps + b.gaps)
+    is_whole = same_recorder(a, b) and {gaps.DROPPED, gaps.CUT_INPUT}.isdisjoint(a.gaps + b.gaps)
     for name in _VERSION:
         first, second = getattr(a, name), getattr(b, name)
         if first is not None and second is not None:
@@ -43,10 +42,7 @@ def _shared(
     b: dict[str, Json] | None,
     place: Place,
     is_whole: bool,
-) -> tuple[
-    Json,
-    Json,
-]:
+) -> tuple[Json, Json]:
     """What both recorded. The rest is a gap."""
     if a is None or b is None:
         if a or b:

@@ -1,143 +1,150 @@
-"""Differences in what a model call was given, each traced to its origins."""
+"""Differences in a model call's request, each traced to its origins."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from agentrr.compare.align.pairs import StepPair
-from agentrr.compare.causes.histories import Histories
+from agentrr.compare.causes.histories import Histories, MessageChange
 from agentrr.compare.causes.races import Races
-from agentrr.compare.causes.replies import tool_of
-from agentrr.compare.causes.request_settings import compare_settings, one_library
+from agentrr.compare.causes.request_settings import compare_settings, same_recorder
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.differences import Cause, Difference, Weight
+from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason, Weight
 from agentrr.diff.fields import Change
-from agentrr.diff.options import Level
-from agentrr.diff.wording import is_pointed_edit
+from agentrr.diff.level import Level
+from agentrr.diff.messages import called_tool
+from agentrr.diff.wording import is_targeted_edit
 from agentrr.model import gaps
 from agentrr.model.run import History, Span
 
 _HANDOFF = re.compile(r"transfer_(back_)?to_|hand_?off", re.IGNORECASE)
-_NOTES: dict[Cause, str] = {
-    "input": "another user message",
-    "prompt": "another system prompt",
-    "tools": "other tool definitions",
-    "params": "other parameters",
-    "model_version": "another model",
-    "tool_result": "another observation",
-    "context": "the application changed the history",
+_LOSSY = {gaps.CUT_INPUT, gaps.DROPPED, gaps.REDACTED}
+_REASONS: dict[Cause, Reason] = {
+    "input": Reason.USER_MESSAGE,
+    "prompt": Reason.PROMPT,
+    "tools": Reason.TOOL_DEFINITIONS,
+    "params": Reason.PARAMS,
+    "model_version": Reason.MODEL,
+    "tool_result": Reason.OBSERVATION,
+    "context": Reason.HISTORY,
 }
 
 
 class RequestSteps:
-    def __init__(self, walk: AttributionState, races: Races) -> None:
-        self._walk, self._races = walk, races
-        self._histories = Histories(walk.a, walk.b, walk.row_of, walk.differ)
-        self._behind: dict[tuple[History, History], int] = {}
-        self.paraphrases = 0  # origins that are only the user's wording
+    def __init__(self, state: AttributionState, races: Races) -> None:
+        self._state, self._races = state, races
+        self._histories = Histories(state.a, state.b, state.pair_of, state.differ)
+        self._behind_histories: dict[tuple[History, History] | None, OriginSet] = {}
+        self.paraphrases = NO_ORIGINS  # origins that are only the user's wording
 
-    def visit(self, row: StepPair, a: Span, b: Span) -> int:
-        """Enter the differences between two requests, and return all the origins behind them."""
-        walk, ledger = self._walk, self._walk.ledger
-        found = list(compare_settings(walk.differ, a, b))
-        given = 0
+    def visit(self, pair: StepPair, a: Span, b: Span) -> OriginSet:
+        """Log the differences between two requests, and return all the origins behind them."""
+        state, log, is_alike = self._state, self._state.log, same_recorder(a, b)
+        settings = list(compare_settings(state.differ, a, b))
+        origins = NO_ORIGINS
         if a.history is not None and b.history is not None:
-            diff = self._histories.compare(a, b, walk.same_outputs, one_library(a, b))
-            given = self._behind.get(diff.base, 0) if diff.base else 0
-            for echoed in diff.echoed:
-                given |= walk.gave[echoed]
-            given |= self.enter(row, diff.found, given, one_library(a, b))
-            self._behind[a.history, b.history] = given
-            if _is_blind(a) or _is_blind(b):
-                given |= ledger.at_least(Weight.WORDING)
-        elif changes := walk.payloads(a, b, "input"):
-            earlier = ledger.at_least(Weight.WORDING)
+            diff = self._histories.compare(a, b, state.same_outputs, is_alike)
+            origins = self._behind_histories.get(diff.base, NO_ORIGINS)
+            origins |= OriginSet.union(state.output_origins[source] for source in diff.repeated)
+            origins |= self.log_changes(pair, diff.changes, origins, is_alike)
+            self._behind_histories[a.history, b.history] = origins
+            if not _LOSSY.isdisjoint(a.gaps + b.gaps):
+                origins |= log.at_least(Weight.WORDING)
+        elif changes := state.payload_changes(a, b, "input"):
+            difference = Difference(pair, pair.step.label, changes, Reason.REQUEST_HASH)
             cause: Cause = "input" if a.seq == 1 else "context"
-            note = "another request; only its hash was recorded"
-            given = ledger.enter(
-                Difference(row, row.step.label, changes, note, Weight.MAJOR, False), cause, earlier
-            )
+            origins = log.add(difference, cause, log.at_least(Weight.WORDING))
         elif a.input_digest is None or b.input_digest is None:
-            given = ledger.at_least(Weight.WORDING)  # the request is unknown, so it may hold any
-        return given | self.enter(row, found, 0, one_library(a, b))
+            origins = log.at_least(Weight.WORDING)  # the request is unknown, so it may hold any
+        return origins | self.log_changes(pair, settings, NO_ORIGINS, is_alike)
 
-    def enter(
-        self, row: StepPair, found: Iterable[tuple[Cause, Change]], echoed: int, one_library: bool
-    ) -> int:
-        walk, ledger = self._walk, self._walk.ledger
-        grouped: dict[tuple[Cause, int], list[Change]] = {}
-        for cause, change in found:
-            for earlier, part in self._explained(row, cause, change, echoed):
-                own = "tool_result" if cause == "input" and _is_observation(part) else cause
-                grouped.setdefault((own, earlier), []).append(part)
-        origins = 0
-        for (cause, earlier), changes in grouped.items():
-            weight = Weight.MAJOR
-            if cause in ("tools", "params") and not one_library:
-                weight = Weight.MINOR  # two frameworks put the same intent differently
-            elif walk.level in (Level.ACTIONS, Level.DECISION) and self._is_paraphrase(
-                cause, changes
-            ):
-                weight = Weight.WORDING
-            acts = cause == "tool_result"
-            difference = Difference(row, row.step.label, changes, _NOTES[cause], weight, acts)
-            origins |= ledger.enter(difference, cause, earlier, once=True)
-            self.paraphrases |= origins if weight is Weight.WORDING else 0
+    def log_changes(
+        self,
+        pair: StepPair,
+        changes: Iterable[tuple[Cause, Change]],
+        in_history: OriginSet = NO_ORIGINS,
+        has_same_recorder: bool = True,
+    ) -> OriginSet:
+        """Log one difference for each cause and set of explaining origins."""
+        groups: dict[tuple[Cause, OriginSet], list[Change]] = {}
+        for cause, change in changes:
+            for explained_by, part in self._explain(pair, cause, change, in_history):
+                is_result = cause == "input" and _is_observation(part)
+                key: tuple[Cause, OriginSet] = "tool_result" if is_result else cause, explained_by
+                groups.setdefault(key, []).append(part)
+        origins = NO_ORIGINS
+        for (cause, explained_by), group in groups.items():
+            difference = Difference(
+                pair, pair.step.label, group, _REASONS[cause], is_action=cause == "tool_result"
+            )
+            if cause in ("tools", "params") and not has_same_recorder:
+                difference.weight = Weight.MINOR  # two frameworks put the same intent differently
+            elif self._is_paraphrase(cause, group):
+                difference.weight = Weight.WORDING
+            origins |= self._state.log.add_once(difference, cause, explained_by)
+            if difference.weight is Weight.WORDING:
+                self.paraphrases |= origins
         return origins
 
-    def _explained(
-        self, row: StepPair, cause: Cause, change: Change, echoed: int
-    ) -> Iterator[tuple[int, Change]]:
-        """A change with the origins behind it, and apart from it any part that has none."""
-        walk, ledger = self._walk, self._walk.ledger
-        if cause != "input" and (handoff := self._handoff(row)):
+    def _explain(
+        self, pair: StepPair, cause: Cause, change: Change, in_history: OriginSet
+    ) -> Iterator[tuple[OriginSet, Change]]:
+        """The change with the origins behind it, and apart from it any part that has none."""
+        state = self._state
+        if cause != "input" and (handoff := self._behind_handoff(pair)):
             yield handoff, change
         elif cause not in ("input", "prompt", "context") or change.op == "cut":
-            yield 0, change
-        elif change.op != "changed" and str(change.a or change.b).startswith("tool: "):
-            yield echoed, change  # the answer to another reply
+            yield NO_ORIGINS, change
+        elif _is_message_from("tool", change):
+            yield in_history, change  # the answer to another reply
         else:
-            earlier, rest = ledger.seen.split(change, is_related=bool(walk.handed_down(row)))
-            if not earlier:
-                earlier = self._races.explaining(row, [change])
-                earlier = earlier or (walk.handed_down(row) if cause == "input" else 0)
-                rest = None if earlier else change
-            if earlier:
-                if not earlier & echoed:  # it comes from outside this conversation
-                    ledger.pass_on(earlier)
-                yield earlier, change
+            from_parent = state.behind_parent_tool(pair)
+            explained_by, rest = state.log.changed.split(change, is_related=bool(from_parent))
+            if not explained_by:
+                explained_by = self._races.explaining(pair, [change])
+                explained_by = explained_by or (from_parent if cause == "input" else NO_ORIGINS)
+                rest = None if explained_by else change
+            if explained_by:
+                if not explained_by & in_history:  # it comes from outside this conversation
+                    state.log.escalate(explained_by)
+                yield explained_by, change
             if rest is not None:
-                yield 0, rest
+                yield NO_ORIGINS, rest
 
-    def _handoff(self, row: StepPair) -> int:
+    def _behind_handoff(self, pair: StepPair) -> OriginSet:
         """The origins behind a reply that passed the conversation to another agent."""
-        walk, origins = self._walk, 0
-        for side, step in walk.sides(row):
-            if (before := side.previous.get(step)) is not None:
-                turn = walk.row_of[before]
-                changes = (
-                    c for d in walk.ledger.at(turn) for c in d.changes if c.path[0] == "calls"
-                )
-                if any(_HANDOFF.match(tool_of(change)) for change in changes):
-                    origins |= walk.gave[turn]
+        state, origins = self._state, NO_ORIGINS
+        for run, step in state.sides(pair):
+            if (previous := run.previous_call.get(step)) is not None:
+                differences = state.log.at(state.pair_of[previous])
+                tools = (called_tool(c) for difference in differences for c in difference.changes)
+                if any(_HANDOFF.match(tool or "") for tool in tools):
+                    origins |= state.behind_output(previous)
         return origins
 
     def _is_paraphrase(self, cause: Cause, changes: Sequence[Change]) -> bool:
-        """Whether the user only said it another way."""
+        """Whether the user only said it another way, at a level that ignores wording."""
+        if self._state.level not in (Level.ACTIONS, Level.DECISION):
+            return False
         for change in changes:
-            texts = [side for side in (change.a, change.b) if side is not None]
-            if cause == "context" and all(str(text).startswith("user: ") for text in texts):
+            if cause == "context" and _is_message_from("user", change):
                 continue
-            if cause != "input" or not all(isinstance(text, str) for text in texts):
-                return False
-            if is_pointed_edit(change, by_any_word=self._walk.has_one_user_edit):
+            is_text = all(isinstance(side, str | None) for side in (change.a, change.b))
+            if cause != "input" or not is_text or is_targeted_edit(change, self._has_one_user_edit):
                 return False
         return True
 
+    @cached_property
+    def _has_one_user_edit(self) -> bool:
+        """Whether the user said all the same things but one, which is then hardly by chance."""
+        a, b = set(self._state.a.user_messages), set(self._state.b.user_messages)
+        return len(a - b) == len(b - a) == 1
 
-def _is_blind(call: Span) -> bool:
-    return not {gaps.CUT_INPUT, gaps.DROPPED, gaps.REDACTED}.isdisjoint(call.gaps)
+
+def _is_message_from(role: str, change: Change) -> bool:
+    return isinstance(change, MessageChange) and change.role == role
 
 
 def _is_observation(change: Change) -> bool:
-    """An agent without tool calls is given its results as text."""
+    """A ReAct agent has no tool calls, and is given its results as user messages."""
     return all(str(side).lstrip().startswith("Observation:") for side in (change.a, change.b))

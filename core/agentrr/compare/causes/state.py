@@ -1,19 +1,18 @@
-"""The state of one pass over the aligned rows, which decides for each difference what caused it."""
+"""What the visitors of one attribution pass share."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.causes.log import DifferenceLog
-from agentrr.compare.causes.request_settings import ONE_SIDED, one_library
-from agentrr.compare.differences import Difference, Weight
-from agentrr.diff.fields import Change, Differ
+from agentrr.compare.causes.request_settings import same_recorder
+from agentrr.compare.differences import NO_ORIGINS, Difference, OriginSet, Reason, Weight
+from agentrr.diff.fields import ONE_SIDED, Change, Differ
 from agentrr.diff.ignores import Place
-from agentrr.diff.options import Level
+from agentrr.diff.level import Level
 from agentrr.model import gaps
-from agentrr.model.run import History, Span
+from agentrr.model.run import Span
 
 
 @dataclass
@@ -22,46 +21,38 @@ class AttributionState:
     b: IndexedRun
     differ: Differ
     level: Level
-    row_of: dict[Span, StepPair]
+    pair_of: dict[Span, StepPair]
     deciding: StepPair | None  # the model call that gave the changed decision
-    ledger: DifferenceLog = field(default_factory=DifferenceLog)
-    # The origins behind what each row was given, and behind what it gave back.
-    given: dict[StepPair, int] = field(default_factory=lambda: defaultdict(int))
-    gave: dict[StepPair, int] = field(default_factory=lambda: defaultdict(int))
+    log: DifferenceLog = field(default_factory=DifferenceLog)
+    input_origins: dict[StepPair, OriginSet] = field(default_factory=lambda: defaultdict(OriginSet))
+    output_origins: dict[StepPair, OriginSet] = field(
+        default_factory=lambda: defaultdict(OriginSet)
+    )
     same_outputs: set[StepPair] = field(default_factory=set)
-    last: StepPair | None = None  # the row that ended most recently
+    last_ended: StepPair | None = None
 
-    @cached_property
-    def has_one_user_edit(self) -> bool:
-        """Whether the user said all the same things but one, which is then hardly by chance."""
-        said: list[set[str]] = [set(), set()]
-        seen: set[History] = set()
-        for own, side in zip(said, (self.a, self.b), strict=True):
-            for step in side.steps:
-                link = step.history
-                while link is not None and link not in seen:
-                    seen.add(link)
-                    own |= {link.message.text} if link.message.role == "user" else set()
-                    link = link.previous
-        return len(said[0] - said[1]) == len(said[1] - said[0]) == 1
+    def sides(self, pair: StepPair) -> list[tuple[IndexedRun, Span]]:
+        """Each run that has the step, with its own span."""
+        return [(run, step) for run, step in ((self.a, pair.a), (self.b, pair.b)) if step]
 
-    def sides(self, row: StepPair) -> list[tuple[IndexedRun, Span]]:
-        return [(side, s) for side, s in ((self.a, row.a), (self.b, row.b)) if s is not None]
+    def behind(self, pair: StepPair) -> OriginSet:
+        return self.input_origins[pair] | self.output_origins[pair]
 
-    def handed_down(self, row: StepPair) -> int:
+    def behind_output(self, step: Span | None) -> OriginSet:
+        return NO_ORIGINS if step is None else self.output_origins[self.pair_of[step]]
+
+    def behind_parent_tool(self, pair: StepPair) -> OriginSet:
         """The origins behind the input of the tool that a sub-agent's step runs in."""
-        origins = 0
-        for side, step in self.sides(row):
-            if step in side.owner:
-                origins |= self.given[self.row_of[side.owner[step]]]
-        return origins
+        tools = (run.parent_tool.get(step) for run, step in self.sides(pair))
+        return OriginSet.union(self.input_origins[self.pair_of[tool]] for tool in tools if tool)
 
-    def just_before(self) -> int:
-        """The origins, beyond wording, behind the output of the step before."""
-        origins = 0 if self.last is None else self.gave[self.last]
-        return origins & self.ledger.at_least(Weight.MINOR)
+    def behind_previous_step(self) -> OriginSet:
+        """The origins, beyond wording, behind the output of the step that ended last."""
+        if self.last_ended is None:
+            return NO_ORIGINS
+        return self.output_origins[self.last_ended] & self.log.at_least(Weight.MINOR)
 
-    def payloads(self, a: Span, b: Span, name: str) -> list[Change]:
+    def payload_changes(self, a: Span, b: Span, name: str) -> list[Change]:
         """Changes to the input or the output; to its hash where only that was recorded."""
         place = Place((a.step, b.step), (name,))
         first, second = getattr(a, name), getattr(b, name)
@@ -75,29 +66,30 @@ class AttributionState:
             self.differ.unknown.append((place, ONE_SIDED))
         return []
 
-    def failure(self, row: StepPair) -> Difference | None:
-        """A failed attempt and its retry are one difference, at the failed attempt."""
-        failed = [
-            [s for s in own if s.error is not None] for own in (row.attempts_a, row.attempts_b)
-        ]
-        place = Place(row.labels, ("error",))
+    def failure_difference(self, pair: StepPair) -> Difference | None:
+        """How the runs' failures differ. A failure and its retry are one difference."""
+        attempts = pair.attempts_a, pair.attempts_b
+        failed = [[step for step in side if step.error is not None] for side in attempts]
+        place = Place(pair.labels, ("error",))
         if not any(failed) or self.differ.ignores.hiding(place):
             return None
         if len(failed[0]) == len(failed[1]):
-            x, y = failed[0][-1], failed[1][-1]
-            first, second = x.error or "", y.error or ""
-            if not one_library(x, y) and (first in second or second in first):
+            a, b = failed[0][-1], failed[1][-1]
+            first, second = a.error or "", b.error or ""
+            if not same_recorder(a, b) and (first in second or second in first):
                 return None
-            changes = self.differ.payloads(first, second, place)
-            if not changes:
+            if not (changes := self.differ.payloads(first, second, place)):
                 return None
-            return Difference(row, y.label, changes, "another error", Weight.MINOR, True)
-        at = int(len(failed[1]) > len(failed[0]))
-        step = failed[at][len(failed[1 - at])]
-        change = Change(place.keys, *((None, step.error) if at else (step.error, None)))
-        title = (self.a, self.b)[at].title
-        if (row.attempts_b if at else row.attempts_a)[-1].error is None:
-            note, weight = f"failed in {title}, then worked on a retry", Weight.MINOR
-        else:
-            note, weight = f"failed in {title} only", Weight.MAJOR
-        return Difference(row, step.label, [change], note, weight, step.kind != "llm")
+            return Difference(pair, b.label, changes, Reason.ERROR, Weight.MINOR, is_action=True)
+        side = int(len(failed[1]) > len(failed[0]))
+        step = failed[side][len(failed[1 - side])]
+        recovered = attempts[side][-1].error is None
+        return Difference(
+            pair,
+            step.label,
+            [Change(place.keys, *((None, step.error) if side else (step.error, None)))],
+            Reason.FAILED_THEN_WORKED if recovered else Reason.FAILED,
+            Weight.MINOR if recovered else Weight.MAJOR,
+            is_action=step.kind != "llm",
+            failed_in=(self.a, self.b)[side].title,
+        )

@@ -1,29 +1,44 @@
-"""Differences at tool calls, retrievals, state changes and guardrails."""
+"""Differences at tool calls, and at retrievals, state changes and guardrails, which go alike."""
 
 import re
 from collections import defaultdict
 from itertools import permutations
+from typing import NamedTuple
 
 from agentrr.compare.align.pairs import StepPair
-from agentrr.compare.align.reorders import is_write
-from agentrr.compare.causes.log import TaintIndex, telling
 from agentrr.compare.causes.races import Races
-from agentrr.compare.causes.replies import is_prose, tool_of
+from agentrr.compare.causes.replies import is_wording
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.differences import Cause, Difference, Weight
-from agentrr.decision import writes
+from agentrr.compare.causes.taint import TaintIndex
+from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason, Weight
+from agentrr.decision.writes import is_write, reads
 from agentrr.diff.fields import Change, one_sided
+from agentrr.diff.messages import called_tool
 from agentrr.diff.noise import is_id
-from agentrr.diff.wording import Words, changed_words, is_reshuffled
+from agentrr.diff.wording import Words, changed_words, distinctive, is_reshuffled
+from agentrr.model.run import Span
 from agentrr.text.structure import parse_payload
 from agentrr.text.words import words_in
 
-# The cause and the note, for another input and for another output.
-_ORIGINS: dict[str, tuple[tuple[Cause, str], tuple[Cause, str]]] = {
-    "tool": (("tool_args", "other arguments"), ("tool_result", "same arguments, another result")),
-    "retrieval": (("tool_args", "another query"), ("tool_result", "same query, another result")),
-    "state": (("state", "another state before it"), ("state", "another state")),
-    "guardrail": (("guardrail", "something else to check"), ("guardrail", "another verdict")),
+
+class StepCauses(NamedTuple):
+    """For one kind of step: the cause and the reason, if its input or its output is an origin."""
+
+    input: Cause
+    output: Cause
+    error: Cause
+    input_reason: Reason
+    output_reason: Reason
+
+
+_CALL: tuple[Cause, Cause, Cause] = "tool_args", "tool_result", "tool_error"
+STEP_CAUSES: dict[str, StepCauses] = {
+    "tool": StepCauses(*_CALL, Reason.ARGUMENTS, Reason.RESULT_SAME_ARGUMENTS),
+    "retrieval": StepCauses(*_CALL, Reason.QUERY, Reason.RESULT_SAME_QUERY),
+    "state": StepCauses("state", "state", "state", Reason.STATE_BEFORE, Reason.STATE),
+    "guardrail": StepCauses(
+        "guardrail", "guardrail", "guardrail", Reason.GUARDRAIL_INPUT, Reason.GUARDRAIL_VERDICT
+    ),
 }
 _OUTAGE = re.compile(
     r"\b(429|50[0-4])\b|time[ d]*out|unavailable|rate.?limit|overloaded|connection", re.IGNORECASE
@@ -31,180 +46,187 @@ _OUTAGE = re.compile(
 _POLLS = 100  # steps that are searched for a repeated call
 
 
-class OtherSteps:
-    def __init__(self, walk: AttributionState, races: Races) -> None:
-        self._walk, self._races = walk, races
-        self._fresh_ids = 0  # origins that are only the id of something that a tool made
-        # Calls whose arguments differ only in those or in wording, with the words that do.
-        self._same_in_effect: dict[StepPair, Words] = {}
-        self._within: dict[StepPair, int] = defaultdict(
-            int
-        )  # origins behind what ran inside a step
+class ToolSteps:
+    def __init__(self, state: AttributionState, races: Races) -> None:
+        self._state, self._races = state, races
+        self._new_ids = NO_ORIGINS  # origins that are only the id of something that a tool made
+        # Calls whose arguments differ only in such ids or in wording, with the words that differ.
+        self._equivalent_calls: dict[StepPair, Words] = {}
+        self._inner_origins: dict[StepPair, OriginSet] = defaultdict(OriginSet)
 
-    def begin(self, row: StepPair) -> None:
-        walk, ledger = self._walk, self._walk.ledger
-        if row.a is None or row.b is None:
-            self._extra(row)
+    def visit_input(self, pair: StepPair) -> None:
+        state, log, step = self._state, self._state.log, pair.step
+        if pair.a is None or pair.b is None:
+            self._visit_extra_step(pair)
             return
-        changes = walk.payloads(row.a, row.b, "input")
+        changes = state.payload_changes(pair.a, pair.b, "input")
         if not changes:
             return
-        words = changed_words(changes)
-        earlier = self._asked_differently(row) or self._follows(row, changes)
-        cause, note = _ORIGINS[row.step.kind][0]
+        words, causes = changed_words(changes), STEP_CAUSES[step.kind]
+        explained_by = self._behind_call(pair) or self._behind_value(pair, changes)
         difference = Difference(
-            row, row.step.label, changes, note, self._weight(), _acts(row, changes)
+            pair, step.label, changes, causes.input_reason, self._weight(), _acts(pair, changes)
         )
-        origins = ledger.enter(difference, cause, earlier)
-        walk.given[row] |= origins
-        ledger.written.add(words, origins)
-        is_fresh = earlier and not earlier & ~self._fresh_ids
-        is_search = writes.reads(row.step.title) and any(map(is_reshuffled, changes))
-        if is_fresh or (not is_search and all(is_prose(c.path[1:], c) for c in changes)):
-            self._same_in_effect[row] = words
-        if row.step.caller is None:
-            ledger.pass_on(earlier)
-        if is_write(row.step):
-            ledger.before_write |= origins
+        origins = log.add(difference, causes.input, explained_by)
+        state.input_origins[pair] |= origins
+        log.written.add(words, origins)
+        has_new_ids = explained_by and explained_by <= self._new_ids
+        is_search = reads(step.title) and any(map(is_reshuffled, changes))
+        if has_new_ids or (not is_search and all(is_wording(c.path[1:], c) for c in changes)):
+            self._equivalent_calls[pair] = words
+        if step.caller is None:
+            log.escalate(explained_by)
+        if is_write(step):
+            log.led_to_write |= origins
 
-    def note_inner(self, row: StepPair) -> None:
-        """What a step gave back may reach the result of each step that it ran inside."""
-        for side, step in self._walk.sides(row):
-            for owner in side.owners(step):
-                self._within[self._walk.row_of[owner]] |= self._walk.gave[row]
-
-    def end(self, row: StepPair) -> None:
-        walk, ledger, a, b = self._walk, self._walk.ledger, row.a, row.b
+    def visit_output(self, pair: StepPair) -> None:
+        state, a, b = self._state, pair.a, pair.b
         if a is None or b is None:
             return
-        is_call = a.kind in ("tool", "retrieval")
-        earlier = walk.given[row] | self._within[row]
-        if failure := walk.failure(row):
-            if not is_call:
-                failure.note = failure.note.replace("failed in", "rejected in")
-                earlier = earlier or (0 if a.input else self._follows(row, failure.changes))
-            cause: Cause = "tool_error" if is_call else _ORIGINS[a.kind][1][0]
-            if is_call:
-                x, y = row.attempts_a[0], row.attempts_b[0]
-                if len(row.attempts_a + row.attempts_b) > 2 and walk.payloads(x, y, "input"):
-                    earlier |= self._asked_differently(row)
-                if _OUTAGE.search(str(failure.changes[0].a or failure.changes[0].b)):
-                    earlier = 0  # no argument explains that
-            origins = ledger.enter(failure, cause, earlier & ledger.at_least(Weight.MINOR))
-            # The model never learns of a retry that the application made by itself.
-            attempts = row.attempts_a + row.attempts_b
-            callers = {step.caller for step in row.attempts_a}, {s.caller for s in row.attempts_b}
-            is_unseen = len(attempts) > 2 and a.error == b.error and max(map(len, callers)) == 1
-            walk.gave[row] |= 0 if is_unseen else origins
+        explained_by = state.input_origins[pair] | self._inner_origins[pair]
+        if failure := state.failure_difference(pair):
+            explained_by = self._log_failure(pair, a, b, failure, explained_by)
         if (a.error is None) != (b.error is None) or (failure and a.error is not None):
             return
-        changes = walk.payloads(a, b, "output")
-        if changes:
-            self._result(row, changes, earlier, is_call)
+        if changes := state.payload_changes(a, b, "output"):
+            self._log_result(pair, changes, explained_by)
         elif not failure and a.output is not None and b.output is not None:
-            walk.same_outputs.add(row)
+            state.same_outputs.add(pair)
         elif not failure and a.output_digest is None:
-            walk.gave[row] |= earlier
+            state.output_origins[pair] |= explained_by
 
-    def _result(self, row: StepPair, changes: list[Change], earlier: int, is_call: bool) -> None:
-        walk, ledger = self._walk, self._walk.ledger
-        words = changed_words(changes)
-        weight = Weight.MINOR if is_call and self._is_incidental(row, changes) else Weight.MAJOR
-        if row in self._same_in_effect and not self._within[row]:
-            given = TaintIndex()
-            given.add(self._same_in_effect[row], 1)
-            if rest := [c for c in changes if not given.explaining(changed_words([c]))]:
-                earlier, changes = 0, rest
-        if not is_call and (row.step.kind == "state" or row.step.input is None):
-            earlier, weight = earlier or self._follows(row, changes), self._weight()
-        earlier = (
-            earlier
-            or self._races.explaining(row, changes)
-            or ledger.written.explaining(telling(words))
+    def pass_up(self, pair: StepPair) -> None:
+        """A step's output may reach the result of each tool that it ran inside."""
+        state = self._state
+        for run, step in state.sides(pair):
+            for tool in run.parent_tools(step):
+                self._inner_origins[state.pair_of[tool]] |= state.output_origins[pair]
+
+    def _log_failure(
+        self, pair: StepPair, a: Span, b: Span, failure: Difference, explained_by: OriginSet
+    ) -> OriginSet:
+        """Returns what explains the step's output, in the light of the failure."""
+        state, change = self._state, failure.changes[0]
+        is_retried = len(pair.attempts_a + pair.attempts_b) > 2
+        if _is_call(a):
+            if is_retried and state.payload_changes(
+                pair.attempts_a[0], pair.attempts_b[0], "input"
+            ):
+                explained_by |= self._behind_call(pair)
+            if _OUTAGE.search(str(change.a or change.b)):
+                explained_by = NO_ORIGINS  # no argument explains that
+        elif not explained_by and not a.input:
+            explained_by = self._behind_value(pair, failure.changes)
+        weighty = explained_by & state.log.at_least(Weight.MINOR)
+        origins = state.log.add(failure, STEP_CAUSES[a.kind].error, weighty)
+        # The model never learns of a retry that the application made by itself.
+        callers = [{step.caller for step in side} for side in (pair.attempts_a, pair.attempts_b)]
+        if not (is_retried and a.error == b.error and max(map(len, callers)) == 1):
+            state.output_origins[pair] |= origins
+        return explained_by
+
+    def _log_result(self, pair: StepPair, changes: list[Change], explained_by: OriginSet) -> None:
+        state, log, step = self._state, self._state.log, pair.step
+        words, causes = changed_words(changes), STEP_CAUSES[step.kind]
+        is_incidental = _is_call(step) and (_are_new_ids(step, changes) or self._is_poll(pair))
+        weight = Weight.MINOR if is_incidental else Weight.MAJOR
+        if pair in self._equivalent_calls and not self._inner_origins[pair]:
+            arguments = TaintIndex()
+            arguments.add(self._equivalent_calls[pair], state.input_origins[pair])
+            if rest := [c for c in changes if not arguments.explaining(changed_words([c]))]:
+                explained_by, changes = NO_ORIGINS, rest
+        if step.kind == "state" or (step.kind == "guardrail" and step.input is None):
+            explained_by, weight = explained_by or self._behind_value(pair, changes), self._weight()
+        explained_by = (
+            explained_by
+            or self._races.explaining(pair, changes)
+            or log.written.explaining(distinctive(words))
         )
-        ledger.pass_on(earlier)
-        cause, note = _ORIGINS[row.step.kind][1]
-        if is_call and (earlier or row.step.input is None or (row.a and row.a.input is None)):
-            note = "another result"
-        difference = Difference(row, row.step.label, changes, note, weight, True)
-        origins = ledger.enter(difference, cause, earlier)
-        walk.gave[row] |= origins
-        if difference.cause and _makes_ids(row, changes):
-            self._fresh_ids |= origins
-        if row.step.kind == "state":
-            ledger.written.add(words, origins)
+        log.escalate(explained_by)
+        has_arguments = all(span.input is not None for _, span in state.sides(pair))
+        is_same_call = has_arguments and not explained_by
+        reason = causes.output_reason if is_same_call or not _is_call(step) else Reason.RESULT
+        difference = Difference(pair, step.label, changes, reason, weight, is_action=True)
+        origins = log.add(difference, causes.output, explained_by)
+        state.output_origins[pair] |= origins
+        if difference.cause and _are_new_ids(step, changes):
+            self._new_ids |= origins
+        if step.kind == "state":
+            log.written.add(words, origins)
 
-    def _is_incidental(self, row: StepPair, changes: list[Change]) -> bool:
-        """A new thing's id, or a poll that one run repeated until it had the other's result."""
-        if _makes_ids(row, changes):
-            return True
-        walk = self._walk
-        for (side, step), (other, wanted) in permutations(walk.sides(row)):
-            same = (s for s in side.steps[step.seq :][:_POLLS] if s.title == step.title)
-            for later in same:
-                if walk.row_of[later].is_pair or side.key(later, "input") != side.key(
-                    step, "input"
-                ):
+    def _visit_extra_step(self, pair: StepPair) -> None:
+        state, log = self._state, self._state.log
+        [(run, step)] = state.sides(pair)
+        side = int(run is state.b)
+        name = "input" if step.input is not None else "output"
+        text = getattr(step, name)
+        changes = [one_sided((name,), step.error if text is None else parse_payload(text), side)]
+        explained_by = self._behind_call(pair) or state.behind_parent_tool(pair)
+        if not explained_by and step.caller is None:
+            explained_by = (
+                state.behind_previous_step()
+                or log.at_least(Weight.MAJOR)
+                or log.changed.explaining(changed_words(changes))
+            )
+            log.escalate(explained_by)
+        cause: Cause = "guardrail" if step.kind == "guardrail" and step.error else "control_flow"
+        difference = Difference(pair, step.label, changes, Reason.EXTRA_STEP, only_in=run.title)
+        difference.is_action = _acts(pair, changes)
+        origins = log.add(difference, cause, explained_by)
+        state.input_origins[pair] = state.output_origins[pair] = origins
+        result = words_in(parse_payload(step.output or ""))
+        log.changed.add((set(), result) if side else (result, set()), origins)
+        if is_write(step):
+            log.written.add(changed_words(changes), origins)
+            log.led_to_write |= origins
+
+    def _is_poll(self, pair: StepPair) -> bool:
+        """Whether one run repeated the call until it had the other's result."""
+        for (run, step), (other_run, other) in permutations(self._state.sides(pair)):
+            for later in (s for s in run.steps[step.seq :][:_POLLS] if s.title == step.title):
+                is_repeat = run.key(later, "input") == run.key(step, "input")
+                if self._state.pair_of[later].is_in_both or not is_repeat:
                     break
-                if side.key(later, "output") == other.key(wanted, "output"):
+                if run.key(later, "output") == other_run.key(other, "output"):
                     return True
         return False
 
-    def _asked_differently(self, row: StepPair) -> int:
+    def _behind_call(self, pair: StepPair) -> OriginSet:
         """The origins behind the model's replies, if they differ in a call of this tool."""
-        walk, origins = self._walk, 0
-        for side, step in walk.sides(row):
-            if (caller := side.caller(step)) is not None:
-                turn = walk.row_of[caller]
-                differences = walk.ledger.at(turn)
-                names = {tool_of(c) for d in differences for c in d.changes if c.path[0] == "calls"}
-                origins |= walk.gave[turn] if step.title in names else 0
+        state, origins = self._state, NO_ORIGINS
+        for run, step in state.sides(pair):
+            if (caller := run.caller(step)) is not None:
+                differences = state.log.at(state.pair_of[caller])
+                if any(called_tool(c) == step.title for d in differences for c in d.changes):
+                    origins |= state.behind_output(caller)
         return origins
 
-    def _follows(self, row: StepPair, changes: list[Change]) -> int:
+    def _behind_value(self, pair: StepPair, changes: list[Change]) -> OriginSet:
         """The origins that a value chosen by the application visibly or directly follows from."""
-        walk = self._walk
+        state = self._state
         return (
-            self._races.explaining(row, changes)
-            or walk.ledger.seen.explaining(changed_words(changes))
-            or walk.handed_down(row)
-            or (walk.just_before() if row.step.caller is None else 0)
+            self._races.explaining(pair, changes)
+            or state.log.changed.explaining(changed_words(changes))
+            or state.behind_parent_tool(pair)
+            or (state.behind_previous_step() if pair.step.caller is None else NO_ORIGINS)
         )
 
     def _weight(self) -> Weight:
         """The application may have derived its value from an earlier origin, with no trace."""
-        return Weight.MINOR if self._walk.ledger.at_least(Weight.MAJOR) else Weight.MAJOR
-
-    def _extra(self, row: StepPair) -> None:
-        walk, ledger = self._walk, self._walk.ledger
-        [(side, step)] = walk.sides(row)
-        at = int(side is walk.b)
-        name = "input" if step.input is not None else "output"
-        text = getattr(step, name)
-        change = one_sided((name,), step.error if text is None else parse_payload(text), at)
-        earlier = self._asked_differently(row) or walk.handed_down(row)
-        if not earlier and step.caller is None:
-            earlier = walk.just_before() or ledger.at_least(Weight.MAJOR)
-            earlier = earlier or ledger.seen.explaining(changed_words([change]))
-            ledger.pass_on(earlier)
-        cause: Cause = "guardrail" if step.kind == "guardrail" and step.error else "control_flow"
-        note = f"only in {side.title}" + f"; error: {step.error}" * (step.error is not None)
-        difference = Difference(row, step.label, [change], note, Weight.MAJOR, _acts(row, [change]))
-        walk.given[row] = walk.gave[row] = origins = ledger.enter(difference, cause, earlier)
-        result = words_in(parse_payload(step.output or ""))
-        ledger.seen.add((set(), result) if at else (result, set()), origins)
-        if is_write(step):
-            ledger.written.add(changed_words([change]), origins)
-            ledger.before_write |= origins
+        return Weight.MINOR if self._state.log.at_least(Weight.MAJOR) else Weight.MAJOR
 
 
-def _acts(row: StepPair, changes: list[Change]) -> bool:
+def _is_call(step: Span) -> bool:
+    return step.kind in ("tool", "retrieval")
+
+
+def _acts(pair: StepPair, changes: list[Change]) -> bool:
     """A scratchpad tool, which only takes the model's thoughts, is wording and no action."""
-    return not (writes.reads(row.step.title) and all(is_prose(c.path[1:], c) for c in changes))
+    return not (reads(pair.step.title) and all(is_wording(c.path[1:], c) for c in changes))
 
 
-def _makes_ids(row: StepPair, changes: list[Change]) -> bool:
-    are_ids = (
+def _are_new_ids(step: Span, changes: list[Change]) -> bool:
+    """Whether the results differ only in the id of what the tool made."""
+    return is_write(step) and all(
         str(c.path[-1]).lower().endswith("id") and is_id(c.a) and is_id(c.b) for c in changes
     )
-    return is_write(row.step) and all(are_ids)

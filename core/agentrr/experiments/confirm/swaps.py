@@ -55,34 +55,34 @@ def plan_for(
 
 
 def _swap(origin: Difference, comparison: Comparison) -> OriginSwap:
-    row = origin.row
+    pair = origin.pair
     if origin.step == "input":
         first = next((step for step in comparison.b.steps if step.kind == "llm"), None)
         if first is not None:
             return _in_requests(origin, first)
-    if row is None or origin.cause in ("order", "state", "guardrail", "control_flow"):
+    if pair is None or origin.cause in ("order", "state", "guardrail", "control_flow"):
         raise ValueError("it is the agent's own doing")
-    if origin.cause in ("tool_result", "tool_error") and row.is_pair:
-        if problem := why_unservable(row.attempts_a[0]):
+    if origin.cause in ("tool_result", "tool_error") and pair.is_in_both:
+        if problem := why_unservable(pair.attempts_a[0]):
             raise ValueError(problem)
         # A retry that mended a failure is swapped whole: the first attempt is what differs.
         at = 0 if origin.cause == "tool_error" else -1
-        step = row.attempts_b[at]
+        step = pair.attempts_b[at]
         return OriginSwap(
-            origin, step, ForkPlan({step: RecordedAnswer(row.attempts_a[at], BORROWED)})
+            origin, step, ForkPlan({step: RecordedAnswer(pair.attempts_a[at], BORROWED)})
         )
     if origin.cause in ("sampling", "tool_args"):
-        return _in_reply(origin, row, comparison.rows)
-    if row.b is None:
+        return _in_reply(origin, pair, comparison.pairs)
+    if pair.b is None:
         raise ValueError("the bad run has no such step")
-    return _in_requests(origin, row.b)
+    return _in_requests(origin, pair.b)
 
 
-def _in_reply(origin: Difference, row: StepPair, rows: Sequence[StepPair]) -> OriginSwap:
-    if row.step.kind != "llm":
+def _in_reply(origin: Difference, pair: StepPair, pairs: Sequence[StepPair]) -> OriginSwap:
+    if pair.step.kind != "llm":
         raise ValueError("the agent's own code chose these arguments")
     # A turn that only one run has is paired with the other run's next turn.
-    later = [other for other in rows[rows.index(row) :] if other.step.kind == "llm"]
+    later = [other for other in pairs[pairs.index(pair) :] if other.step.kind == "llm"]
     good, bad = (
         next(filter(None, steps), None) for steps in zip(*((r.a, r.b) for r in later), strict=True)
     )
@@ -108,10 +108,10 @@ def _in_requests(origin: Difference, step: Span) -> OriginSwap:
         field = change.path[0]
         if field == "model" or (field == "response_model" and "model" not in names):
             sides: list[RequestEdit] = [ParameterEdit("model", v) for v in (change.a, change.b)]
-        elif field == "params" and origin.row and origin.row.a:
+        elif field == "params" and origin.pair and origin.pair.a:
             name = str(change.path[1])
             sides = [
-                ParameterEdit(name, (call.params or {}).get(name)) for call in (origin.row.a, step)
+                ParameterEdit(name, (call.params or {}).get(name)) for call in (origin.pair.a, step)
             ]
         elif origin.cause == "model_version":
             continue
