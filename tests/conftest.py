@@ -6,7 +6,7 @@ import pytest
 import typer
 from hypothesis import HealthCheck, settings
 
-from agentrr.imports import allow_deep_json
+from agentrr.process import allow_deep_json
 from agentrr_cli import main
 from support.driver import ROOT, Agentrr, needs_programs
 from support.signed_bundles import ingest_loans

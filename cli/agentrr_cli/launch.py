@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from agentrr.imports import tune_for_speed
+from agentrr.process import tune_for_speed
 
 
 def launch() -> None:

@@ -11,7 +11,7 @@ import typer
 
 from agentrr import __version__
 from agentrr.errors import AgentrrError
-from agentrr.imports import allow_deep_json
+from agentrr.process import allow_deep_json
 from agentrr_cli import commands
 from agentrr_cli.exits import CANNOT, INTERRUPTED
 from agentrr_cli.options import CONFIG_VARIABLE, STORE_VARIABLE

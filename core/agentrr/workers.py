@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import ParamSpec, TypeAlias, TypeVar
 
 from agentrr.errors import AgentrrError
-from agentrr.imports import allow_deep_json, imports_are_blocked, tune_for_speed
+from agentrr.process import allow_deep_json, imports_are_blocked, tune_for_speed
 
 # A number of processes, an executor that the caller keeps open, or None to choose by the work.
 Workers: TypeAlias = int | Executor | None

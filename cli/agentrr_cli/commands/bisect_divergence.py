@@ -159,12 +159,10 @@ def _with_nearest(
     finder: "RunFinder", reference: str, chosen: CompareSettings, as_json: bool
 ) -> "tuple[Comparison, str]":
     from agentrr.analysis.similar import nearest
-    from agentrr.query.database import open_database
     from agentrr.store.references import reference_to
 
     run = finder.run(reference)
-    with open_database(finder.catalog) as database:
-        comparison, count = nearest(run, finder.catalog, database, chosen.options)
+    comparison, count = nearest(run, finder.catalog, chosen.options)
     other = reference_to(finder.catalog, comparison.a.run_id, comparison.a.name)
     if not as_json:
         which = "the only stored run" if count == 1 else f"the closest of {count:,} stored runs"
@@ -181,15 +179,12 @@ def _separate(
     chosen: CompareSettings,
     as_json: bool,
 ) -> None:
-    from agentrr.analysis.cohorts.gather import gather
-    from agentrr.analysis.cohorts.separate import separate
+    from agentrr.analysis.cohorts.gather import compare_cohorts
     from agentrr.model.run import short_id
-    from agentrr.query.database import open_database
     from agentrr_cli.render.separation import print_separation, separation_document
 
-    with open_database(finder.catalog) as database, terminal.progress() as progress:
-        members = gather(finder.catalog, database, good, bad, by, chosen.options, progress)
-    found = separate(members)
+    with terminal.progress() as progress:
+        found = compare_cohorts(finder.catalog, good, bad, by, chosen.options, progress)
     if as_json:
         terminal.emit_json(separation_document(found, chosen.from_file))
     else:

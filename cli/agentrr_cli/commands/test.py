@@ -1,5 +1,6 @@
 """`agentrr test` and `agentrr test add`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -110,9 +111,9 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Keep a run as a case that can be committed."""
+    from agentrr.evidence.redaction.redactor import RedactOptions, make_redactor
     from agentrr.experiments.cases.case import Case, add_case, parse_expectations
     from agentrr.replay.tools.policy import parse_tools
-    from agentrr_cli.redacting import redactor_for
 
     words = agent_options.agent_command(context)
     if not words:
@@ -128,7 +129,10 @@ def add(
         min_pass_rate=1.0,
         expect=parse_expectations(equal or [], contains or [], calls or [], never or []),
     )
-    redaction = (lambda run: redactor_for([run], config).run(run)) if redact else None
+    redactor_for = partial(
+        make_redactor, options=RedactOptions(config), note=terminal.note, warn=terminal.warn
+    )
+    redaction = (lambda run: redactor_for([run]).run(run)) if redact else None
     path = add_case(case, options.finder(store), reference, folder, name, redaction)
     if redact:
         terminal.warn("redaction finds only what it knows; read the run before you commit it")

@@ -12,7 +12,7 @@ from agentrr_cli.render.terminal import Styled, field, plural
 
 def _swapped(experiment: Experiment) -> str:
     return (
-        wording.some([f"{o.step} ({o.cause})" for o in experiment.swapped], 3)
+        wording.abridged_list([f"{o.step} ({o.cause})" for o in experiment.swapped], 3)
         or "nothing (the control)"
     )
 
@@ -59,7 +59,10 @@ def print_confirmation(
         print_changes(origin.changes, 14, 4)
     field("Why", confirmation.reason)
     if confirmation.cleared:
-        field("Cleared", wording.some([f"{o.step} ({o.cause})" for o in confirmation.cleared], 4))
+        field(
+            "Cleared",
+            wording.abridged_list([f"{o.step} ({o.cause})" for o in confirmation.cleared], 4),
+        )
     for at, (origin, reason) in enumerate(confirmation.untested[:6]):
         field("" if at else "Not tested", f"{origin.step} ({origin.cause}): {reason}")
     for at, gap in enumerate(comparison.gaps if confirmation.verdict != "confirmed" else ()):

@@ -102,7 +102,9 @@ def _rivals(comparison: Comparison, full: bool) -> Iterator[Fact]:
     if more := len(substantial) - len(shown):
         yield Fact("", [Styled(f"and {more:,} more; diff shows them", "dim")])
     if reworded := list(dict.fromkeys(o.step for o in rivals if o.weight is Weight.WORDING)):
-        yield Fact(next(labels), [f"wording or order only, at {wording.some(reworded, 4)}"])
+        yield Fact(
+            next(labels), [f"wording or order only, at {wording.abridged_list(reworded, 4)}"]
+        )
 
 
 def _context(comparison: Comparison, settings_note: str | None, gaps: bool) -> Iterator[Fact]:

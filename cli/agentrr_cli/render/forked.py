@@ -11,7 +11,7 @@ from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.replayed import miss_document, print_exit_status
 from agentrr_cli.render.terminal import Styled, field
-from agentrr_cli.render.wording import old_and_new, some
+from agentrr_cli.render.wording import abridged_list, old_and_new
 
 _SOURCES = (RECORDED, EDITED, BORROWED, LIVE)
 
@@ -72,11 +72,13 @@ def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
     elif trial.failure:
         field("Stopped", trial.failure)
     if unapplied := _unapplied(trial):
-        text = f"{some(unapplied)}: the agent never asked for it; a tool needs a stand-in (--tools)"
+        text = f"{abridged_list(unapplied)}: the agent never asked for it; a tool needs a stand-in (--tools)"
         field("Not applied", Styled(text, "red"))
     for source in _SOURCES:
         labels = [step.label for step in run.steps if step.provenance == source]
-        field(source.capitalize(), f"{len(labels):,}", f" ({some(labels)})" if labels else "")
+        field(
+            source.capitalize(), f"{len(labels):,}", f" ({abridged_list(labels)})" if labels else ""
+        )
     if trial.final and outcome_decision(run.outcome) != outcome_decision(trial.final.outcome):
         stdout = terminal.abridge(trial.final.outcome or "", 80)
         text = f"the agent printed {stdout}, which is not the model's answer. "
@@ -96,6 +98,6 @@ def _headline(parent: str, trial: Trial, decision: DecisionDiff | None) -> Style
             f"The fork of {parent} ended; whether the decision changed is not known.", "bold"
         )
     if decision.changed:
-        changes = some([old_and_new(change) for change in decision.changes], 3)
+        changes = abridged_list([old_and_new(change) for change in decision.changes], 3)
         return Styled(f"The fork of {parent} decided differently. {changes}", "bold")
     return Styled(f"The fork of {parent} decided the same.", "bold")

@@ -7,7 +7,7 @@ from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.figures import interval, percent
 from agentrr_cli.render.terminal import Styled, abridge, field, plural
-from agentrr_cli.render.wording import some
+from agentrr_cli.render.wording import abridged_list
 
 
 def _trial(result: PerturbedTrial) -> dict[str, Json]:
@@ -57,7 +57,7 @@ def print_invariance(runner: TrialRunner, found: InvarianceResult, min_pass_rate
         field(
             "Smallest", Styled(str(smallest.perturbation), "bold"), f", with seed {smallest.seed}"
         )
-        field("", some(smallest.actions, 8))
+        field("", abridged_list(smallest.actions, 8))
         field("Then", abridge(smallest.detail, 400))
         for miss in smallest.trial.misses[:1]:
             print_changes(miss.changes, 12, 4)

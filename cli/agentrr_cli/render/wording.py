@@ -16,7 +16,7 @@ from agentrr_cli.render.terminal import abridge, plural
 _LEVEL_SCOPES = {Level.ACTIONS: " in their actions", Level.DECISION: " in their decision"}
 
 
-def some(names: Sequence[str], limit: int = 6) -> str:
+def abridged_list(names: Sequence[str], limit: int = 6) -> str:
     """At most `limit` entries, of which the last may be a count of the rest."""
     if len(names) <= limit:
         return ", ".join(names)
@@ -62,12 +62,12 @@ def decision_line(comparison: Comparison) -> str:
         return f"not known: {decision.why_unknown}"
     basis = "as chosen" if path else "the outcome's short fields"
     if decision.changed:
-        return f"{some([old_and_new(change) for change in decision.changes], 4)} ({basis})"
+        return f"{abridged_list([old_and_new(change) for change in decision.changes], 4)} ({basis})"
     fields = decision.b.fields if decision.b else {}
     if not fields:
         return "the outcome is the same prose in both"
     listed = [f"{key}: {abridge(spelled(value), 40)}" for key, value in fields.items()]
-    return f"{some(listed, 4)} in both ({basis})"
+    return f"{abridged_list(listed, 4)} in both ({basis})"
 
 
 def old_and_new(change: Change) -> str:
@@ -79,7 +79,9 @@ def old_and_new(change: Change) -> str:
 def gap_line(comparison: Comparison, gap: Gap) -> str:
     names = dict(zip("ab", comparison.titles, strict=True))
     where = [f"in {names[gap.runs[0]]}"] if len(gap.runs) == 1 else []
-    where += [f"at {some(gap.steps, 4)}"] if gap.steps and gap.code != "no_tool_spans" else []
+    where += (
+        [f"at {abridged_list(gap.steps, 4)}"] if gap.steps and gap.code != "no_tool_spans" else []
+    )
     return f"{gap.message} ({', '.join(where)})" if where else gap.message
 
 
@@ -87,7 +89,7 @@ def masked_line(comparison: Comparison) -> str | None:
     masked = comparison.masked
     if not masked:
         return None
-    return f"{plural(sum(masked.values()), 'value')} ({some(list(masked), 7)}); see --level exact"
+    return f"{plural(sum(masked.values()), 'value')} ({abridged_list(list(masked), 7)}); see --level exact"
 
 
 def environment_line(comparison: Comparison) -> str | None:
@@ -120,7 +122,7 @@ def caution(comparison: Comparison) -> str | None:
     if comparison.decisive.cause in ("sampling", "tool_args") and masked:
         return (
             "The real cause may be in what was not recorded, or in a value masked as noise "
-            f"({some(masked, 4)}); --level exact shows those."
+            f"({abridged_list(masked, 4)}); --level exact shows those."
         )
     if any(gap.code != "no_tool_spans" for gap in comparison.gaps):
         return "The real cause may be hidden by what was not recorded; see the gaps."

@@ -43,11 +43,11 @@ def single_report(subject: AuditedRun, trust: Trust, commands: list[str], full: 
         warnings=forked + _evidence_warnings([subject]),
         summary=facts(
             steps=f"{plural(calls[0], 'model call')}, {plural(calls[1], 'tool call')}",
-            failed_steps=wording.some(failed) or "none",
+            failed_steps=wording.abridged_list(failed) or "none",
         ),
         runs=[RunViewer(run, 0, {}, full).view(run.title, _length(run))],
         gaps=[
-            gaps.describe(gap) + (f" (at {wording.some(labels, 4)})" if labels else "")
+            gaps.describe(gap) + (f" (at {wording.abridged_list(labels, 4)})" if labels else "")
             for gap, labels in places.items()
         ],
         evidence=_evidence([subject], [run.title], trust),

@@ -11,7 +11,7 @@ from agentrr_cli.render.finding import Fact
 from agentrr_cli.render.run import duration, model_of, tokens_of
 from agentrr_cli.render.step import TEXT_LIMIT
 from agentrr_cli.render.terminal import abridge, plural
-from agentrr_cli.render.wording import some
+from agentrr_cli.render.wording import abridged_list
 from agentrr_cli.report.document import Mark, Passage, RunView, StepView
 
 MOST_STEPS = 300
@@ -86,7 +86,7 @@ class RunViewer:
             derived="from the messages; it has no span" if step.derived else None,
             model=model_of(step) if step.kind == "llm" else None,
             parameters=abridge(params, 400),
-            tools=some([abridge(name, 40) for name in names], 20),
+            tools=abridged_list([abridge(name, 40) for name in names], 20),
             ended=", ".join(filter(None, [tokens_of(step), step.finish_reason])),
             source=step.provenance,
             gaps="; ".join(map(gaps.describe, step.gaps)),

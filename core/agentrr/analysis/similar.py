@@ -9,7 +9,7 @@ from agentrr.diff.noise import Noise
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Run
-from agentrr.query.database import Database
+from agentrr.query.database import open_database
 from agentrr.query.views import literal
 from agentrr.store.catalog import Catalog, stored_entries
 from agentrr.store.entries import load
@@ -17,9 +17,7 @@ from agentrr.store.entries import load
 _MOST_LOADED, _MOST_COMPARED = 500, 40
 
 
-def nearest(
-    run: Run, catalog: Catalog, database: Database, options: CompareOptions
-) -> tuple[Comparison, int]:
+def nearest(run: Run, catalog: Catalog, options: CompareOptions) -> tuple[Comparison, int]:
     """The comparison with the closest such run, and how many runs it was chosen from."""
     if run.input is None:
         raise AgentrrError(f"the input of {run.title} was not recorded; name a second run")
@@ -27,8 +25,7 @@ def nearest(
     shape = r"regexp_replace({}, '[\w:.+-]*\d[\w:.+-]*', '', 'g')"
     text = literal(escape(run.input).replace("\0", ""))
     outcome = literal(escape(run.outcome or "").replace("\0", ""))
-    candidates = database.select(
-        f"""SELECT run_id FROM runs
+    sql = f"""SELECT run_id FROM runs
         WHERE origin <> 'forked' AND run_id <> {literal(run.run_id)}
             AND {shape.format("input")} = {shape.format(text)}
             {f"AND outcome <> {outcome}" if is_in_outcome(options.decision) else ""}
@@ -36,10 +33,11 @@ def nearest(
             row_number() OVER (PARTITION BY input = {text}, outcome ORDER BY run_id),
             abs(start_ns::HUGEINT - {run.start_ns or 0}), run_id
         LIMIT {_MOST_LOADED}"""
-    )
+    with open_database(catalog) as database:
+        run_ids = [run_id for (run_id,) in database.select(sql).rows]
     others = [
         other
-        for other in load(stored_entries(catalog, [row[0] for row in candidates.rows]))
+        for other in load(stored_entries(catalog, run_ids))
         if _input(other) == _input(run) and _decides_otherwise(other, run, options)
     ]
     if not others:

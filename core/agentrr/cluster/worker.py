@@ -17,7 +17,7 @@ from blake3 import blake3
 
 from agentrr import __version__
 from agentrr.errors import AgentrrError
-from agentrr.imports import allow_deep_json
+from agentrr.process import allow_deep_json
 
 Stamp: TypeAlias = tuple[int, int]
 

@@ -16,7 +16,7 @@ from agentrr.bundle.scratch import publish, scratch_folder
 from agentrr.bundle.writer import write_file
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import file_input
-from agentrr.ingest.plain import plain_form
+from agentrr.ingest.readable import readable_form
 from agentrr.text.secrets import find_credentials
 
 _BLOCK = 2**20
@@ -62,7 +62,7 @@ def credentials_in(bundle: Bundle, scratch: Path) -> Counter[tuple[str, str]]:
         with (scratch / "source").open("wb") as copy:
             copy.writelines(bundle.source_blocks(source))
         item = file_input(scratch / "source", source.name, source.name)
-        if (plain := plain_form(item, scratch / "plain")).size:
+        if (plain := readable_form(item, scratch / "plain")).size:
             with plain.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as view:
                 found.update((source.name, kind) for kind, _ in find_credentials(view))
     return found

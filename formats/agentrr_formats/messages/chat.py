@@ -5,8 +5,6 @@ from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.messages.parts import ITEMS, read_parts, result_text, tool_call
 from agentrr_formats.parsing.json_values import as_str, first
 
-word = as_str  # its former name
-
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),

@@ -22,7 +22,7 @@ from agentrr.replay.server.exchange import (
 )
 from agentrr.text.jsontext import dump_bytes, loads, text_of
 from agentrr_formats.messages import bodies
-from agentrr_formats.messages.chat import word
+from agentrr_formats.parsing.json_values import as_str
 from agentrr_formats.protocols.errors import recorded_error
 from agentrr_formats.protocols.events import fields, read_events
 
@@ -124,7 +124,7 @@ class ModelApi(ABC):
         message = fields(error).get("message") or error or body_text(response.body[:2000])
         status = f"{response.status} " if response.status >= 300 else ""
         step.error = (status + text_of(message)).strip()
-        step.error_type = word(fields(error).get("type") or fields(error).get("code"))
+        step.error_type = as_str(fields(error).get("type") or fields(error).get("code"))
 
     def read_response(self, step: Span, response: Response) -> None:
         """Set the step's reply or error."""

@@ -1,7 +1,9 @@
 """Every format that `ingest` reads. Of two that are equally sure of a file, the first wins."""
 
 from agentrr.ingest.reader import Reader
-from agentrr_formats.readers.http.readers import WIRE_READERS
+from agentrr_formats.readers.http.capture import Capture
+from agentrr_formats.readers.http.har import Har
+from agentrr_formats.readers.http.vcr import Vcr
 from agentrr_formats.readers.logs.app_log import CsvLog, JsonLog, KeyValueLog
 from agentrr_formats.readers.logs.step_log import StepLog
 from agentrr_formats.readers.otel.clickhouse import ClickHouse
@@ -35,7 +37,9 @@ READERS: list[Reader] = [
     *_TABLES,
     OpenAiAgents(),
     Parquet([*_TABLES, ClickHouse(), SpanDump()]),
-    *WIRE_READERS,
+    Capture(),
+    Har(),
+    Vcr(),
     ClaudeCode(),
     Codex(),
     TauBench(),

@@ -8,7 +8,8 @@ from collections import Counter
 import pytest
 from scipy import stats
 
-from agentrr.analysis.cohorts.chance import at_least, departing, drawn
+from agentrr.analysis.cohorts.candidates import departing
+from agentrr.stats import hypergeometric, upper_tail
 from support.driver import SHARED, needs_shared, write_lines
 from support.traces import llm, log, outcome, tool
 
@@ -103,13 +104,13 @@ def test_one_run_is_compared_with_its_closest_counterpart(agentrr):
 
 def test_one_task_gives_fishers_exact_test():
     expected = stats.fisher_exact([[14, 6], [9, 31]], alternative="greater").pvalue
-    assert at_least(14, {drawn(60, 23, 20): 1}) == pytest.approx(expected)
+    assert upper_tail(14, {hypergeometric(60, 23, 20): 1}) == pytest.approx(expected)
 
 
 def test_the_bound_for_many_tasks_is_never_below_the_truth():
     for observed in (230, 260, 400):
         exact = stats.binom.sf(observed - 1, 1000, 0.2)
-        assert exact <= at_least(observed, {drawn(5, 1, 1): 1000}) <= 40 * exact
+        assert exact <= upper_tail(observed, {hypergeometric(5, 1, 1): 1000}) <= 40 * exact
 
 
 def test_departures_agree_with_counting_every_shuffle():

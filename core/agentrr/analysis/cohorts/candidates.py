@@ -1,13 +1,13 @@
 """The rules by which one field could separate bad runs from good, each with its p-value."""
 
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate
 
-from agentrr.analysis.cohorts.chance import departing
 from agentrr.model.run import Json
 from agentrr.stats import Distribution, hypergeometric, upper_tail
 from agentrr.text.jsontext import text_of
@@ -104,3 +104,22 @@ def _departure(tasks: Sequence[TaskValues]) -> Candidate | None:
     rule = "differs from every good run of its task"
     p = upper_tail(len(marked_bad), terms)
     return Candidate(rule, marked_bad, marked_good, p, example, is_departure=True)
+
+
+_MOST_SHUFFLED = 60  # the largest task whose shuffles are counted
+
+
+@lru_cache(maxsize=4096)
+def departing(classes: tuple[int, ...], bad: int) -> Distribution | None:
+    """How many bad runs have a value that no good run has, given how many runs share each value."""
+    if sum(classes) > _MOST_SHUFFLED:
+        return None
+    ways = Counter({(0, 0): 1})  # by bad runs drawn, and those that depart
+    for size in classes:
+        after: Counter[tuple[int, int]] = Counter()
+        for (taken, departed), count in ways.items():
+            for k in range(min(size, bad - taken) + 1):
+                after[taken + k, departed + size * (k == size)] += count * math.comb(size, k)
+        ways = after
+    total = math.comb(sum(classes), bad)
+    return tuple(ways[bad, departed] / total for departed in range(bad + 1))

@@ -30,11 +30,11 @@ def compare_cohorts(
 ) -> Separation:
     """What separates the `bad` runs from the `good` ones, within each value of `by`."""
     with open_database(catalog) as database:
-        members = gather(catalog, database, good, bad, by, options, progress)
+        members = _gather(catalog, database, good, bad, by, options, progress)
     return separate(members)
 
 
-def gather(
+def _gather(
     catalog: Catalog,
     database: Database,
     good: Sequence[str],

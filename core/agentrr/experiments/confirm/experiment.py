@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from agentrr.analysis.cohorts.chance import at_least, drawn
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.decision.compare import compare_decisions
@@ -14,7 +13,7 @@ from agentrr.experiments.confirm.swaps import OriginSwap, plan_for, swaps_for
 from agentrr.experiments.fork.plan import TextEdit
 from agentrr.experiments.trials import Trial, TrialRunner
 from agentrr.model.run import Run
-from agentrr.stats import Rate, rate_of
+from agentrr.stats import Rate, hypergeometric, rate_of, upper_tail
 
 _SIGNIFICANCE_LEVEL = 0.05
 
@@ -119,8 +118,8 @@ class _Experimenter:
     def _test_significance(self, swapped: Experiment, control: Experiment) -> None:
         confirmation, trials = self.confirmation, self.trials
         turned = swapped.good.count + control.good.count
-        confirmation.p_value = p = at_least(
-            swapped.good.count, {drawn(2 * trials, turned, trials): 1}
+        confirmation.p_value = p = upper_tail(
+            swapped.good.count, {hypergeometric(2 * trials, turned, trials): 1}
         )
         confirmation.reason = (
             f"the swap turned the decision back in {swapped.good.count} of {trials} trials, "
