@@ -6,21 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import AGENTRR, add_tools_option, compile_sources, make_traces, medians, run, size_of
+from measure import AGENTRR, ROOT, compile_sources, make_traffic, medians, run, size_of
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--spans", type=int, default=200_000)
 parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--input", type=Path, help="a file that make_traces.py wrote earlier")
-add_tools_option(parser)
+parser.add_argument("--input", type=Path, help="a file that make_traffic.py wrote earlier")
 options = parser.parse_args()
 compile_sources()
 
 with tempfile.TemporaryDirectory() as scratch:
     day, bundle = options.input or Path(scratch, "day.jsonl"), Path(scratch, "bundle")
     if options.input is None:
-        make_traces(options.tools, options.spans, day)
-    load = [sys.executable, options.tools / "load_baseline.py", day, Path(scratch, "day.parquet")]
+        make_traffic(options.spans, day)
+    load = [sys.executable, ROOT / "benchmarks/duckdb_load.py", day, Path(scratch, "day.parquet")]
 
     def ingest():
         shutil.rmtree(bundle, ignore_errors=True)

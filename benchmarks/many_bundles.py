@@ -15,7 +15,7 @@ from agentrr.store.folder import Store
 from agentrr_formats.readers.registry import READERS
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--input", type=Path, required=True, help="a file that make_traces.py wrote")
+parser.add_argument("--input", type=Path, required=True, help="a file that make_traffic.py wrote")
 parser.add_argument("--bundles", type=int, default=1000)
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--keep", type=Path, help="build the stores in this new folder, and leave them")

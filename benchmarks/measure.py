@@ -28,18 +28,8 @@ def compile_sources():
         compileall.compile_dir(ROOT / package, quiet=1)
 
 
-def add_tools_option(parser):
-    parser.add_argument(
-        "--tools",
-        type=Path,
-        default=ROOT.parent / "shared" / "tools",
-        help="the folder of make_traces.py and load_baseline.py",
-    )
-
-
-def make_traces(tools, spans, path):
-    command = [sys.executable, tools / "make_traces.py", "--spans", spans]
-    run([*command, "--out", path, "--truth", path.with_suffix(".tsv")])
+def make_traffic(spans, path):
+    run([sys.executable, ROOT / "fixtures" / "make_traffic.py", path, "--spans", spans])
 
 
 def run(command, codes=(0,), watch_memory=False):

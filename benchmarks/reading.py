@@ -14,7 +14,7 @@ GROUP_ALL = "SELECT kind, name, output->>'score' AS score, count(*) FROM steps G
 
 parser = argparse.ArgumentParser(description=__doc__)
 given = parser.add_mutually_exclusive_group(required=True)
-given.add_argument("--input", type=Path, help="a file that make_traces.py wrote")
+given.add_argument("--input", type=Path, help="a file that make_traffic.py wrote")
 given.add_argument("--store", type=Path, help="a store of such a file; leaves out ingest")
 parser.add_argument("--rounds", type=int, default=3, help="the short commands get five times that")
 options = parser.parse_args()

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from measure import AGENTRR, add_tools_option, compile_sources, make_traces, run, size_of
+from measure import AGENTRR, compile_sources, make_traffic, run, size_of
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
@@ -105,7 +105,9 @@ def protobuf(day):
 def document(day):
     yield b'{"resourceSpans":['
     for number, request in enumerate(requests(day)):
-        yield b"," * (number > 0) + json.dumps(request["resourceSpans"][0]).encode()
+        if number:
+            yield b","
+        yield json.dumps(request["resourceSpans"][0]).encode()
     yield b"]}"
 
 
@@ -134,7 +136,6 @@ SHAPES = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--spans", type=int, default=100_000, help="the larger size")
 parser.add_argument("--shape", choices=SHAPES, action="append")
-add_tools_option(parser)
 options = parser.parse_args()
 compile_sources()
 
@@ -144,7 +145,7 @@ with tempfile.TemporaryDirectory() as scratch:
         size: Path(scratch, f"{size}.jsonl") for size in (options.spans // GROWTH, options.spans)
     }
     for size, day in days.items():
-        make_traces(options.tools, size, day)
+        make_traffic(size, day)
     print("shape              spans   input MiB  wall s   CPU s  peak GiB  bundle / input")
     for name in options.shape or SHAPES:
         for size, day in days.items():
