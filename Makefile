@@ -13,10 +13,10 @@ demo: $(BIN)/.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh fixtures/demo.sh
 
 test: $(BIN)/.installed
-	$(BIN)/python -m pytest -q -n auto -m "not heavy"
+	$(BIN)/python -m pytest -q -rfEs -n auto -m "not heavy"
 
 test-heavy: $(BIN)/.installed
-	$(BIN)/python -m pytest -q -m heavy
+	$(BIN)/python -m pytest -q -rfEs -m heavy
 
 lint: $(BIN)/.installed
 	$(BIN)/ruff check .

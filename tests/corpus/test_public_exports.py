@@ -1,13 +1,9 @@
 """Other people's real exports: their counts, and what one of each kind says."""
 
-import csv
-
 import pytest
 
-from support.driver import PUBLIC, needs_shared
+from support.corpus import PUBLIC, public_files
 from support.refund import ingested
-
-pytestmark = needs_shared
 
 FORMATS = {
     *("otlp", "jaeger", "tempo", "zipkin", "span-dumps", "phoenix"),
@@ -16,15 +12,15 @@ FORMATS = {
 COUNTS = ("runs", "spans", "llm_calls", "tool_calls")
 
 
-def counted_files():
-    if not PUBLIC.is_dir():
-        return []
-    with (PUBLIC / "SOURCES.tsv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file, delimiter="\t"))
-    return [row for row in rows if row["format"] in FORMATS and row["runs"]]
+def counted(*formats):
+    return [row for row in public_files(*formats) if row["runs"]]
 
 
-@pytest.mark.parametrize("row", counted_files(), ids=lambda row: row["file"])
+def test_the_list_has_its_otlp_files():
+    assert len(counted("otlp")) >= 8
+
+
+@pytest.mark.parametrize("row", counted(*FORMATS), ids=lambda row: row["file"])
 def test_counts(agentrr, row):
     report = agentrr.json("ingest", PUBLIC / row["file"])
     expected = {key: int(row[key]) for key in COUNTS if row[key]}

@@ -1,24 +1,18 @@
 """Other people's transcripts and logs: their counts, their content, and the answers they give."""
 
-import csv
 from itertools import combinations
 
 import pytest
 
-from support.driver import PUBLIC, SHARED, needs_shared
+from support.corpus import CORPUS, PUBLIC, public_files
 from support.reading import counts, said, step, stored
 
-pytestmark = needs_shared
-LOGS = SHARED / "corpus" / "logs"
+LOGS = CORPUS / "logs"
 REFUSED = {"atif": "ATIF", "inspect": "Inspect", "swe-agent": "SWE-agent"}
 
 
 def listed(*formats):
-    if not PUBLIC.is_dir():
-        return []
-    with (PUBLIC / "SOURCES.tsv").open(encoding="utf-8") as file:
-        rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
-        return [pytest.param(row, id=row["file"]) for row in rows if row["format"] in formats]
+    return [pytest.param(row, id=row["file"]) for row in public_files(*formats)]
 
 
 @pytest.mark.parametrize("row", listed("tau-bench", "tau2-bench", "claude-code", "codex"))

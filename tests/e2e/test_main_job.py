@@ -1,4 +1,3 @@
-import csv
 import os
 import re
 import subprocess
@@ -8,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from agentrr import __version__
-from support.driver import CAPTURED, COMMAND, FIXTURES, PUBLIC, ROOT, STACKS, needs_shared
+from support.driver import COMMAND, FIXTURES, ROOT, STACKS
+from support.stacks import trace
 
 RUNS = [FIXTURES / "run-a.jsonl", FIXTURES / "run-b.jsonl"]
 
@@ -69,33 +69,16 @@ def test_so_does_one_that_takes_the_warnings_too(agentrr, words, code):
     assert done.returncode == code
 
 
-@needs_shared
 @pytest.mark.parametrize("stack", STACKS)
 def test_each_captured_stack_end_to_end(agentrr, stack):
-    files = [
-        CAPTURED / stack / f"{name}.otlp.jsonl" for name in ("baseline", "rerun", "tool-result")
-    ]
+    files = [trace(stack, name) for name in ("baseline", "rerun", "tool-result")]
     report = agentrr.json("ingest", *files)
     assert (report["runs"], report["rejected"]) == (3, 0)
     assert agentrr.sql("SELECT llm_calls, tool_calls FROM runs WHERE name = 'baseline'") == [(4, 4)]
     assert agentrr.json("diff", "baseline", "rerun")["differs"] is False
     words = agentrr("bisect-divergence", "baseline", "tool-result", code=1).words
-    assert "tool:credit_score tool_result same arguments, another result score 720 → 580" in words
+    assert (
+        "tool:track_parcel tool_result same arguments, another result hours_late 96 → 12" in words
+    )
     assert "[8/8] llm#4" in agentrr("replay", "tool-result").out
     assert agentrr.json("verify")["ok"] is True
-
-
-@needs_shared
-def test_public_otlp_files_have_their_counts(agentrr):
-    with (PUBLIC / "SOURCES.tsv").open() as listing:
-        rows = [
-            r
-            for r in csv.DictReader(listing, delimiter="\t")
-            if r["format"] == "otlp" and r["runs"]
-        ]
-    assert len(rows) >= 8
-    for row in rows:
-        report = agentrr.json("ingest", PUBLIC / row["file"])
-        assert (report["runs"], report["spans"]) == (int(row["runs"]), int(row["spans"])), row[
-            "file"
-        ]

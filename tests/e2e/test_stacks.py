@@ -1,9 +1,6 @@
-"""Real frameworks, unedited and in their pinned environments, replayed from their own exports."""
+"""Real frameworks, unedited and at their pinned versions, replayed from their own exports."""
 
 import json
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -21,57 +18,18 @@ from support.agents import (
     tools_that_ran,
     user,
 )
-from support.driver import CAPTURED, ROOT, STACKS, needs_shared, write_lines
+from support.driver import write_lines
+from support.environments import frameworks_python
+from support.stacks import MODEL, agent_of, trace
 
-pytestmark = [pytest.mark.heavy, needs_shared]
-
-PROGRAMS = CAPTURED / "programs"
-
-
-def python_of(stack):
-    pins = stack.removesuffix("-latest")
-    folder = ROOT / f".venv-{pins}"
-    python = folder / "bin" / "python"
-    if not (folder / ".installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        install = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([*install, "-r", PROGRAMS / "requirements" / f"{pins}.txt"], check=True)
-        (folder / ".installed").touch()
-    return python
-
-
-@pytest.fixture(params=STACKS)
-def stack(request, agentrr, monkeypatch):
-    for name in ("VARIANT", "FIXED_NOISE", "TRACE_FILE"):
-        monkeypatch.delenv(name, raising=False)
-    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
-        monkeypatch.setenv(name, "unused")
-    if request.param.endswith("-latest"):
-        monkeypatch.setenv("OTEL_SEMCONV_STABILITY_OPT_IN", "gen_ai_latest_experimental")
-        monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "span_only")
-    return request.param
-
-
-def agent_of(stack):
-    """The agent, beside a `noise` module that tells when a real tool's body has run."""
-    shutil.copytree(PROGRAMS, "programs", copy_function=shutil.copyfile, dirs_exist_ok=True)
-    Path("programs").chmod(0o755)
-    with open("programs/noise.py", "a") as noise:
-        noise.write(
-            "\n_real = with_noise\n"
-            "def with_noise(**result):\n"
-            "    open('ran.txt', 'w').close()\n"
-            "    return _real(**result)\n"
-        )
-    name = stack.removesuffix("-latest").replace("-", "_")
-    return ["--tools", "loan", "--", python_of(stack), f"programs/agent_{name}.py"]
+pytestmark = pytest.mark.heavy
 
 
 @pytest.mark.parametrize(
     ("variant", "decision", "calls"), [("tool-result", "decline", 4), ("tool-retry", "approve", 5)]
 )
 def test_the_recorded_decision_is_made_again(agentrr, stack, variant, decision, calls):
-    export = CAPTURED / stack / f"{variant}.otlp.jsonl"
+    export = trace(stack, variant)
     done = agentrr.process("replay", export, "--json", *agent_of(stack))
     (printed,) = [line for line in done.err.splitlines() if line.startswith('{"decision"')]
     assert json.loads(printed)["decision"] == decision
@@ -81,14 +39,14 @@ def test_the_recorded_decision_is_made_again(agentrr, stack, variant, decision, 
 
 def test_a_changed_prompt_stops_at_the_first_call(agentrr, stack, monkeypatch):
     monkeypatch.setenv("VARIANT", "prompt")
-    export = CAPTURED / stack / "baseline.otlp.jsonl"
+    export = trace(stack, "baseline")
     done = agentrr("replay", export, *agent_of(stack), code=1)
     assert "diverged at llm#1" in done.words
-    assert "follow the policy" in done.words and "decline" in done.words
+    assert "Go by the delivery terms" in done.words and "Decline whenever" in done.words
 
 
 def test_a_recording_replays_byte_for_byte_twenty_times(agentrr, stack):
-    with model_process(PROGRAMS / "model_server.py") as url:
+    with model_process(MODEL) as url:
         agentrr.process("record", "--name", "real", "--upstream", url, *agent_of(stack))
     Path("ran.txt").unlink()
     result = agentrr.process("replay", "real", "--json", *agent_of(stack)).json
@@ -102,10 +60,10 @@ def test_a_recording_replays_byte_for_byte_twenty_times(agentrr, stack):
         assert replies == [wire.response.encode() for wire in wires]
 
 
+@pytest.mark.parametrize("stack", ["openai-openinference"], indirect=True)
 @pytest.mark.parametrize("variant", ["attr-count-limit", "attr-length-limit"])
-def test_an_export_cut_by_limits_runs_no_tool(agentrr, variant):
-    stack = "openai-openinference"
-    export = CAPTURED / stack / f"{variant}.otlp.jsonl"
+def test_an_export_cut_by_limits_runs_no_tool(agentrr, stack, variant):
+    export = trace(stack, variant)
     result = agentrr.json("replay", export, *agent_of(stack))
     assert (result["served"], Path("ran.txt").exists()) == (8, False)
     assert result["unchecked"]
@@ -153,7 +111,7 @@ def test_a_tool_under_a_frameworks_decorator_in_the_main_script(agentrr, framewo
     steps = [llm("go", reply), tool("refund", {"amount": 5}, {"paid": 5}), llm(history, "done")]
     write_lines("run.jsonl", steps)
     program(DECORATED[framework])
-    agent = ["--tools", "agent", "--", python_of(framework), "agent.py"]
+    agent = ["--tools", "agent", "--", frameworks_python(), "agent.py"]
     done = agentrr.process("replay", "run.jsonl", *agent)
     assert done.out.startswith("done\n") and "2 model calls, 1 tool call" in done.out
     assert tools_that_ran() == []

@@ -17,9 +17,6 @@ from agentrr_cli.main import main
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "fixtures"
-SHARED = ROOT.parent / "shared"
-CAPTURED = SHARED / "corpus" / "captured"
-PUBLIC = SHARED / "corpus" / "public"
 STACKS = [
     "anthropic-openllmetry",
     "langgraph-openinference",
@@ -29,8 +26,6 @@ STACKS = [
     "pydantic-ai",
 ]
 COMMAND = [sys.executable, "-m", "agentrr_cli"]
-
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not there")
 
 
 def needs_programs(*names):

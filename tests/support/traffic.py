@@ -1,6 +1,10 @@
-"""Step logs, written in a few words."""
+"""Traffic to analyse: step logs written in a few words, and a generated day."""
 
-from support.driver import write_lines
+import csv
+import subprocess
+import sys
+
+from support.driver import FIXTURES, write_lines
 
 START = 1_800_000_000
 
@@ -35,3 +39,12 @@ def many(count, name, *steps, **options):
 
 def ingest(agentrr, *runs, file="traffic.jsonl"):
     agentrr("ingest", write_lines(file, [line for lines in runs for line in lines]))
+
+
+def ingest_a_day(agentrr, spans):
+    """Generate and ingest parcel claims with planted faults. Returns the truth, one row a run."""
+    command = [sys.executable, FIXTURES / "make_traffic.py", "day.jsonl", "--spans", str(spans)]
+    subprocess.run(command, check=True)
+    agentrr("ingest", "day.jsonl")
+    with open("day.tsv") as file:
+        return list(csv.DictReader(file, delimiter="\t"))

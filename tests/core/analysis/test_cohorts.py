@@ -1,8 +1,5 @@
-import csv
 import itertools
 import random
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
@@ -10,29 +7,25 @@ from scipy import stats
 
 from agentrr.analysis.cohorts.candidates import departing
 from agentrr.stats import hypergeometric, upper_tail
-from support.driver import SHARED, needs_shared, write_lines
+from support.driver import write_lines
 from support.traces import llm, log, outcome, tool
+from support.traffic import ingest_a_day
 
 GROUPS = "--good", "outcome->>'decision' = 'approve'", "--bad", "outcome->>'decision' = 'decline'"
 
 
-@needs_shared
 @pytest.mark.parametrize("spans", [20_000, pytest.param(200_000, marks=pytest.mark.heavy)])
 def test_the_planted_faults_of_a_day_are_the_top_origins(agentrr, spans):
-    make = [sys.executable, SHARED / "tools" / "make_traces.py", "--spans", str(spans)]
-    subprocess.run([*make, "--out", "day.jsonl", "--truth", "day.tsv"], check=True)
-    agentrr("ingest", "day.jsonl")
-    with open("day.tsv") as listing:
-        truth = Counter(row["fault"] for row in csv.DictReader(listing, delimiter="\t"))
-    found = agentrr.json("bisect-divergence", *GROUPS, "--by", "applicant.id", code=1)
+    truth = Counter(row["fault"] for row in ingest_a_day(agentrr, spans))
+    found = agentrr.json("bisect-divergence", *GROUPS, "--by", "parcel.id", code=1)
     assert [(o["step"], o["path"], o["bad"], o["good"]) for o in found["origins"]] == [
-        ("tool:credit_score", "output.score", truth["stale-score"], 0),
-        ("tool:search_policy", "output", truth["empty-search"], 0),
-        ("llm#1", "response_model", truth["new-snapshot"], 0),
+        ("tool:track_parcel", "output.hours_late", truth["stale-tracking"], 0),
+        ("tool:search_terms", "output.documents", truth["no-terms"], 0),
+        ("llm#1", "response_model", truth["new-model"], 0),
     ]
-    assert found["unexplained"] == truth["coin-flip"]
+    assert found["unexplained"] == truth["sampling"]
     good, bad = (f"{GROUPS[1]} AND hash(trace_id) % 2 = {half}" for half in (0, 1))
-    halves = agentrr("bisect-divergence", "--good", good, "--bad", bad, "--by", "applicant.id")
+    halves = agentrr("bisect-divergence", "--good", good, "--bad", bad, "--by", "parcel.id")
     assert halves.out.startswith("Nothing separates")
 
 

@@ -1,55 +1,63 @@
 """Traces that real frameworks wrote, each with one planted change."""
 
-import csv
-
 import pytest
 
-from support.driver import CAPTURED, FIXTURES, STACKS, needs_shared
+from support.driver import FIXTURES, STACKS
+from support.stacks import PARCELS, Truth, assert_bisect_finds, named, trace
+
+SHORT_DELAY, REWORDED_OPENING = ("tool_result", "tool:track_parcel"), ("sampling", "llm#1")
+# The variants whose first difference also changes the decision.
+DECISIVE = {
+    "tool-result": SHORT_DELAY,
+    "tool-args": ("tool_args", "llm#2"),
+    "input": ("input", "llm#1"),
+    "model-version": ("model_version", "llm#1"),
+    "params": ("params", "llm#1"),
+    "prompt": ("prompt", "llm#1"),
+    "sampling": ("sampling", "llm#4"),
+}
+TRUTH = [
+    *(Truth("baseline", b) for b in ("rerun", "fixed-noise", "reordered", "reordered-timing")),
+    *(Truth("baseline", b, origin, origin) for b, origin in DECISIVE.items()),
+    Truth("baseline", "reworded", ("sampling", "llm#4")),
+    Truth("baseline", "tool-empty", ("tool_result", "tool:search_terms")),
+    Truth("baseline", "tool-retry", ("tool_error", "tool:track_parcel")),
+    Truth("baseline", "late-cause", REWORDED_OPENING, SHORT_DELAY),
+    Truth("reordered", "tool-result", SHORT_DELAY, SHORT_DELAY),
+    Truth("tool-result", "late-cause", REWORDED_OPENING),
+]
+# Where a trace lacks the planted change, a word of the warning that must say so.
+GAPS = {
+    ("anthropic-openllmetry", "params"): "temperature",
+    ("openai-otel-v2", "reordered-timing"): "order",
+    ("openai-otel-v2-latest", "reordered-timing"): "order",
+}
 
 
-def named(origin):
-    return [origin["cause"], origin["step"]] if origin else ["none", "-"]
-
-
-@needs_shared
 @pytest.mark.parametrize("stack", STACKS)
-def test_every_row_of_the_truth_in_both_directions(agentrr, stack):
-    agentrr("ingest", *(CAPTURED / stack).glob("*.otlp.jsonl"))
-    with (CAPTURED / "truth.tsv").open() as listing:
-        rows = [row for row in csv.DictReader(listing, delimiter="\t") if row["stack"] == stack]
-    assert len(rows) >= 17
-    for row in rows:
-        for runs in ((row["a"], row["b"]), (row["b"], row["a"])):
-            code = int(row["differs"] == "yes")
-            found = agentrr.json("bisect-divergence", *runs, "--decision", "decision", code=code)
-            flags = ["yes" if found[key] else "no" for key in ("differs", "decision_changed")]
-            if row["recorded"] != "no":
-                assert (
-                    flags + named(found["first"]) + named(found["decisive"])
-                    == list(row.values())[3:9]
-                ), runs
-            if row["recorded"] != "yes":
-                lacking = {
-                    "params": "temperature",
-                    "reordered-timing": "order",
-                    "attr-count-limit": "dropped",
-                }
-                assert lacking.get(row["b"], "cut short") in str(found["gaps"]), runs
+def test_every_planted_change_is_found_in_both_directions(agentrr, stack):
+    agentrr("ingest", *(PARCELS / stack).glob("*.jsonl.gz"))
+    for truth in TRUTH:
+        gap = GAPS.get((stack, truth.b))
+        assert_bisect_finds(agentrr, truth, gap, is_recorded=gap is None)
 
 
-@needs_shared
+@pytest.mark.parametrize(
+    ("variant", "gap"), [("attr-count-limit", "dropped"), ("attr-length-limit", "cut short")]
+)
+def test_what_an_exporters_limit_removed_is_a_gap_and_no_difference(agentrr, variant, gap):
+    agentrr("ingest", *(trace("openai-openinference", name) for name in ("baseline", variant)))
+    assert_bisect_finds(agentrr, Truth("baseline", variant), gap)
+
+
 @pytest.mark.parametrize(
     "stack", ["langgraph-openinference", "openai-otel-v2", "openai-otel-v2-latest"]
 )
 def test_two_instrumentations_compare_on_what_both_recorded(agentrr, stack):
-    baseline = CAPTURED / "openai-openinference" / "baseline.otlp.jsonl"
-    assert "one_sided" in str(
-        agentrr.json("diff", baseline, CAPTURED / stack / "rerun.otlp.jsonl")["gaps"]
-    )
-    found = agentrr.json(
-        "bisect-divergence", baseline, CAPTURED / stack / "tool-result.otlp.jsonl", code=1
-    )
-    assert [named(origin) for origin in found["origins"]] == [["tool_result", "tool:credit_score"]]
+    baseline = trace("openai-openinference", "baseline")
+    assert "one_sided" in str(agentrr.json("diff", baseline, trace(stack, "rerun"))["gaps"])
+    found = agentrr.json("bisect-divergence", baseline, trace(stack, "tool-result"), code=1)
+    assert [named(origin) for origin in found["origins"]] == [SHORT_DELAY]
 
 
 # The variant; the cause, the start of its step's label, its path and new value; whether it flips.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.driver import CAPTURED, needs_shared, write_lines
+from support.driver import write_lines
 from support.signed_bundles import (
     EACH_STACK,
     NAMES,
@@ -17,6 +17,7 @@ from support.signed_bundles import (
     rebuild_checksums,
     unzip,
 )
+from support.stacks import trace
 
 
 def names_in(agentrr, store=".agentrr"):
@@ -206,10 +207,9 @@ def test_two_runs_with_one_id_stay_two_in_a_step_log(agentrr):
     assert agentrr.json("ingest", "both.jsonl")["runs"] == 2
 
 
-@needs_shared
 @pytest.mark.parametrize("stack", EACH_STACK)
 def test_real_traces_survive_the_step_log(agentrr, stack):
-    agentrr("ingest", CAPTURED / stack / "tool-retry.otlp.jsonl")
+    agentrr("ingest", trace(stack, "tool-retry"))
     agentrr("export", "tool-retry", "--format", "jsonl", "-o", "again.jsonl")
     assert not agentrr.json("diff", "tool-retry", "again.jsonl", "--level", "exact")["differs"]
 

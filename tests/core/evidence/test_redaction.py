@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from agentrr.evidence.redaction.pseudonyms import Pseudonyms
-from support.driver import CAPTURED, needs_shared, write_lines
+from support.driver import write_lines
 from support.signed_bundles import EACH_STACK, everything_in, loan
+from support.stacks import trace
 
 KEY = "sk-proj-" + "Zq7" * 12
 SECRETS = [KEY, "mireille.okafor", "4111 1111 1111 1111", "5555555555554444", "ACCT-99321"]
@@ -148,12 +149,11 @@ def test_what_is_replaced(text, shape):
     assert redacted == (text if shape == "unchanged" else shape)
 
 
-@needs_shared
 @pytest.mark.parametrize("stack", EACH_STACK)
 def test_real_traces_lose_a_name_and_keep_their_cause(agentrr, stack):
-    logs = [CAPTURED / stack / f"{name}.otlp.jsonl" for name in ("baseline", "tool-result")]
-    path = "tool:get_applicant.output.name"
+    logs = [trace(stack, name) for name in ("baseline", "tool-result")]
+    path = "tool:get_parcel.output.recipient"
     agentrr("export", agentrr.json("ingest", *logs)["bundle"], "--redact-path", path, "-o", "r.zip")
-    assert not any(name.encode() in everything_in("r.zip") for name in ("Marín", "Mar\\u00edn"))
+    assert not any(name.encode() in everything_in("r.zip") for name in ("Åkesson", "u00c5kesson"))
     found = agentrr.json("bisect-divergence", "r.zip:baseline", "r.zip:tool-result", code=1)
-    assert (found["decisive"]["step"], found["decisive"]["b"]) == ("tool:credit_score", 580)
+    assert (found["decisive"]["step"], found["decisive"]["b"]) == ("tool:track_parcel", 12)

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from support.driver import CAPTURED, needs_shared, write_lines
+from support.driver import write_lines
 from support.signed_bundles import EACH_STACK, loan, signer_line
+from support.stacks import trace
 
 HOSTILE = (
     "</pre></title></style></details>\"'><img src=/leak onerror=document.title='owned'>"
@@ -88,16 +89,15 @@ def test_the_commands_in_a_report_recompute_it(agentrr, sealed, trust):
         assert "(as chosen)" in result.words
 
 
-@needs_shared
 @pytest.mark.parametrize("stack", EACH_STACK)
 def test_the_cause_that_is_marked_is_the_one_that_bisect_names(agentrr, stack):
-    runs = [CAPTURED / stack / f"{name}.otlp.jsonl" for name in ("baseline", "late-cause")]
+    runs = [trace(stack, name) for name in ("baseline", "late-cause")]
     agentrr("ingest", *runs)
     decisive = agentrr.json("bisect-divergence", "baseline", "late-cause", code=1)["decisive"]
     rows = agentrr("report", "baseline", "late-cause").out.splitlines()
     [marked] = [row for row in rows if "**likely cause**" in row]
     assert f"`{decisive['step']}`" in marked and decisive["cause"] in marked
-    assert "720 → 580" in marked
+    assert "96 → 12" in marked
 
 
 def test_one_run_from_a_file_shows_its_failures_and_gaps(agentrr):

@@ -1,5 +1,6 @@
 """Which recorded answer a request gets, and what a miss says."""
 
+import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,8 @@ import pytest
 from agentrr.diff.ignores import Ignores
 from agentrr.model.paths import format_path, parse_path
 from support.agents import calling, chat, llm, load, post, serve, user
-from support.driver import CAPTURED, STACKS, needs_shared, write_lines
+from support.driver import STACKS, write_lines
+from support.stacks import PARCELS, trace
 
 pytestmark = pytest.mark.usefixtures("agentrr")
 
@@ -159,17 +161,16 @@ def test_the_served_steps_make_a_run():
     assert (new.origin, new.parent_run, new.outcome) == ("forked", run.hash.hex(), "1")
 
 
-@needs_shared
 @pytest.mark.parametrize("stack", STACKS)
 def test_real_requests_match_another_runs_export_up_to_a_planted_change(stack):
-    lines = (CAPTURED / stack / "wire.jsonl").read_text().splitlines()
-    sent = [(line["path"], line["request_body"].encode()) for line in map(json.loads, lines)]
+    requests = json.loads(gzip.decompress((PARCELS / stack / "requests.json.gz").read_bytes()))
+    sent = [(request["path"], request["body"].encode()) for request in requests]
 
     def verdict_for(variant):
-        run = load(CAPTURED / stack / f"{variant}.otlp.jsonl")
+        run = load(trace(stack, variant))
         return serve(run, lambda url: [post(url + path, body) for path, body in sent])[1]
 
     assert verdict_for("rerun").identical
     changed = verdict_for("tool-result")
     assert changed.misses[0].nearest.label == "llm#3"
-    assert [(c.path[-1], c.a, c.b) for c in changed.misses[0].changes] == [("score", 580, 720)]
+    assert [(c.path[-1], c.a, c.b) for c in changed.misses[0].changes] == [("hours_late", 12, 96)]

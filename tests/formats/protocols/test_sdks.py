@@ -2,17 +2,22 @@
 
 import json
 import shutil
-import subprocess
+from pathlib import Path
 
 import anthropic
 import openai
 import pytest
-from msgspec.structs import replace
 
-from agentrr.model.run import text_in
-from agentrr.replay.server.exchange import Wire
 from support.agents import llm, load, post, serve, user
-from support.driver import FIXTURES, PUBLIC, ROOT, needs_shared, write_lines
+from support.driver import FIXTURES, write_lines
+from support.environments import node_modules
+from support.sdks import (
+    assert_served_in_every_form,
+    text_and_calls,
+    via_chat,
+    via_messages,
+    via_responses,
+)
 
 pytestmark = pytest.mark.usefixtures("agentrr")
 
@@ -22,14 +27,7 @@ REPLY = [
     {"type": "text", "text": "Checking."},
     *({"type": "tool_use", "id": i, "name": name, "input": given} for i, name, given in CALLS),
 ]
-RECORDINGS = [
-    *sorted((FIXTURES / "wire").iterdir()),
-    *(
-        pytest.param(path, marks=needs_shared)
-        for folder in ("vcr", "har")
-        for path in sorted((PUBLIC / folder).glob("*"))
-    ),
-]
+RECORDINGS = sorted((FIXTURES / "wire").iterdir())
 
 
 def rich_run():
@@ -38,57 +36,13 @@ def rich_run():
     return load(write_lines("run.jsonl", [step]))
 
 
-def openai_client(url):
-    return openai.OpenAI(base_url=f"{url}/v1", api_key="none")
-
-
-def via_chat(url, body, stream):
-    completions = openai_client(url).chat.completions
-    given = {"model": body["model"], "messages": body["messages"], "extra_body": body}
-    if not stream:
-        return completions.create(**given)
-    with completions.stream(**given, stream_options={"include_usage": True}) as events:
-        return events.get_final_completion()
-
-
-def via_responses(url, body, stream):
-    responses = openai_client(url).responses
-    given = {"model": body["model"], "input": body["input"], "extra_body": body}
-    if not stream:
-        return responses.create(**given)
-    with responses.stream(**given) as events:
-        return events.get_final_response()
-
-
-def via_messages(url, body, stream):
-    messages = anthropic.Anthropic(base_url=url, api_key="none").messages
-    given = {"model": "m", "messages": body["messages"], "max_tokens": 9, "extra_body": body}
-    if not stream:
-        return messages.create(**given)
-    with messages.stream(**given) as events:
-        return events.get_final_message()
-
-
-def said(reply):
-    """The text and the calls in any SDK's reply."""
-    if hasattr(reply, "choices"):
-        message = reply.choices[0].message
-        calls = [(c.id, c.function.name, c.function.arguments) for c in message.tool_calls or ()]
-        return message.content or "", [(i, name, json.loads(text)) for i, name, text in calls]
-    if hasattr(reply, "output"):
-        calls = [item for item in reply.output if item.type == "function_call"]
-        return reply.output_text, [(c.call_id, c.name, json.loads(c.arguments)) for c in calls]
-    calls = [(b.id, b.name, b.input) for b in reply.content if b.type == "tool_use"]
-    return "\n".join(block.text for block in reply.content if block.type == "text"), calls
-
-
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
     ("via", "key"), [(via_chat, "messages"), (via_responses, "input"), (via_messages, "messages")]
 )
 def test_a_rebuilt_reply_has_the_recorded_text_calls_ids_and_usage(via, key, stream):
     reply, verdict = serve(rich_run(), lambda url: via(url, {"model": "m", key: [user()]}, stream))
-    assert said(reply) == ("Checking.", CALLS)
+    assert text_and_calls(reply) == ("Checking.", CALLS)
     assert reply.id == "id_1" and verdict.identical
     if via is via_messages:
         assert (reply.content[0].thinking, reply.content[0].signature) == (
@@ -135,36 +89,9 @@ def test_neither_a_recorded_error_nor_a_miss_is_retried(via, sdk, error):
     assert (len(verdict.served), [miss.reason for miss in verdict.misses]) == (1, ["differs"])
 
 
-def exchanges(run):
-    return [(step, Wire.of(step)) for step in run.steps if step.kind == "llm"]
-
-
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name)
 def test_a_recording_is_served_byte_for_byte_and_in_every_other_form(path):
-    run = load(path)
-    recorded = exchanges(run)
-    bodies, verdict = serve(
-        run, lambda url: [post(url + wire.path, wire.request.encode())[:2] for _, wire in recorded]
-    )
-    assert bodies == [(wire.status, wire.response.encode()) for _, wire in recorded]
-    assert verdict.identical
-
-    def client(url, stream):
-        for step, wire in recorded:
-            via = {"completions": via_chat, "responses": via_responses, "messages": via_messages}
-            body = {k: v for k, v in json.loads(wire.request).items() if k != "stream"}
-            try:
-                reply = via[wire.path.rpartition("/")[2]](url, body, stream)
-            except (openai.APIStatusError, anthropic.APIStatusError) as error:
-                assert error.status_code == wire.status
-                continue
-            calls = [(call.id, call.name, json.loads(call.content)) for call in step.calls]
-            assert said(reply) == (text_in(step.reply), calls)
-
-    without_bytes = replace(run, spans=[replace(span, wire=None) for span in run.spans])
-    for source in (run, without_bytes):
-        for stream in (False, True):
-            assert serve(source, lambda url, stream=stream: client(url, stream))[1].identical
+    assert_served_in_every_form(path)
 
 
 NODE_AGENT = """
@@ -185,15 +112,11 @@ console.log(JSON.stringify([
 
 @pytest.mark.heavy
 def test_the_node_sdk_parses_what_is_served(agentrr):
-    folder = ROOT / ".venv-node-openai"
-    if not (folder / "node_modules" / "openai").is_dir():
-        folder.mkdir(exist_ok=True)
-        install = ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "openai@6"]
-        subprocess.run([*install, "--no-update-notifier"], check=True)
-    (folder / "agent.mjs").write_text(NODE_AGENT)
+    Path("node_modules").symlink_to(node_modules("openai@6"))
+    Path("agent.mjs").write_text(NODE_AGENT)
     write_lines("run.jsonl", [llm("go", {"role": "assistant", "content": REPLY})] * 4)
     node = shutil.which("node")
-    done = agentrr.process("replay", "run.jsonl", "--live-tools", "--", node, folder / "agent.mjs")
+    done = agentrr.process("replay", "run.jsonl", "--live-tools", "--", node, "agent.mjs")
     assert json.loads(done.out.splitlines()[0]) == [[[i, given] for i, _, given in CALLS]] * 4
 
 

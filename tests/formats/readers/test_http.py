@@ -1,7 +1,6 @@
 """HAR files and vcrpy cassettes."""
 
 import base64
-import csv
 import gzip
 import json
 from pathlib import Path
@@ -11,7 +10,7 @@ import yaml
 
 from agentrr.replay.server.exchange import Wire
 from support.agents import load, user
-from support.driver import FIXTURES, PUBLIC, needs_shared
+from support.driver import FIXTURES
 
 HAR, CASSETTE = FIXTURES / "wire" / "chat.har", FIXTURES / "wire" / "messages.yaml"
 ASKED = json.dumps({"model": "m", "messages": [user()]})
@@ -122,13 +121,3 @@ def test_hostile_yaml_is_only_data(agentrr, body, reason):
     Path("x.yaml").write_text(f"interactions:\n{item}")
     assert reason in agentrr("ingest", "x.yaml", code=2).err
     assert not Path("made.txt").exists()
-
-
-@needs_shared
-def test_public_recordings_have_their_stated_counts(agentrr):
-    with (PUBLIC / "SOURCES.tsv").open() as file:
-        rows = [r for r in csv.DictReader(file, delimiter="\t") if r["format"] in ("har", "vcr")]
-    assert len(rows) == 12
-    for row in rows:
-        report = agentrr.json("ingest", PUBLIC / next(iter(row.values())))
-        assert (report["llm_calls"], report["rejected"]) == (int(row["llm_calls"]), 0)

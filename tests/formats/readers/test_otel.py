@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from support.driver import CAPTURED, FIXTURES, STACKS, needs_shared, write_lines
+from support.driver import FIXTURES, STACKS, write_lines
 from support.refund import ASK, assert_is_the_refund, ingested
+from support.stacks import PARCELS
 
 FORMATS = FIXTURES / "formats"
 OTLP = FORMATS / "otlp-json" / "refund.jsonl"
@@ -54,13 +55,12 @@ def test_a_changed_result_in_another_container_is_a_diff(agentrr):
     assert (cause["step"], cause["cause"]) == ("tool:get_order", "tool_result")
 
 
-@needs_shared
 @pytest.mark.parametrize("stack", STACKS)
 def test_a_baseline_is_the_same_as_json_protobuf_and_console_output(agentrr, stack):
-    folder = CAPTURED / stack
-    agentrr("ingest", folder / "baseline.otlp.jsonl", "--name", "json", "--store", "a")
-    agentrr("ingest", *folder.glob("baseline*.pb"), "--name", "protobuf", "--store", "b")
-    agentrr("ingest", folder / "baseline.console.txt", "--name", "console", "--store", "c")
+    folder = PARCELS / stack
+    agentrr("ingest", folder / "baseline.jsonl.gz", "--name", "json", "--store", "a")
+    agentrr("ingest", *folder.glob("baseline*.pb.gz"), "--name", "protobuf", "--store", "b")
+    agentrr("ingest", folder / "baseline.console.txt.gz", "--name", "console", "--store", "c")
     runs = [agentrr.json("ls", "--store", store)["runs"][0] for store in "abc"]
     assert runs[0]["hash"] == runs[1]["hash"]
     bundles = [next(Path(store).glob("*/manifest.json")).parent for store in "abc"]
