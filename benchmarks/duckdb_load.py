@@ -7,7 +7,14 @@ import sys
 
 import duckdb
 
-rows = duckdb.read_json(sys.argv[1], format="newline_delimited", sample_size=20)
-for level in ("resourceSpans", "scopeSpans", "spans"):
-    rows = rows.select(f"unnest({level}) AS item").select("item.*")
-rows.order("traceId, startTimeUnixNano").write_parquet(sys.argv[2], compression="zstd")
+# One statement, because each step of the relational API would sample the file again.
+LOAD = """
+    COPY (
+        WITH lines AS (FROM read_ndjson($1, sample_size = 20)),
+            resources AS (SELECT unnest(resourceSpans, max_depth := 2) FROM lines),
+            scopes AS (SELECT unnest(scopeSpans, max_depth := 2) FROM resources),
+            spans AS (SELECT unnest(spans, max_depth := 2) FROM scopes)
+        FROM spans ORDER BY traceId, startTimeUnixNano
+    ) TO $2 (FORMAT parquet, COMPRESSION zstd)"""
+
+duckdb.execute(LOAD, sys.argv[1:])
