@@ -5,7 +5,6 @@ import os
 import pkgutil
 import sys
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
@@ -14,7 +13,7 @@ from agentrr.errors import AgentrrError
 from agentrr.process import allow_deep_json
 from agentrr_cli import commands
 from agentrr_cli.exits import CANNOT, INTERRUPTED
-from agentrr_cli.options import CONFIG_VARIABLE, STORE_VARIABLE
+from agentrr_cli.options import CONFIG_VARIABLE, STORE_VARIABLE, flag, option
 from agentrr_cli.render import terminal
 
 # The main job comes first in the help, in its own order.
@@ -53,16 +52,9 @@ def _print_version(asked: bool) -> None:
 
 
 def _shared_options(
-    store: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The folder of bundles.")
-    ] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The settings file.")] = None,
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
+    store: Path | None = option("DIR", "The folder of bundles."),
+    config: Path | None = option("FILE", "The settings file."),
+    version: bool = flag("--version", "Print the version.", callback=_print_version, is_eager=True),
 ) -> None:
     """Find out why two runs of an AI agent decided differently, from their exported traces."""
     # Through the environment, these reach the command's options and any program that it starts.

@@ -1,10 +1,6 @@
-from typing import Annotated
-
-import typer
-
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption, argument, flag
 from agentrr_cli.options.compare import (
     DecisionOption,
     FailOnGapsOption,
@@ -17,16 +13,14 @@ from agentrr_cli.render import terminal
 
 
 def command(
-    a: Annotated[str, typer.Argument(metavar="A", help="A run: a name, an id or a file.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="The run to compare it with.")],
+    a: str = argument("A", "A run: a name, an id or a file."),
+    b: str = argument("B", "The run to compare it with."),
     level: LevelOption = None,
     decision: DecisionOption = None,
     ignore: IgnoreOption = None,
     noise_from: NoiseFromOption = None,
     fail_on_gaps: FailOnGapsOption = False,
-    full: Annotated[
-        bool, typer.Option("--full", help="Show every step and field that differs.")
-    ] = False,
+    full: bool = flag("--full", "Show every step and field that differs."),
     config: ConfigOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,

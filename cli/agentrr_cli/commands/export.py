@@ -2,14 +2,21 @@ from collections.abc import Iterable
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
-from agentrr_cli.commands.sign import KeyOption, TsaOption
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption, WorkersOption
+from agentrr_cli.commands.sign import KEY, TSA
+from agentrr_cli.options import (
+    DEFAULT_STORE,
+    ConfigOption,
+    JsonOption,
+    StoreOption,
+    WorkersOption,
+    argument,
+    flag,
+    option,
+)
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import field, plural
 
@@ -24,39 +31,19 @@ class ExportFormat(StrEnum):
 
 
 def command(
-    references: Annotated[
-        list[str] | None, typer.Argument(metavar="[RUN|BUNDLE]...", help="What to export.")
-    ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="PATH", help="A new file; for --sources, a folder."),
-    ] = None,
-    excepted: Annotated[
-        list[str] | None,
-        typer.Option("--except", metavar="RUN", help="Leave it out, and keep its bundle's others."),
-    ] = None,
-    kind: Annotated[
-        ExportFormat | None, typer.Option("--format", help="Evidence (the default) or a step log.")
-    ] = None,
-    sources: Annotated[
-        bool, typer.Option("--sources", help="Give back the files that were ingested.")
-    ] = False,
-    redact: Annotated[
-        bool, typer.Option("--redact", help="Replace API keys, e-mail addresses and card numbers.")
-    ] = False,
-    patterns: Annotated[
-        list[str] | None,
-        typer.Option("--redact-pattern", metavar="REGEX", help="Also replace what matches."),
-    ] = None,
-    hidden: Annotated[
-        list[str] | None,
-        typer.Option("--redact-path", metavar="PATH", help="Also replace the values found here."),
-    ] = None,
-    redact_key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The pseudonyms' key; made if missing.")
-    ] = None,
-    key: KeyOption = None,
-    tsa: TsaOption = None,
+    references: list[str] | None = argument("[RUN|BUNDLE]...", "What to export.", None),
+    output: Path | None = option("--output -o PATH", "A new file; for --sources, a folder."),
+    excepted: list[str] | None = option(
+        "--except RUN", "Leave it out, and keep its bundle's others."
+    ),
+    kind: ExportFormat | None = option("--format", "Evidence (the default) or a step log."),
+    sources: bool = flag("--sources", "Give back the files that were ingested."),
+    redact: bool = flag("--redact", "Replace API keys, e-mail addresses and card numbers."),
+    patterns: list[str] | None = option("--redact-pattern REGEX", "Also replace what matches."),
+    hidden: list[str] | None = option("--redact-path PATH", "Also replace the values found here."),
+    redact_key: Path | None = option("FILE", "The pseudonyms' key; made if missing."),
+    key: Path | None = KEY,
+    tsa: str | None = TSA,
     workers: WorkersOption = None,
     config: ConfigOption = None,
     store: StoreOption = DEFAULT_STORE,
@@ -89,7 +76,11 @@ def command(
         workers=workers,
     )
     result = export(options.finder(store), request, terminal.note)
-    _print_warnings(result)
+    for found in (found for bundle in result.bundles for found in bundle.credentials):
+        what = f"{found.kind} ({plural(found.count, 'time')}) in {found.source}"
+        terminal.warn(f"the export holds credentials: {what}; --redact leaves them out")
+    for pattern in result.unmatched_patterns:
+        terminal.warn(f"the pattern {pattern} matched nothing")
     if as_json:
         written = [] if is_log else ["files" if sources else "bundles"]
         keys = "runs", *written, "redacted", "still_in"
@@ -121,16 +112,6 @@ def _terminal_safe(line: str) -> str:
     if terminal.visible(line) == line:
         return line
     return "".join(c if terminal.visible(c) == c else f"\\u{ord(c):04x}" for c in line)
-
-
-def _print_warnings(result: "ExportResult") -> None:
-    for found in (found for bundle in result.bundles for found in bundle.credentials):
-        terminal.warn(
-            f"the export holds credentials: {found.kind} ({plural(found.count, 'time')}) in "
-            f"{found.source}; --redact leaves them out"
-        )
-    for pattern in result.unmatched_patterns:
-        terminal.warn(f"the pattern {pattern} matched nothing")
 
 
 def _print_details(result: "ExportResult") -> None:

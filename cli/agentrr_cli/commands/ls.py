@@ -1,10 +1,10 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, flag, option
 from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
@@ -12,13 +12,9 @@ if TYPE_CHECKING:
 
 
 def command(
-    where: Annotated[
-        str | None, typer.Option(metavar="SQL", help="A condition over the `runs` view.")
-    ] = None,
-    limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Only the newest N.")
-    ] = None,
-    bundles: Annotated[bool, typer.Option("--bundles", help="List bundles, not runs.")] = False,
+    where: str | None = option("SQL", "A condition over the `runs` view."),
+    limit: int | None = option("N", "Only the newest N.", min=1),
+    bundles: bool = flag("--bundles", "List bundles, not runs."),
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
@@ -63,18 +59,13 @@ def _list_runs(catalog: "Catalog", where: str | None, limit: int | None, as_json
 def _list_bundles(catalog: "Catalog", as_json: bool) -> None:
     from agentrr_cli.render.rows import print_table
 
-    listed = [
-        {
-            "name": name,
-            "path": str(catalog.folder / name),
-            "root": summary.root,
-            "runs": summary.counts.runs,
-            "spans": summary.counts.spans,
-        }
-        for name, summary in catalog.bundles.items()
-    ]
+    listed, rows = [], []
+    for name, summary in catalog.bundles.items():
+        counts = {"runs": summary.counts.runs, "spans": summary.counts.spans}
+        path = str(catalog.folder / name)
+        listed.append({"name": name, "path": path, "root": summary.root, **counts})
+        rows.append([name, *counts.values(), summary.root])
     if as_json:
         terminal.emit_json({"bundles": listed})
-    elif listed:
-        columns = ["name", "runs", "spans", "root"]
-        print_table(columns, ([bundle[key] for key in columns] for bundle in listed), fit=False)
+    elif rows:
+        print_table(["name", "runs", "spans", "root"], rows, fit=False)

@@ -1,12 +1,9 @@
 import sys
 from enum import StrEnum
-from typing import Annotated
-
-import typer
 
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, argument, flag, option
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled
 
@@ -18,13 +15,11 @@ class QueryFormat(StrEnum):
 
 
 def command(
-    sql: Annotated[
-        str | None, typer.Argument(help="One SELECT, or - for stdin. Without it, list the views.")
-    ] = None,
-    form: Annotated[
-        QueryFormat, typer.Option("--format", help="How to print the rows.")
-    ] = QueryFormat.TABLE,
-    as_csv: Annotated[bool, typer.Option("--csv", help="The same as --format csv.")] = False,
+    sql: str | None = argument(
+        None, "One SELECT, or - for stdin. Without it, list the views.", None
+    ),
+    form: QueryFormat = option("--format", "How to print the rows.", QueryFormat.TABLE),
+    as_csv: bool = flag("--csv", "The same as --format csv."),
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:

@@ -1,14 +1,19 @@
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
 
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
-from agentrr_cli.commands.verify import SignersOption, TsaCaOption
+from agentrr_cli.commands.verify import SIGNERS, TSA_CA
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+from agentrr_cli.options import (
+    DEFAULT_STORE,
+    ConfigOption,
+    JsonOption,
+    StoreOption,
+    argument,
+    flag,
+    option,
+)
 from agentrr_cli.options.compare import (
     DecisionOption,
     IgnoreOption,
@@ -17,9 +22,6 @@ from agentrr_cli.options.compare import (
     choose,
 )
 from agentrr_cli.render import terminal
-
-if TYPE_CHECKING:
-    from agentrr.evidence.audit import Audit, Trust
 
 # A report replaces only a file with such a name, so that a slip cannot destroy a log or evidence.
 _MARKDOWN, _HTML = (".md", ".markdown"), (".html", ".htm")
@@ -31,42 +33,30 @@ class ReportFormat(StrEnum):
 
 
 def command(
-    references: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[RUN [RUN]]", help="One run, two to compare, or none for all."),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Default: Markdown, printed."),
-    ] = None,
-    kind: Annotated[
-        ReportFormat | None, typer.Option("--format", help="Default: by the file's name.")
-    ] = None,
+    references: list[str] | None = argument(
+        "[RUN [RUN]]", "One run, two to compare, or none for all.", None
+    ),
+    output: Path | None = option("--output -o FILE", "Default: Markdown, printed."),
+    kind: ReportFormat | None = option("--format", "Default: by the file's name."),
     level: LevelOption = None,
     decision: DecisionOption = None,
     ignore: IgnoreOption = None,
     noise_from: NoiseFromOption = None,
-    signers: SignersOption = None,
-    tsa_ca: TsaCaOption = None,
-    where: Annotated[
-        str | None, typer.Option(metavar="SQL", help="With no run: a condition over `runs`.")
-    ] = None,
-    by: Annotated[
-        str | None, typer.Option(metavar="EXPR", help="With no run: what a task is, as in drift.")
-    ] = None,
-    success: Annotated[
-        str | None, typer.Option(metavar="SQL", help="With no run: when a run passed.")
-    ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Abridge no list and no text.")] = False,
+    signers: Path | None = SIGNERS,
+    tsa_ca: Path | None = TSA_CA,
+    where: str | None = option("SQL", "With no run: a condition over `runs`."),
+    by: str | None = option("EXPR", "With no run: what a task is, as in drift."),
+    success: str | None = option("SQL", "With no run: when a run passed."),
+    full: bool = flag("--full", "Abridge no list and no text."),
     config: ConfigOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
     """Write up an incident or a store, as HTML or Markdown."""
     from agentrr.compare.runs import compare
-    from agentrr.evidence.audit import Trust, audit
+    from agentrr.evidence.audit import Trust
     from agentrr_cli.report.html_page import as_html
-    from agentrr_cli.report.incident import AuditedRun, comparison_report, single_report
+    from agentrr_cli.report.incident import audit_runs, comparison_report, single_report
     from agentrr_cli.report.markdown import as_markdown
 
     references = references or []
@@ -81,79 +71,36 @@ def command(
         raise AgentrrError("say where to write, such as -o incident.html")
     is_plain = output is None or output.suffix.lower() in _MARKDOWN
     kind = kind or (ReportFormat.markdown if is_plain else ReportFormat.html)
-    finder = options.finder(store)
-    if not references:
+    finder, is_html = options.finder(store), kind is ReportFormat.html
+    if references:
+        trust = Trust(signers=signers, tsa_ca=tsa_ca, allow_subset=True)
+        audited = audit_runs(finder, references, trust)
+        if len(references) == 1:
+            report = single_report(audited, store, [["show", *references]], full)
+        else:
+            chosen = choose(finder.run, config, level, decision, ignore, noise_from)
+            comparison = compare(audited.runs[0], audited.runs[1], chosen.options)
+            again = [[verb, *references, *chosen.flags] for verb in ("bisect-divergence", "diff")]
+            report = comparison_report(comparison, audited, store, again, chosen.file_note, full)
+        _write(as_html(report) if is_html else as_markdown(report, full), output)
+        headline, failures, incomplete = report.headline, audited.failures(), False
+    else:
         from agentrr_cli.report.overview import store_overview
         from agentrr_cli.report.overview_page import overview_html, overview_markdown
 
-        catalog = finder.catalog
-        overview = store_overview(
-            catalog,
-            store,
-            config,
-            where=where,
-            by=by,
-            decision=decision,
-            success=success,
-            full=full,
-        )
-        render = overview_html if kind is ReportFormat.html else overview_markdown
-        _write(render(overview), output)
-        _announce(output, kind, overview.headline, not catalog.damaged, as_json)
-        finish(incomplete=bool(catalog.damaged))
-
-    trust = Trust(signers=signers, tsa_ca=tsa_ca, allow_subset=True)
-    located = [finder.locate(reference) for reference in references]
-    paths = dict.fromkeys(path for _, bundles in located for path in bundles)
-    with terminal.progress() as progress:
-        audits = {path: audit(_relative(path), trust, None, progress) for path in paths}
-    subjects = [AuditedRun(run, [audits[path] for path in bundles]) for run, bundles in located]
-    checks = [_verify_command(found, trust) for found in audits.values()]
-    if len(subjects) == 1:
-        commands = [options.command_line(store, *w) for w in (*checks, ["show", *references])]
-        report = single_report(subjects[0], trust, commands, full)
-    else:
-        chosen = choose(finder.run, config, level, decision, ignore, noise_from)
-        comparison = compare(subjects[0].run, subjects[1].run, chosen.options)
-        checks += [[verb, *references, *chosen.flags] for verb in ("bisect-divergence", "diff")]
-        commands = [options.command_line(store, *words) for words in checks]
-        report = comparison_report(comparison, subjects, trust, commands, chosen.file_note, full)
-
-    text = as_html(report) if kind is ReportFormat.html else as_markdown(report, full)
-    _write(text, output)
-    failed = [found for found in audits.values() if not found.ok]
-    for found in failed:
-        terminal.warn(f"bundle {found.path} failed its check: {found.findings[0]}")
-    unsealed = [s.run.title for s in subjects if not s.audits] if signers or tsa_ca else []
-    for title in unsealed:
-        terminal.warn(f"{title} is in no bundle, so nobody has signed it")
-    _announce(output, kind, report.headline, not (failed or unsealed), as_json)
-    finish(finding=bool(failed or unsealed))
-
-
-def _announce(
-    output: Path | None, kind: ReportFormat, headline: str, ok: bool, as_json: bool
-) -> None:
+        asked = {"where": where, "by": by, "decision": decision, "success": success}
+        overview = store_overview(finder.catalog, store, config, **asked, full=full)
+        _write(overview_html(overview) if is_html else overview_markdown(overview), output)
+        headline, failures, incomplete = overview.headline, [], bool(finder.catalog.damaged)
+    for failure in failures:
+        terminal.warn(failure)
     if as_json:
-        result = {"path": str(output), "format": kind.value, "headline": headline, "ok": ok}
-        terminal.emit_json(result)
+        result = {"path": str(output), "format": kind.value, "headline": headline}
+        terminal.emit_json(result | {"ok": not (failures or incomplete)})
     elif output is not None:
         terminal.wrap(headline)
         terminal.field("Wrote", str(output))
-
-
-def _relative(path: Path) -> Path:
-    """A report is passed on, so it should not show its author's home folder."""
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def _verify_command(audit: "Audit", trust: "Trust") -> list[str]:
-    words = ["verify", audit.path, "--root", audit.root or ""]
-    if audit.subset:
-        words.append("--allow-subset")
-    for flag, path in (("--signers", trust.signers), ("--tsa-ca", trust.tsa_ca)):
-        words += [flag, str(path)] if path else []
-    return words
+    finish(finding=bool(failures), incomplete=incomplete)
 
 
 def _write(text: str, output: Path | None) -> None:
@@ -165,7 +112,5 @@ def _write(text: str, output: Path | None) -> None:
     else:
         write_new(output, [text.encode()], replace=output.suffix.lower() in (*_MARKDOWN, *_HTML))
     if kinds := sorted({kind for kind, _ in find_credentials(text.encode())}):
-        terminal.warn(
-            f"the report holds credentials ({', '.join(kinds)}); "
-            "make it from the result of `export --redact` instead"
-        )
+        advice = "make it from the result of `export --redact` instead"
+        terminal.warn(f"the report holds credentials ({', '.join(kinds)}); {advice}")

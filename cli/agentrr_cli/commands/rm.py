@@ -1,15 +1,13 @@
-from typing import Annotated
-
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, argument, flag
 from agentrr_cli.render import terminal
 
 
 def command(
-    bundle: Annotated[str, typer.Argument(help="Its name, its path, or the start of its root.")],
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    bundle: str = argument(None, "Its name, its path, or the start of its root."),
+    yes: bool = flag("--yes -y", "Do not ask."),
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:

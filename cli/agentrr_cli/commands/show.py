@@ -1,19 +1,12 @@
-from typing import Annotated
-
-import typer
-
 from agentrr_cli import options
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, RunArgument, StoreOption
+from agentrr_cli.options import DEFAULT_STORE, JsonOption, RunArgument, StoreOption, flag, option
 from agentrr_cli.render import terminal
 
 
 def command(
     reference: RunArgument,
-    label: Annotated[
-        str | None,
-        typer.Option("--step", metavar="LABEL", help="One step, such as llm#2 or tool:search."),
-    ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Abridge nothing in a step.")] = False,
+    label: str | None = option("--step LABEL", "One step, such as llm#2 or tool:search."),
+    full: bool = flag("--full", "Abridge nothing in a step."),
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:

@@ -1,33 +1,27 @@
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
+from agentrr_cli.options import (
+    DEFAULT_STORE,
+    JsonOption,
+    StoreOption,
+    WorkersOption,
+    argument,
+    option,
+)
 from agentrr_cli.render import terminal
 
-KeyOption = Annotated[
-    Path | None,
-    typer.Option("--key", metavar="FILE", help="An SSH key; or its .pub, if an agent has the key."),
-]
-TsaOption = Annotated[
-    str | None, typer.Option("--tsa", metavar="URL", help="Get an RFC 3161 timestamp from here.")
-]
+KEY = option("--key FILE", "An SSH key; or its .pub, if an agent has the key.")
+TSA = option("--tsa URL", "Get an RFC 3161 timestamp from here.")
 
 
 def command(
-    bundle: Annotated[str, typer.Argument(help="Its name, path or root, or a run in it.")],
-    key: KeyOption = None,
-    tsa: TsaOption = None,
-    tsa_query: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write a timestamp query to take to an authority."),
-    ] = None,
-    tsa_reply: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Attach the authority's answer to it.")
-    ] = None,
+    bundle: str = argument(None, "Its name, path or root, or a run in it."),
+    key: Path | None = KEY,
+    tsa: str | None = TSA,
+    tsa_query: Path | None = option("FILE", "Write a timestamp query to take to an authority."),
+    tsa_reply: Path | None = option("FILE", "Attach the authority's answer to it."),
     workers: WorkersOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,

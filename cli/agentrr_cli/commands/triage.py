@@ -1,29 +1,17 @@
-from typing import Annotated
-
-import typer
-
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption, flag, option
 from agentrr_cli.render import terminal
 
 
 def command(
-    where: Annotated[
-        str | None, typer.Option(metavar="SQL", help="A condition over the `runs` view.")
-    ] = None,
-    fail_on: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATTERN", help="Exit 1 if a run shows it; `any` is every failure."),
-    ] = None,
-    listed: Annotated[
-        str | None,
-        typer.Option("--list", metavar="PATTERN", help="List the runs of a pattern or a group."),
-    ] = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="Groups to print.")] = 15,
-    include_forks: Annotated[
-        bool, typer.Option("--include-forks", help="Count forked runs too.")
-    ] = False,
+    where: str | None = option("SQL", "A condition over the `runs` view."),
+    fail_on: list[str] | None = option(
+        "PATTERN", "Exit 1 if a run shows it; `any` is every failure."
+    ),
+    listed: str | None = option("--list PATTERN", "List the runs of a pattern or a group."),
+    limit: int = option("N", "Groups to print.", 15, min=1),
+    include_forks: bool = flag("--include-forks", "Count forked runs too."),
     store: StoreOption = DEFAULT_STORE,
     config: ConfigOption = None,
     as_json: JsonOption = False,

@@ -1,46 +1,36 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
+from agentrr_cli.options import (
+    DEFAULT_STORE,
+    JsonOption,
+    StoreOption,
+    WorkersOption,
+    argument,
+    flag,
+    option,
+)
 from agentrr_cli.options.cluster import ClusterOption, chosen_workers
 from agentrr_cli.render import terminal
 
-SignersOption = Annotated[
-    Path | None,
-    typer.Option("--signers", metavar="FILE", help="Whose keys to trust: an allowed_signers file."),
-]
-TsaCaOption = Annotated[
-    Path | None,
-    typer.Option("--tsa-ca", metavar="FILE", help="The timestamp authority's CA, in PEM."),
-]
+SIGNERS = option("--signers FILE", "Whose keys to trust: an allowed_signers file.")
+TSA_CA = option("--tsa-ca FILE", "The timestamp authority's CA, in PEM.")
 
 
 def command(
-    bundles: Annotated[
-        list[str] | None, typer.Argument(metavar="[BUNDLE]...", help="Default: the whole store.")
-    ] = None,
-    root: Annotated[
-        str | None, typer.Option(metavar="HEX", help="The root that the bundle must have.")
-    ] = None,
-    signers: SignersOption = None,
-    signed_by: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A signer who must have signed.")
-    ] = None,
-    tsa_ca: TsaCaOption = None,
-    allow_subset: Annotated[
-        bool, typer.Option("--allow-subset", help="Accept that runs were left out.")
-    ] = False,
-    sources: Annotated[
-        list[Path] | None,
-        typer.Option("--source", metavar="FILE", help="A log that must be one that was ingested."),
-    ] = None,
+    bundles: list[str] | None = argument("[BUNDLE]...", "Default: the whole store.", None),
+    root: str | None = option("HEX", "The root that the bundle must have."),
+    signers: Path | None = SIGNERS,
+    signed_by: list[str] | None = option("NAME", "A signer who must have signed."),
+    tsa_ca: Path | None = TSA_CA,
+    allow_subset: bool = flag("--allow-subset", "Accept that runs were left out."),
+    sources: list[Path] | None = option(
+        "--source FILE", "A log that must be one that was ingested."
+    ),
     workers: WorkersOption = None,
     cluster: ClusterOption = None,
     store: StoreOption = DEFAULT_STORE,

@@ -1,10 +1,10 @@
-"""Options that several commands share."""
+"""How a command declares its options, and those that several commands share."""
 
 import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,6 +20,22 @@ CONFIG_VARIABLE = "AGENTRR_CONFIG"
 DEFAULT_STORE = Path(".agentrr")
 # The store that the user's next command gets with no --store. `main` may set the variable later.
 AMBIENT_STORE = Path(os.environ.get(STORE_VARIABLE) or DEFAULT_STORE)
+
+
+def option(usage: str, help: str, default: object = None, **settings: Any) -> Any:
+    """`usage` is as in "--output -o FILE". With no flag there, the parameter's name is the flag."""
+    flags = [word for word in usage.split() if word.startswith("-")]
+    metavar = " ".join(usage.split()[len(flags) :]) or None
+    return typer.Option(default, *flags, metavar=metavar, help=help, **settings)
+
+
+def flag(usage: str, help: str, **settings: Any) -> Any:
+    return option(usage, help, False, **settings)
+
+
+def argument(metavar: str | None, help: str, default: object = ...) -> Any:
+    return typer.Argument(default, metavar=metavar, help=help)
+
 
 StoreOption = Annotated[
     Path,

@@ -71,9 +71,8 @@ def _edit_pieces(change: Change) -> list[Piece]:
 
 def _from_first_difference(a: str, b: str) -> tuple[str, str]:
     """Abridged, but never so that the two look the same."""
-    at = next(
-        (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
-    )
+    shorter = min(len(a), len(b))
+    at = next((at for at in range(shorter) if a[at] != b[at]), shorter)
     if at > _LONGEST_VALUE - 30:
         a, b = "…" + a[at - 20 :], "…" + b[at - 20 :]
     return abridge(a, _LONGEST_VALUE), abridge(b, _LONGEST_VALUE)

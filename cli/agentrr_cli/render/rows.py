@@ -1,7 +1,6 @@
 """Rows as a table, CSV or JSON."""
 
 import csv
-import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -44,9 +43,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Row], fit: bool = True) -
         return "  ".join(shown).rstrip()
 
     terminal.say(Styled(line(columns), "bold"))
-    for row in chain(first, rows):
-        if terminal.pipe_closed():
-            break
+    for row in terminal.until_pipe_closes(chain(first, rows)):
         terminal.say(line(row))
 
 
@@ -59,12 +56,9 @@ def _cell(value: Json) -> str:
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
-    for row in chain([columns], rows):
-        if terminal.pipe_closed():
-            break
-        line = io.StringIO()
-        csv.writer(line, lineterminator="\n").writerow(map(_csv_cell, row))
-        terminal.write(line.getvalue())
+    writer = csv.writer(terminal, lineterminator="\n")
+    for row in terminal.until_pipe_closes(chain([columns], rows)):
+        writer.writerow(map(_csv_cell, row))
 
 
 def _csv_cell(value: Json) -> str:
@@ -81,9 +75,7 @@ def print_json(columns: Sequence[str], rows: Iterable[Row]) -> None:
         uses[column] += 1
         keys.append(column if uses[column] == 1 else f"{column}:{uses[column]}")
     terminal.write("[")
-    for number, row in enumerate(rows):
-        if terminal.pipe_closed():
-            break
+    for number, row in enumerate(terminal.until_pipe_closes(rows)):
         separator = ",\n" if number else ""
         terminal.write(separator + dumps_strict(dict(zip(keys, row, strict=True))))
     terminal.write("]\n")

@@ -40,8 +40,12 @@ def gap_list(codes: tuple[str, ...]) -> str:
     return "; ".join(map(gaps.describe, codes))
 
 
+def call_counts(run: Run) -> str:
+    kinds = [step.kind for step in run.steps]
+    return f"{plural(kinds.count('llm'), 'model call')}, {plural(kinds.count('tool'), 'tool call')}"
+
+
 def print_heading(run: Run) -> None:
-    steps = run.steps
     field("Run", Styled(run.title, "bold"), f"  id {run.run_id}")
     field("Trace", run.trace_id, f"  session {run.session_id}" if run.session_id else "")
     if run.origin != "exported":
@@ -50,8 +54,7 @@ def print_heading(run: Run) -> None:
         field("Origin", Styled(f"{run.origin}{parent}{point}", "yellow"))
     if run.start_ns is not None:
         field("Started", f"{format_time(run.start_ns)}, took {duration(run.start_ns, run.end_ns)}")
-    calls = [sum(step.kind == kind for step in steps) for kind in ("llm", "tool")]
-    field("Steps", f"{plural(calls[0], 'model call')}, {plural(calls[1], 'tool call')}")
+    field("Steps", call_counts(run))
     for label, text in (("Input", run.input), ("Outcome", run.outcome)):
         field(label, Styled("not recorded", "dim") if text is None else abridge(text, 260))
     if run.error is not None:
@@ -81,14 +84,10 @@ def _details(span: Span, hashes: ContentHashes) -> list[Piece]:
         facts = [model_of(span), "no seed recorded" if seed is None else f"seed {text_of(seed)}"]
         details.append(", ".join(filter(None, [*facts, tokens_of(span)])))
     if span.step:
-        digests = {
-            "hash": span.hash.hex(),
-            "input": hashes.input(span),
-            "output": hashes.output(span),
-        }
-        line = "  ".join(f"{name} {(digest or '-')[:_DIGITS]}" for name, digest in digests.items())
+        digests = span.hash.hex(), hashes.input(span), hashes.output(span)
+        whole, read, written = ((digest or "-")[:_DIGITS] for digest in digests)
         derived = "  derived from the messages" if span.derived else ""
-        details.append(Styled(line + derived, "dim"))
+        details.append(Styled(f"hash {whole}  input {read}  output {written}{derived}", "dim"))
     if span.provenance:
         details.append(Styled(span.provenance, "cyan"))
     if span.error is not None:

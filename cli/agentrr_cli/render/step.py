@@ -11,7 +11,7 @@ from agentrr_cli.render.run import duration, gap_list, model_of, tokens_of
 from agentrr_cli.render.terminal import Style, Styled, field
 
 TEXT_LIMIT = 4000
-_BLOB_LIMIT = 300
+BLOB_LIMIT = 300
 
 
 def print_text(text: str | None, indent: int, limit: int | None, style: Style = "plain") -> None:
@@ -31,22 +31,19 @@ def print_parts(parts: Iterable[Part], indent: int, limit: int | None) -> None:
         if part.type == "text":
             print_text(part.content, indent, limit)
             continue
-        terminal.wrap(Styled(_heading(part), "cyan"), lead=" " * indent)
+        terminal.wrap(Styled(part_heading(part), "cyan"), lead=" " * indent)
         if part.content is not None or part.type != "missing":
-            size = limit and (min(limit, _BLOB_LIMIT) if part.type == "other" else limit)
+            size = limit and (min(limit, BLOB_LIMIT) if part.type == "other" else limit)
             print_text(part.content, indent + 2, size, "red" if part.error else "plain")
 
 
-def _heading(part: Part) -> str:
-    match part.type:
-        case "tool_call":
-            return f"{'answers through' if part.final else 'calls'} {part.name}"
-        case "tool_result":
-            return f"result of {part.name or part.id or 'a call'}"
-        case "missing":
-            return "lost or cut short by the exporter"
-        case _:
-            return "reasoning" if part.type == "reasoning" else "attachment"
+def part_heading(part: Part) -> str:
+    return {
+        "tool_call": f"{'answers through' if part.final else 'calls'} {part.name}",
+        "tool_result": f"result of {part.name or part.id or 'a call'}",
+        "missing": "lost or cut short by the exporter",
+        "reasoning": "reasoning",
+    }.get(part.type, "attachment")
 
 
 def print_messages(messages: Iterable[Message], limit: int | None) -> None:
@@ -101,9 +98,9 @@ def _print_facts(run: Run, step: Span, full: bool) -> None:
     if step.kind == "llm":
         asked = step.model not in (None, step.response_model) and step.response_model
         field("Model", model_of(step), f", asked for as {step.model}" if asked else "")
-        params = ", ".join(f"{key} {text_of(value)}" for key, value in (step.params or {}).items())
-        field("Parameters", params or Styled("none recorded", "dim"))
-        field("Tools", _tools(step, full) or Styled("none recorded", "dim"))
+        field("Parameters", parameters_of(step) or Styled("none recorded", "dim"))
+        tools = step.tools if full else ", ".join(tool_names(step))
+        field("Tools", tools or Styled("none recorded", "dim"))
         if usage := ", ".join(filter(None, [tokens_of(step), step.finish_reason])):
             field("Ended", usage)
     if step.provenance:
@@ -118,8 +115,10 @@ def _print_facts(run: Run, step: Span, full: bool) -> None:
         field("Attributes", dumps(step.attributes))
 
 
-def _tools(step: Span, full: bool) -> str | None:
-    if step.tools is None or full:
-        return step.tools
-    names = (t.get("name", t) if isinstance(t, dict) else t for t in loads(step.tools))
-    return ", ".join(terminal.abridge(text_of(name), 40) for name in names)
+def parameters_of(step: Span) -> str:
+    return ", ".join(f"{key} {text_of(value)}" for key, value in (step.params or {}).items())
+
+
+def tool_names(step: Span) -> list[str]:
+    names = (t.get("name", t) if isinstance(t, dict) else t for t in loads(step.tools or "[]"))
+    return [terminal.abridge(text_of(name), 40) for name in names]

@@ -5,10 +5,11 @@ import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import groupby
-from typing import TYPE_CHECKING, Literal, NamedTuple, TextIO, TypeAlias
+from itertools import groupby, takewhile
+from typing import TYPE_CHECKING, Literal, NamedTuple, TextIO, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from agentrr.workers import Progress
@@ -30,6 +31,7 @@ class Styled(NamedTuple):
 
 
 Piece: TypeAlias = str | Styled
+_Row = TypeVar("_Row")
 
 _pipe_closed = False
 
@@ -102,8 +104,8 @@ def flush() -> None:
         sys.stdout.flush()
 
 
-def pipe_closed() -> bool:
-    return _pipe_closed
+def until_pipe_closes(rows: Iterable[_Row]) -> Iterator[_Row]:
+    return takewhile(lambda _: not _pipe_closed, rows)
 
 
 @contextmanager
@@ -189,8 +191,6 @@ def plural(count: int, noun: str, several: str | None = None) -> str:
 @contextmanager
 def progress() -> "Iterator[Progress]":
     """A bar on standard error, if that is a terminal and the work outlasts half a second."""
-    import time
-
     bar, began = None, time.monotonic()
 
     def report(phase: str, done: int, total: int) -> None:

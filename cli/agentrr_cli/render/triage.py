@@ -1,8 +1,8 @@
 """Triage's groups, for a terminal and as JSON."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -88,8 +88,7 @@ def _example(hit: PatternHit) -> str:
     return short_id(hit.id) + (f" ({hit.name})" if named else "")
 
 
-@dataclass(frozen=True)
-class TriageView:
+class TriageView(NamedTuple):
     found: Triage
     request: TriageRequest
     store: Path
@@ -138,7 +137,8 @@ class TriageView:
             most = plural(rest[0].runs, "run")
             terminal.say()
             terminal.wrap(f"{plural(len(rest), 'more group')} of at most {most}; see --limit.")
-        self._print_reproducibility()
+        if found.reproducibility:
+            self._print_reproducibility()
         if found.failures:
             hit = found.failures[0].examples[0]
             step = ["--step", hit.step] if hit.step else []
@@ -154,8 +154,6 @@ class TriageView:
 
     def _print_reproducibility(self) -> None:
         found = self.found
-        if not found.reproducibility:
-            return
         terminal.say()
         terminal.say(Styled("What keeps runs from being reproducible", "bold"), " (not failures)")
         size = len(f"{found.runs:,}")
@@ -170,15 +168,10 @@ def print_hits(hits: list[PatternHit], as_json: bool) -> None:
     if as_json:
         terminal.emit_json({"runs": hits})
     elif hits:
-        rows = (
-            [
-                short_id(hit.id),
-                hit.name or "-",
-                "-" if hit.start_ns is None else moment(hit.start_ns),
-                hit.step or "-",
-            ]
-            for hit in hits
-        )
+        rows = []
+        for hit in hits:
+            started = "-" if hit.start_ns is None else moment(hit.start_ns)
+            rows.append([short_id(hit.id), hit.name or "-", started, hit.step or "-"])
         print_table(["id", "name", "started (UTC)", "step"], rows, fit=False)
     else:
         terminal.note("No run shows that.")

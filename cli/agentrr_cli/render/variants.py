@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agentrr.analysis.drift.gate import Gate
-from agentrr.analysis.drift.variants import Shift, Variant, VariantComparison
+from agentrr.analysis.drift.variants import Shift, VariantComparison
 from agentrr.stats import LEVEL, Significance
 from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import p_value, percent
@@ -40,11 +40,8 @@ def _rows(compared: VariantComparison) -> Iterator[_Row]:
     yield _Row("Runs", f"{a.runs:,}", f"{b.runs:,}")
     if shift := compared.decision:
         for share in shift.values[:_MOST_DECISIONS]:
-            yield _Row(
-                f"  {share.value}",
-                _share(share.baseline, shift.baseline_runs),
-                _share(share.candidate, shift.candidate_runs),
-            )
+            old = _share(share.baseline, shift.baseline_runs)
+            yield _Row(f"  {share.value}", old, _share(share.candidate, shift.candidate_runs))
     if a.success and b.success:
         old, new = (_share(side.runs.count, side.runs.total) for side in (a.success, b.success))
         yield _Row("Passed", old, new, _tested(compared.success_test))
@@ -53,19 +50,14 @@ def _rows(compared: VariantComparison) -> Iterator[_Row]:
     old, new = (_share(side.runs_with_errors, side.runs) for side in (a, b))
     yield _Row("Runs with an error", old, new, _tested(compared.errors_test))
     if a.decision or b.decision:
-        yield _Row("Agree within a task", _agreed(a), _agreed(b))
+        old, new = (percent(side.decision.runs.rate) if side.decision else "-" for side in (a, b))
+        yield _Row("Agree within a task", old, new)
     for label, (name, unit) in _MEASURES.items():
         before, after = getattr(a, name), getattr(b, name)
         if before is not None or after is not None:
-            old, new = (
-                "-" if value is None else f"{value:,.0f}{unit}" for value in (before, after)
-            )
+            old, new = ("-" if x is None else f"{x:,.0f}{unit}" for x in (before, after))
             change = f"{after / before - 1:+.1%}" if before and after is not None else ""
             yield _Row(label, old, new, change)
-
-
-def _agreed(variant: Variant) -> str:
-    return percent(variant.decision.runs.rate) if variant.decision else "-"
 
 
 def _shift_text(shift: Shift | None, noun: str) -> str:

@@ -63,9 +63,8 @@ def _integrity(audit: Audit) -> Styled:
 
 
 def _role(audit: Audit, signature: Signature) -> str:
-    if not audit.subset:
-        return ""
-    return "whole bundle: " if signature.original else "this subset: "
+    role = "whole bundle: " if signature.original else "this subset: "
+    return role if audit.subset else ""
 
 
 def _signer(audit: Audit, signature: Signature) -> Styled:

@@ -84,11 +84,9 @@ def tree_chart(root: PathNode) -> Html:
         width, y = _WIDTH * node.runs / root.runs, depth * (_ROW + 4)
         steps = steps_text(node, node is root)
         tooltip = f"{steps}: {plural(node.runs, 'run')} ({percent(node.runs / root.runs)})"
-        colour = "amber" if node.split_tasks else "bar"
-        marks.append(
-            _box(x, y, max(width - 2, 1), _ROW, "warm" if node.split_tasks else "wash", tooltip)
-        )
-        marks.append(_box(x, y + _ROW - 2, max(width - 2, 1), 2, colour, tooltip))
+        fill, line = ("warm", "amber") if node.split_tasks else ("wash", "bar")
+        marks.append(_box(x, y, max(width - 2, 1), _ROW, fill, tooltip))
+        marks.append(_box(x, y + _ROW - 2, max(width - 2, 1), 2, line, tooltip))
         if width > 6 * _CHARACTER:
             marks.append(_label(x + 4, y + 16, steps, width - 8))
         deepest = max(deepest, depth)

@@ -1,22 +1,23 @@
 """The content of a report, before it is laid out. Every text in it may come from a trace."""
 
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
+from agentrr import __version__
 from agentrr_cli.render.finding import Fact
+from agentrr_cli.render.terminal import plural
+from agentrr_cli.render.verify import LIMIT
 
 Mark: TypeAlias = Literal["cause", "origin", "effect", "failed", "same"]
 
 
-@dataclass(frozen=True)
-class Passage:
+class Passage(NamedTuple):
     heading: str
     text: str | None  # None if the heading says it all
     omitted: int = 0  # characters
 
 
-@dataclass(frozen=True)
-class StepView:
+class StepView(NamedTuple):
     anchor: str
     label: str
     mark: Mark
@@ -26,45 +27,34 @@ class StepView:
     passages: list[Passage]
 
 
-@dataclass(frozen=True)
-class RunView:
+class RunView(NamedTuple):
     title: str
     facts: list[Fact]
     steps: list[StepView]
     omitted: int  # steps
 
 
-@dataclass(frozen=True)
-class StepLink:
+class StepLink(NamedTuple):
     label: str
     anchor: str | None
 
 
-@dataclass(frozen=True)
-class PathRow:
+class PathRow(NamedTuple):
     a: list[StepLink]
     b: list[StepLink]
     mark: Mark
     notes: list[Fact]
 
 
-@dataclass(frozen=True)
-class EvidenceSection:
-    title: str
-    facts: list[Fact]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Report:
+class Report(NamedTuple):
     headline: str
     warnings: list[str]
     summary: list[Fact]
     runs: list[RunView]
-    paths: list[PathRow] = field(default_factory=list)
     gaps: list[str]
-    evidence: list[EvidenceSection]
+    evidence: list[tuple[str, list[Fact]]]  # under the titles of the runs that they are about
     commands: list[str]
-    footer: str
+    paths: Sequence[PathRow] = ()
 
 
 MARK_WORDS: dict[Mark, str] = {
@@ -75,3 +65,11 @@ MARK_WORDS: dict[Mark, str] = {
     "same": "",
 }
 NO_GAPS = "None found. A trace cannot show what its instrumentation never saw."
+FOOTER = (
+    f"Made by agentrr {__version__}. This page is a reading of the evidence, not the evidence: "
+    f"anyone can edit it, so run the commands. {LIMIT}"
+)
+
+
+def omitted_note(count: int, noun: str) -> list[str]:
+    return [f"{plural(count, f'more {noun}')}; --full shows all."] if count else []

@@ -5,17 +5,9 @@ from html import escape
 from importlib.resources import files
 
 from agentrr_cli.render.finding import Fact, StyledLine
-from agentrr_cli.render.terminal import plural, visible
-from agentrr_cli.report.document import (
-    MARK_WORDS,
-    NO_GAPS,
-    Mark,
-    Passage,
-    Report,
-    RunView,
-    StepLink,
-    StepView,
-)
+from agentrr_cli.render.terminal import visible
+from agentrr_cli.report import document
+from agentrr_cli.report.document import MARK_WORDS, Mark, Report, RunView, StepLink, StepView
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 
@@ -56,12 +48,12 @@ def as_html(report: Report) -> str:
         body += [tag("h2", "The two paths"), _paths(report)]
     body += [tag("h2", "Timeline"), _columns(map(_timeline, report.runs))]
     listed = tag("ul", *(tag("li", gap) for gap in report.gaps))
-    body += [tag("h2", "Gaps"), listed if report.gaps else tag("p", NO_GAPS)]
-    sections = (tag("section", tag("h3", s.title), _facts(s.facts)) for s in report.evidence)
+    body += [tag("h2", "Gaps"), listed if report.gaps else tag("p", document.NO_GAPS)]
+    sections = (tag("section", tag("h3", title), _facts(facts)) for title, facts in report.evidence)
     body += [tag("h2", "Evidence"), _columns(sections)]
     body += [tag("h2", "Recompute this"), *(tag("pre", command) for command in report.commands)]
     body += [tag("h2", "Step by step"), _columns(map(_steps, report.runs))]
-    return page("Incident report", report.headline, report.warnings, body, report.footer)
+    return page("Incident report", report.headline, report.warnings, body, document.FOOTER)
 
 
 def _columns(sections: Iterable[Html]) -> Html:
@@ -110,27 +102,25 @@ def _timeline(run: RunView) -> Html:
         cells = _cell([StepLink(step.label, step.anchor)]), tag("td", *bar)
         rows.append(tag("tr", *cells, tag("td", step.timing, kind="timing"), kind=step.mark))
     table = tag("table", *rows, kind="timeline")
-    return tag("section", tag("h3", run.title), table, *_more(run.omitted, "more step"))
+    return tag("section", tag("h3", run.title), table, *_more(run.omitted, "step"))
 
 
 def _steps(run: RunView) -> Html:
-    steps = [*map(_step, run.steps), *_more(run.omitted, "more step")]
+    steps = [*map(_step, run.steps), *_more(run.omitted, "step")]
     return tag("section", tag("h3", run.title), _facts(run.facts), *steps)
 
 
 def _step(step: StepView) -> Html:
     summary = tag("summary", step.label, " ", *_badge(step.mark))
-    passages = (piece for passage in step.passages for piece in _passage(passage))
+    passages = []
+    for heading, text, omitted in step.passages:
+        shown = [] if text is None else [tag("pre", text)]
+        passages += [tag("h4", heading), *shown, *_more(omitted, "character")]
     is_open = {"open": ""} if step.mark in ("cause", "failed") else {}
     # A link to something inside a closed <details> opens it.
     inside = tag("div", *passages, id=step.anchor)
     return tag("details", summary, inside, _facts(step.facts), kind=step.mark, **is_open)
 
 
-def _passage(passage: Passage) -> list[Html]:
-    text = [] if passage.text is None else [tag("pre", passage.text)]
-    return [tag("h4", passage.heading), *text, *_more(passage.omitted, "more character")]
-
-
-def _more(count: int, what: str) -> list[Html]:
-    return [tag("p", f"{plural(count, what)}; --full shows all.", kind="dim")] if count else []
+def _more(count: int, noun: str) -> list[Html]:
+    return [tag("p", note, kind="dim") for note in document.omitted_note(count, noun)]

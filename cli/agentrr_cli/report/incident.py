@@ -1,66 +1,84 @@
 """Put a report together, for one run or for the comparison of two."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
-from agentrr import __version__
 from agentrr.compare.runs import Comparison
-from agentrr.evidence.audit import Audit, Trust
+from agentrr.evidence.audit import Audit, Trust, audit
 from agentrr.model import gaps
 from agentrr.model.run import Run
+from agentrr.store.references import RunFinder
+from agentrr_cli.options import command_line
 from agentrr_cli.render import verify, wording
 from agentrr_cli.render.finding import Fact, describe
-from agentrr_cli.render.terminal import Styled, abridge, plural
-from agentrr_cli.report.document import EvidenceSection, Report
+from agentrr_cli.render.run import call_counts
+from agentrr_cli.render.terminal import Styled, abridge, progress
+from agentrr_cli.report.document import Report
 from agentrr_cli.report.paths import PathTable
 from agentrr_cli.report.steps import RunViewer, facts
 
 _MOST_FINDINGS = 10
-_FOOTER = (
-    f"Made by agentrr {__version__}. This page is a reading of the evidence, not the evidence: "
-    f"anyone can edit it, so run the commands. {verify.LIMIT}"
-)
 
 
-@dataclass(frozen=True)
-class AuditedRun:
-    run: Run
-    audits: list[Audit]  # of the bundles that it is in
+class AuditedRuns(NamedTuple):
+    runs: list[Run]
+    by_run: list[list[Audit]]  # of the bundles that each run is in
+    audits: list[Audit]  # one for each bundle
+    trust: Trust
+
+    def failures(self) -> list[str]:
+        """Where the evidence falls short of what the user demanded."""
+        failed = (found for found in self.audits if not found.ok)
+        lines = [f"bundle {found.path} failed its check: {found.findings[0]}" for found in failed]
+        for run, audits in zip(self.runs, self.by_run, strict=True):
+            if not audits and (self.trust.signers or self.trust.tsa_ca):
+                lines.append(f"{run.title} is in no bundle, so nobody has signed it")
+        return lines
 
 
-def single_report(subject: AuditedRun, trust: Trust, commands: list[str], full: bool) -> Report:
-    run, steps = subject.run, subject.run.steps
-    failed = [step.label for step in steps if step.error is not None]
+def audit_runs(finder: RunFinder, references: Sequence[str], trust: Trust) -> AuditedRuns:
+    """Find the runs, and check each bundle that they are in once."""
+    located = [finder.locate(reference) for reference in references]
+    audits, here = {}, Path.cwd()
+    with progress() as report:
+        for path in dict.fromkeys(path for _, paths in located for path in paths):
+            # A report is passed on, so it should not show its author's home folder.
+            shown = path.relative_to(here) if path.is_relative_to(here) else path
+            audits[path] = audit(shown, trust, None, report)
+    by_run = [[audits[path] for path in paths] for _, paths in located]
+    return AuditedRuns([run for run, _ in located], by_run, list(audits.values()), trust)
+
+
+def single_report(audited: AuditedRuns, store: Path, again: list[list[str]], full: bool) -> Report:
+    """`again` has the words of each command that recomputes the report."""
+    (run,) = audited.runs
+    failed = wording.abridged_list([step.label for step in run.steps if step.error is not None])
     ending = "has no recorded outcome" if run.outcome is None else "answered"
     headline = f"{run.title} {'failed' if run.error is not None else ending}"
     if result := run.error if run.error is not None else run.outcome:
         headline += f": {abridge(result, 120)}"
-    calls = [sum(step.kind == kind for step in steps) for kind in ("llm", "tool")]
     places = {gap: [span.label for span in run.spans if gap in span.gaps] for gap in run.gaps}
     forked = [wording.fork_warning(run.title)] if run.origin == "forked" else []
     return Report(
         headline=headline,
-        warnings=forked + _evidence_warnings([subject]),
-        summary=facts(
-            steps=f"{plural(calls[0], 'model call')}, {plural(calls[1], 'tool call')}",
-            failed_steps=wording.abridged_list(failed) or "none",
-        ),
+        warnings=forked + _evidence_warnings(audited),
+        summary=facts(steps=call_counts(run), failed_steps=failed or "none"),
         runs=[RunViewer(run, 0, {}, full).view(run.title, _length(run))],
         gaps=[
             gaps.describe(gap) + (f" (at {wording.abridged_list(labels, 4)})" if labels else "")
             for gap, labels in places.items()
         ],
-        evidence=_evidence([subject], [run.title], trust),
-        commands=commands,
-        footer=_FOOTER,
+        evidence=_evidence(audited, [run.title]),
+        commands=_commands(audited, store, again),
     )
 
 
 def comparison_report(
     comparison: Comparison,
-    subjects: Sequence[AuditedRun],
-    trust: Trust,
-    commands: list[str],
+    audited: AuditedRuns,
+    store: Path,
+    again: list[list[str]],
     settings_note: str | None,
     full: bool,
 ) -> Report:
@@ -76,14 +94,13 @@ def comparison_report(
         caution = "From recordings alone a cause is a suspect; only re-running confirms it."
     return Report(
         headline=finding.headline,
-        warnings=[*dict.fromkeys(finding.warnings), *_evidence_warnings(subjects)],
+        warnings=[*dict.fromkeys(finding.warnings), *_evidence_warnings(audited)],
         summary=finding.explanation + finding.context + facts(level=level, caution=caution),
         runs=views,
         paths=list(table.rows({step.anchor for view in views for step in view.steps})),
         gaps=[wording.gap_line(comparison, gap) for gap in comparison.gaps],
-        evidence=_evidence(subjects, comparison.titles, trust),
-        commands=commands,
-        footer=_FOOTER,
+        evidence=_evidence(audited, comparison.titles),
+        commands=_commands(audited, store, again),
     )
 
 
@@ -91,35 +108,41 @@ def _length(run: Run) -> int:
     return (run.end_ns or 0) - (run.start_ns or 0)
 
 
-def _evidence_warnings(subjects: Sequence[AuditedRun]) -> list[str]:
-    found = []
-    for subject in subjects:
-        title = subject.run.title
-        if subject.run.origin == "redacted":
-            found.append(f"{title} is redacted: some of its values are pseudonyms.")
-        if not all(audit.ok for audit in subject.audits):
-            found.append(f"The evidence for {title} FAILED its check; see Evidence.")
-    return list(dict.fromkeys(found))
+def _commands(audited: AuditedRuns, store: Path, again: list[list[str]]) -> list[str]:
+    checks, trust = [], audited.trust
+    for found in audited.audits:
+        words = ["verify", found.path, "--root", found.root or ""]
+        words += ["--allow-subset"] if found.subset else []
+        for flag, path in (("--signers", trust.signers), ("--tsa-ca", trust.tsa_ca)):
+            words += [flag, str(path)] if path else []
+        checks.append(words)
+    return [command_line(store, *words) for words in checks + again]
 
 
-def _evidence(
-    subjects: Sequence[AuditedRun], titles: Sequence[str], trust: Trust
-) -> list[EvidenceSection]:
+def _evidence_warnings(audited: AuditedRuns) -> list[str]:
+    lines = []
+    for run, audits in zip(audited.runs, audited.by_run, strict=True):
+        if run.origin == "redacted":
+            lines.append(f"{run.title} is redacted: some of its values are pseudonyms.")
+        if not all(found.ok for found in audits):
+            lines.append(f"The evidence for {run.title} FAILED its check; see Evidence.")
+    return list(dict.fromkeys(lines))
+
+
+def _evidence(audited: AuditedRuns, titles: Sequence[str]) -> list[tuple[str, list[Fact]]]:
     sections = []
     bundles: dict[str, tuple[Audit, list[str]]] = {}
-    for subject, title in zip(subjects, titles, strict=True):
-        for audit in subject.audits:
-            bundles.setdefault(audit.path, (audit, []))[1].append(title)
-        if not subject.audits:
+    for title, audits in zip(titles, audited.by_run, strict=True):
+        for found in audits:
+            bundles.setdefault(found.path, (found, []))[1].append(title)
+        if not audits:
             state = Styled("read from a file that is in no bundle: nothing seals it", "yellow")
-            sections.append(EvidenceSection(title, [Fact("State", [state])]))
-    for audit, names in bundles.values():
-        listed = [Fact("State", [verify.headline(audit, trust)])]
-        listed += [Fact(label, [line]) for label, line in verify.facts(audit)]
-        listed += [
-            Fact("Finding", [Styled(finding.code, "red"), f" {finding}"])
-            for finding in audit.findings[:_MOST_FINDINGS]
-        ]
-        listed += facts(bundle=audit.path, root=audit.root)
-        sections.append(EvidenceSection(" and ".join(dict.fromkeys(names)), listed))
+            sections.append((title, [Fact("State", [state])]))
+    for found, names in bundles.values():
+        listed = [Fact("State", [verify.headline(found, audited.trust)])]
+        listed += [Fact(label, [line]) for label, line in verify.facts(found)]
+        for finding in found.findings[:_MOST_FINDINGS]:
+            listed.append(Fact("Finding", [Styled(finding.code, "red"), f" {finding}"]))
+        listed += facts(bundle=found.path, root=found.root)
+        sections.append((" and ".join(dict.fromkeys(names)), listed))
     return sections

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from agentrr_cli.render.finding import Fact, StyledLine
 from agentrr_cli.render.terminal import plural, visible
-from agentrr_cli.report.document import MARK_WORDS, NO_GAPS, PathRow, Report, RunView, StepView
+from agentrr_cli.report.document import FOOTER, MARK_WORDS, NO_GAPS, Report, RunView, omitted_note
 
 # Not markup, a link, an @mention, a #reference, an :emoji:, nor the number of a list item.
 _WORD = r"[^\W_]+(?:[_'-][^\W_]+)*"
@@ -50,21 +50,19 @@ def document(title: str, warnings: Sequence[str], blocks: Iterable[str], footer:
 def as_markdown(report: Report, full: bool) -> str:
     blocks = [_facts(report.summary)]
     if report.paths:
-        titles = [*(text(run.title) for run in report.runs), "What differs"]
-        blocks += ["## The two paths", _table(titles, map(_path, report.paths))]
+        blocks += ["## The two paths", _paths(report)]
     blocks.append("## Timeline")
     for run in report.runs:
         rows = ([text(s.label), text(s.timing), MARK_WORDS[s.mark]] for s in run.steps)
         blocks += [f"### {text(run.title)}", _table(["Step", "Began, took", "Note"], rows)]
-        if run.omitted:
-            blocks.append(f"{plural(run.omitted, 'more step')}; --full shows all.")
+        blocks += omitted_note(run.omitted, "step")
     blocks += ["## Gaps", "\n".join(f"- {text(gap)}" for gap in report.gaps) or NO_GAPS]
     blocks.append("## Evidence")
-    for section in report.evidence:
-        blocks += [f"### {text(section.title)}", _facts(section.facts)]
+    for title, facts in report.evidence:
+        blocks += [f"### {text(title)}", _facts(facts)]
     blocks += ["## Recompute this", _block("\n".join(report.commands)), "## Step by step"]
     blocks += [block for run in report.runs for block in _steps(run, full)]
-    return document(report.headline, report.warnings, blocks, report.footer)
+    return document(report.headline, report.warnings, blocks, FOOTER)
 
 
 def _line(line: StyledLine) -> str:
@@ -86,10 +84,14 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {line} |" for line in joined)
 
 
-def _path(row: PathRow) -> list[str]:
-    a, b = (", ".join(text(cell.label) for cell in cells) or "none" for cells in (row.a, row.b))
-    notes = "; ".join(_line(line) for note in row.notes for line in (note.line, *note.details))
-    return [a, b, f"**{MARK_WORDS[row.mark]}** {notes}" if MARK_WORDS[row.mark] else notes]
+def _paths(report: Report) -> str:
+    rows = []
+    for row in report.paths:
+        a, b = (", ".join(text(cell.label) for cell in cells) or "none" for cells in (row.a, row.b))
+        notes = "; ".join(_line(line) for note in row.notes for line in (note.line, *note.details))
+        mark = MARK_WORDS[row.mark]
+        rows.append([a, b, f"**{mark}** {notes}" if mark else notes])
+    return _table([*(text(run.title) for run in report.runs), "What differs"], rows)
 
 
 def _steps(run: RunView, full: bool) -> Iterator[str]:
@@ -97,18 +99,13 @@ def _steps(run: RunView, full: bool) -> Iterator[str]:
     yield from (f"### {text(run.title)}", _facts(run.facts))
     shown = [step for step in run.steps if full or step.mark in ("cause", "origin", "failed")]
     for step in shown:
-        yield from _step(step)
+        mark = "" if step.mark == "same" else f" ({MARK_WORDS[step.mark]})"
+        yield f"#### {text(step.label)}{mark}"
+        for heading, content, omitted in step.passages:
+            yield text(heading)
+            if content is not None:
+                yield _block(content)
+            yield from omitted_note(omitted, "character")
+        yield _facts(step.facts)
     if hidden := len(run.steps) - len(shown) + run.omitted:
         yield f"--full adds the context of {plural(hidden, 'step')}."
-
-
-def _step(step: StepView) -> Iterator[str]:
-    mark = "" if step.mark == "same" else f" ({MARK_WORDS[step.mark]})"
-    yield f"#### {text(step.label)}{mark}"
-    for passage in step.passages:
-        yield text(passage.heading)
-        if passage.text is not None:
-            yield _block(passage.text)
-        if passage.omitted:
-            yield f"{plural(passage.omitted, 'more character')}; --full shows all."
-    yield _facts(step.facts)

@@ -3,20 +3,17 @@
 from collections.abc import Iterator, Mapping
 
 from agentrr.bundle.content import ContentHashes
-from agentrr.model import gaps
 from agentrr.model.run import History, Part, Run, Span
 from agentrr.model.times import format_time
-from agentrr.text.jsontext import loads, text_of
 from agentrr_cli.render.finding import Fact
-from agentrr_cli.render.run import duration, model_of, tokens_of
-from agentrr_cli.render.step import TEXT_LIMIT
+from agentrr_cli.render.run import duration, gap_list, model_of, tokens_of
+from agentrr_cli.render.step import BLOB_LIMIT, TEXT_LIMIT, parameters_of, part_heading, tool_names
 from agentrr_cli.render.terminal import abridge, plural
 from agentrr_cli.render.wording import abridged_list
 from agentrr_cli.report.document import Mark, Passage, RunView, StepView
 
 MOST_STEPS = 300
 _MOST_MESSAGES = 40
-_BLOB_LIMIT = 300
 _RANK: dict[Mark, int] = {"cause": 0, "origin": 1, "failed": 2, "effect": 3, "same": 4}
 
 
@@ -66,30 +63,21 @@ class RunViewer:
             bar = (step.start_ns - self._run.start_ns) / scale_ns, length / scale_ns
             took = duration(step.start_ns, step.end_ns)
         timing = ", ".join(filter(None, [began and f"+{began}", took])) or "no time recorded"
-        return StepView(
-            anchor(self._side, step),
-            abridge(step.label, 120),
-            self._mark(step),
-            timing,
-            bar,
-            self._facts(step),
-            list(self._passages(step)),
-        )
+        label, passages = abridge(step.label, 120), list(self._passages(step))
+        place, mark = anchor(self._side, step), self._mark(step)
+        return StepView(place, label, mark, timing, bar, self._facts(step), passages)
 
     def _facts(self, step: Span) -> list[Fact]:
-        params = ", ".join(f"{key} {text_of(value)}" for key, value in (step.params or {}).items())
-        tools = loads(step.tools) if step.tools else []
-        names = [text_of(t.get("name", t) if isinstance(t, dict) else t) for t in tools]
         return facts(
             agent=step.agent,
             asked_by=None if step.caller is None else self._run.spans[step.caller].label,
             derived="from the messages; it has no span" if step.derived else None,
             model=model_of(step) if step.kind == "llm" else None,
-            parameters=abridge(params, 400),
-            tools=abridged_list([abridge(name, 40) for name in names], 20),
+            parameters=abridge(parameters_of(step), 400),
+            tools=abridged_list(tool_names(step), 20),
             ended=", ".join(filter(None, [tokens_of(step), step.finish_reason])),
             source=step.provenance,
-            gaps="; ".join(map(gaps.describe, step.gaps)),
+            gaps=gap_list(step.gaps),
             hash=step.hash.hex(),
             input_hash=self._hashes.input(step),
             output_hash=self._hashes.output(step),
@@ -129,14 +117,8 @@ class RunViewer:
                 yield self._part(f"Given, {abridge(link.message.role, 40)}", part)
 
     def _part(self, lead: str, part: Part) -> Passage:
-        what = {
-            "tool_call": f": {'answers through' if part.final else 'calls'} {part.name}",
-            "tool_result": f": result of {part.name or part.id or 'a call'}",
-            "reasoning": ": reasoning",
-            "missing": ": lost or cut short by the exporter",
-            "other": ": attachment",
-        }.get(part.type, "")
-        limit = _BLOB_LIMIT if part.type == "other" else TEXT_LIMIT
+        what = "" if part.type == "text" else f": {part_heading(part)}"
+        limit = BLOB_LIMIT if part.type == "other" else TEXT_LIMIT
         return self._passage(abridge(lead + what, 200), part.content, limit)
 
     def _passage(self, heading: str, text: str | None, limit: int = TEXT_LIMIT) -> Passage:
