@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from agentrr.model import gaps
-from agentrr.model.run import History, Part, Span
+from agentrr.model.run import History, Part, Span, unseen_links
 from agentrr.text.jsontext import is_cut, parsed, text_of
 
 # How many earlier calls of one tool are searched for a span that has no call id.
@@ -41,14 +41,8 @@ def link_calls(steps: Sequence[Span], listed: bool = False) -> list[ToolCall]:
 
 def _new_results(history: History | None, seen: set[History]) -> list[Part]:
     """Results in the links that no earlier request had, latest first."""
-    results = []
-    while history is not None and history not in seen:
-        seen.add(history)
-        for part in history.message.parts:
-            if part.type == "tool_result":
-                results.append(part)
-        history = history.previous
-    return results
+    seen.update(links := unseen_links(history, seen))
+    return [p for link in links[::-1] for p in link.message.parts if p.type == "tool_result"]
 
 
 def _match_results(waiting: dict[str | None, list[ToolCall]], results: list[Part]) -> None:
@@ -152,9 +146,8 @@ def _best_call(span: Span, candidates: list[ToolCall], order: dict[Span, int]) -
 def _same_arguments(recorded: str | None, asked: str | None) -> bool:
     if recorded is None or asked is None:
         return False
-    return (
-        recorded == asked or parsed(recorded) == parsed(asked) or _is_values_only(recorded, asked)
-    )
+    is_equal = recorded == asked or parsed(recorded) == parsed(asked)
+    return is_equal or _is_values_only(recorded, asked)
 
 
 def _is_values_only(recorded: str, asked: str) -> bool:
@@ -197,10 +190,3 @@ def _is_full_text_of(whole: str, cut: str) -> bool:
 
 def _remove_gap(span: Span, gap: str) -> None:
     span.gaps = tuple(other for other in span.gaps if other != gap)
-
-
-def derive(call: ToolCall) -> Span:
-    """The step for a call that shows only in the messages."""
-    name = call.part.name or "unknown"
-    parent_id, agent = call.asker.parent_id, call.asker.agent
-    return Span(name=name, kind="tool", tool=name, derived=True, parent_id=parent_id, agent=agent)

@@ -4,13 +4,7 @@ import re
 from collections.abc import Sequence
 from operator import attrgetter
 
-from agentrr.assembly.calls import (
-    ToolCall,
-    adopt_spans,
-    derive,
-    fill_from_messages,
-    link_calls,
-)
+from agentrr.assembly.calls import ToolCall, adopt_spans, fill_from_messages, link_calls
 from agentrr.assembly.copies import distinct_steps
 from agentrr.assembly.input_outcome import input_of, outcome_of
 from agentrr.assembly.tree import Tree
@@ -60,22 +54,20 @@ def assemble(draft: Draft) -> Run:
         found.add(gaps.NO_STEPS)
     root = _root(spans, tree)
     resource = (root or spans[0]).resource
+    inherited = (loads(resource) if resource else {}) | (root.attributes if root else {})
     times = [span.start_ns for span in spans if span.start_ns is not None]
     times += [span.end_ns for span in spans if span.end_ns is not None]
-    times.sort()
     return Run(
         trace_id=draft.trace_id,
         spans=spans,
         name=draft.name,
         session_id=draft.session_id,
-        start_ns=times[0] if times else None,
-        end_ns=times[-1] if times else None,
+        start_ns=min(times, default=None),
+        end_ns=max(times, default=None),
         input=draft.input if draft.input is not None else input_of(spans, steps, tree),
         outcome=outcome,
         error=root.error if root else None,
-        attributes=(loads(resource) if resource else {})
-        | (root.attributes if root else {})
-        | draft.attributes,
+        attributes=inherited | draft.attributes,
         gaps=tuple(sorted(found)),
         origin=draft.origin,
         parent_run=draft.parent_run,
@@ -100,18 +92,13 @@ def _has_distinct_starts(spans: Sequence[Span]) -> bool:
 def _by_time(draft: Draft) -> list[Span]:
     if draft.listed_in_order:
         return sorted(draft.spans, key=_start_times(draft.spans).__getitem__)
-    return sorted(
-        draft.spans,
-        key=lambda span: (
-            span.start_ns or 0,
-            span.history.length if span.history else 0,
-            span.end_ns or 0,
-            span.name,
-            span.input or "",
-            span.error is None,  # a failure comes before its retry
-            span.span_id or "",
-        ),
-    )
+    return sorted(draft.spans, key=_time_then_content)
+
+
+def _time_then_content(span: Span) -> tuple[int | str, ...]:
+    """A sort key. A failure comes before its retry."""
+    times = span.start_ns or 0, span.history.length if span.history else 0, span.end_ns or 0
+    return *times, span.name, span.input or "", span.error is None, span.span_id or ""
 
 
 def _complete_calls(calls: list[ToolCall]) -> list[Span]:
@@ -124,7 +111,10 @@ def _complete_calls(calls: list[ToolCall]) -> list[Span]:
                 span.output = call.part.content
             continue
         if not call.spans and call.result is not None:
-            call.spans.append(derive(call))
+            name, asker = call.part.name or "unknown", call.asker
+            span = Span(name=name, kind="tool", tool=name, derived=True)
+            span.parent_id, span.agent = asker.parent_id, asker.agent
+            call.spans.append(span)
             derived += call.spans
         elif not call.spans:
             call.asker.add_gap(gaps.UNANSWERED_CALL)

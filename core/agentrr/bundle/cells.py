@@ -24,17 +24,13 @@ def table_of(rows: Sequence[Row], fields: Sequence[pa.Field]) -> pa.Table:
     try:
         columns = pa.array(rows, pa.struct(fields)).flatten()
     except UnicodeEncodeError:
-        columns = [_column(rows, at, field) for at, field in enumerate(fields)]
-    else:
-        for at, field in enumerate(fields):
-            if field.type == pa.string() and _may_need_escape(columns[at]):
-                columns[at] = _column(rows, at, field)
+        columns = [None] * len(fields)
+    for at, field in enumerate(fields):
+        is_text = field.type == pa.string()
+        if columns[at] is None or (is_text and _may_need_escape(columns[at])):
+            values = [row[at] for row in rows]
+            columns[at] = text_array(values) if is_text else pa.array(values, field.type)
     return pa.table(columns, schema=pa.schema(fields))
-
-
-def _column(rows: Sequence[Row], at: int, field: pa.Field) -> pa.Array:
-    values = [row[at] for row in rows]
-    return text_array(values) if field.type == pa.string() else pa.array(values, field.type)
 
 
 def _may_need_escape(column: pa.Array | pa.ChunkedArray) -> bool:

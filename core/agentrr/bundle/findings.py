@@ -1,35 +1,19 @@
 """Damage, as `verify` reports it. The codes are public, and are only ever added to."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
-Code: TypeAlias = Literal[
-    "file_missing",
-    "file_extra",
-    "file_unreadable",
-    "checksum_mismatch",
-    "checksums_invalid",
-    "manifest_invalid",
-    "schema_mismatch",
-    "statistics_mismatch",
-    "row_unexpected",
-    "span_hash_mismatch",
-    "run_hash_mismatch",
-    "source_mismatch",
-    "rejects_mismatch",
-    "counts_mismatch",
-    "root_mismatch",
-    "root_unexpected",
-    "format_newer",
-    "runs_absent",
-    "seal_mismatch",
-    "signature_missing",
-    "signature_invalid",
-    "signer_unknown",
-    "timestamp_missing",
-    "timestamp_invalid",
-]
+_FileCode = Literal["file_missing", "file_extra", "file_unreadable"]
+_ChecksumCode = Literal["checksum_mismatch", "checksums_invalid"]
+_FormatCode = Literal["manifest_invalid", "schema_mismatch", "statistics_mismatch", "format_newer"]
+_RowCode = Literal["row_unexpected", "span_hash_mismatch", "run_hash_mismatch", "runs_absent"]
+_ManifestCode = Literal["source_mismatch", "rejects_mismatch", "counts_mismatch"]
+_RootCode = Literal["root_mismatch", "root_unexpected", "seal_mismatch"]
+_ContentCode = Literal[_FileCode, _ChecksumCode, _FormatCode, _RowCode, _ManifestCode, _RootCode]
+SignerCode = Literal["signature_missing", "signature_invalid", "signer_unknown"]
+TimeCode = Literal["timestamp_missing", "timestamp_invalid"]
+Code = Literal[_ContentCode, SignerCode, TimeCode]
 
 
 class VerifyFinding(msgspec.Struct, frozen=True):

@@ -1,6 +1,6 @@
 """The Merkle DAG over a shard's stored cells. Writing, loading and verifying all use this."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 
@@ -15,7 +15,6 @@ _BYTES = pa.large_binary()
 _COLON, _DASH = pa.scalar(b":", _BYTES), pa.scalar(b"-", _BYTES)
 _SHORT = 256  # lengths below this are looked up, which is faster than formatting them
 _SHORT_NULL = pa.scalar(_SHORT, pa.int64())
-_PAYLOAD_TAG = merkle.tag("payload")
 _MESSAGE_TAG = merkle.tag("message")
 _SPAN_COLUMNS = [name for name in SPANS.names if name not in ("run_id", "hash")]
 _RUN_COLUMNS = [name for name in RUNS.names if name not in (*LEAF_COLUMNS, "hash")]
@@ -24,7 +23,7 @@ _RUN_COLUMNS = [name for name in RUNS.names if name not in (*LEAF_COLUMNS, "hash
 _DANGLING = b"dangling"
 
 
-def message_hashes(messages: pa.Table, counts: Sequence[int]) -> list[list[bytes]]:
+def _message_hashes(messages: pa.Table, counts: Sequence[int]) -> list[list[bytes]]:
     """For each run, given how many rows it has, the hash of each message."""
     rest = _joined(b"", [messages["role"], _payload_hashes(messages["parts"])])
     rows = zip(messages["previous"].to_pylist(), rest, strict=True)
@@ -39,36 +38,30 @@ def message_hashes(messages: pa.Table, counts: Sequence[int]) -> list[list[bytes
     return runs
 
 
-def span_hashes(
-    spans: pa.Table, counts: Sequence[int], messages: Sequence[list[bytes]]
-) -> list[list[bytes]]:
+def row_hashes(
+    runs: pa.Table, spans: pa.Table, counts: list[int], messages: pa.Table, sizes: list[int]
+) -> tuple[list[bytes], list[list[bytes]]]:
+    """Each run's hash, and its spans' hashes. A run has `counts` spans and `sizes` messages."""
+    of_messages = _message_hashes(messages, sizes)
     pointers = iter(spans["history"].to_pylist())
     histories = [
         None if pos is None else _pointed_to(hashes, pos)
-        for count, hashes in zip(counts, messages, strict=True)
+        for count, hashes in zip(counts, of_messages, strict=True)
         for pos in islice(pointers, count)
     ]
-    columns = [
-        pa.array(histories, _BYTES) if name == "history" else _hashed_form(spans, name)
-        for name in _SPAN_COLUMNS
-    ]
-    digests = iter(merkle.digests(_joined(merkle.tag("span"), columns)))
-    return [list(islice(digests, count)) for count in counts]
+    columns = [_hashed_form(spans, name) for name in _SPAN_COLUMNS]
+    columns[_SPAN_COLUMNS.index("history")] = pa.array(histories, _BYTES)
+    digests = iter(_node_hashes("span", columns))
+    of_spans = [list(islice(digests, count)) for count in counts]
 
-
-def run_hashes(
-    runs: pa.Table, spans: Iterable[list[bytes]], messages: Iterable[list[bytes]]
-) -> list[bytes]:
     columns = [_hashed_form(runs, name) for name in _RUN_COLUMNS]
-    columns.append(pa.array([merkle.tree_root(hashes) for hashes in spans], _BYTES))
-    lists = [merkle.node("messages", b"".join(hashes)) for hashes in messages]
-    columns.append(pa.array(lists, _BYTES))
-    return merkle.digests(_joined(merkle.tag("run"), columns))
+    columns.append(pa.array([merkle.tree_root(hashes) for hashes in of_spans], _BYTES))
+    columns.append(pa.array([merkle.node("messages", b"".join(h)) for h in of_messages], _BYTES))
+    return _node_hashes("run", columns), of_spans
 
 
 def leaf_hashes(runs: pa.Table) -> list[bytes]:
-    columns = [runs[name] for name in ("hash", *LEAF_COLUMNS)]
-    return merkle.digests(_joined(merkle.tag("leaf"), columns))
+    return _node_hashes("leaf", [runs[name] for name in ("hash", *LEAF_COLUMNS)])
 
 
 def rejects_hash(rejects: pa.Table) -> bytes:
@@ -89,8 +82,11 @@ def _hashed_form(table: pa.Table, name: str) -> pa.Array:
 def _payload_hashes(column: pa.ChunkedArray) -> pa.Array:
     """Payloads repeat, as a system prompt does, so each is hashed once."""
     coded = column.cast(_BYTES).combine_chunks().dictionary_encode()
-    hashes = merkle.digests(_joined(_PAYLOAD_TAG, [coded.dictionary]))
-    return pa.array(hashes, _BYTES).take(coded.indices)
+    return pa.array(_node_hashes("payload", [coded.dictionary]), _BYTES).take(coded.indices)
+
+
+def _node_hashes(kind: str, columns: Sequence[pa.Array]) -> list[bytes]:
+    return merkle.digests(_joined(merkle.tag(kind), columns))
 
 
 def _joined(prefix: bytes, columns: Sequence[pa.Array]) -> list[bytes]:

@@ -87,15 +87,17 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         nodes = [merkle.leaf_node(leaf) for leaf in sorted(leaves)]
         return merkle.lay_out(nodes, proof, self.header.counts.runs)
 
-    def root_over(self, leaves: Iterable[bytes]) -> str | None:
-        """The root that these leaves give. None if they do not fit the proof."""
-        if not self.proof:
-            return root_hash(self.header, leaves, self.sources_hash, self.rejects_hash)
-        try:
-            tree = merkle.branch_hash((0, self.header.counts.runs), self.tree(leaves))
-        except ValueError:
-            return None
-        return _root(self.header, tree, self.sources_hash, self.rejects_hash)
+    def root_over(self, leaves: Iterable[bytes]) -> str:
+        """The root that these leaves give. Empty if they do not fit the proof."""
+        if not self.proof:  # sorted, so that the root does not depend on who wrote which shard
+            tree = merkle.tree_root(sorted(leaves))
+        else:
+            try:
+                tree = merkle.branch_hash((0, self.header.counts.runs), self.tree(leaves))
+            except ValueError:
+                return ""
+        others = map(bytes.fromhex, (self.sources_hash, self.rejects_hash))
+        return merkle.node("root", self.header.hash(), tree, *others).hex()
 
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
@@ -104,16 +106,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 def sources_hash(sources: Iterable[Source]) -> str:
     fields = (value for source in sources for value in msgspec.structs.astuple(source))
     return merkle.node("sources", *fields).hex()
-
-
-def root_hash(header: Header, leaves: Iterable[bytes], sources: str, rejects: str) -> str:
-    """Leaves are sorted, so the root does not depend on who wrote which shard."""
-    return _root(header, merkle.tree_root(sorted(leaves)), sources, rejects)
-
-
-def _root(header: Header, tree: bytes, sources: str, rejects: str) -> str:
-    hashes = header.hash(), tree, bytes.fromhex(sources), bytes.fromhex(rejects)
-    return merkle.node("root", *hashes).hex()
 
 
 class _Version(msgspec.Struct):

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from agentrr.errors import AgentrrError
@@ -38,7 +38,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         ) from None
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        os.close(lock)
+        lock.close()
 
 
 def _clear_leftovers(parent: Path) -> None:
@@ -49,33 +49,24 @@ def _clear_leftovers(parent: Path) -> None:
             lock = _lock(leftover / _LOCK, os.O_CREAT, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if lock is not None:
                 shutil.rmtree(leftover, ignore_errors=True)
-                os.close(lock)
+                lock.close()
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> ExitStack:
     """Lock a file that writers change by replacing it."""
     lock = None
     while lock is None:
         lock = _lock(path, 0, fcntl.LOCK_EX)
-    try:
-        yield
-    finally:
-        os.close(lock)
+    return lock
 
 
-def _lock(path: Path, flags: int, mode: int) -> int | None:
-    """A locked descriptor, or None if the file was replaced in the meantime."""
-    descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | flags, 0o600)
-    try:
+def _lock(path: Path, flags: int, mode: int) -> ExitStack | None:
+    """A lock that is held until it is closed, or None if the file was replaced in the meantime."""
+    with ExitStack() as stack:
+        descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | flags, 0o600)
+        stack.callback(os.close, descriptor)
         fcntl.flock(descriptor, mode)
-        if os.path.samestat(os.fstat(descriptor), path.lstat()):
-            return descriptor
-    except BaseException:
-        os.close(descriptor)
-        raise
-    os.close(descriptor)
-    return None
+        return stack.pop_all() if os.path.samestat(os.fstat(descriptor), path.lstat()) else None
 
 
 def publish(finished: Path, destination: Path) -> bool:
@@ -87,7 +78,12 @@ def publish(finished: Path, destination: Path) -> bool:
             finished.rename(destination)
         else:
             fsync_path(finished)
-            _link(finished, destination)
+            try:
+                os.link(finished, destination)  # unlike a rename, this never overwrites
+            except OSError:
+                if os.path.lexists(destination):
+                    return False
+                finished.rename(destination)  # where links are not supported
     except OSError as error:
         if os.path.lexists(destination):
             return False
@@ -110,16 +106,6 @@ def write_new(destination: Path, blocks: Iterable[bytes], replace: bool = False)
 
 def exists_error(path: Path) -> AgentrrError:
     return AgentrrError(f"{path} exists, and is never overwritten; choose another path")
-
-
-def _link(file: Path, destination: Path) -> None:
-    """Hard-link, which unlike a rename never overwrites. Rename where links are not supported."""
-    try:
-        os.link(file, destination)
-    except OSError:
-        if os.path.lexists(destination):
-            raise
-        file.rename(destination)
 
 
 def fsync_path(path: Path) -> None:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,11 +14,10 @@ from agentrr.bundle.manifest import Counts
 from agentrr.bundle.schema import RUN_ID_DIGITS, shard_file
 
 COUNTED = ("spans", "llm_calls", "tool_calls")
-_COPY_SUFFIX = re.compile(r"(-[1-9][0-9]*)?")
+_RUN_ID = re.compile(rf"(.{{{RUN_ID_DIGITS}}})(-[1-9][0-9]*)?")  # copies of a run are numbered
 
 
-@dataclass(frozen=True)
-class Shard:
+class Shard(NamedTuple):
     runs: pa.Table
     spans: pa.Table
     messages: pa.Table
@@ -32,37 +31,34 @@ def check_rows(shard: Shard, name: str) -> list[VerifyFinding]:
     """Recompute each span's and run's hash, and check the order of the rows."""
     findings: list[VerifyFinding] = []
     ids = shard.runs["run_id"].to_pylist()
-    runs_file, spans_file = shard_file("runs", name), shard_file("spans", name)
+    runs_file, spans_file, messages_file = (shard_file(table, name) for table in Shard._fields)
     if None in ids or ids != sorted(set(ids)):
         repeated = next((id_ for id_, count in Counter(ids).items() if count > 1), None)
         message = "runs are repeated or out of order"
         return [VerifyFinding("row_unexpected", message, runs_file, repeated)]
     spans, span_counts = _by_run(shard.spans, ids, spans_file, findings)
-    messages, counts = _by_run(shard.messages, ids, shard_file("messages", name), findings)
+    messages, counts = _by_run(shard.messages, ids, messages_file, findings)
     if _any_out_of_range(messages["previous"], messages["pos"]):
         message = "a message follows one that is not before it"
-        findings.append(VerifyFinding("row_unexpected", message, shard_file("messages", name)))
-    of_messages = hashing.message_hashes(messages, counts)
-    of_spans = hashing.span_hashes(spans, span_counts, of_messages)
-    of_runs = hashing.run_hashes(shard.runs, of_spans, of_messages)
+        findings.append(VerifyFinding("row_unexpected", message, messages_file))
+    of_runs, of_spans = hashing.row_hashes(shard.runs, spans, span_counts, messages, counts)
 
-    stored_spans, row = spans["hash"].to_pylist(), 0
-    for run_id, stored, computed, hashes in zip(
-        ids, shard.runs["hash"].to_pylist(), of_runs, of_spans, strict=True
-    ):
+    stored_runs, stored_spans, row = shard.runs["hash"].to_pylist(), spans["hash"].to_pylist(), 0
+    for run_id, stored, computed, hashes in zip(ids, stored_runs, of_runs, of_spans, strict=True):
         changed = [at for at, digest in enumerate(hashes, row) if digest != stored_spans[at]]
         row += len(hashes)
         for at in changed:
-            span = spans.slice(at, 1).select(["span_id", "step", "pos", "history"])
-            findings.append(_changed_span(span, name, run_id))
+            span = spans.slice(at, 1).select(["span_id", "step", "pos", "history"]).to_pylist()[0]
+            message = f"{span['step'] or 'the span'} does not match its hash"
+            if span["history"] is not None:
+                message += f"; it or one of its messages in {messages_file} was changed"
+            place = span["span_id"] or f"at position {span['pos']}"
+            findings.append(VerifyFinding("span_hash_mismatch", message, spans_file, run_id, place))
         if stored != computed:
             if not changed:
                 message = "its row was changed, or spans or messages were added or removed"
                 findings.append(VerifyFinding("run_hash_mismatch", message, runs_file, run_id))
-        elif not (
-            run_id[:RUN_ID_DIGITS] == stored.hex()[:RUN_ID_DIGITS]
-            and _COPY_SUFFIX.fullmatch(run_id[RUN_ID_DIGITS:])
-        ):
+        elif not (match := _RUN_ID.fullmatch(run_id)) or match[1] != stored.hex()[:RUN_ID_DIGITS]:
             message = "the id is not the run's"
             findings.append(VerifyFinding("row_unexpected", message, runs_file, run_id))
     sizes = [size for size, rows in zip(counts, span_counts, strict=True) for _ in range(rows)]
@@ -74,15 +70,6 @@ def check_rows(shard: Shard, name: str) -> list[VerifyFinding]:
 
 def _any_out_of_range(pointers: pa.ChunkedArray, limits: pa.ChunkedArray) -> bool:
     return bool(pc.any(pc.or_(pc.less(pointers, 0), pc.greater_equal(pointers, limits))).as_py())
-
-
-def _changed_span(row: pa.Table, shard: str, run_id: str) -> VerifyFinding:
-    span_id, step, pos, history = (column[0].as_py() for column in row.columns)
-    message = f"{step or 'the span'} does not match its hash"
-    if history is not None:
-        message += f"; it or one of its messages in {shard_file('messages', shard)} was changed"
-    place = span_id or f"at position {pos}"
-    return VerifyFinding("span_hash_mismatch", message, shard_file("spans", shard), run_id, place)
 
 
 def _by_run(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, repeat
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -11,10 +11,10 @@ from agentrr.bundle import hashing
 from agentrr.bundle.cells import Row, table_of
 from agentrr.bundle.schema import RUN_ID_DIGITS, TABLES
 from agentrr.bundle.shard import Shard
-from agentrr.model.run import History, Run, Span
+from agentrr.model.run import Run, Span, unseen_links
 from agentrr.text.jsontext import dump_parts, dumps
 
-_Pointers: TypeAlias = dict[History | None, int | None]  # each link's row in the messages
+_Pointers: TypeAlias = dict[Any, int | None]  # each link's row in the messages; None for no link
 
 _INT_LIMIT = 2**63 - 1
 _BATCH = 8192  # spans: enough to hide the cost of a call to Arrow
@@ -65,9 +65,9 @@ class Encoder:
 
     def _close_batch(self) -> None:
         tables = {name: table_of(rows, _FIELDS[name]) for name, rows in self._rows.items()}
-        of_messages = hashing.message_hashes(tables["messages"], self._counts["messages"])
-        of_spans = hashing.span_hashes(tables["spans"], self._counts["spans"], of_messages)
-        of_runs = hashing.run_hashes(tables["runs"], of_spans, of_messages)
+        runs, spans, messages = tables.values()
+        counts, sizes = self._counts["spans"], self._counts["messages"]
+        of_runs, of_spans = hashing.row_hashes(runs, spans, counts, messages, sizes)
         run_ids = [self._new_id(digest) for digest in of_runs]
         self.run_ids += run_ids
         self.hashes += of_runs
@@ -92,16 +92,11 @@ def _message_rows(spans: Sequence[Span], replies: dict[int, str]) -> tuple[list[
     pointers: _Pointers = {None: None}
     stored: dict[Row, int] = {}
     for span in spans:
-        if (link := span.history) is None:
+        if span.history is None:
             continue
-        new = []
-        while link is not None and link not in pointers:
-            new.append(link)
-            link = link.previous
-        pos = pointers[link]
-        for link in reversed(new):
-            parts = link.message.parts
-            row = pos, link.message.role, replies.get(id(parts)) or dump_parts(parts)
+        for link in unseen_links(span.history, pointers):
+            role, parts = link.message.role, link.message.parts
+            row = pointers[link.previous], role, replies.get(id(parts)) or dump_parts(parts)
             pointers[link] = pos = stored.setdefault(row, unused := len(rows))
             if pos == unused:
                 rows.append((pos, *row))

@@ -13,23 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from blake3 import blake3
 
-from agentrr.bundle import hashing, limits
+from agentrr.bundle import hashing, limits, schema
 from agentrr.bundle.files import BundleFiles, reading
-from agentrr.bundle.findings import Damage, VerifyFinding
+from agentrr.bundle.findings import Code, Damage, VerifyFinding
 from agentrr.bundle.manifest import Counts, Manifest, Source, sources_hash
 from agentrr.bundle.parquet.statistics import false_statistics
 from agentrr.bundle.parquet.table_file import TableFile
 from agentrr.bundle.reader import Bundle
-from agentrr.bundle.schema import (
-    CHECKSUMS,
-    MANIFEST,
-    ORIGINAL,
-    REJECTS,
-    REJECTS_FILE,
-    SIGNATURE_PATH,
-    TABLES,
-    shard_file,
-)
+from agentrr.bundle.schema import CHECKSUMS, MANIFEST, REJECTS_FILE, TABLES, shard_file
 from agentrr.bundle.shard import Shard, check_rows, counts_of
 from agentrr.workers import Progress, Workers, executor_for, no_progress, run_all
 
@@ -62,6 +53,9 @@ class _PartResult:
     counts: Counts = field(default_factory=Counts)
     is_readable: bool = True  # whether every file of the part could be read
 
+    def note(self, code: Code, message: str, file: str) -> None:
+        self.findings.append(VerifyFinding(code, message, file))
+
     @contextmanager
     def noting_damage(self) -> Iterator[None]:
         try:
@@ -72,10 +66,7 @@ class _PartResult:
 
 
 def verify(
-    path: Path,
-    root: str | None = None,
-    workers: Workers = None,
-    progress: Progress = no_progress,
+    path: Path, root: str | None = None, workers: Workers = None, progress: Progress = no_progress
 ) -> VerifyResult:
     """Check the bundle at `path`, and that it has `root` if one is given."""
     files = BundleFiles(path)
@@ -87,7 +78,7 @@ def verify(
     top = _PartResult()
     checksums: dict[str, str] = {}
     with top.noting_damage():
-        checksums = _read_checksums(files, top.findings)
+        checksums = _read_checksums(files, top)
     try:
         bundle = Bundle(path)
     except Damage as damage:
@@ -96,13 +87,18 @@ def verify(
             findings += _check_file(files, name, checksums[name]).findings
         return VerifyResult(path=str(path), findings=list(dict.fromkeys(findings)))
     manifest = bundle.manifest
-    signature_files = {name for name in names | checksums.keys() if SIGNATURE_PATH.fullmatch(name)}
-    original_files = {name for name in signature_files if name.startswith(ORIGINAL)}
-    expected = _expected_files(manifest) + (sorted(original_files) if manifest.is_subset else [])
-    if top.is_readable:
-        top.findings += _check_listing(expected, checksums)
+    shards = [shard_file(table, shard) for shard in manifest.shards for table in TABLES]
+    rejects = [] if manifest.is_subset else [REJECTS_FILE]
+    expected = [MANIFEST, *rejects, *shards, *(source.path for source in manifest.sources)]
+    signature_files = set(filter(schema.SIGNATURE_PATH.fullmatch, names | checksums.keys()))
+    original_files = {name for name in signature_files if name.startswith(schema.ORIGINAL)}
+    if manifest.is_subset:
+        expected += sorted(original_files)
+    for name in sorted(checksums.keys() ^ set(expected)) if top.is_readable else ():
+        problem = "is listed but not part of the bundle" if name in checksums else "is not listed"
+        top.note("checksums_invalid", f"{name} {problem}", CHECKSUMS)
     for name in sorted(names - {*expected, CHECKSUMS} - (signature_files - original_files)):
-        top.findings.append(VerifyFinding("file_extra", "the file is not part of the bundle", name))
+        top.note("file_extra", "the file is not part of the bundle", name)
 
     # Each task may be sent to another process, and must not take the lists of all others along.
     bundle.manifest = msgspec.structs.replace(manifest, sources=[], shards=[], proof=None)
@@ -137,87 +133,72 @@ def verify(
     )
 
 
-def _expected_files(manifest: Manifest) -> list[str]:
-    shards = [shard_file(table, shard) for shard in manifest.shards for table in TABLES]
-    rejects = [] if manifest.is_subset else [REJECTS_FILE]
-    return [MANIFEST, *rejects, *shards, *(source.path for source in manifest.sources)]
-
-
-def _read_checksums(files: BundleFiles, findings: list[VerifyFinding]) -> dict[str, str]:
+def _read_checksums(files: BundleFiles, top: _PartResult) -> dict[str, str]:
     checksums: dict[str, str] = {}
     with reading(CHECKSUMS):
         for number, line in enumerate(io.BytesIO(files.read(CHECKSUMS, limits.ALWAYS_ALLOWED)), 1):
-            if len(findings) == _MAX_BAD_LINES:
+            if len(top.findings) == _MAX_BAD_LINES:
                 raise ValueError("too many of its lines are malformed")
             match = _CHECKSUM_LINE.fullmatch(line)
             if match is None or match[2].decode() in checksums:
-                message = f"line {number} is malformed or repeated"
-                findings.append(VerifyFinding("checksums_invalid", message, CHECKSUMS))
+                top.note("checksums_invalid", f"line {number} is malformed or repeated", CHECKSUMS)
             else:
                 checksums[match[2].decode()] = match[1].decode()
     return checksums
 
 
-def _check_listing(expected: list[str], checksums: dict[str, str]) -> Iterator[VerifyFinding]:
-    for name in sorted(checksums.keys() ^ set(expected)):
-        problem = "is listed but not part of the bundle" if name in checksums else "is not listed"
-        yield VerifyFinding("checksums_invalid", f"{name} {problem}", CHECKSUMS)
-
-
 def _check_file(files: BundleFiles, name: str, stated: str | None) -> _PartResult:
-    checked = _PartResult()
-    with checked.noting_damage(), reading(name):
+    part = _PartResult()
+    with part.noting_damage(), reading(name):
         if stated not in (None, files.sha256(name)):
-            message = f"the file does not match its line in {CHECKSUMS}"
-            checked.findings.append(VerifyFinding("checksum_mismatch", message, name))
-    return checked
+            part.note("checksum_mismatch", f"the file does not match its line in {CHECKSUMS}", name)
+    return part
 
 
 def _check_source(bundle: Bundle, source: Source) -> _PartResult:
-    checked = _PartResult()
-    with checked.noting_damage():
+    part = _PartResult()
+    with part.noting_damage():
         digest, size = blake3(), 0
         for block in bundle.source_blocks(source):
             digest.update(block)
             size += len(block)
         if (size, digest.hexdigest()) != (source.size, source.blake3):
             message = f"these are not the bytes of {source.name} that were ingested"
-            checked.findings.append(VerifyFinding("source_mismatch", message, source.path))
-    return checked
+            part.note("source_mismatch", message, source.path)
+    return part
 
 
-def _checked_table(bundle: Bundle, name: str, schema: pa.Schema, checked: _PartResult) -> pa.Table:
+def _checked_table(bundle: Bundle, name: str, columns: pa.Schema, part: _PartResult) -> pa.Table:
     with reading(name):
-        file = TableFile(name, bundle.files.read(name), schema)
+        file = TableFile(name, bundle.files.read(name), columns)
         table = file.read()
         for message in false_statistics(file, table):
-            checked.findings.append(VerifyFinding("statistics_mismatch", message, name))
+            part.note("statistics_mismatch", message, name)
     return table
 
 
 def _check_shard(bundle: Bundle, name: str) -> _PartResult:
-    checked = _PartResult()
+    part = _PartResult()
     tables = []
-    for table, schema in TABLES.items():
-        with checked.noting_damage():
-            tables.append(_checked_table(bundle, shard_file(table, name), schema, checked))
-    if checked.is_readable:
+    for table, columns in TABLES.items():
+        with part.noting_damage():
+            tables.append(_checked_table(bundle, shard_file(table, name), columns, part))
+    if part.is_readable:
         shard = Shard(*tables)
-        checked.findings += check_rows(shard, name)
-        checked.leaves, checked.counts = hashing.leaf_hashes(shard.runs), counts_of(shard.runs)
-        checked.run_ids = shard.runs["run_id"].chunks
-    return checked
+        part.findings += check_rows(shard, name)
+        part.leaves, part.counts = hashing.leaf_hashes(shard.runs), counts_of(shard.runs)
+        part.run_ids = shard.runs["run_id"].chunks
+    return part
 
 
 def _check_rejects(bundle: Bundle) -> _PartResult:
-    checked = _PartResult()
-    with checked.noting_damage():
-        rejects = _checked_table(bundle, REJECTS_FILE, REJECTS, checked)
-        checked.counts = Counts(rejected=rejects.num_rows)
+    part = _PartResult()
+    with part.noting_damage():
+        rejects = _checked_table(bundle, REJECTS_FILE, schema.REJECTS, part)
+        part.counts = Counts(rejected=rejects.num_rows)
         if hashing.rejects_hash(rejects).hex() != bundle.manifest.rejects_hash:
-            message = "the list of rejected records was changed"
-            checked.findings.append(VerifyFinding("rejects_mismatch", message, REJECTS_FILE))
-    return checked
+            part.note("rejects_mismatch", "the list of rejected records was changed", REJECTS_FILE)
+    return part
 
 
 def _check_root(manifest: Manifest, parts: list[_PartResult]) -> Iterator[VerifyFinding]:

@@ -4,16 +4,17 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import zstandard
 from blake3 import blake3
+from msgspec.structs import replace
 
 from agentrr.bundle import hashing, limits
-from agentrr.bundle.manifest import Counts, Header, Manifest, Source, root_hash, sources_hash
+from agentrr.bundle.manifest import Counts, Header, Manifest, Source, sources_hash
 from agentrr.bundle.parquet.footer import without_unknown_fields
 from agentrr.bundle.parquet.table_file import unpacked_size
 from agentrr.bundle.schema import CHECKSUMS, FORMAT, MANIFEST, REJECTS_FILE, TABLES, shard_file
@@ -33,8 +34,7 @@ FRAME = 16 * 2**20  # compressing a source in whole frames takes a quarter less 
 _PADDING = b"\x50\x2a\x4d\x18" + (4096).to_bytes(4, "little") + bytes(4096)  # a skippable frame
 
 
-@dataclass(frozen=True)
-class WrittenShard:
+class WrittenShard(NamedTuple):
     """All that the root needs to know of a shard, wherever it was written."""
 
     name: str
@@ -121,7 +121,6 @@ def finish(
     shards: Sequence[WrittenShard],
     sources: Sequence[tuple[Source, str]],
     rejects: pa.Table,
-    *,
     readers: dict[str, int],
     options: dict[str, str],
     derived_from: str | None = None,
@@ -137,25 +136,27 @@ def finish(
         derivation=derivation,
     )
     entries = [entry for entry, _ in sources]
-    of_sources, of_rejects = sources_hash(entries), hashing.rejects_hash(rejects).hex()
-    leaves = (leaf for shard in shards for leaf in shard.leaves)
     manifest = Manifest(
         header=header,
-        root=root_hash(header, leaves, of_sources, of_rejects),
+        root="",
         sources=entries,
-        sources_hash=of_sources,
-        rejects_hash=of_rejects,
+        sources_hash=sources_hash(entries),
+        rejects_hash=hashing.rejects_hash(rejects).hex(),
         shards=[shard.name for shard in shards],
     )
+    leaves = (leaf for shard in shards for leaf in shard.leaves)
+    manifest = replace(manifest, root=manifest.root_over(leaves))
     checksums = {entry.path: checksum for entry, checksum in sources}
-    for shard in shards:
-        checksums |= shard.checksums
     checksums[REJECTS_FILE] = write_table(folder, REJECTS_FILE, rejects)
-    checksums[MANIFEST] = write_file(folder, MANIFEST, [manifest.to_json()])
-    write_checksums(folder, checksums)
+    write_manifest(folder, manifest, shards, checksums)
     return manifest
 
 
-def write_checksums(folder: Path, checksums: dict[str, str]) -> None:
+def write_manifest(
+    folder: Path, manifest: Manifest, shards: Sequence[WrittenShard], others: dict[str, str]
+) -> None:
+    """Write the manifest, then the checksums: its own, the shards' and those of `others`."""
+    checksums = {name: digest for shard in shards for name, digest in shard.checksums.items()}
+    checksums |= others | {MANIFEST: write_file(folder, MANIFEST, [manifest.to_json()])}
     lines = (f"{checksum}  {name}\n".encode() for name, checksum in sorted(checksums.items()))
     write_file(folder, CHECKSUMS, lines)

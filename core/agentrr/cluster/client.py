@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, InvalidStateError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -30,8 +30,7 @@ def connect(
 ) -> Iterator[Executor]:
     """Every worker must run these `packages`, see what is in `reads`, and write in `writes`."""
     with ExitStack() as stack:
-        client = _client(address)
-        stack.callback(client.close)
+        client = stack.enter_context(closing(_client(address)))
         receipts = None if writes is None else stack.enter_context(scratch_folder(writes))
         required = requirements_for(packages, reads, receipts)
         _check_workers(client, address, required)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,7 +20,9 @@ from agentrr import __version__
 from agentrr.errors import AgentrrError
 from agentrr.process import allow_deep_json
 
+# Size and change time. A copy can keep a modification time, but not a change time.
 Stamp: TypeAlias = tuple[int, int]
+_stamp = attrgetter("st_size", "st_ctime_ns")
 
 _HINT = "every worker must have the same file system at the same path, as the same user"
 
@@ -80,11 +83,6 @@ def run_task(required: Requirements, number: int, task: bytes) -> bytes:
         draft.write_bytes(result := pickle.dumps(pickle.loads(task)()))
         draft.replace(receipt)
         return result
-
-
-def _stamp(status: os.stat_result) -> Stamp:
-    """Size and change time. A copy can keep a modification time, but not a change time."""
-    return status.st_size, status.st_ctime_ns
 
 
 def _stamps(path: Path) -> Iterator[tuple[Path, Stamp]]:

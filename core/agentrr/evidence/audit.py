@@ -1,28 +1,29 @@
 """Integrity, signer and time, each judged apart. Trust comes only from outside the bundle."""
 
 import re
+import shutil
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
-from agentrr.bundle.findings import Code, Damage, VerifyFinding
+from agentrr.bundle.findings import Code, Damage, SignerCode, TimeCode, VerifyFinding
 from agentrr.bundle.manifest import NewerFormat
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import MANIFEST, ORIGINAL, SEAL, SIGNATURES
 from agentrr.bundle.verify import VerifyResult, verify
 from agentrr.errors import AgentrrError
 from agentrr.evidence.signing import seals, ssh, timestamps
-from agentrr.evidence.signing.programs import Refused, is_installed
+from agentrr.evidence.signing.programs import Refused
 from agentrr.workers import Progress, Workers, no_progress
 
-_SIGNER_CODES = {"signature_missing", "signature_invalid", "signer_unknown"}
-_TIME_CODES = {"timestamp_missing", "timestamp_invalid", "signature_invalid"}
+_SIGNER_CODES = {*get_args(SignerCode)}
+_TIME_CODES = {*get_args(TimeCode), "signature_invalid"}
 
 
-@dataclass(frozen=True)
-class Trust:
+class Trust(msgspec.Struct, frozen=True):
     """What the user trusts and demands, from outside the bundle."""
 
     root: str | None = None
@@ -136,9 +137,9 @@ class _SignatureChecker:
         if not stored.files:
             return
         place = f"{stored.folder}/{SEAL}"
-        if stored.seal is None:
+        if SEAL not in stored.files:
             self._note("file_missing", "the file is missing", place)
-        elif not re.fullmatch(seal_pattern, stored.seal):
+        elif not re.fullmatch(seal_pattern, stored.files[SEAL]):
             self._note("seal_mismatch", "this is not the bundle that was sealed", place)
         if not stored.signatures:
             self._note("signature_missing", "the seal's signatures were removed", place)
@@ -149,12 +150,12 @@ class _SignatureChecker:
         self.signatures += [self._signature(stored, name) for name in stored.signatures]
 
     def _signature(self, stored: seals.SignatureFolder, name: str) -> Signature:
-        data, seal, place = stored.files[name], stored.seal or b"", f"{stored.folder}/{name}"
+        data, seal = stored.files[name], stored.files.get(SEAL, b"")
         checked = [self._timestamp(stored, data, reply) for reply in stored.replies(name)]
-        valid, key, names = None, None, []
+        place, valid, key, names = f"{stored.folder}/{name}", None, None, []
         if name != seals.signature_name(data):
             valid = False
-        elif self.trust.signers is not None or is_installed("ssh-keygen"):
+        elif self.trust.signers is not None or shutil.which("ssh-keygen"):
             key = ssh.key_of(data, seal)
             valid = key is not None
         if valid is False:
@@ -172,12 +173,11 @@ class _SignatureChecker:
     def _timestamp(self, stored: seals.SignatureFolder, signature: bytes, name: str) -> Timestamp:
         reply, authorities = stored.files[name], self.trust.tsa_ca
         token = Timestamp(f"{stored.folder}/{name}", None, trusted=False)
+        is_named_right = name == seals.reply_name(signature, reply)
         try:
-            if name != seals.reply_name(signature, reply) or not timestamps.is_about(
-                reply, signature
-            ):
+            if not is_named_right or not timestamps.is_about(reply, signature):
                 raise Refused("it was changed, or is not for this signature")
-            if authorities is not None or is_installed("openssl"):
+            if authorities is not None or shutil.which("openssl"):
                 if (when := timestamps.stated_time(reply)) is None:
                     raise Refused("it holds no token")
                 token.time = when.strftime(timestamps.TIME_FORMAT)

@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -15,19 +14,8 @@ from agentrr.bundle.schema import BUNDLE_FILE
 from agentrr.bundle.scratch import exists_error, publish, scratch_folder
 from agentrr.errors import AgentrrError
 from agentrr.evidence.audit import require_intact
-from agentrr.evidence.redaction.redactor import (
-    RedactOptions,
-    Redactor,
-    make_redactor,
-    write_redacted,
-)
-from agentrr.evidence.selection import (
-    Selection,
-    bundles_holding,
-    load_selected,
-    select_runs,
-    write_subset,
-)
+from agentrr.evidence.redaction.redactor import RedactOptions, Redactor, make_redactor
+from agentrr.evidence.selection import Selection, bundles_holding, load_selected, select_runs
 from agentrr.evidence.signing.sign import SignOptions, sign
 from agentrr.evidence.sources import credentials_in, restore_sources
 from agentrr.model.run import Run
@@ -35,8 +23,7 @@ from agentrr.store.folder import stored_name
 from agentrr.store.references import RunFinder
 
 
-@dataclass(frozen=True)
-class ExportRequest:
+class ExportRequest(msgspec.Struct, frozen=True):
     references: Sequence[str]
     excepted: Sequence[str]
     # A new zip or, with `sources`, a folder; or else a function that writes the runs as a log.
@@ -74,9 +61,7 @@ class ExportResult(msgspec.Struct):
 
 def export(finder: RunFinder, request: ExportRequest, note: Callable[[str], None]) -> ExportResult:
     """Select the runs, redact them if asked, and write them. `note` hears of settings and keys."""
-    selections = select_runs(
-        finder, request.references, request.excepted, bundles_first=request.sources
-    )
+    selections = select_runs(finder, request.references, request.excepted, request.sources)
     redactor = None
     if request.redaction is not None:
         redactor = make_redactor(load_selected(selections), request.redaction, note, finder.warn)
@@ -85,7 +70,12 @@ def export(finder: RunFinder, request: ExportRequest, note: Callable[[str], None
         runs = load_selected(selections)
         request.destination(map(redactor.run, runs) if redactor else runs)
     elif request.sources:
-        result.files = _export_sources(selections, request.destination, request.workers)
+        for selection in selections:
+            if len(selection.runs) < selection.held:
+                hint = f"to get them all the same, name {selection.path}"
+                raise AgentrrError(f"the sources hold other runs too; {hint}")
+            require_intact(selection.path, request.workers)
+        result.files = restore_sources([chosen.path for chosen in selections], request.destination)
     else:
         result.bundles = _export_zip(selections, request.destination, redactor, request)
     if redactor is not None:
@@ -95,16 +85,6 @@ def export(finder: RunFinder, request: ExportRequest, note: Callable[[str], None
     if request.excepted:
         result.still_in = [str(path) for path in bundles_holding(finder, request.excepted)]
     return result
-
-
-def _export_sources(selections: list[Selection], folder: Path, workers: int | None) -> list[str]:
-    for selection in selections:
-        if len(selection.runs) < selection.held:
-            raise AgentrrError(
-                f"the sources hold other runs too; to get them all the same, name {selection.path}"
-            )
-        require_intact(selection.path, workers)
-    return restore_sources([selection.path for selection in selections], folder)
 
 
 def _export_zip(
@@ -137,11 +117,11 @@ def _export_zip(
 
 def _write(selection: Selection, redactor: Redactor | None, folder: Path) -> ExportedBundle:
     if redactor is not None:
-        write_redacted(selection, redactor, folder)
+        redactor.write_bundle(selection, folder)
     elif selection.is_whole():
         _copy(BundleFiles(selection.path), folder)
     else:
-        write_subset(selection, folder)
+        selection.write_subset(folder)
     bundle = Bundle(folder)
     manifest, found = bundle.manifest, credentials_in(bundle, folder.parent)
     is_redacted = manifest.header.derivation == "redacted"

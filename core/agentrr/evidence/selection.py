@@ -1,26 +1,24 @@
 """Select the runs to export from each bundle, and write them as a subset with a proof."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
 
 from agentrr.bundle import hashing, merkle
 from agentrr.bundle.files import bundles_in, looks_like_bundle, reading
 from agentrr.bundle.manifest import Branch
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import MANIFEST, ORIGINAL, SIGNATURES
-from agentrr.bundle.writer import write_checksums, write_file, write_shard
+from agentrr.bundle.writer import write_file, write_manifest, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.evidence.signing.seals import read_signatures
 from agentrr.model.run import Run, is_global_id
-from agentrr.store.entries import CatalogEntry, load
+from agentrr.store.entries import CatalogEntry, by_shard, load
 from agentrr.store.references import RunFinder, entries_in, matches
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(msgspec.Struct, frozen=True):
     """The runs to export from one bundle."""
 
     path: Path
@@ -34,16 +32,27 @@ class Selection:
             rejected = Bundle(self.path).manifest.header.counts.rejected
         return len(self.runs) == self.held and not (self.by_name and rejected)
 
-    def by_shard(self) -> list[list[CatalogEntry]]:
-        shards: dict[str, list[CatalogEntry]] = {}
-        for entry in self.runs:
-            shards.setdefault(entry.shard, []).append(entry)
-        return list(shards.values())
+    def write_subset(self, folder: Path) -> None:
+        """Copy the selected rows into a new bundle, with their proof. Raises Damage."""
+        bundle = Bundle(self.path)
+        is_subset = bundle.manifest.is_subset
+        shards = [
+            write_shard(folder, f"{at:05d}", bundle.rows(shard, run_ids))
+            for at, ((_, shard), run_ids) in enumerate(by_shard(self.runs).items())
+        ]
+        names = [shard.name for shard in shards]
+        proof = _proof(bundle, [leaf for shard in shards for leaf in shard.leaves])
+        manifest = msgspec.structs.replace(bundle.manifest, sources=[], shards=names, proof=proof)
+        stored = read_signatures(bundle.files, ORIGINAL if is_subset else SIGNATURES)
+        files = {f"{ORIGINAL}/{name}": data for name, data in stored.files.items()}
+        checksums = {name: write_file(folder, name, [data]) for name, data in files.items()}
+        write_manifest(folder, manifest, shards, checksums)
 
 
 def load_selected(selections: Sequence[Selection]) -> Iterator[Run]:
     """Every selected run, with one shard in memory at a time."""
-    return (run for chosen in selections for shard in chosen.by_shard() for run in load(shard))
+    shards = (shard for chosen in selections for shard in by_shard(chosen.runs).values())
+    return (run for shard in shards for run in load(shard.values()))
 
 
 def select_runs(
@@ -96,27 +105,6 @@ def _stored(finder: RunFinder, reference: str) -> list[CatalogEntry]:
     if entries is None:
         raise AgentrrError(f"{reference} is in no bundle yet; ingest it first")
     return entries
-
-
-def write_subset(selection: Selection, folder: Path) -> None:
-    """Copy the selected rows into a new bundle, with their proof. Raises Damage."""
-    bundle = Bundle(selection.path)
-    shards = [
-        write_shard(folder, f"{at:05d}", bundle.rows(runs[0].shard, {run.run_id for run in runs}))
-        for at, runs in enumerate(selection.by_shard())
-    ]
-    manifest = replace(
-        bundle.manifest,
-        sources=[],
-        shards=[shard.name for shard in shards],
-        proof=_proof(bundle, [leaf for shard in shards for leaf in shard.leaves]),
-    )
-    checksums = {name: digest for shard in shards for name, digest in shard.checksums.items()}
-    stored = read_signatures(bundle.files, ORIGINAL if bundle.manifest.is_subset else SIGNATURES)
-    files = {f"{ORIGINAL}/{name}": data for name, data in stored.files.items()}
-    for name, data in (files | {MANIFEST: manifest.to_json()}).items():
-        checksums[name] = write_file(folder, name, [data])
-    write_checksums(folder, checksums)
 
 
 def _proof(bundle: Bundle, kept: list[bytes]) -> list[Branch]:

@@ -3,8 +3,8 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import chain, islice
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -17,20 +17,17 @@ from agentrr.store.catalog import Catalog
 from agentrr.text.jsontext import loads
 
 # Some table functions write files or run other SQL, so only those known to read are let in.
-_TABLE_FUNCTIONS = frozenset(
-    {
-        *("unnest", "range", "generate_series", "repeat", "json_each", "json_tree", "glob"),
-        *("read_csv", "read_csv_auto", "read_json", "read_json_auto", "read_ndjson", "read_text"),
-        *("read_parquet", "histogram", "duckdb_columns", "duckdb_functions", "duckdb_extensions"),
-        *("duckdb_settings", "duckdb_views"),
-    }
-)
+_TABLE_FUNCTIONS = {
+    *("unnest", "range", "generate_series", "repeat", "json_each", "json_tree", "glob"),
+    *("read_csv", "read_csv_auto", "read_json", "read_json_auto", "read_ndjson", "read_text"),
+    *("read_parquet", "histogram", "duckdb_columns", "duckdb_functions", "duckdb_extensions"),
+    *("duckdb_settings", "duckdb_views"),
+}
 # Python has no type that keeps these whole, or none that JSON can hold.
 _AS_TEXT = ("timestamp", "time", "date", "interval", "uuid", "blob", "bit")
 
 
-@dataclass(frozen=True)
-class QueryResult:
+class QueryResult(NamedTuple):
     columns: list[str]
     rows: Iterator[tuple[Json, ...]]
 
@@ -71,10 +68,8 @@ class Database:
 
     def views(self) -> dict[str, list[tuple[str, str]]]:
         """Each public view's columns and their types."""
-        return {
-            view: [row[:2] for row in self._connection.sql(f"DESCRIBE {view}").fetchall()]
-            for view in VIEWS
-        }
+        described = {view: self._connection.sql(f"DESCRIBE {view}").fetchall() for view in VIEWS}
+        return {view: [row[:2] for row in rows] for view, rows in described.items()}
 
     def _require_read_only(self, sql: str) -> None:
         statements = self._connection.extract_statements(sql)

@@ -57,14 +57,10 @@ class Catalog:
         return _replaced(self.bundles)
 
     def equal(self, column: str, value: str) -> list[CatalogEntry]:
-        return self._where(pc.equal(self.entries[column], escape(value)))
+        return self.where(pc.equal(self.entries[column], escape(value)))
 
     def starting(self, column: str, prefix: str) -> list[CatalogEntry]:
-        return self._where(pc.starts_with(self.entries[column], escape(prefix)))
-
-    def among(self, column: str, values: Sequence[str]) -> list[CatalogEntry]:
-        wanted = pa.array([escape(value) for value in values], pa.string())
-        return self._where(pc.is_in(self.entries[column], wanted))
+        return self.where(pc.starts_with(self.entries[column], escape(prefix)))
 
     def conflicts_in(self, bundle: str) -> list[str]:
         """The traces of a bundle that have another export, where neither contains the other."""
@@ -72,10 +68,7 @@ class Catalog:
         conflicts = pa.array(map(escape, self.overlap.conflicts), pa.string())
         return [unescape(id_) for id_ in ids.filter(pc.is_in(ids, conflicts)).unique().to_pylist()]
 
-    def all(self) -> list[CatalogEntry]:
-        return as_entries(self.entries, self.folder)
-
-    def _where(self, mask: pa.Array) -> list[CatalogEntry]:
+    def where(self, mask: pa.Array) -> list[CatalogEntry]:
         return as_entries(self.entries.filter(mask), self.folder)
 
 
@@ -109,24 +102,23 @@ def open_catalog(store: Store, just_written: Path | None = None) -> Catalog:
         entries = pa.concat_tables([entries, *added]).combine_chunks()
         previous, index = index.overlap, _Index(bundles, Overlap())
         if len(bundles) > 1:
-            replaced, originals = _replaced(bundles), _originals(bundles)
-            index.overlap = find_overlap(entries, folder, replaced, originals, previous)
-        _write_cache(cache, entries, index)
+            originals = {
+                name: [other for other in bundles if bundles[other].root == summary.redacts]
+                for name, summary in bundles.items()
+                if summary.redacts
+            }
+            index.overlap = find_overlap(entries, folder, _replaced(bundles), originals, previous)
+        if cache is not None:
+            _write_cache(cache, entries, index)
     return Catalog(folder, entries, bundles, index.overlap, damaged)
 
 
 def _summarise(manifest: Manifest, stamp: str, counts: Counts) -> IntactBundle:
     derived = {manifest.header.derivation: manifest.header.derived_from}
-    return IntactBundle(
-        stamp,
-        manifest.root,
-        counts,
-        manifest.shards,
-        rereads=derived.get("reread"),
-        redacts=derived.get("redacted"),
-        subset=manifest.is_subset,
-        absent=manifest.absent,
-    )
+    summary = IntactBundle(stamp, manifest.root, counts, manifest.shards, derived.get("reread"))
+    summary.redacts = derived.get("redacted")
+    summary.subset, summary.absent = manifest.is_subset, manifest.absent
+    return summary
 
 
 def _replaced(bundles: dict[str, IntactBundle]) -> list[str]:
@@ -135,14 +127,6 @@ def _replaced(bundles: dict[str, IntactBundle]) -> list[str]:
     old = {summary.rereads for summary in whole if summary.rereads}
     here = old | {summary.root for summary in whole}
     return [name for name, other in bundles.items() if other.root in old or other.redacts in here]
-
-
-def _originals(bundles: dict[str, IntactBundle]) -> dict[str, list[str]]:
-    return {
-        name: [other for other in bundles if bundles[other].root == summary.redacts]
-        for name, summary in bundles.items()
-        if summary.redacts
-    }
 
 
 def _stamp(path: Path) -> str:
@@ -172,10 +156,8 @@ def _read_cache(path: Path | None) -> tuple[pa.Table, _Index]:
     return ENTRIES.empty_table(), _Index({}, Overlap())
 
 
-def _write_cache(path: Path | None, entries: pa.Table, index: _Index) -> None:
+def _write_cache(path: Path, entries: pa.Table, index: _Index) -> None:
     """A store that cannot be written to still works, only slower."""
-    if path is None:
-        return
     with suppress(OSError, AgentrrError):
         path.parent.mkdir(mode=0o700, exist_ok=True)
         if path.parent.is_symlink():  # a store is untrusted too
@@ -189,4 +171,6 @@ def _write_cache(path: Path | None, entries: pa.Table, index: _Index) -> None:
 
 def stored_entries(catalog: Catalog, run_ids: Sequence[str]) -> list[CatalogEntry]:
     """One entry for each id, although several bundles may hold the run."""
-    return list({entry.run_id: entry for entry in catalog.among("run_id", run_ids)}.values())
+    wanted = pa.array([escape(run_id) for run_id in run_ids], pa.string())
+    found = catalog.where(pc.is_in(catalog.entries["run_id"], wanted))
+    return list({entry.run_id: entry for entry in found}.values())

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import msgspec
@@ -21,10 +21,7 @@ from agentrr.bundle.shard import COUNTED, counts_of
 from agentrr.model.run import Run
 
 _COPIED = ["run_id", "name", "source", "trace_id", "session_id", "start_ns", "origin", "hash"]
-ENTRIES = pa.schema(
-    [RUNS.field(name) for name in _COPIED]
-    + [pa.field(name, pa.string()) for name in ("bundle", "shard")]
-)
+ENTRIES = pa.schema([*map(RUNS.field, _COPIED), ("bundle", pa.string()), ("shard", pa.string())])
 
 
 class CatalogEntry(msgspec.Struct, frozen=True):
@@ -77,7 +74,7 @@ def _open_checked(bundle: Bundle, table: str, shard: str, checksums: set[bytes])
         if f"{hashlib.sha256(data).hexdigest()}  {name}\n".encode() not in checksums:
             raise Damage(VerifyFinding("checksum_mismatch", "it does not match its checksum", name))
         file = TableFile(name, data, TABLES[table])
-    for message in forbidden_metadata(file.footer):
+    for message in forbidden_metadata(file):
         raise Damage(VerifyFinding("statistics_mismatch", message, name))
     return file
 
@@ -93,14 +90,15 @@ def as_entries(rows: pa.Table, folder: Path) -> list[CatalogEntry]:
     return list(map(CatalogEntry, *(cells[name] for name in CatalogEntry.__struct_fields__)))
 
 
-def by_shard(entries: Iterable[CatalogEntry]) -> dict[tuple[Path, str], set[str]]:
-    run_ids: dict[tuple[Path, str], set[str]] = {}
+def by_shard(entries: Iterable[CatalogEntry]) -> dict[tuple[Path, str], dict[str, CatalogEntry]]:
+    """By bundle and shard, the entries by their run ids."""
+    shards: dict[tuple[Path, str], dict[str, CatalogEntry]] = {}
     for entry in entries:
-        run_ids.setdefault((entry.bundle, entry.shard), set()).add(entry.run_id)
-    return run_ids
+        shards.setdefault((entry.bundle, entry.shard), {})[entry.run_id] = entry
+    return shards
 
 
-def load(entries: list[CatalogEntry]) -> list[Run]:
+def load(entries: Collection[CatalogEntry]) -> list[Run]:
     """The runs, in the same order, each checked from its rows up to the hash under the root."""
     loaded: dict[tuple[Path, str], Run] = {}
     for (path, shard), ids in by_shard(entries).items():

@@ -5,7 +5,7 @@ import re
 import shutil
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,8 +56,7 @@ class Store:
         path = Path(reference)
         if _may_be_bundle(path):
             return [path]
-        named = [item for item in self._items() if reference in (item.name, name_of(item))]
-        if named:
+        if named := [item for item in self._items() if reference in (item.name, name_of(item))]:
             return named
         if "/" in reference:
             return [bundle for bundle in self.bundles() if bundle == self.path / reference]
@@ -127,9 +126,8 @@ class Store:
                     "nothing was deleted, so look at it and delete it yourself"
                 )
         if root is None and not is_stored and files.zip is None and len(names) < len(TABLES):
-            raise AgentrrError(
-                f"{bundle} has too little of a bundle to be sure; nothing was deleted"
-            )
+            message = f"{bundle} has too little of a bundle to be sure; nothing was deleted"
+            raise AgentrrError(message)
 
 
 def stored_name(root: str, name: str | None) -> str:
@@ -145,16 +143,14 @@ def name_of(bundle: Path) -> str:
 
 def _may_be_bundle(path: Path) -> bool:
     """A bundle, or a zip that is too broken to tell."""
-    if looks_like_bundle(path):
-        return True
-    return path.suffix == SUFFIX and os.path.isfile(path) and not zipfile.is_zipfile(path)
+    is_zip = path.suffix == SUFFIX and os.path.isfile(path)
+    return looks_like_bundle(path) or (is_zip and not zipfile.is_zipfile(path))
 
 
 def _root_of(bundle: Path) -> str | None:
-    try:
+    with suppress(Damage, AgentrrError):
         return Bundle(bundle).manifest.root
-    except (Damage, AgentrrError):
-        return None
+    return None
 
 
 @dataclass(frozen=True)
@@ -163,10 +159,7 @@ class StagingFolder:
 
     destination: Store | Path
     scratch: Path
-
-    @property
-    def folder(self) -> Path:
-        return self.scratch / "bundle"
+    folder: Path
 
     def publish(self, root: str, name: str | None) -> tuple[Path, bool]:
         """Move the bundle into place. Returns its path, and False if it was there already."""
@@ -201,4 +194,4 @@ def prepared(destination: Store | Path) -> Path:
 def staging(destination: Store | Path) -> Iterator[StagingFolder]:
     with scratch_folder(prepared(destination)) as scratch:
         (scratch / "bundle").mkdir(mode=0o700)
-        yield StagingFolder(destination, scratch)
+        yield StagingFolder(destination, scratch, scratch / "bundle")

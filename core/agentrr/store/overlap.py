@@ -1,8 +1,9 @@
 """One run may be in several bundles. Decide which copy answers queries."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import permutations
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -21,6 +22,7 @@ from agentrr.text.jsontext import dumps
 
 _LOADED_AT_ONCE = 1000
 _CONTENT = ("input", "output", "error", "reply", "params", "tools", "model", "response_model")
+_identity = attrgetter("derived", "span_id", "parent_id", "name", "start_ns", "end_ns")
 
 
 class Overlap(msgspec.Struct):
@@ -33,15 +35,11 @@ class Overlap(msgspec.Struct):
 
 
 def find_overlap(
-    entries: pa.Table,
-    folder: Path,
-    replaced: Collection[str],
-    originals: Mapping[str, Collection[str]],
-    previous: Overlap,
+    rows: pa.Table, folder: Path, replaced: list[str], originals: dict[str, list[str]], old: Overlap
 ) -> Overlap:
     """`originals` has, for each redacted bundle, the bundles with the root that it came from."""
     overlap = Overlap()
-    live = entries.filter(pc.invert(pc.is_in(entries["bundle"], pa.array(replaced, pa.string()))))
+    live = rows.filter(pc.invert(pc.is_in(rows["bundle"], pa.array(replaced, pa.string()))))
     counts = live.group_by("trace_id").aggregate([("bundle", "count_distinct")])
     shared = counts.filter(pc.greater(counts["bundle_count_distinct"], 1))["trace_id"]
     rows = live.filter(pc.is_in(live["trace_id"], shared.combine_chunks()))
@@ -64,10 +62,8 @@ def find_overlap(
         for trace_id, versions in exports.items()
         if len(versions) > 1 and is_global_id(trace_id)
     }
-    overlap.judged = {key: previous.judged[key] for key in groups if key in previous.judged}
-    overlap.judged |= _containments(
-        {key: groups[key] for key in groups if key not in previous.judged}
-    )
+    overlap.judged = {key: old.judged[key] for key in groups if key in old.judged}
+    overlap.judged |= _containments({key: groups[key] for key in groups if key not in old.judged})
     for key, versions in groups.items():
         if (fuller := overlap.judged.get(key)) is None:
             continue  # all stay; whoever loads the damaged one gets the error
@@ -131,10 +127,6 @@ def _contains(whole: Run, part: Run) -> bool:
                 return False
             others.remove(match)
     return True
-
-
-def _identity(span: Span) -> object:
-    return span.derived, span.span_id, span.parent_id, span.name, span.start_ns, span.end_ns
 
 
 def _adds_nothing(span: Span, other: Span) -> bool:

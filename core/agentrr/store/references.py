@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from agentrr.errors import AgentrrError
 from agentrr.model.run import Run, short_id
 from agentrr.model.times import format_time
 from agentrr.store.catalog import Catalog, open_catalog
-from agentrr.store.entries import CatalogEntry, load
+from agentrr.store.entries import CatalogEntry, as_entries, load
 from agentrr.store.folder import Store
 
 _SESSION = "session:"
@@ -18,16 +19,14 @@ _SHORTEST_PREFIX = 4
 _LISTED = 12
 
 
+@dataclass(eq=False)
 class RunFinder:
     """Resolves references: a name, an id, `session:ID`, `BUNDLE:RUN` or a file's path."""
 
-    def __init__(
-        self, store: Store, read_export: Callable[[str], Run], warn: Callable[[str], None]
-    ) -> None:
-        self.store = store
-        self._read_export = read_export
-        self.warn = warn
-        self.new_bundle: Path | None = None  # just written, so the catalog need not check it
+    store: Store
+    read_export: Callable[[str], Run]
+    warn: Callable[[str], None]
+    new_bundle: Path | None = None  # just written, so the catalog need not check it
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -43,7 +42,7 @@ class RunFinder:
         """A run and the bundles that it is in: none for an export, perhaps many for a session."""
         entries = self.entries(reference)
         if entries is None:
-            return self._read_export(reference), []
+            return self.read_export(reference), []
         runs, bundles = load(entries), list(dict.fromkeys(entry.bundle for entry in entries))
         if len(runs) == 1:
             return runs[0], bundles
@@ -130,7 +129,8 @@ def reference_to(catalog: Catalog, run_id: str, name: str | None) -> str:
 
 
 def entries_in(bundle: Path) -> list[CatalogEntry]:
-    return _catalog_of(bundle).all()
+    catalog = _catalog_of(bundle)
+    return as_entries(catalog.entries, catalog.folder)
 
 
 def _catalog_of(bundle: Path) -> Catalog:

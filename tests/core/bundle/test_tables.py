@@ -6,7 +6,7 @@ import msgspec
 import pyarrow as pa
 
 from agentrr.bundle import to_tables
-from agentrr.bundle.from_tables import decode
+from agentrr.bundle.reader import decode
 from agentrr.bundle.schema import RUNS, SPANS
 from agentrr.bundle.shard import check_rows
 from agentrr.model.run import Run, Span

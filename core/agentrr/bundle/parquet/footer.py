@@ -1,7 +1,7 @@
 """The part of Parquet's metadata that a bundle may have. Anything else could mislead an engine."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from agentrr.bundle import limits
 from agentrr.bundle.parquet import thrift
@@ -73,15 +73,13 @@ _PAGE: Shape = {
 }
 
 
-@dataclass(frozen=True)
-class Footer:
+class Footer(NamedTuple):
     fields: Fields
     start: int
     unknown: list[str]
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(NamedTuple):
     start: int
     type: int
     encoding: int

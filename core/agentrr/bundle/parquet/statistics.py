@@ -6,15 +6,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agentrr.bundle.parquet.footer import (
-    DATA_PAGE,
-    DICTIONARY_PAGE,
-    MAGIC,
-    Footer,
-    Page,
-    chunk_range,
-    page_kind,
-)
+from agentrr.bundle.parquet import footer
+from agentrr.bundle.parquet.footer import DATA_PAGE, DICTIONARY_PAGE, Page
 from agentrr.bundle.parquet.table_file import TableFile, text_size
 from agentrr.bundle.parquet.thrift import Fields
 
@@ -27,11 +20,11 @@ _FIELD_DESCRIPTIONS = {
 }
 
 
-def forbidden_metadata(footer: Footer) -> Iterator[str]:
+def forbidden_metadata(file: TableFile) -> Iterator[str]:
     """Describe footer fields that the format forbids. No row has to be read for this."""
-    keys = [pair.get("key") for pair in footer.fields.get("key_value_metadata", [])]
-    if footer.unknown:
-        what = _FIELD_DESCRIPTIONS.get(footer.unknown[0], footer.unknown[0])
+    keys = [pair.get("key") for pair in file.footer.fields.get("key_value_metadata", [])]
+    if unknown := file.footer.unknown:
+        what = _FIELD_DESCRIPTIONS.get(unknown[0], unknown[0])
         yield f"the footer has {what}, which this format never has"
     elif keys not in ([], [b"ARROW:schema"]):
         yield "the footer has key-value metadata, which this format never has"
@@ -39,18 +32,19 @@ def forbidden_metadata(footer: Footer) -> Iterator[str]:
 
 def false_statistics(file: TableFile, table: pa.Table) -> Iterator[str]:
     """Describe each statement of the footer that is forbidden, or untrue of `table`."""
-    yield from forbidden_metadata(file.footer)
+    yield from forbidden_metadata(file)
     if file.footer.fields.get("num_rows") != table.num_rows:
         yield "the footer's row count is wrong"
-    row, end = 0, len(MAGIC)
+    row, end = 0, len(footer.MAGIC)
     for number, group in enumerate(file.footer.fields["row_groups"]):
         rows, began, is_laid_out = table.slice(row, group["num_rows"]), end, True
         row += rows.num_rows
         for at, name in enumerate(table.column_names):
             column, pages = file.columns[number][at], file.pages(number, at)
             if pages:
-                is_laid_out &= chunk_range(column)[0] == end and _offsets_hold(column, pages)
-                end = chunk_range(column)[1]
+                start, next_end = footer.chunk_range(column)
+                is_laid_out &= start == end and _offsets_hold(column, pages)
+                end = next_end
             if not _column_holds(column, pages, rows[name]):
                 yield f"the statistics of column {name} in row group {number} are wrong"
         # Engines share out row groups between workers by these two.
@@ -76,9 +70,8 @@ def _column_holds(column: Fields, pages: list[Page], cells: pa.ChunkedArray) -> 
     if not {encoding for _, encoding in used} <= set(column.get("encodings", [])):
         return False
     if (listed := column.get("encoding_stats")) is not None:
-        stated = {
-            (page_kind(s.get("page_type")), s.get("encoding")): s.get("count") for s in listed
-        }
+        kinds = [(footer.page_kind(s.get("page_type")), s.get("encoding")) for s in listed]
+        stated = dict(zip(kinds, (s.get("count") for s in listed), strict=True))
         if len(stated) != len(listed) or stated != used:
             return False
     sizes, nulls = column.get("size_statistics", {}), cells.null_count

@@ -12,6 +12,7 @@ from agentrr.bundle.findings import Damage, VerifyFinding
 from agentrr.bundle.parquet.footer import DICTIONARY_PAGE, Page, pages, read_footer
 from agentrr.bundle.parquet.thrift import Fields
 
+_TEXT = pa.string(), pa.binary()
 _OPTIONAL = {"repetition_type": 1}
 _ELEMENTS: dict[pa.DataType, Fields] = {
     pa.bool_(): {"type": 0},
@@ -100,7 +101,7 @@ class TableFile:
                         rows += page.values
                     elif page.values > page.unpacked:
                         raise ValueError("a dictionary has more entries than bytes")
-                    elif _is_text(field.type):
+                    elif field.type in _TEXT:
                         coded.add(field.name)
                 if not rows == self.rows[group] == self.columns[group][at].get("num_values"):
                     raise ValueError(f"column {field.name} has another number of rows than stated")
@@ -120,11 +121,7 @@ def unpacked_size(table: pa.Table) -> int:
 
 
 def text_size(column: pa.Array | pa.ChunkedArray) -> int:
-    return (pc.sum(pc.binary_length(column)).as_py() or 0) if _is_text(column.type) else 0
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.binary())
+    return (pc.sum(pc.binary_length(column)).as_py() or 0) if column.type in _TEXT else 0
 
 
 def _may_hold(column: Fields, run_ids: Collection[str]) -> bool:

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -25,22 +25,20 @@ _SCHEME = re.compile(r"(?i)(bearer|basic|token) +")
 _PSEUDONYM = re.compile(rf"<[a-z]+:[0-9a-f]{{{_DIGITS}}}>")
 
 
-def default_key_file() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "agentrr/redact.key")
-
-
-def load_key(path: Path) -> tuple[bytes, bool]:
-    """The key in a file, and whether it was made just now."""
-    is_new = not path.exists()
-    if is_new:
+def load_key(path: Path | None, note: Callable[[str], None]) -> bytes:
+    """The key in this file, or in the user's own. A missing one is made."""
+    config = os.environ.get("XDG_CONFIG_HOME")
+    path = path or Path(config or Path.home() / ".config", "agentrr/redact.key")
+    if not path.exists():
         with scratch_folder(path.absolute().parent) as scratch:
             (scratch / "key").write_text(secrets.token_hex(32) + "\n")
             (scratch / "key").chmod(0o600)
-            is_new = publish(scratch / "key", path)
+            if publish(scratch / "key", path):
+                note(f"Made the key {path}. Keep it, and never pass it on with an export.")
     key = path.read_bytes().strip()
     if len(key) < _SHORTEST_KEY:
         raise AgentrrError(f"{path} is too short for a key; name a new file, and one is made")
-    return key, is_new
+    return key
 
 
 class Pseudonyms:
@@ -54,7 +52,7 @@ class Pseudonyms:
         self.unmatched = set(patterns)
         self.replaced: dict[str, set[str]] = {}  # the distinct pseudonyms of each kind
         # Histories and attributes repeat the same text many times.
-        self._cached = lru_cache(maxsize=4096)(self._redact)
+        self.text = lru_cache(maxsize=4096)(self._redact)
 
     def keyed(self, purpose: str, value: str) -> str:
         return hmac.new(self._key, to_bytes(f"{purpose}\0{value}"), "sha256").hexdigest()
@@ -71,9 +69,6 @@ class Pseudonyms:
                 for quoted in (f'"{text}"', dumps(text), json.dumps(text), ascii(text)):
                     self._phrases.add(quoted[1:-1])
 
-    def text(self, text: str) -> str:
-        return self._cached(text)
-
     def value(self, value: Json) -> Json:
         text = dumps(value)
         redacted = self._in_json(text)
@@ -84,10 +79,16 @@ class Pseudonyms:
             return self._pseudonym("value", text)
         if text.lstrip()[:1] in ("{", "[", '"') and is_json(text):
             return self._in_json(text)
+        merged: list[SensitiveValue] = []  # hits that overlap become one, so no part is left
+        for hit in sorted(self._hits(text), key=lambda hit: (hit.start, -hit.end)):
+            if merged and hit.start < merged[-1].end:
+                merged[-1] = merged[-1]._replace(end=max(hit.end, merged[-1].end))
+            else:
+                merged.append(hit)
         pieces, at = [], 0
-        for hit in _merged(self._hits(text)):
-            pieces += [text[at : hit.start], self._pseudonym(hit.kind, text[hit.start : hit.end])]
-            at = hit.end
+        for start, end, kind in merged:
+            pieces += [text[at:start], self._pseudonym(kind, text[start:end])]
+            at = end
         return "".join([*pieces, text[at:]])
 
     def _in_json(self, text: str) -> str:
@@ -138,17 +139,6 @@ class Pseudonyms:
         digits = self.keyed("value", value)[:_DIGITS]
         self.replaced.setdefault(kind, set()).add(digits)
         return f"<{kind}:{digits}>"
-
-
-def _merged(hits: Iterator[SensitiveValue]) -> list[SensitiveValue]:
-    """Hits that overlap become one, so that no part of either is left."""
-    merged: list[SensitiveValue] = []
-    for hit in sorted(hits, key=lambda hit: (hit.start, -hit.end)):
-        if merged and hit.start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(hit.end, merged[-1].end))
-        else:
-            merged.append(hit)
-    return merged
 
 
 def value_of(text: str) -> Json:

@@ -1,25 +1,24 @@
 """Runs with pseudonyms in place of sensitive values, and a bundle of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import REJECTS
 from agentrr.bundle.to_tables import encode
 from agentrr.bundle.writer import finish, write_shard
 from agentrr.errors import AgentrrError
-from agentrr.evidence.redaction.pseudonyms import Pseudonyms, default_key_file, load_key, value_of
+from agentrr.evidence.redaction.pseudonyms import Pseudonyms, load_key, value_of
 from agentrr.evidence.selection import Selection
 from agentrr.model import paths
 from agentrr.model.run import History, Json, Message, Part, Run, Span, text_in, unseen_links
 from agentrr.settings import load_settings
-from agentrr.store.entries import load
+from agentrr.store.entries import by_shard, load
 from agentrr.text.jsontext import parsed
 
 # agentrr fills these in. Every other text field is redacted, including any that is added later.
@@ -29,18 +28,15 @@ _Notify = Callable[[str], None]
 _Struct = TypeVar("_Struct", Part, Span, Run)
 
 
-class RedactSettings(BaseModel):
+class RedactSettings(BaseModel, extra="forbid"):
     """[redact] in agentrr.toml."""
-
-    model_config = ConfigDict(extra="forbid")
 
     patterns: list[str] = []
     paths: list[str] = []
     key_file: str | None = None
 
 
-@dataclass(frozen=True)
-class RedactOptions:
+class RedactOptions(msgspec.Struct, frozen=True):
     """What the command line adds to [redact] of the settings file at `config`."""
 
     config: Path | None = None
@@ -78,6 +74,20 @@ class Redactor:
             fork_point=self._label(run.fork_point),
             parent_run=None,  # with the rest in plain sight, a hash would confirm a guess
         )
+
+    def write_bundle(self, selection: Selection, folder: Path) -> None:
+        """Write a new, redacted bundle, which names the root that it came from. Raises Damage."""
+        original = Bundle(selection.path).manifest
+        shards = [
+            write_shard(folder, f"{at:05d}", encode([*map(self.run, load(entries.values()))]))
+            for at, entries in enumerate(by_shard(selection.runs).values())
+        ]
+        options = {
+            "key_id": self.pseudonyms.keyed("key id", "")[:16],
+            "original_runs": str(original.header.counts.runs),
+        }
+        rejects, readers = REJECTS.empty_table(), original.header.readers
+        finish(folder, shards, [], rejects, readers, options, original.root, "redacted")
 
     def _texts(self, item: _Struct) -> _Struct:
         fields = msgspec.structs.asdict(item).items()
@@ -120,9 +130,7 @@ def make_redactor(
         note(f"Using [redact] from {settings.path}")
         if key_file is None and section.key_file:
             key_file = settings.path.parent / Path(section.key_file).expanduser()
-    key, is_new = load_key(key_file := key_file or default_key_file())
-    if is_new:
-        note(f"Made the key {key_file}. Keep it, and never pass it on with an export.")
+    key = load_key(key_file, note)
     patterns = [*section.patterns, *options.patterns]
     redactor = Redactor(key, patterns, [*section.paths, *options.paths])
     for path in redactor.learn(runs):
@@ -150,31 +158,7 @@ def _fields(attributes: dict[str, Json], **texts: str | None) -> dict[str, Json]
 
 def _values_at(path: paths.FieldPath, fields: dict[str, Json]) -> Iterator[tuple[paths.Keys, Json]]:
     """Without a label, a path may also start inside any field, as `customer.name` does."""
-    starts = [] if path.label else list(fields.values())
     for keys, value in paths.select(fields, path.keys):
         yield keys[1:], value
-    for start in starts:
+    for start in () if path.label else fields.values():
         yield from paths.select(start, path.keys)
-
-
-def write_redacted(selection: Selection, redactor: Redactor, folder: Path) -> None:
-    """Write a new, redacted bundle, which names the root that it came from. Raises Damage."""
-    original = Bundle(selection.path).manifest
-    shards = [
-        write_shard(folder, f"{at:05d}", encode([redactor.run(run) for run in load(entries)]))
-        for at, entries in enumerate(selection.by_shard())
-    ]
-    options = {
-        "key_id": redactor.pseudonyms.keyed("key id", "")[:16],
-        "original_runs": str(original.header.counts.runs),
-    }
-    finish(
-        folder,
-        shards,
-        [],
-        REJECTS.empty_table(),
-        readers=original.header.readers,
-        options=options,
-        derived_from=original.root,
-        derivation="redacted",
-    )

@@ -26,13 +26,9 @@ def temporary_file(name: str, data: bytes) -> Iterator[str]:
         yield os.path.join(folder, name)
 
 
-def is_installed(program: str) -> bool:
-    return shutil.which(program) is not None
-
-
 def run(*words: str, stdin: bytes | None = b"") -> bytes:
     """What the program prints. With no `stdin` it may ask for a passphrase or a touch."""
-    if not is_installed(words[0]):
+    if not shutil.which(words[0]):
         raise AgentrrError(f"{words[0]} is needed for this; install {_PACKAGES[words[0]]}")
     may_ask = stdin is None
     try:

@@ -1,7 +1,6 @@
 """The seal: the short text that is signed, and the folder of signatures round it."""
 
 import hashlib
-from dataclasses import dataclass
 
 import msgspec
 
@@ -9,7 +8,7 @@ from agentrr.bundle import limits
 from agentrr.bundle.files import BundleFiles, reading
 from agentrr.bundle.manifest import Manifest
 from agentrr.bundle.reader import Bundle
-from agentrr.bundle.schema import CHECKSUMS, SEAL, SIGNATURE_PATH
+from agentrr.bundle.schema import CHECKSUMS, SIGNATURE_PATH
 
 
 def seal_prefix(manifest: Manifest, absent: int) -> bytes:
@@ -38,16 +37,11 @@ def _id(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-@dataclass(frozen=True)
-class SignatureFolder:
+class SignatureFolder(msgspec.Struct, frozen=True):
     """The files of `signatures/` or of `original/`, by their names within it."""
 
     folder: str
     files: dict[str, bytes]
-
-    @property
-    def seal(self) -> bytes | None:
-        return self.files.get(SEAL)
 
     @property
     def signatures(self) -> dict[str, bytes]:

@@ -4,7 +4,6 @@ import io
 import shutil
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -21,8 +20,7 @@ from agentrr.evidence.audit import require_intact
 from agentrr.evidence.signing import seals, ssh, timestamps
 
 
-@dataclass(frozen=True)
-class SignOptions:
+class SignOptions(msgspec.Struct, frozen=True):
     key: Path | None = None
     tsa: str | None = None
     reply: Path | None = None  # to a query that was carried to the authority by hand
@@ -57,12 +55,10 @@ def sign(path: Path, signing: SignOptions, workers: int | None = None) -> list[A
             raise AgentrrError(f"{part} has as many signatures and timestamps as a bundle may")
         if len(new) > 1:
             added[part] = new
+    if not signed and signing.reply:
+        raise AgentrrError(f"{signing.reply} is not a timestamp for any signature of {path}")
     if not signed:
-        raise AgentrrError(
-            f"{signing.reply} is not a timestamp for any signature of {path}"
-            if signing.reply
-            else f"{path} has no signature to timestamp; add --key"
-        )
+        raise AgentrrError(f"{path} has no signature to timestamp; add --key")
     if (archive := BundleFiles(path).zip) is not None:
         _add_to_zip(archive.resolve(), added)
     else:

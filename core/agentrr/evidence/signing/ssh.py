@@ -1,6 +1,7 @@
 """SSH signatures, through `ssh-keygen -Y`. agentrr never reads a key."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -11,10 +12,10 @@ NAMESPACE = "agentrr-seal"
 _KEY = re.compile(r" with (\S+) key (\S+)\s*\Z")
 
 
-def sign(message: bytes, key: Path) -> bytes:
+def sign(seal: bytes, key: Path) -> bytes:
     if not key.is_file():
         raise AgentrrError(f"--key {key}: no such file")
-    with temporary_file("seal.txt", message) as path:
+    with temporary_file("seal.txt", seal) as path:
         options = "-q", "-n", NAMESPACE, "-f", str(key.absolute())
         try:
             run("ssh-keygen", "-Y", "sign", *options, path, stdin=None)
@@ -24,19 +25,16 @@ def sign(message: bytes, key: Path) -> bytes:
         return Path(f"{path}.sig").read_bytes()
 
 
-def key_of(signature: bytes, message: bytes) -> str | None:
+def key_of(signature: bytes, seal: bytes) -> str | None:
     """The type and fingerprint of whatever key made the signature. None if it does not fit."""
-    with temporary_file("seal.sig", signature) as path:
-        options = "-n", NAMESPACE, "-s", path
-        try:
-            output = run("ssh-keygen", "-Y", "check-novalidate", *options, stdin=message)
-        except Refused:
-            return None
-    found = _KEY.search(output.decode(errors="replace"))
-    return f"{found[1]} {found[2]}" if found else "unknown"
+    with temporary_file("seal.sig", signature) as path, suppress(Refused):
+        out = run("ssh-keygen", "-Y", "check-novalidate", "-n", NAMESPACE, "-s", path, stdin=seal)
+        found = _KEY.search(out.decode(errors="replace"))
+        return f"{found[1]} {found[2]}" if found else "unknown"
+    return None
 
 
-def signers_of(signature: bytes, message: bytes, signers: Path, when: datetime | None) -> list[str]:
+def signers_of(signature: bytes, seal: bytes, signers: Path, when: datetime | None) -> list[str]:
     """The names that `signers` allows the key at that time, or now. Raises Refused if none."""
     with temporary_file("seal.sig", signature) as path:
         options = ["-f", str(signers.absolute()), "-s", path]
@@ -49,8 +47,7 @@ def signers_of(signature: bytes, message: bytes, signers: Path, when: datetime |
             listed, reason = "", _key_problem(refusal) or reason
         for name in filter(None, listed.split("\n")):
             try:
-                words = "-n", NAMESPACE, "-I", name
-                run("ssh-keygen", "-Y", "verify", *options, *words, stdin=message)
+                run("ssh-keygen", "-Y", "verify", *options, "-n", NAMESPACE, "-I", name, stdin=seal)
                 names.append(name)
             except Refused as refusal:
                 reason = _key_problem(refusal) or reason
