@@ -1,5 +1,6 @@
 """The output of `bisect-divergence GOOD BAD -- CMD`."""
 
+from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.experiments.confirm.experiment import Confirmation, Experiment
 from agentrr.model.run import Json
@@ -10,16 +11,16 @@ from agentrr_cli.render.figures import interval
 from agentrr_cli.render.terminal import Styled, field, plural
 
 
-def _swapped(experiment: Experiment) -> str:
-    return (
-        wording.abridged_list([f"{o.step} ({o.cause})" for o in experiment.swapped], 3)
-        or "nothing (the control)"
-    )
+def _listed(origins: list[Difference], limit: int = 3) -> str:
+    names = [f"{origin.step} ({origin.cause})" for origin in origins]
+    return wording.abridged_list(names, limit) or "nothing (the control)"
 
 
 def note_experiment(experiment: Experiment) -> None:
     rate = experiment.good
-    terminal.note(f"Swapped {_swapped(experiment)}: {rate.count} of {rate.total} turned back")
+    terminal.note(
+        f"Swapped {_listed(experiment.swapped)}: {rate.count} of {rate.total} turned back"
+    )
 
 
 def confirmation_document(confirmation: Confirmation, live: int) -> dict[str, Json]:
@@ -59,10 +60,7 @@ def print_confirmation(
         print_changes(origin.changes, 14, 4)
     field("Why", confirmation.reason)
     if confirmation.cleared:
-        field(
-            "Cleared",
-            wording.abridged_list([f"{o.step} ({o.cause})" for o in confirmation.cleared], 4),
-        )
+        field("Cleared", _listed(confirmation.cleared, 4))
     for at, (origin, reason) in enumerate(confirmation.untested[:6]):
         field("" if at else "Not tested", f"{origin.step} ({origin.cause}): {reason}")
     for at, gap in enumerate(comparison.gaps if confirmation.verdict != "confirmed" else ()):
@@ -77,4 +75,4 @@ def print_confirmation(
         rate = experiment.good
         lead = f"  {rate.count:>{len(str(rate.total))}} of {rate.total}  "
         lead += terminal.pad(interval(rate), 29)
-        terminal.wrap(_swapped(experiment), lead=lead)
+        terminal.wrap(_listed(experiment.swapped), lead=lead)

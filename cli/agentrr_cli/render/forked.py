@@ -1,5 +1,7 @@
 """The output of a fork."""
 
+from dataclasses import asdict
+
 from agentrr.decision.compare import DecisionDiff
 from agentrr.decision.read import outcome_decision
 from agentrr.experiments.fork.job import SavedFork
@@ -37,8 +39,7 @@ def fork_document(fork: SavedFork) -> dict[str, Json]:
         "missed": len(trial.misses),
         "unused": len(trial.unused),
         **{source: counts[source] for source in _SOURCES},
-        "exit_code": trial.exit_status.exit_code,
-        "stopped": trial.exit_status.stopped,
+        **asdict(trial.exit_status),
         "misses": [miss_document(miss) for miss in trial.misses],
         "unapplied": _unapplied(trial),
         "decision_changed": decision.changed if decision and not trial.failure else None,
@@ -72,13 +73,12 @@ def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
     elif trial.failure:
         field("Stopped", trial.failure)
     if unapplied := _unapplied(trial):
-        text = f"{abridged_list(unapplied)}: the agent never asked for it; a tool needs a stand-in (--tools)"
-        field("Not applied", Styled(text, "red"))
+        why = "the agent never asked for it; a tool needs a stand-in (--tools)"
+        field("Not applied", Styled(f"{abridged_list(unapplied)}: {why}", "red"))
     for source in _SOURCES:
         labels = [step.label for step in run.steps if step.provenance == source]
-        field(
-            source.capitalize(), f"{len(labels):,}", f" ({abridged_list(labels)})" if labels else ""
-        )
+        listed = f" ({abridged_list(labels)})" if labels else ""
+        field(source.capitalize(), f"{len(labels):,}", listed)
     if trial.final and outcome_decision(run.outcome) != outcome_decision(trial.final.outcome):
         stdout = terminal.abridge(trial.final.outcome or "", 80)
         text = f"the agent printed {stdout}, which is not the model's answer. "
@@ -91,13 +91,12 @@ def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
 
 
 def _headline(parent: str, trial: Trial, decision: DecisionDiff | None) -> Styled:
+    fork = f"The fork of {parent}"
     if trial.failure or trial.unapplied:
-        return Styled(f"The fork of {parent} did not run to its end as asked.", "red")
+        return Styled(f"{fork} did not run to its end as asked.", "red")
     if decision is None or decision.changed is None:
-        return Styled(
-            f"The fork of {parent} ended; whether the decision changed is not known.", "bold"
-        )
+        return Styled(f"{fork} ended; whether the decision changed is not known.", "bold")
     if decision.changed:
         changes = abridged_list([old_and_new(change) for change in decision.changes], 3)
-        return Styled(f"The fork of {parent} decided differently. {changes}", "bold")
-    return Styled(f"The fork of {parent} decided the same.", "bold")
+        return Styled(f"{fork} decided differently. {changes}", "bold")
+    return Styled(f"{fork} decided the same.", "bold")

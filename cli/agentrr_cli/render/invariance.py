@@ -41,22 +41,18 @@ def print_invariance(runner: TrialRunner, found: InvarianceResult, min_pass_rate
         terminal.wrap(Styled(text, "green" if passed.rate >= min_pass_rate else "red"))
     terminal.say()
     if passed is not None:
-        field(
-            "Pass rate",
-            f"{percent(passed.rate)} ({interval(passed)}); the gate is {percent(min_pass_rate)}",
-        )
+        rate = f"{percent(passed.rate)} ({interval(passed)})"
+        field("Pass rate", f"{rate}; the gate is {percent(min_pass_rate)}")
     if found.idle:
         field("Not tested", Styled(f"{', '.join(found.idle)} found nothing to act on", "yellow"))
     if found.unknown:
         field("Not known", f"{plural(len(found.unknown), 'trial')}: {found.unknown[0].detail}")
         if runner.live.url is None:
-            field(
-                "", "The evidence ends there. --with RUN borrows answers; --upstream URL goes live."
-            )
+            hint = "--with RUN borrows answers; --upstream URL goes live."
+            field("", f"The evidence ends there. {hint}")
     if (smallest := found.smallest) is not None:
-        field(
-            "Smallest", Styled(str(smallest.perturbation), "bold"), f", with seed {smallest.seed}"
-        )
+        seed = f", with seed {smallest.seed}"
+        field("Smallest", Styled(str(smallest.perturbation), "bold"), seed)
         field("", abridged_list(smallest.actions, 8))
         field("Then", abridge(smallest.detail, 400))
         for miss in smallest.trial.misses[:1]:

@@ -1,5 +1,7 @@
 """The output of `record`."""
 
+from dataclasses import asdict
+
 from agentrr.model.run import Json
 from agentrr.replay.record import RecordResult
 from agentrr_cli.render import terminal
@@ -9,24 +11,21 @@ from agentrr_formats.protocols.registry import BASE_URL_VARIABLES
 
 
 def recorded_document(result: RecordResult) -> dict[str, Json]:
-    report, execution = result.report, result.execution
+    report = result.report
     return {
         "bundle": report.bundle,
         "root": report.root,
         "run": report.first_runs[0].id,
         "llm_calls": report.llm_calls,
         "tool_calls": report.tool_calls,
-        "exit_code": execution.exit_status.exit_code,
-        "stopped": execution.exit_status.stopped,
+        **asdict(result.execution.exit_status),
     }
 
 
 def warn_of_gaps(result: RecordResult) -> None:
     if not result.execution.events:
-        terminal.warn(
-            "no request reached agentrr; "
-            f"the agent must take its base URL from {BASE_URL_VARIABLES}"
-        )
+        advice = f"the agent must take its base URL from {BASE_URL_VARIABLES}"
+        terminal.warn(f"no request reached agentrr; {advice}")
     for name, count in result.unpinned.items():
         if count:
             terminal.warn(f"--{name} did not apply to {plural(count, 'call')}: the API has none")

@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 
 from agentrr.model.paths import format_path
@@ -23,9 +24,8 @@ _field = partial(field, column=_COLUMN)
 
 def print_variables(url: str, variables: AgentVariables, as_json: bool) -> None:
     if as_json:
-        terminal.emit_json(
-            {"url": url, "variables": variables.values, "paths": variables.path_prefixes}
-        )
+        document = {"url": url, "variables": variables.values, "paths": variables.path_prefixes}
+        terminal.emit_json(document)
         return
     for name, value in variables.values.items():
         terminal.say(f"export {name}={shlex.quote(value)}")
@@ -34,7 +34,6 @@ def print_variables(url: str, variables: AgentVariables, as_json: bool) -> None:
 
 
 def replay_document(result: ReplayResult) -> dict[str, Json]:
-    exit_status = result.execution.exit_status
     kinds = Counter(step.kind for step in result.served)
     return {
         "identical": result.identical,
@@ -42,8 +41,7 @@ def replay_document(result: ReplayResult) -> dict[str, Json]:
         "missed": len(result.misses),
         "unused": len(result.unused),
         "live": len(result.live),
-        "exit_code": exit_status.exit_code,
-        "stopped": exit_status.stopped,
+        **asdict(result.execution.exit_status),
         "llm_calls": kinds["llm"],
         "tool_calls": kinds["tool"],
         "recorded_hash": result.recorded_hash,
@@ -98,11 +96,8 @@ def print_replay(result: ReplayResult) -> None:
 
 def print_exit_status(exit_status: ExitStatus, column: int = 12) -> None:
     if exit_status.exit_code is not None:
-        field(
-            "Agent",
-            Styled(exit_status.failure, "red") if exit_status.failure else "exit 0",
-            column=column,
-        )
+        failure = exit_status.failure
+        field("Agent", Styled(failure, "red") if failure else "exit 0", column=column)
 
 
 def _headline(result: ReplayResult) -> Styled:

@@ -1,27 +1,29 @@
-"""Run the agent's command, and end all of its processes afterwards."""
+"""Wait for the agent, and end all of its processes afterwards."""
 
 import asyncio
 import os
 import signal
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from asyncio import Event
+from asyncio.subprocess import Process
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import psutil
 
-from agentrr.errors import AgentrrError
-
 StopReason: TypeAlias = Literal["timeout", "interrupted"]
 
 _GRACE = 2.0  # seconds between asking a process to end and killing it
-_REFRESH_INTERVAL = 0.25
+_REFRESH = 0.25  # seconds between looks at the agent's processes
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @dataclass(frozen=True)
 class ExitStatus:
+    """Its fields are keys of `--json`."""
+
     exit_code: int | None = None  # 128 + N for signal N; None if there was no command
     stopped: StopReason | None = None
 
@@ -34,9 +36,9 @@ class ExitStatus:
 
 
 @contextmanager
-def interruptions() -> Iterator[asyncio.Event]:
+def interruptions() -> Iterator[Event]:
     """An event that SIGINT, SIGTERM and SIGHUP set, in place of ending this process."""
-    event, loop = asyncio.Event(), asyncio.get_running_loop()
+    event, loop = Event(), asyncio.get_running_loop()
     is_main = threading.current_thread() is threading.main_thread()
     before = {number: signal.getsignal(number) for number in _STOP_SIGNALS if is_main}
     if before.get(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
@@ -51,7 +53,7 @@ def interruptions() -> Iterator[asyncio.Event]:
             signal.signal(number, handler)
 
 
-async def wait_for_stop(interrupted: asyncio.Event, timeout: float | None) -> StopReason:
+async def wait_for_stop(interrupted: Event, timeout: float | None) -> StopReason:
     try:
         await asyncio.wait_for(interrupted.wait(), timeout)
     except TimeoutError:
@@ -59,27 +61,13 @@ async def wait_for_stop(interrupted: asyncio.Event, timeout: float | None) -> St
     return "interrupted"
 
 
-async def supervise(
-    command: Sequence[str],
-    environment: Mapping[str, str],
-    streams: tuple[int | None, int | None],
-    interrupted: asyncio.Event,
-    timeout: float | None,
-) -> ExitStatus:
-    try:
-        child = await asyncio.create_subprocess_exec(
-            *command, env=environment, stdout=streams[0], stderr=streams[1], start_new_session=True
-        )
-    except OSError as error:
-        raise AgentrrError(f"cannot run {command[0]}: {error.strerror}") from None
+async def supervise(child: Process, interrupted: Event, timeout: float | None) -> ExitStatus:
     tree = _ProcessTree(child.pid)
     exited = asyncio.create_task(child.wait())
     stop = asyncio.create_task(wait_for_stop(interrupted, timeout))
     try:
         while not exited.done() and not stop.done():
-            await asyncio.wait(
-                [exited, stop], timeout=_REFRESH_INTERVAL, return_when="FIRST_COMPLETED"
-            )
+            await asyncio.wait([exited, stop], timeout=_REFRESH, return_when="FIRST_COMPLETED")
             await asyncio.to_thread(tree.refresh)
         stopped = None if exited.done() else stop.result()
     finally:

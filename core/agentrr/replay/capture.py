@@ -1,6 +1,7 @@
 """The file that `record` writes: one JSON line for each exchange and tool call, as it happens."""
 
 import secrets
+import time
 from typing import BinaryIO
 
 import msgspec
@@ -10,8 +11,6 @@ from agentrr.replay.server.exchange import Wire
 from agentrr.text.jsontext import dump_bytes
 
 CAPTURE_FORMAT = 1
-
-
 TOOL_FIELDS = ("input", "output", "error", "error_type", "call_id", "events", "attributes")
 
 
@@ -36,8 +35,7 @@ class CaptureLine(msgspec.Struct, omit_defaults=True):
 
 class CaptureWriter:
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._run = secrets.token_hex(16)
+        self._file, self._run, self._start_ns = file, secrets.token_hex(16), time.time_ns()
 
     def write_step(self, step: Span) -> None:
         line = CaptureLine(CAPTURE_FORMAT, self._run, step.start_ns, step.end_ns)
@@ -50,10 +48,8 @@ class CaptureWriter:
             line.wire = Wire.of(step) or Wire(path, "", 0, "", "")
         self._write(line)
 
-    def write_run(
-        self, start_ns: int, end_ns: int, error: str | None, attributes: dict[str, Json]
-    ) -> None:
-        line = CaptureLine(CAPTURE_FORMAT, self._run, start_ns, end_ns)
+    def write_run(self, error: str | None, attributes: dict[str, Json]) -> None:
+        line = CaptureLine(CAPTURE_FORMAT, self._run, self._start_ns, time.time_ns())
         line.error, line.attributes = error, attributes
         self._write(line)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from agentrr.errors import AgentrrError
@@ -38,14 +39,13 @@ class ReplayCheck:
     @property
     def ok(self) -> bool:
         """Whether the whole run can be replayed."""
-        return not self.missing and any(
-            s.status in ("wire", "rebuilt", "stand_in") for s in self.steps
-        )
+        is_served = any(step.status in ("wire", "rebuilt", "stand_in") for step in self.steps)
+        return is_served and not self.missing
 
 
 def check_replay(run: Run, tools: ToolPolicy, command: Sequence[str]) -> ReplayCheck:
     recorded = RecordedCalls(run, tools.functions)
-    defined = defined_tools(recorded, tools, command) if tools.targets else None
+    defined = defined_tools(recorded, tools, command)
     rows = []
     for step in sorted([*recorded.run.steps, *recorded.other_requests], key=lambda step: step.pos):
         outer = recorded.inside.get(step)
@@ -73,17 +73,17 @@ def _request(step: Span) -> StepCheck:
     return StepCheck(step.label, "rebuilt", notes)
 
 
-def _runs(step: Span, tools: ToolPolicy, defined: set[str] | None) -> bool:
-    return tools.may_run(step.title) or (tools.others_live and step.title not in (defined or ()))
+def _runs(step: Span, tools: ToolPolicy, defined: set[str]) -> bool:
+    return tools.may_run(step.title) or (tools.others_live and step.title not in defined)
 
 
-def _tool(step: Span, tools: ToolPolicy, defined: set[str] | None) -> StepCheck:
-    problem, is_defined = why_unservable(step), step.title in (defined or ())
+def _tool(step: Span, tools: ToolPolicy, defined: set[str]) -> StepCheck:
+    problem = why_unservable(step)
     if _runs(step, tools, defined):
         return StepCheck(step.label, "live", [problem] if problem else [])
     if problem:
         return StepCheck(step.label, "missing", [problem])
-    if defined is not None and not is_defined:
+    if tools.targets and step.title not in defined:
         where = ", ".join(dict.fromkeys(tools.targets))
         return StepCheck(step.label, "missing", [f"no such function found in {where}"])
     return StepCheck(step.label, "stand_in", [] if step.error is None else ["a recorded failure"])
@@ -135,11 +135,6 @@ def _loads_hook(command: Sequence[str]) -> bool:
     """Whether the command is plainly Python, with no flag that ignores PYTHONPATH."""
     if not command:
         return True
-    if not _PYTHON.fullmatch(os.path.basename(command[0])):
-        return False
-    for word in command[1:]:
-        if word.endswith(".py") or word in ("-m", "-c"):
-            break
-        if _IGNORES_PYTHONPATH.match(word):
-            return False
-    return True
+    is_python = _PYTHON.fullmatch(os.path.basename(command[0])) is not None
+    flags = takewhile(lambda w: not w.endswith(".py") and w not in ("-m", "-c"), command[1:])
+    return is_python and not any(map(_IGNORES_PYTHONPATH.match, flags))

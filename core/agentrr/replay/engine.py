@@ -4,7 +4,6 @@ import asyncio
 import os
 import secrets
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -36,11 +35,10 @@ class AgentVariables:
     path_prefixes: dict[str, str]  # a folder to put at the front of each search path
 
     def applied(self) -> dict[str, str]:
-        paths = {
-            name: os.pathsep.join(filter(None, [folder, os.environ.get(name)]))
-            for name, folder in self.path_prefixes.items()
-        }
-        return {**os.environ, **self.values, **paths}
+        environment = {**os.environ, **self.values}
+        for name, folder in self.path_prefixes.items():
+            environment[name] = os.pathsep.join(filter(None, [folder, os.environ.get(name)]))
+        return environment
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,18 @@ class Agent:
         clock_ns = next((moment for moment in times if moment is not None), None)
         if clock_ns is None:
             raise AgentrrError(f"--freeze: {run.title} has no recorded time to set the clock to")
-        seeds = [
-            run.attributes.get(SEED_ATTRIBUTE),
-            *((s.params or {}).get("seed") for s in run.steps),
-        ]
+        seeds = [run.attributes.get(SEED_ATTRIBUTE)]
+        seeds += [(step.params or {}).get("seed") for step in run.steps]
         return replace(self, clock_ns=clock_ns, seed=next((s for s in seeds if type(s) is int), 0))
+
+    async def start(self, env: dict[str, str]) -> asyncio.subprocess.Process:
+        out, err = self.stdout, self.stderr
+        try:
+            return await asyncio.create_subprocess_exec(
+                *self.command, env=env, stdout=out, stderr=err, start_new_session=True
+            )
+        except OSError as error:
+            raise AgentrrError(f"cannot run {self.command[0]}: {error.strerror}") from None
 
 
 @dataclass(frozen=True)
@@ -76,23 +81,16 @@ class AgentExecution:
     events: list[AgentEvent]
     exit_status: ExitStatus
     guard: ToolGuard
-    start_ns: int
-    end_ns: int
 
     def as_run(self, parent: Run | None = None, fork_point: str | None = None) -> Run | None:
         """The steps as a run, each with its provenance. None if the agent asked for nothing."""
         if not self.events:
             return None
-        run = assemble(
-            Draft(
-                trace_id=secrets.token_hex(16),
-                spans=[msgspec.structs.replace(event.step) for event in self.events],
-                origin="forked" if parent else "recorded",
-                parent_run=parent.hash.hex() if parent else None,
-                fork_point=fork_point,
-                listed_in_order=True,
-            )
-        )
+        spans = [msgspec.structs.replace(event.step) for event in self.events]
+        draft = Draft(trace_id=secrets.token_hex(16), spans=spans, listed_in_order=True)
+        draft.origin = "forked" if parent else "recorded"
+        draft.parent_run, draft.fork_point = parent.hash.hex() if parent else None, fork_point
+        run = assemble(draft)
         for step in run.steps:
             if step.derived:  # no mock gave this result, so the real tool did
                 step.provenance = LIVE
@@ -109,27 +107,23 @@ def run_agent(
     mode: RunMode = "offline",
 ) -> AgentExecution:
     """Start the server, run the agent to its end, and answer it from `source`."""
-    dispatcher = Dispatcher(source, ToolGuard(agent.tools, recorded), adapter, on_step)
+    guard = ToolGuard(agent.tools, recorded)
+    dispatcher = Dispatcher(source, guard, adapter, on_step)
     control = ControlEndpoint(dispatcher, recorded, agent.seed)
 
     async def serve(folder: Path) -> ExitStatus:
         with interruptions() as interrupted:
-            async with aclosing(source), serving(dispatcher, control, agent.port) as port:
+            async with aclosing(source), serving(control, agent.port) as port:
                 url = f"http://{HOST}:{port}"
                 paths = control.install(folder, port, agent.clock_ns)
                 variables = AgentVariables(adapter.agent_variables(url, os.environ, mode), paths)
                 on_ready(url, variables)
                 if not agent.command:
                     return ExitStatus(None, await wait_for_stop(interrupted, agent.timeout))
-                streams = agent.stdout, agent.stderr
-                return await supervise(
-                    agent.command, variables.applied(), streams, interrupted, agent.timeout
-                )
+                child = await agent.start(variables.applied())
+                return await supervise(child, interrupted, agent.timeout)
 
-    start_ns = time.time_ns()
     with tempfile.TemporaryDirectory(prefix="agentrr-replay-") as folder:
         exit_status = asyncio.run(serve(Path(folder)))
     dispatcher.close()
-    return AgentExecution(
-        dispatcher.events, exit_status, dispatcher.guard, start_ns, time.time_ns()
-    )
+    return AgentExecution(dispatcher.events, exit_status, guard)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from blake3 import blake3
 
@@ -19,6 +18,7 @@ from agentrr.replay.matching.recording import Recording
 from agentrr.replay.matching.request_fields import PairedFields, RequestField
 from agentrr.replay.server.answers import LIVE, Miss
 from agentrr.replay.server.dispatcher import AgentEvent
+from agentrr.replay.tools.guard import ToolGuard
 from agentrr.text.jsontext import dumps
 
 
@@ -43,19 +43,15 @@ class ReplayResult:
     def passed(self) -> bool:
         return self.identical and self.execution.exit_status.failure is None
 
-    @cached_property
-    def replayed(self) -> Run | None:
-        return self.execution.as_run(self.run)
-
 
 def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
     recorded, matcher = recording.recorded, recording.matcher
     events = {e.recorded_step: e for e in execution.events if e.recorded_step and not e.miss}
     served = [step for step, event in events.items() if event.step.provenance != LIVE]
     misses = {event: event.miss for event in execution.events if event.miss}
-    skipped = _skipped(recording, events)
+    skipped = _skipped(recorded, events)
     unchecked: set[str] = set()
-    left_out = skipped | _answered_by_the_agent(recording, execution, events, unchecked)
+    left_out = skipped | _answered_by_the_agent(recorded, execution.guard, events, unchecked)
 
     hashes, unused = _Hashes(recording), []
     steps = [*recorded.model_calls, *recorded.tool_calls, *recorded.other_requests]
@@ -70,10 +66,10 @@ def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
                 misses[events[step]] = Miss("result_differs", message, step, changes)
         elif step not in left_out:
             unused.append(step)
-            hashes.add_unused(step)
+            hashes.recorded.update(hashes.unpaired(step))
     unchecked |= {f"the result of {step.label}" for step in recorded.unanswered if step in events}
     for event in misses:
-        hashes.add_missed(event.step)
+        hashes.replayed.update(merkle.node("miss", hashes.unpaired(event.step)))
 
     live = [event.step.title for event in execution.events if event.step.provenance == LIVE]
     tools = execution.guard.tools
@@ -89,14 +85,15 @@ def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
         [misses[event] for event in execution.events if event in misses],
         live,
         sorted(unchecked),
-        *hashes.digests(),
+        hashes.recorded.hexdigest(),
+        hashes.replayed.hexdigest(),
     )
 
 
-def _skipped(recording: Recording, events: dict[Span, AgentEvent]) -> set[Span]:
+def _skipped(recorded: RecordedCalls, events: dict[Span, AgentEvent]) -> set[Span]:
     skipped: set[Span] = set()
-    for step in recording.recorded.run.spans:
-        tool = recording.recorded.inside.get(step)
+    for step in recorded.run.spans:
+        tool = recorded.inside.get(step)
         is_mocked = tool in skipped or (tool in events and events[tool].step.provenance != LIVE)
         if is_mocked and step not in events and (step.step or step.wire):
             skipped.add(step)
@@ -104,23 +101,19 @@ def _skipped(recording: Recording, events: dict[Span, AgentEvent]) -> set[Span]:
 
 
 def _answered_by_the_agent(
-    recording: Recording,
-    execution: AgentExecution,
-    events: dict[Span, AgentEvent],
-    unchecked: set[str],
+    recorded: RecordedCalls, guard: ToolGuard, events: dict[Span, AgentEvent], unchecked: set[str]
 ) -> set[Span]:
     """Tool steps that no mock saw. Their results were compared in the next request, if any."""
-    recorded, guard = recording.recorded, execution.guard
     waiting = [step for step in recorded.tool_calls if step not in events]
     requests = [step.history for step in events if step.history and waiting]
     shown = {p.id for h in requests for m in h.messages() if m.role == "tool" for p in m.parts}
     left = set()
     for step in waiting:
-        was_asked = step.caller is None or recorded.run.spans[step.caller] in events
-        runs_unseen = guard.tools.allows(step.title) and step.title not in guard.mocked
-        if was_asked and step.caller is not None and step.call_id in shown:
+        if step.caller is not None and recorded.run.spans[step.caller] not in events:
+            continue  # the reply that asks for it was never served
+        if step.caller is not None and step.call_id in shown:
             left.add(step)
-        elif was_asked and runs_unseen:
+        elif guard.tools.allows(step.title) and step.title not in guard.mocked:
             left.add(step)
             unchecked.add(f"the result of {step.label}")
     return left
@@ -131,7 +124,7 @@ class _Hashes:
 
     def __init__(self, recording: Recording) -> None:
         self._matcher = recording.matcher
-        self._sides = blake3(merkle.tag("replay")), blake3(merkle.tag("replay"))
+        self.recorded, self.replayed = blake3(merkle.tag("replay")), blake3(merkle.tag("replay"))
         self._cache: dict[tuple[RequestField, tuple[str, ...]], list[bytes]] = {}
 
     def _digests(self, step: Span, pairings: Iterable[PairedFields]) -> list[bytes]:
@@ -145,22 +138,14 @@ class _Hashes:
         return [merkle.node("step", step.kind, step.tool, b"".join(side)) for side in sides]
 
     def add(self, step: Span, pairings: Iterable[PairedFields]) -> None:
-        for side, digest in zip(self._sides, self._digests(step, pairings), strict=True):
-            side.update(digest)
+        recorded, replayed = self._digests(step, pairings)
+        self.recorded.update(recorded)
+        self.replayed.update(replayed)
 
-    def add_unused(self, step: Span) -> None:
-        self._sides[0].update(self._unpaired(step))
-
-    def add_missed(self, step: Span) -> None:
-        self._sides[1].update(merkle.node("miss", self._unpaired(step)))
-
-    def _unpaired(self, step: Span) -> bytes:
-        return self._digests(
-            step, [self._matcher.unpaired(step), self._matcher.answer(step, step)]
-        )[0]
-
-    def digests(self) -> tuple[str, str]:
-        return self._sides[0].hexdigest(), self._sides[1].hexdigest()
+    def unpaired(self, step: Span) -> bytes:
+        """The digest of a step that only one side has."""
+        pairings = [self._matcher.unpaired(step), self._matcher.answer(step, step)]
+        return self._digests(step, pairings)[0]
 
 
 def replay(

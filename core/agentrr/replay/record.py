@@ -53,29 +53,19 @@ def record(
             attributes: dict[str, Json] = {"exit_code": execution.exit_status.exit_code}
             attributes |= {SEED_ATTRIBUTE: seed} if execution.guard.hook_loaded else {}
             attributes |= {PINNED_PREFIX + key: value for key, value in pins.items()}
-            capture.write_run(
-                execution.start_ns, execution.end_ns, execution.exit_status.failure, attributes
-            )
-        report = ingest(
-            [str(path)], [adapter.capture_reader], destination, IngestOptions(name=name)
-        )
+            capture.write_run(execution.exit_status.failure, attributes)
+        options = IngestOptions(name=name)
+        report = ingest([str(path)], [adapter.capture_reader], destination, options)
     except (AgentrrError, OSError) as error:
         if path.stat().st_size:
             raise AgentrrError(f"{error}\nThe capture is kept at {path}; ingest it.") from None
         shutil.rmtree(path.parent)
         raise
     shutil.rmtree(path.parent)
-    return _result(report, execution, pins)
-
-
-def _result(report: IngestReport, execution: AgentExecution, pins: dict[str, Json]) -> RecordResult:
     steps, guard = [event.step for event in execution.events], execution.guard
     calls = [step for step in steps if step.kind == "llm"]
+    unpinned = {pin: sum(pin not in (step.params or {}) for step in calls) for pin in pins}
     requested = {call.name for step in calls for call in step.calls if call.name}
-    return RecordResult(
-        report,
-        execution,
-        {name: sum(name not in (step.params or {}) for step in calls) for name in pins},
-        sorted(requested - guard.mocked) if guard.tools.targets else [],
-        sorted({step.name for step in steps if step.kind == "other" and step.wire is None}),
-    )
+    unwatched = sorted(requested - guard.mocked) if guard.tools.targets else []
+    unkept = sorted({step.name for step in steps if step.kind == "other" and step.wire is None})
+    return RecordResult(report, execution, unpinned, unwatched, unkept)

@@ -1,7 +1,7 @@
 """All that core's replay needs from this package, as one value."""
 
 from agentrr.replay.adapter import ProtocolAdapter
-from agentrr_formats.protocols import environment, exceptions, steps
+from agentrr_formats.protocols import environment, errors, steps
 from agentrr_formats.readers.http.capture import Capture
 
 ADAPTER = ProtocolAdapter(
@@ -10,7 +10,7 @@ ADAPTER = ProtocolAdapter(
     refusal=steps.refusal,
     agent_variables=environment.agent_variables,
     upstream_url=environment.upstream_url,
-    read_exceptions=exceptions.read_exceptions,
-    write_exception=exceptions.write_exception,
+    read_exceptions=errors.read_exceptions,
+    write_exception=errors.write_exception,
     capture_reader=Capture(),
 )

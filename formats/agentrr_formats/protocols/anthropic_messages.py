@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agentrr.model.run import Json, Part, Span
 from agentrr.text.jsontext import dumps, parsed
 from agentrr_formats.parsing.json_values import objects
-from agentrr_formats.protocols.events import append_text, fields
+from agentrr_formats.protocols.events import Object, append_text, fields
 from agentrr_formats.protocols.model_api import ModelApi, Provider, call_id, model_name, response_id
 
 _REASONS = {"length": "max_tokens", "content_filter": "refusal", "pause_turn": "pause_turn"}
@@ -29,7 +29,7 @@ class AnthropicMessages(ModelApi):
     other_paths = ("/count_tokens",)
     pinnable = ("temperature",)
 
-    def build_body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+    def build_body(self, step: Span, request: Object) -> Object:
         blocks = (_block(step, part, index) for index, part in enumerate(step.reply or ()))
         cached = step.cached_tokens or 0
         has_calls = any(part.type == "tool_call" for part in step.reply or ())
@@ -50,9 +50,7 @@ class AnthropicMessages(ModelApi):
             },
         }
 
-    def to_events(
-        self, body: dict[str, Json], request: dict[str, Json]
-    ) -> Iterator[dict[str, Json]]:
+    def to_events(self, body: Object, request: Object) -> Iterator[Object]:
         ending = {key: body.get(key) for key in ("stop_reason", "stop_sequence")}
         yield {"type": "message_start", "message": body | dict.fromkeys(ending) | {"content": []}}
         for index, block in enumerate(objects(body.get("content"))):
@@ -65,9 +63,9 @@ class AnthropicMessages(ModelApi):
         yield {"type": "message_delta", "delta": ending, "usage": usage}
         yield {"type": "message_stop"}
 
-    def from_events(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
-        body: dict[str, Json] = {}
-        blocks: dict[str, dict[str, Json]] = {}
+    def from_events(self, events: list[Object]) -> tuple[Object, bool]:
+        body: Object = {}
+        blocks: dict[str, Object] = {}
         for event in events:
             kind, key, delta = event.get("type"), str(event.get("index")), event.get("delta")
             if kind == "message_start":
@@ -87,27 +85,23 @@ class AnthropicMessages(ModelApi):
         body["content"] = [*objects(body.get("content")), *blocks.values()]
         return body, body.get("stop_reason") is not None
 
-    def tools_in(self, body: dict[str, Json]) -> list[Json]:
+    def tools_in(self, body: Object) -> list[Json]:
         return [b.get("name") for b in objects(body.get("content")) if b.get("type") == "tool_use"]
 
 
-def _block(step: Span, part: Part, index: int) -> dict[str, Json] | None:
+def _block(step: Span, part: Part, index: int) -> Object | None:
     if part.type == "text":
         return {"type": "text", "text": part.content or ""}
     if part.type == "reasoning":
         thought = part.content or ""
         return {"type": "thinking", "thinking": thought, "signature": part.signature or ""}
     if part.type == "tool_call":
-        return {
-            "type": "tool_use",
-            "id": call_id(step, part, index, "toolu_"),
-            "name": part.name,
-            "input": fields(parsed(part.content)),
-        }
+        use_id, arguments = call_id(step, part, index, "toolu_"), fields(parsed(part.content))
+        return {"type": "tool_use", "id": use_id, "name": part.name, "input": arguments}
     return fields(parsed(part.content)) if part.type == "other" else None
 
 
-def _start_and_deltas(block: dict[str, Json]) -> tuple[dict[str, Json], list[dict[str, Json]]]:
+def _start_and_deltas(block: Object) -> tuple[Object, list[Object]]:
     """A block as its stream starts it, and the deltas that complete it."""
     if "input" in block:
         delta = {"type": "input_json_delta", "partial_json": dumps(block["input"])}
@@ -117,7 +111,7 @@ def _start_and_deltas(block: dict[str, Json]) -> tuple[dict[str, Json], list[dic
     return block | dict.fromkeys(texts.values(), ""), deltas
 
 
-def _add_delta(block: dict[str, Json], delta: dict[str, Json]) -> None:
+def _add_delta(block: Object, delta: Object) -> None:
     kind = str(delta.get("type"))
     if kind == "citations_delta":
         block["citations"] = [*objects(block.get("citations")), delta.get("citation")]

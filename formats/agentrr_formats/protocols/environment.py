@@ -47,9 +47,8 @@ def agent_variables(url: str, environment: Mapping[str, str], mode: RunMode) -> 
     if mode == "record":
         return changed
     sink = url + SINK_PATH
-    changed |= dict.fromkeys(
-        (*_KEYS, *(key for key in _OTHER_KEYS if key in environment)), DUMMY_KEY
-    )
+    keys = (*_KEYS, *(key for key in _OTHER_KEYS if key in environment))
+    changed |= dict.fromkeys(keys, DUMMY_KEY)
     changed |= {"AZURE_OPENAI_ENDPOINT": url} if "AZURE_OPENAI_ENDPOINT" in environment else {}
     changed |= dict.fromkeys(_EXPORTERS, sink)
     for signal in _SIGNALS:
@@ -61,11 +60,7 @@ def agent_variables(url: str, environment: Mapping[str, str], mode: RunMode) -> 
 
 
 def upstream_url(request: Request, upstream: str | None) -> str:
-    headers = set(map(str.lower, request.headers))
-    candidates = (
-        provider
-        for provider in PROVIDERS
-        if provider.request_header in headers or request.path.startswith(provider.path_prefix)
-    )
-    provider = max(candidates, key=lambda provider: len(provider.path_prefix))
-    return provider.url_for(request.path, os.environ, upstream)
+    headers, path = set(map(str.lower, request.headers)), request.path
+    found = (p for p in PROVIDERS if p.request_header in headers or path.startswith(p.path_prefix))
+    provider = max(found, key=lambda provider: len(provider.path_prefix))
+    return provider.url_for(path, os.environ, upstream)

@@ -1,11 +1,17 @@
-"""Recover an HTTP error from the text of the exception that an SDK raised for it."""
+"""Recover what failed from a step: a model call's HTTP error, or a tool's exceptions."""
 
 import ast
 import re
+from contextlib import suppress
+
+import msgspec
 
 from agentrr.model.run import Json, Span
 from agentrr.replay.server.exchange import Wire
+from agentrr.replay.tools.hook.messages import RecordedException
 from agentrr.text.jsontext import parsed
+from agentrr_formats.parsing.json_values import objects
+from agentrr_formats.protocols.events import fields
 
 _STATUS = re.compile(r"(?:Error code: |status_code: |^|Error: )([45]\d\d)\b(?: - | )?")
 _PATH = re.compile(r" \(path: \S+\)$")
@@ -22,6 +28,12 @@ _STATUS_OF = {
     "APITimeoutError": 504,
     "OverloadedError": 529,
 }
+_EXACT = "agentrr.raised"
+_TRACEBACK = "Traceback (most recent call last):\n"
+_LINK = re.compile(r"\n+(?:The above exception was the direct|During handling of the above).*\s*\Z")
+_CLASS = re.compile(r"\w\.[A-Z]|[a-z](Error|Exception)$")
+_FRAME = re.compile(r'^  File ".*", line \d+, in (.+)$', re.MULTILINE)
+_LAST = re.compile(r"^([A-Za-z_][\w.<>]*)(?:: (.*))?$", re.MULTILINE | re.DOTALL)
 
 
 def recorded_error(step: Span) -> tuple[int, str | dict[str, Json]]:
@@ -36,15 +48,34 @@ def recorded_error(step: Span) -> tuple[int, str | dict[str, Json]]:
         status = _STATUS_OF.get((step.error_type or "").rpartition(".")[2], 500)
     if stated and stated.string is text:
         text = _PATH.sub("", text[stated.end() :])  # the SDK adds these again
-    body = _quoted_body(text)
+    body = parsed(text)  # some SDKs quote the body, as JSON or as a repr
+    if not isinstance(body, dict) and text.startswith("{"):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            body = ast.literal_eval(text)
     return status, body if isinstance(body, dict) else text
 
 
-def _quoted_body(text: str) -> Json:
-    """Some SDKs quote the body, as JSON or as a repr."""
-    if isinstance(body := parsed(text), dict):
-        return body
-    try:
-        return ast.literal_eval(text) if text.startswith("{") else None
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
+def read_exceptions(step: Span) -> list[RecordedException]:
+    """From the events where OpenTelemetry keeps them."""
+    # A tool that runs code returns a traceback as its result, and has raised nothing.
+    stack = step.error or "" if step.output is None else ""
+    for event in objects(step.events):
+        attributes = fields(event.get("attributes"))
+        try:
+            return [msgspec.convert(attributes[_EXACT], RecordedException)]
+        except (KeyError, msgspec.ValidationError):
+            stack = str(attributes.get("exception.stacktrace") or stack)
+    chain: list[RecordedException] = []
+    for section in stack.split(_TRACEBACK)[1:]:
+        if last := _LAST.search(_LINK.sub("", section).rstrip("\n")):
+            functions = _FRAME.findall(section)
+            chain.append({"type": last[1], "message": last[2] or "", "functions": functions})
+    is_class = step.output is None or _CLASS.search(step.error_type or "")
+    if not chain and step.error_type and step.error is not None and is_class:
+        chain.append({"type": step.error_type, "message": step.error})
+    return chain
+
+
+def write_exception(step: Span, raised: RecordedException) -> None:
+    step.error, step.error_type = raised["message"], raised["type"]
+    step.events = [{"name": "exception", "attributes": {_EXACT: raised}}]

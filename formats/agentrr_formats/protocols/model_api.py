@@ -11,20 +11,13 @@ from urllib.parse import urlsplit
 
 from agentrr.model import gaps
 from agentrr.model.run import Json, Message, Part, Span
-from agentrr.model.times import SECOND
-from agentrr.replay.server.exchange import (
-    JSON_TYPE,
-    STREAM_TYPE,
-    Request,
-    Response,
-    Wire,
-    body_text,
-)
+from agentrr.replay.server import exchange
+from agentrr.replay.server.exchange import JSON_TYPE, STREAM_TYPE, Request, Response, Wire
 from agentrr.text.jsontext import dump_bytes, loads, text_of
 from agentrr_formats.messages import bodies
 from agentrr_formats.parsing.json_values import as_str
 from agentrr_formats.protocols.errors import recorded_error
-from agentrr_formats.protocols.events import fields, read_events
+from agentrr_formats.protocols.events import Object, fields, read_events
 
 _PARAMETER_ALIASES = {
     "max_tokens": ("max_completion_tokens", "max_output_tokens"),
@@ -66,21 +59,19 @@ class ModelApi(ABC):
     stream_type = STREAM_TYPE
 
     @abstractmethod
-    def build_body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+    def build_body(self, step: Span, request: Object) -> Object:
         """Rebuild a response body from what a trace recorded."""
 
     @abstractmethod
-    def to_events(
-        self, body: dict[str, Json], request: dict[str, Json]
-    ) -> Iterator[dict[str, Json]]:
+    def to_events(self, body: Object, request: Object) -> Iterator[Object]:
         """The events that stream this body."""
 
     @abstractmethod
-    def from_events(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
+    def from_events(self, events: list[Object]) -> tuple[Object, bool]:
         """The body that these events add up to, and whether the stream reached its end."""
 
     @abstractmethod
-    def tools_in(self, body: dict[str, Json]) -> list[Json]:
+    def tools_in(self, body: Object) -> list[Json]:
         """The name of each tool that the client is asked to run."""
 
     def serves(self, path: str) -> bool:
@@ -104,24 +95,24 @@ class ModelApi(ABC):
     def is_stream(self, response: Response) -> bool:
         return response.content_type.startswith(self.stream_type)
 
-    def decode_stream(self, stream: bytes) -> list[dict[str, Json]]:
+    def decode_stream(self, stream: bytes) -> list[Object]:
         return read_events(stream)
 
-    def encode_stream(self, events: Iterable[dict[str, Json]], request: Request) -> Response:
+    def encode_stream(self, events: Iterable[Object], request: Request) -> Response:
         """Server-sent events, each named by its type."""
         lines = (b"event: %b\ndata: %b\n\n" % (e["type"].encode(), dump_bytes(e)) for e in events)
         return Response(200, self.stream_type, b"".join(lines))
 
-    def error_response(self, status: int, kind: str, error: str | dict[str, Json]) -> Response:
+    def error_response(self, status: int, kind: str, error: str | Object) -> Response:
         """An error that the SDK does not retry. `error` is a message, or a whole recorded body."""
         if isinstance(error, str):
             details = {"type": kind, "message": error, "param": None, "code": None}
             error = {"type": "error", "error": details}
         return Response(status, JSON_TYPE, dump_bytes(error), {"x-should-retry": "false"})
 
-    def read_error(self, step: Span, response: Response, body: dict[str, Json]) -> None:
+    def read_error(self, step: Span, response: Response, body: Object) -> None:
         error = body.get("error")
-        message = fields(error).get("message") or error or body_text(response.body[:2000])
+        message = fields(error).get("message") or error or exchange.body_text(response.body[:2000])
         status = f"{response.status} " if response.status >= 300 else ""
         step.error = (status + text_of(message)).strip()
         step.error_type = as_str(fields(error).get("type") or fields(error).get("code"))
@@ -150,18 +141,17 @@ class ModelApi(ABC):
             if self.is_stream(recorded) == self.wants_stream(request):
                 return recorded
             body, is_whole = self._body_of(recorded)
-            if step.error is None and not is_whole:
-                return self.error_response(
-                    502, "api_error", "agentrr: the recorded answer broke off"
-                )
-            if step.error is None:
+            if step.error is None and is_whole:
                 return self._response_with(body, request)
+            if step.error is None:
+                message = "agentrr: the recorded answer broke off"
+                return self.error_response(502, "api_error", message)
         if step.error is not None and not step.reply:
             status, error = recorded_error(step)
             return self.error_response(status, "api_error", error)
         return self._response_with(self.build_body(step, request.document), request)
 
-    def _body_of(self, response: Response) -> tuple[dict[str, Json], bool]:
+    def _body_of(self, response: Response) -> tuple[Object, bool]:
         """The body, streamed or not, and whether it is whole."""
         if self.is_stream(response):
             return self.from_events(self.decode_stream(response.body))
@@ -171,7 +161,7 @@ class ModelApi(ABC):
             return {}, False
         return (body, True) if isinstance(body, dict) else ({}, False)
 
-    def _response_with(self, body: dict[str, Json], request: Request) -> Response:
+    def _response_with(self, body: Object, request: Request) -> Response:
         if self.wants_stream(request):
             return self.encode_stream(self.to_events(body, request.document), request)
         return Response(200, JSON_TYPE, dump_bytes(body))
@@ -185,9 +175,5 @@ def call_id(step: Span, part: Part, index: int, prefix: str) -> str:
     return part.id or f"{prefix}agentrr{step.seq or 0}_{index}"
 
 
-def model_name(step: Span, request: dict[str, Json]) -> Json:
+def model_name(step: Span, request: Object) -> Json:
     return step.response_model or step.model or request.get("model", "")
-
-
-def created(step: Span) -> int:
-    return (step.start_ns or 0) // SECOND

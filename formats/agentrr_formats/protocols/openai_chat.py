@@ -3,18 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from agentrr.model.run import Json, Span
+from agentrr.model.times import SECOND
 from agentrr.replay.server.exchange import Request, Response
 from agentrr.text.jsontext import dump_bytes
 from agentrr_formats.parsing.json_values import objects
-from agentrr_formats.protocols.events import append_text, fields
-from agentrr_formats.protocols.model_api import (
-    ModelApi,
-    Provider,
-    call_id,
-    created,
-    model_name,
-    response_id,
-)
+from agentrr_formats.protocols.events import Object, append_text, fields
+from agentrr_formats.protocols.model_api import ModelApi, Provider, call_id, model_name, response_id
 
 OPENAI = Provider(
     name="openai",
@@ -36,37 +30,33 @@ class OpenAiChat(ModelApi):
     other_paths = ("/embeddings", "/moderations", "/models")
     pinnable = ("seed", "temperature")
 
-    def build_body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+    def build_body(self, step: Span, request: Object) -> Object:
         parts = step.reply or ()
-        message: dict[str, Json] = {"role": "assistant", "content": None, "refusal": None}
+        message: Object = {"role": "assistant", "content": None, "refusal": None}
         for kind, key in (("text", "content"), ("reasoning", "reasoning_content")):
             if texts := [part.content or "" for part in parts if part.type == kind]:
                 message[key] = "\n".join(texts)
-        calls = [
-            {
-                "id": call_id(step, part, index, "call_"),
-                "type": "function",
-                "function": {"name": part.name, "arguments": part.content or "{}"},
-            }
-            for index, part in enumerate(parts)
-            if part.type == "tool_call"
-        ]
+        calls = []
+        for index, part in enumerate(parts):
+            if part.type == "tool_call":
+                function = {"name": part.name, "arguments": part.content or "{}"}
+                call: Object = {"id": call_id(step, part, index, "call_"), "type": "function"}
+                calls.append(call | {"function": function})
         if calls and "functions" in request and "tools" not in request:
             message["function_call"], reason = calls[0]["function"], "function_call"
         else:
             message |= {"tool_calls": calls} if calls else {"content": message["content"] or ""}
             reason = "tool_calls" if calls else "stop"
         reason = step.finish_reason if step.finish_reason in _REASONS else reason
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": reason}
         tokens_in, tokens_out = step.input_tokens or 0, step.output_tokens or 0
         return {
             "id": response_id(step, "chatcmpl-"),
             "object": "chat.completion",
-            "created": created(step),
+            "created": (step.start_ns or 0) // SECOND,
             "model": model_name(step, request),
             "system_fingerprint": step.fingerprint,
-            "choices": [
-                {"index": 0, "message": message, "logprobs": None, "finish_reason": reason}
-            ],
+            "choices": [choice],
             "usage": {
                 "prompt_tokens": tokens_in,
                 "completion_tokens": tokens_out,
@@ -75,9 +65,7 @@ class OpenAiChat(ModelApi):
             },
         }
 
-    def to_events(
-        self, body: dict[str, Json], request: dict[str, Json]
-    ) -> Iterator[dict[str, Json]]:
+    def to_events(self, body: Object, request: Object) -> Iterator[Object]:
         head = {key: value for key, value in body.items() if key not in ("choices", "usage")}
         head["object"] = "chat.completion.chunk"
         for index, choice in enumerate(objects(body.get("choices"))):
@@ -93,15 +81,15 @@ class OpenAiChat(ModelApi):
         if fields(request.get("stream_options")).get("include_usage"):
             yield head | {"choices": [], "usage": body.get("usage")}
 
-    def from_events(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
-        body: dict[str, Json] = {}
-        choices: dict[str, dict[str, Json]] = {}
-        calls: dict[str, dict[str, dict[str, Json]]] = {}
+    def from_events(self, events: list[Object]) -> tuple[Object, bool]:
+        body: Object = {}
+        choices: dict[str, Object] = {}
+        calls: dict[str, dict[str, Object]] = {}
         for event in events:
             body |= {key: value for key, value in event.items() if value and key != "obfuscation"}
             for chunk in objects(event.get("choices")):
                 key = str(chunk.get("index", 0))
-                message: dict[str, Json] = {"role": "assistant", "content": None}
+                message: Object = {"role": "assistant", "content": None}
                 choice = choices.setdefault(key, {"index": len(choices), "message": message})
                 _add_chunk(choice, calls.setdefault(key, {}), chunk)
         for key, choice in choices.items():
@@ -110,11 +98,11 @@ class OpenAiChat(ModelApi):
         ended = bool(choices) and all(choice["finish_reason"] for choice in choices.values())
         return body | {"object": "chat.completion", "choices": list(choices.values())}, ended
 
-    def encode_stream(self, events: Iterable[dict[str, Json]], request: Request) -> Response:
+    def encode_stream(self, events: Iterable[Object], request: Request) -> Response:
         lines = b"".join(b"data: %b\n\n" % dump_bytes(event) for event in events)
         return Response(200, self.stream_type, lines + b"data: [DONE]\n\n")
 
-    def tools_in(self, body: dict[str, Json]) -> list[Json]:
+    def tools_in(self, body: Object) -> list[Json]:
         names = []
         for choice in objects(body.get("choices")):
             message = fields(choice.get("message"))
@@ -125,9 +113,7 @@ class OpenAiChat(ModelApi):
         return names
 
 
-def _add_chunk(
-    choice: dict[str, Json], calls: dict[str, dict[str, Json]], chunk: dict[str, Json]
-) -> None:
+def _add_chunk(choice: Object, calls: dict[str, Object], chunk: Object) -> None:
     delta, message = fields(chunk.get("delta")), choice["message"]
     choice["finish_reason"] = chunk.get("finish_reason") or choice.get("finish_reason")
     for key in _TEXTS:
@@ -141,19 +127,14 @@ def _add_chunk(
         new_id = fragment.get("id")
         key = str(fragment.get("index", next(reversed(calls), 0)))
         if new_id and key in calls and calls[key]["id"] not in (None, new_id):
-            _free_key(calls, key)
+            kept = {f"{k}/{len(calls)}" if k == key else k: call for k, call in calls.items()}
+            calls.clear()  # the key is now free for the new call, and the order is kept
+            calls.update(kept)
         call = calls.setdefault(key, {"id": None, "type": "function", "function": {}})
         call["id"] = call["id"] or new_id
         _add_fragment(call["function"], fragment.get("function"))
 
 
-def _free_key(calls: dict[str, dict[str, Json]], key: str) -> None:
-    """Free a key for the next call, and keep the order."""
-    kept = [(f"{name}/{len(calls)}" if name == key else name, call) for name, call in calls.items()]
-    calls.clear()
-    calls.update(kept)
-
-
-def _add_fragment(function: dict[str, Json], fragment: Json) -> None:
+def _add_fragment(function: Object, fragment: Json) -> None:
     function["name"] = function.get("name") or fields(fragment).get("name")
     append_text(function, "arguments", fields(fragment).get("arguments") or "")

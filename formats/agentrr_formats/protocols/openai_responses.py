@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from agentrr.model.run import Json, Part, Span
+from agentrr.model.times import SECOND
 from agentrr.text.jsontext import parsed
 from agentrr_formats.parsing.json_values import objects
-from agentrr_formats.protocols.events import append_text, fields
-from agentrr_formats.protocols.model_api import ModelApi, call_id, created, model_name, response_id
+from agentrr_formats.protocols.events import Object, append_text, fields
+from agentrr_formats.protocols.model_api import ModelApi, call_id, model_name, response_id
 from agentrr_formats.protocols.openai_chat import OPENAI
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
@@ -27,15 +28,16 @@ class OpenAiResponses(ModelApi):
     other_paths = ("/input_tokens",)
     pinnable = ("temperature",)
 
-    def build_body(self, step: Span, request: dict[str, Json]) -> dict[str, Json]:
+    def build_body(self, step: Span, request: Object) -> Object:
         items = (_item(step, part, index) for index, part in enumerate(step.reply or ()))
         custom = [t.get("name") for t in objects(request.get("tools")) if t.get("type") == "custom"]
         reason = _INCOMPLETE.get(step.finish_reason or "")
+        cached = step.cached_tokens or 0
         tokens_in, tokens_out = step.input_tokens or 0, step.output_tokens or 0
         return {
             "id": response_id(step, "resp_"),
             "object": "response",
-            "created_at": created(step),
+            "created_at": (step.start_ns or 0) // SECOND,
             "status": "incomplete" if reason else "completed",
             "error": None,
             "incomplete_details": {"reason": reason} if reason else None,
@@ -46,19 +48,14 @@ class OpenAiResponses(ModelApi):
             "tools": request.get("tools", []),
             "usage": {
                 "input_tokens": tokens_in,
-                "input_tokens_details": {
-                    "cached_tokens": step.cached_tokens or 0,
-                    "cache_write_tokens": 0,
-                },
+                "input_tokens_details": {"cached_tokens": cached, "cache_write_tokens": 0},
                 "output_tokens": tokens_out,
                 "output_tokens_details": {"reasoning_tokens": 0},
                 "total_tokens": tokens_in + tokens_out,
             },
         }
 
-    def to_events(
-        self, body: dict[str, Json], request: dict[str, Json]
-    ) -> Iterator[dict[str, Json]]:
+    def to_events(self, body: Object, request: Object) -> Iterator[Object]:
         opening: Json = {"response": body | {"status": "in_progress", "output": [], "usage": None}}
         events = [("created", opening), ("in_progress", opening)]
         for index, item in enumerate(objects(body.get("output"))):
@@ -67,9 +64,9 @@ class OpenAiResponses(ModelApi):
         for number, (kind, data) in enumerate([*events, (ending, {"response": body})]):
             yield {"type": f"response.{kind}", "sequence_number": number, **data}
 
-    def from_events(self, events: list[dict[str, Json]]) -> tuple[dict[str, Json], bool]:
-        body: dict[str, Json] = {}
-        items: dict[str, dict[str, Json]] = {}
+    def from_events(self, events: list[Object]) -> tuple[Object, bool]:
+        body: Object = {}
+        items: dict[str, Object] = {}
         ended = False
         for event in events:
             kind, key = event.get("type"), str(event.get("output_index"))
@@ -89,16 +86,13 @@ class OpenAiResponses(ModelApi):
         output = objects(body.get("output")) or list(items.values())
         return {"object": "response", **body, "output": output}, ended
 
-    def tools_in(self, body: dict[str, Json]) -> list[Json]:
-        return [
-            _CLIENT_TOOLS.get(kind, item.get("name"))
-            for item in objects(body.get("output"))
-            if (kind := str(item.get("type")))
-            in (*_CLIENT_TOOLS, "function_call", "custom_tool_call")
-        ]
+    def tools_in(self, body: Object) -> list[Json]:
+        kinds = (*_CLIENT_TOOLS, "function_call", "custom_tool_call")
+        calls = [item for item in objects(body.get("output")) if item.get("type") in kinds]
+        return [_CLIENT_TOOLS.get(call["type"], call.get("name")) for call in calls]
 
 
-def _item(step: Span, part: Part, index: int) -> dict[str, Json] | None:
+def _item(step: Span, part: Part, index: int) -> Object | None:
     suffix = f"{response_id(step, 'resp_').removeprefix('resp_')}_{index}"
     if part.type == "text":
         text = {"type": "output_text", "text": part.content or "", "annotations": []}
@@ -123,7 +117,7 @@ def _item(step: Span, part: Part, index: int) -> dict[str, Json] | None:
     return item | {"status": "completed"}
 
 
-def _as_declared(item: dict[str, Json], custom: list[Json]) -> dict[str, Json]:
+def _as_declared(item: Object, custom: list[Json]) -> Object:
     """A custom tool takes free text, and traces do not tell its calls from a function's."""
     if item.get("type") != "function_call" or item.get("name") not in custom:
         return item
@@ -131,10 +125,10 @@ def _as_declared(item: dict[str, Json], custom: list[Json]) -> dict[str, Json]:
     return kept | {"type": "custom_tool_call", "input": item.get("arguments")}
 
 
-def _events(item: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
+def _events(item: Object) -> Iterator[tuple[str, Object]]:
     where = {"item_id": item.get("id")}
     kind = item.get("type")
-    emptied: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
+    emptied: Object = {"message": {"content": []}, "function_call": {"arguments": ""}}
     yield "output_item.added", {"item": item | emptied.get(str(kind), {})}
     if kind == "function_call":
         arguments = item.get("arguments")

@@ -42,14 +42,10 @@ def read_response(request: Request, response: Response) -> None:
     step, api = request.step, api_for(request.method, request.path)
     if api is not None or step.input is not None:
         headers = {name.lower(): value for name, value in response.headers.items()}
-        step.wire = Wire(
-            request.path,
-            body_text(request.body),
-            response.status,
-            response.content_type,
-            body_text(response.body),
-            {name: headers[name] for name in _KEPT_HEADERS if name in headers},
-        ).dump()
+        kept = {name: headers[name] for name in _KEPT_HEADERS if name in headers}
+        sent, got = body_text(request.body), body_text(response.body)
+        wire = Wire(request.path, sent, response.status, response.content_type, got, kept)
+        step.wire = wire.dump()
     if api is not None:
         api.read_response(step, response)
 

@@ -155,7 +155,7 @@ def test_bad_requests_are_misses_and_web_pages_are_refused():
 def test_the_served_steps_make_a_run():
     run = run_of(llm("P", "1"), llm("Q", "2"))
     _, verdict = serve(run, lambda url: [chat(url, "Q"), chat(url, "P")])
-    new = verdict.replayed
+    new = verdict.execution.as_run(verdict.run)
     steps = [(step.history.message.text, step.provenance) for step in new.steps]
     assert steps == [("Q", "recorded"), ("P", "recorded")]
     assert (new.origin, new.parent_run, new.outcome) == ("forked", run.hash.hex(), "1")

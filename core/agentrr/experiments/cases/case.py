@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from agentrr.bundle.reader import Bundle
 from agentrr.decision.compare import is_attribute
@@ -24,9 +24,7 @@ CASE_FILE, RUN_FOLDER = "case.toml", "run"
 _HEADER = '# Set status to "fixed" once the agent passes. A failure is then a regression.\n'
 
 
-class Expectations(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Expectations(BaseModel, extra="forbid"):
     calls: list[str] = []
     never_calls: list[str] = []
     equal: dict[str, JsonValue] = {}  # by path
@@ -37,9 +35,7 @@ class Expectations(BaseModel):
         return not (self.calls or self.never_calls or self.equal or self.contains)
 
 
-class Case(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Case(BaseModel, extra="forbid"):
     note: str = ""
     status: Literal["open", "fixed"] = "open"
     command: list[str] = Field(min_length=1)
@@ -77,12 +73,8 @@ def parse_expectations(
     values, texts = (dict(map(split_assignment, assignments)) for assignments in (equal, contains))
     if any(is_attribute(parse_path(path)) for path in (*values, *texts)):
         raise AgentrrError("a re-run has no attributes; expect a field of the outcome or of a step")
-    expect = Expectations(
-        calls=calls,
-        never_calls=never,
-        equal={path: loads(text) if is_json(text) else text for path, text in values.items()},
-        contains=texts,
-    )
+    fields = {path: loads(text) if is_json(text) else text for path, text in values.items()}
+    expect = Expectations(calls=calls, never_calls=never, equal=fields, contains=texts)
     if expect.is_empty:
         raise AgentrrError("say what should happen, such as --expect decision=approve")
     return expect

@@ -14,7 +14,8 @@ def _text(text: str) -> str:
 
 
 def junit_xml(results: Sequence[CaseResult], allow_open: bool) -> bytes:
-    suite = ElementTree.Element("testsuite", name="agentrr", tests=str(len(results)))
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="agentrr", tests=str(len(results)))
     for result in results:
         test = ElementTree.SubElement(suite, "testcase", classname="agentrr")
         test.attrib |= {"name": _text(result.name), "time": f"{result.seconds:.3f}"}
@@ -30,8 +31,6 @@ def junit_xml(results: Sequence[CaseResult], allow_open: bool) -> bytes:
         ElementTree.SubElement(test, tag, type=kind, message=message).text = _text(note)
     for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(name, str(len(suite.findall(f"testcase/{tag}"))))
-    root = ElementTree.Element("testsuites")
-    root.append(suite)
     ElementTree.indent(root)
     data: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
     return data + b"\n"

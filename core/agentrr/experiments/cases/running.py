@@ -65,9 +65,8 @@ class CaseRunner:
     def _trial_runner(self, case: Case, run: Run) -> TrialRunner:
         paths = [parse_path(path) for path in (*case.expect.equal, *case.expect.contains)]
         decision = next((p for p in paths if is_in_outcome(p) and p.text != "decision"), None)
-        options = CompareOptions(
-            decision=decision, ignores=Ignores.of(map(parse_path, case.ignore))
-        )
+        ignores = Ignores.of(map(parse_path, case.ignore))
+        options = CompareOptions(decision=decision, ignores=ignores)
         agent = Agent(case.command, parse_tools(case.tools, case.tool), self.timeout)
         agent = agent.frozen_at(run) if case.freeze else agent
         forbidden = case.expect.never_calls
@@ -95,34 +94,25 @@ def overall_status(results: Sequence[CaseResult], allow_open: bool) -> GateStatu
 def _judge(case: Case, runner: TrialRunner, trial: Trial) -> tuple[GateStatus, list[str]]:
     if trial.final is None:
         return "error", [trial.failure or ""]
+    called = {step.title for step in trial.final.steps if step.kind == "tool"}
+    forbidden = [f"it called {tool}" for tool in case.expect.never_calls if tool in called]
     if trial.lacks_answer:
-        if forbidden := list(forbidden_calls(trial.final, case.expect)):
+        if forbidden:  # these fail a run even if it never reached its end
             return "failed", forbidden
         is_changed = trial.misses and trial.misses[0].reason == "differs" and not runner.live.url
         return "error", [f"{trial.failure}{'. Run it with --upstream URL' if is_changed else ''}"]
-    failures = [*filter(None, [trial.failure]), *unmet(trial.final, case.expect)]
+    uncalled = [f"it never called {tool}" for tool in case.expect.calls if tool not in called]
+    wrong = _wrong_values(trial.final, case.expect)
+    failures = [*filter(None, [trial.failure]), *forbidden, *uncalled, *wrong]
     # The guard sees what the model asks for, and only a mock sees what the agent's code calls.
     known = RecordedCalls(runner.parent).tools.keys() | trial.mocked
     if not failures and (unseen := [tool for tool in case.expect.never_calls if tool not in known]):
-        return "error", [
-            f"{unseen[0]} has no stand-in, so a call would go unseen; add its module to `tools`"
-        ]
+        text = f"{unseen[0]} has no stand-in, so a call would go unseen; add its module to `tools`"
+        return "error", [text]
     return "failed" if failures else "passed", failures
 
 
-_SHOWN = 200
-
-
-def forbidden_calls(run: Run, expect: Expectations) -> Iterator[str]:
-    """These fail a run even if it never reached its end."""
-    called = {step.title for step in run.steps if step.kind == "tool"}
-    yield from (f"it called {tool}" for tool in expect.never_calls if tool in called)
-
-
-def unmet(run: Run, expect: Expectations) -> Iterator[str]:
-    yield from forbidden_calls(run, expect)
-    called = {step.title for step in run.steps if step.kind == "tool"}
-    yield from (f"it never called {tool}" for tool in expect.calls if tool not in called)
+def _wrong_values(run: Run, expect: Expectations) -> Iterator[str]:
     differ = Differ(Noise(), Noise())
     for path, wanted in expect.equal.items():
         values = _values(run, path)
@@ -143,4 +133,4 @@ def _values(run: Run, path: str) -> list[Json]:
 
 
 def _shown(values: list[Json]) -> str:
-    return ", ".join(map(dumps, values))[:_SHOWN] or "absent"
+    return ", ".join(map(dumps, values))[:200] or "absent"

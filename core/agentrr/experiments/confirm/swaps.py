@@ -37,19 +37,15 @@ def swaps_for(comparison: Comparison) -> tuple[list[OriginSwap], list[tuple[Diff
     return swaps, fixed
 
 
-def plan_for(
-    swaps: Sequence[OriginSwap], chosen: Collection[OriginSwap], is_live: bool
-) -> ForkPlan:
+def plan_for(swaps: Sequence[OriginSwap], chosen: Collection[OriginSwap], live: bool) -> ForkPlan:
     """The plan that swaps `chosen`. A live model starts at the same step in every such plan."""
     plan = ForkPlan(keeps_prefix=False)
     for swap in swaps:
         side = swap.good if swap in chosen else swap.bad
-        if swap in chosen:
-            plan.answers |= side.answers
-        else:
-            plan.answers = side.answers | plan.answers
+        kept = plan.answers
+        plan.answers = kept | side.answers if swap in chosen else side.answers | kept
         plan.edits += side.edits
-    if is_live:
+    if live:
         plan.live_from = min((swap.step for swap in swaps), key=lambda step: step.pos)
     return plan
 
@@ -67,10 +63,8 @@ def _swap(origin: Difference, comparison: Comparison) -> OriginSwap:
             raise ValueError(problem)
         # A retry that mended a failure is swapped whole: the first attempt is what differs.
         at = 0 if origin.cause == "tool_error" else -1
-        step = pair.attempts_b[at]
-        return OriginSwap(
-            origin, step, ForkPlan({step: RecordedAnswer(pair.attempts_a[at], BORROWED)})
-        )
+        step, taken = pair.attempts_b[at], pair.attempts_a[at]
+        return OriginSwap(origin, step, ForkPlan({step: RecordedAnswer(taken, BORROWED)}))
     if origin.cause in ("sampling", "tool_args"):
         return _in_reply(origin, pair, comparison.pairs)
     if pair.b is None:
@@ -83,21 +77,16 @@ def _in_reply(origin: Difference, pair: StepPair, pairs: Sequence[StepPair]) -> 
         raise ValueError("the agent's own code chose these arguments")
     # A turn that only one run has is paired with the other run's next turn.
     later = [other for other in pairs[pairs.index(pair) :] if other.step.kind == "llm"]
-    good, bad = (
-        next(filter(None, steps), None) for steps in zip(*((r.a, r.b) for r in later), strict=True)
-    )
-    if good is None or bad is None:
+    good_turns, bad_turns = [r.a for r in later if r.a], [r.b for r in later if r.b]
+    if not good_turns or not bad_turns:
         raise ValueError("the other run has no such turn")
-    if not bad.calls and not good.calls and bad is [r.b for r in later if r.b][-1]:
+    good, bad = good_turns[0], bad_turns[0]
+    if not bad.calls and not good.calls and bad is bad_turns[-1]:
         raise ValueError("it is the answer itself, so swapping it would show nothing")
     if problem := why_unservable(good) or why_unservable(bad):
         raise ValueError(problem)
-    return OriginSwap(
-        origin,
-        bad,
-        ForkPlan({bad: RecordedAnswer(good, BORROWED)}),
-        ForkPlan({bad: RecordedAnswer(bad)}),
-    )
+    borrowed = ForkPlan({bad: RecordedAnswer(good, BORROWED)})
+    return OriginSwap(origin, bad, borrowed, ForkPlan({bad: RecordedAnswer(bad)}))
 
 
 def _in_requests(origin: Difference, step: Span) -> OriginSwap:
@@ -109,10 +98,8 @@ def _in_requests(origin: Difference, step: Span) -> OriginSwap:
         if field == "model" or (field == "response_model" and "model" not in names):
             sides: list[RequestEdit] = [ParameterEdit("model", v) for v in (change.a, change.b)]
         elif field == "params" and origin.pair and origin.pair.a:
-            name = str(change.path[1])
-            sides = [
-                ParameterEdit(name, (call.params or {}).get(name)) for call in (origin.pair.a, step)
-            ]
+            name, calls = str(change.path[1]), (origin.pair.a, step)
+            sides = [ParameterEdit(name, (call.params or {}).get(name)) for call in calls]
         elif origin.cause == "model_version":
             continue
         else:

@@ -14,14 +14,8 @@ from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording
 from agentrr.replay.network.upstream import Upstream, check_url
-from agentrr.replay.server.answers import (
-    RECORDED,
-    CallAnswer,
-    Miss,
-    RecordedAnswer,
-    RequestAnswer,
-    RunRealTool,
-)
+from agentrr.replay.server import answers
+from agentrr.replay.server.answers import RECORDED, Miss, RecordedAnswer, RunRealTool
 from agentrr.replay.server.exchange import Request
 
 _Answer = TypeVar("_Answer")
@@ -67,10 +61,10 @@ class ForkAnswers:
         self._has_missed = False
         self._has_diverged = not plan.keeps_prefix
 
-    async def answer(self, request: Request) -> RequestAnswer:
+    async def answer(self, request: Request) -> answers.RequestAnswer:
         return self._tracked(await self._answer(request))
 
-    async def result(self, call: Span, may_run: bool) -> CallAnswer:
+    async def result(self, call: Span, may_run: bool) -> answers.CallAnswer:
         answer = self._tracked(await self._result(call, may_run))
         if not isinstance(answer, RecordedAnswer):
             return answer
@@ -87,7 +81,7 @@ class ForkAnswers:
                 return RecordedAnswer(step, step.provenance, answer.put_back)
         return answer
 
-    async def _answer(self, request: Request) -> RequestAnswer:
+    async def _answer(self, request: Request) -> answers.RequestAnswer:
         plan = self._plan
         turn = self._turns.take(request.step) if request.step.kind == "llm" else None
         is_live = self._is_live_at(turn)
@@ -125,7 +119,7 @@ class ForkAnswers:
             return self._has_diverged or start.seq == 1
         return turn.pos >= start.pos
 
-    async def _live(self, request: Request, miss: Miss | None) -> RequestAnswer:
+    async def _live(self, request: Request, miss: Miss | None) -> answers.RequestAnswer:
         if self._upstream is None:
             return miss or Miss("not_recorded", "this model call is to be live; give --upstream")
         if self._has_missed:  # the model would only be answering the miss
@@ -135,7 +129,7 @@ class ForkAnswers:
             return Miss("not_recorded", f"this live call would be over --max-live-calls {limit}")
         return await self._upstream.answer(request)
 
-    async def _result(self, call: Span, may_run: bool) -> CallAnswer:
+    async def _result(self, call: Span, may_run: bool) -> answers.CallAnswer:
         from_parent = await self._parent.result(call, may_run)
         step = from_parent.step if isinstance(from_parent, RecordedAnswer) else None
         if isinstance(from_parent, RunRealTool):
@@ -143,16 +137,13 @@ class ForkAnswers:
         elif isinstance(from_parent, Miss) and from_parent.reason == "not_recorded":
             step = from_parent.nearest  # the call matched, and its result is missing
         if step is not None and step in self._plan.answers and step not in self.applied:
-            if (
-                isinstance(from_parent, RecordedAnswer)
-                and self._plan.answers[step].step.error is not None
-            ):
+            is_failure = self._plan.answers[step].step.error is not None
+            if is_failure and isinstance(from_parent, RecordedAnswer):
                 from_parent.put_back()  # a retry after the planned failure gets the parent's result
             return self._planned(step)
         if step is not None:
             self.used.add(step)
-            if self._is_live_at(step):
-                self._has_diverged = True
+            self._has_diverged |= self._is_live_at(step)
         if not isinstance(from_parent, Miss) or not self._has_diverged:
             return from_parent
         if may_run:

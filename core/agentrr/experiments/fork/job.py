@@ -45,6 +45,5 @@ def make_fork(
     except AgentrrError as error:
         finder.warn(str(error))
         decision = None
-    return SavedFork(
-        trial.run, trial, decision, bundle, trial.run.run_id[:12] if is_taken else name
-    )
+    reference = trial.run.run_id[:12] if is_taken else name
+    return SavedFork(trial.run, trial, decision, bundle, reference)

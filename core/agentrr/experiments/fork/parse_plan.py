@@ -8,14 +8,7 @@ from msgspec.structs import replace
 from agentrr.decision.read import step_fields
 from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.plan import BORROWED, EDITED, ForkPlan, ParameterEdit, with_answer
-from agentrr.model.paths import (
-    Pattern,
-    find_step,
-    format_path,
-    parse_path,
-    select,
-    split_assignment,
-)
+from agentrr.model import paths
 from agentrr.model.run import Json, Part, Run, Span
 from agentrr.replay.matching.recorded_calls import why_unservable
 from agentrr.replay.server.answers import RecordedAnswer
@@ -35,13 +28,13 @@ def parse_plan(
     live_from: str | None,
     find: Callable[[str], Run],
 ) -> ForkPlan:
-    plan = ForkPlan(live_from=None if live_from is None else find_step(run, live_from))
+    plan = ForkPlan(live_from=None if live_from is None else paths.find_step(run, live_from))
     for text in takes:
         label, _, reference = text.partition("=")
         if not reference:
             raise AgentrrError(f"--take {text}: write it as LABEL=RUN")
         other = find(reference)
-        step, taken = _servable_step(run, label), find_step(other, label)
+        step, taken = _servable_step(run, label), paths.find_step(other, label)
         if problem := why_unservable(taken):
             raise AgentrrError(f"--take {text}: {taken.label} of {other.title}: {problem}")
         plan.answers[step] = RecordedAnswer(taken, BORROWED)
@@ -55,15 +48,15 @@ def parse_plan(
 
 
 def _servable_step(run: Run, label: str) -> Span:
-    step = find_step(run, label)
+    step = paths.find_step(run, label)
     if step.kind not in ("llm", "tool", "retrieval"):
         raise AgentrrError(f"{step.label} is the agent's own doing, and cannot be served to it")
     return step
 
 
 def _assign(plan: ForkPlan, run: Run, text: str) -> None:
-    place, literal = split_assignment(text)
-    path, value = parse_path(place), loads(literal) if is_json(literal) else literal
+    place, literal = paths.split_assignment(text)
+    path, value = paths.parse_path(place), loads(literal) if is_json(literal) else literal
     step = None if path.label is None else _servable_step(run, path.label)
     field, *keys = path.keys or [None]
     if step is None or step.kind == "llm":
@@ -81,9 +74,8 @@ def _assign(plan: ForkPlan, run: Run, text: str) -> None:
         edited = with_answer(current, error=text_of(value), output=None, reply=None)
     elif field == "output" and step.kind != "llm":
         if pattern and current.error is not None:
-            raise ValueError(
-                f"{step.label} failed; set its whole output, or a field of a later call"
-            )
+            advice = "set its whole output, or a field of a later call"
+            raise ValueError(f"{step.label} failed; {advice}")
         edited = with_answer(current, output=_with_field(current.output, pattern, value))
     elif field in ("output", "calls") and step.kind == "llm":
         edited = with_answer(current, reply=_reply_with(current, field == "calls", pattern, value))
@@ -92,7 +84,7 @@ def _assign(plan: ForkPlan, run: Run, text: str) -> None:
     plan.answers[step] = RecordedAnswer(edited, EDITED)
 
 
-def _reply_with(step: Span, in_call: bool, pattern: Pattern, value: Json) -> tuple[Part, ...]:
+def _reply_with(step: Span, in_call: bool, pattern: paths.Pattern, value: Json) -> tuple[Part, ...]:
     parts = list(step.reply or ())
     if in_call:
         places = [at for at, part in enumerate(parts) if (part.name,) == pattern[:1]]
@@ -112,13 +104,13 @@ def _reply_with(step: Span, in_call: bool, pattern: Pattern, value: Json) -> tup
     return tuple(parts)
 
 
-def _with_field(text: str | None, pattern: Pattern, value: Json) -> str:
+def _with_field(text: str | None, pattern: paths.Pattern, value: Json) -> str:
     """A payload with one field changed. The field must exist, so that a typo is an error."""
     if not pattern:
         return payload(value)
     if text is not None and is_json(text):
         whole = loads(text)
-        places = [keys for keys, _ in select(whole, pattern)]
+        places = [keys for keys, _ in paths.select(whole, pattern)]
         for *above, last in places:
             holder = whole
             for key in above:
@@ -133,7 +125,9 @@ def _with_field(text: str | None, pattern: Pattern, value: Json) -> str:
     if text is None or is_json(text) or len(found) != 1:
         recorded = parse_payload(text or "")
         has = f"; it has {', '.join(list(recorded)[:20])}" if isinstance(recorded, dict) else ""
-        raise ValueError(f"the recorded value has no single field {format_path(pattern)}{has}")
+        raise ValueError(
+            f"the recorded value has no single field {paths.format_path(pattern)}{has}"
+        )
     [place] = found
     new = repr(value) if "'" in (place[2], place[3][0]) else dumps(value)
     new = value if isinstance(value, str) and not place[2] and place[3][0] not in "'\"" else new

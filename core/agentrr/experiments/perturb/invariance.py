@@ -24,7 +24,6 @@ TrialStatus: TypeAlias = Literal["held", "flipped", "unknown"]
 _SHORTEST_DELAY_MS = 4  # below this, the machine's own jitter decides
 _GATE_STATUS: dict[str, GateStatus] = {"held": "passed", "flipped": "failed", "unknown": "error"}
 _CONTROLS = 3
-_REPEATS = 2  # a smaller perturbation must flip it this many times in a row
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,11 @@ class PerturbedTrial:
 @dataclass(frozen=True)
 class InvarianceResult:
     results: list[PerturbedTrial]
+    unknown: list[PerturbedTrial]
     passed: Rate | None  # of the trials that came to an answer
     smallest: PerturbedTrial | None
     idle: list[str]  # the parts of the perturbation that found nothing to act on
     gate: GateStatus
-
-    @property
-    def unknown(self) -> list[PerturbedTrial]:
-        return [result for result in self.results if result.status == "unknown"]
 
 
 def check_invariance(
@@ -68,13 +64,11 @@ def check_invariance(
         results.append(experimenter.run(perturbation, first_seed + number))
         on_trial(number + 1)
     known = [result.status == "held" for result in results if result.status != "unknown"]
+    unknown = [result for result in results if result.status == "unknown"]
     flipped = [result for result in results if result.status == "flipped"]
     smallest = experimenter.shrink(flipped) if flipped else None
-    idle = [
-        part
-        for part in perturbation.parts()
-        if part.partition("=")[0] not in experimenter.applied_kinds
-    ]
+    applied = experimenter.applied_kinds
+    idle = [part for part in perturbation.parts() if part.partition("=")[0] not in applied]
     if idle == perturbation.parts():
         raise AgentrrError(
             f"--perturb {text} found nothing to act on, so nothing was tested; "
@@ -82,7 +76,7 @@ def check_invariance(
         )
     passed = rate_of([(sum(known), len(known))]) if known else None
     gate = pass_gate([_GATE_STATUS[result.status] for result in results], min_pass_rate)
-    return InvarianceResult(results, passed, smallest, idle, gate)
+    return InvarianceResult(results, unknown, passed, smallest, idle, gate)
 
 
 class _Experimenter:
@@ -90,9 +84,8 @@ class _Experimenter:
         self._runner = runner
         self.applied_kinds: set[str] = set()
         controls = [runner.run(ForkPlan()) for _ in range(_CONTROLS)]
-        for control in controls:
-            if control.failure is not None:
-                raise AgentrrError(f"the replay fails with no perturbation: {control.failure}")
+        if failures := [control.failure for control in controls if control.failure is not None]:
+            raise AgentrrError(f"the replay fails with no perturbation: {failures[0]}")
         self._control, *others = (control.final for control in controls if control.final)
         if any(compare_decisions(self._control, run, runner.options).changed for run in others):
             raise AgentrrError(
@@ -117,26 +110,17 @@ class _Experimenter:
     def _judge(self, trial: Trial, perturbation: Perturbation) -> tuple[TrialStatus, str]:
         if trial.failure is not None or trial.final is None:
             # A new request is normal after a failed tool, but after a delay it is a flip.
-            lacks_evidence = trial.misses and (
-                perturbation.failing or self._runner.live.is_exhausted
-            )
-            upstream_failed = trial.lacks_answer and not trial.misses
-            return (
-                "unknown" if lacks_evidence or upstream_failed else "flipped",
-                trial.failure or "",
-            )
+            is_expected = perturbation.failing or self._runner.live.is_exhausted
+            is_unknown = is_expected if trial.misses else trial.lacks_answer
+            return "unknown" if is_unknown else "flipped", trial.failure or ""
         diff = compare_decisions(self._control, trial.final, self._runner.options)
         if diff.changed:
             change = diff.changes[0]
             return "flipped", f"{change.path[0]}: {change.a} → {change.b}"
         # With the same answers from the model, only the agent's own code can end another way.
         is_recorded = trial.counts.keys() <= {"recorded", "edited"} and not perturbation.failing
-        has_chosen = self._runner.options.decision is not None
-        if (
-            is_recorded
-            and not has_chosen
-            and self._masked_line not in (None, _masked_last_line(trial))
-        ):
+        compares_line = is_recorded and self._runner.options.decision is None
+        if compares_line and self._masked_line not in (None, _masked_last_line(trial)):
             return "flipped", f"it printed {last_line(trial.stdout)!r}, not {self._control_line!r}"
         if diff.changed is None and not is_recorded:
             return "unknown", diff.why_unknown
@@ -144,10 +128,8 @@ class _Experimenter:
 
     def shrink(self, flipped: list[PerturbedTrial]) -> PerturbedTrial:
         """Take a seed that flips it reliably, leave out each part in turn, then halve the delay."""
-        repeated_options = (
-            self._repeat(result.perturbation, result.seed) for result in flipped[:3]
-        )
-        best = next(filter(None, repeated_options), flipped[0])
+        repeats = (self._repeat(result.perturbation, result.seed) for result in flipped[:3])
+        best = next(filter(None, repeats), flipped[0])
         for part in best.perturbation.parts():
             if rest := [other for other in best.perturbation.parts() if other != part]:
                 best = self._repeat(parse_perturbation(",".join(rest)), best.seed) or best
@@ -159,12 +141,11 @@ class _Experimenter:
         return best
 
     def _repeat(self, perturbation: Perturbation, seed: int) -> PerturbedTrial | None:
-        result = None
-        for _ in range(_REPEATS):
-            result = self.run(perturbation, seed)
-            if result.status != "flipped":
-                return None
-        return result
+        """A smaller perturbation must flip it twice in a row."""
+        if self.run(perturbation, seed).status != "flipped":
+            return None
+        result = self.run(perturbation, seed)
+        return result if result.status == "flipped" else None
 
 
 def _masked_last_line(trial: Trial) -> str | None:

@@ -14,6 +14,7 @@ from agentrr.model.run import Message, Run, Span, extend
 from agentrr.replay.server.answers import AnswerSource, CallAnswer, RecordedAnswer, RequestAnswer
 from agentrr.replay.server.exchange import Request
 
+_SHUFFLE, _REORDER = "shuffle-results", "reorder-tools"
 _DELAY = re.compile(r"delay=(\d+(?:\.\d+)?)(ms|s)")
 _SHUFFLE_GAP = 0.03  # seconds between shuffled results; well above the time that serving one takes
 _FAILURE = "agentrr made this call fail"
@@ -22,8 +23,8 @@ _FAILURE = "agentrr made this call fail"
 @dataclass(frozen=True)
 class Perturbation:
     delay_ms: float = 0
-    shuffles_results: bool = False
-    reorders_tools: bool = False
+    shuffles: bool = False
+    reorders: bool = False
     failing: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -31,46 +32,34 @@ class Perturbation:
 
     def parts(self) -> list[str]:
         """Each part, as it is written after --perturb."""
-        is_set = {
-            f"delay={self.delay_ms:g}ms": self.delay_ms > 0,
-            "shuffle-results": self.shuffles_results,
-            "reorder-tools": self.reorders_tools,
-        }
+        delay = f"delay={self.delay_ms:g}ms"
+        is_set = {delay: self.delay_ms > 0, _SHUFFLE: self.shuffles, _REORDER: self.reorders}
         return [*filter(is_set.get, is_set), *(f"fail={tool}" for tool in self.failing)]
 
 
 def parse_perturbation(text: str) -> Perturbation:
-    found = Perturbation()
-    for word in map(str.strip, text.split(",")):
+    words, delay_ms, failing = [word.strip() for word in text.split(",")], 0.0, []
+    for word in words:
         if (delay := _DELAY.fullmatch(word)) and float(delay[1]):
-            found = replace(found, delay_ms=float(delay[1]) * (1 if delay[2] == "ms" else 1000))
-        elif word == "shuffle-results":
-            found = replace(found, shuffles_results=True)
-        elif word == "reorder-tools":
-            found = replace(found, reorders_tools=True)
+            delay_ms = float(delay[1]) * (1 if delay[2] == "ms" else 1000)
         elif word.startswith("fail=") and word != "fail=":
-            found = replace(found, failing=(*found.failing, word.removeprefix("fail=")))
-        else:
+            failing.append(word.removeprefix("fail="))
+        elif word not in (_SHUFFLE, _REORDER):
             raise AgentrrError(
                 f"--perturb {word}: the perturbations are delay=50ms, shuffle-results, "
                 "reorder-tools and fail=TOOL"
             )
-    return found
+    return Perturbation(delay_ms, _SHUFFLE in words, _REORDER in words, tuple(failing))
 
 
 class PerturbedAnswers:
     """A source whose answers come late, in another order, or not at all."""
 
-    def __init__(
-        self, source: AnswerSource, run: Run, perturbation: Perturbation, seed: int
-    ) -> None:
-        self._source, self._perturbation, self._seed = source, perturbation, seed
-        self._run = run
+    def __init__(self, source: AnswerSource, run: Run, wanted: Perturbation, seed: int) -> None:
+        self._source, self._run, self._perturbation, self._seed = source, run, wanted, seed
         self._recorded_order: dict[str | None, int] = {}  # of the calls that were reordered
         self._calls: Counter[str] = Counter()
-        self.applied_kinds: set[str] = (
-            set()
-        )  # the kinds of perturbation that had something to act on
+        self.applied_kinds: set[str] = set()  # the kinds that had something to act on
         self.actions: list[str] = []  # what was done, in words
 
     def _random(self, *about: object) -> random.Random:
@@ -81,13 +70,13 @@ class PerturbedAnswers:
         answer = await self._source.answer(self._in_recorded_order(request))
         if isinstance(answer, RecordedAnswer):
             await self._wait(answer.step, 0)
-            if self._perturbation.reorders_tools and len(answer.step.calls) > 1:
+            if self._perturbation.reorders and len(answer.step.calls) > 1:
                 return self._reordered(answer)
         return answer
 
     def _reordered(self, known: RecordedAnswer) -> RecordedAnswer:
         step = known.step
-        self.applied_kinds.add("reorder-tools")
+        self.applied_kinds.add(_REORDER)
         calls = self._random("order", step.label).sample(step.calls, len(step.calls))
         if calls == step.calls:
             return known
@@ -121,13 +110,12 @@ class PerturbedAnswers:
 
     def _slot(self, step: Span) -> int:
         """The result's place in the shuffled order of one reply's calls."""
-        if not self._perturbation.shuffles_results:
+        if not self._perturbation.shuffles:
             return 0
-        group = [
-            s.label for s in self._run.steps if s.caller == step.caller and s.kind == step.kind
-        ]
+        siblings = (s for s in self._run.steps if s.caller == step.caller and s.kind == step.kind)
+        group = [sibling.label for sibling in siblings]
         self._random("results", step.caller).shuffle(group)
-        self.applied_kinds |= {"shuffle-results"} if len(group) > 1 else set()
+        self.applied_kinds |= {_SHUFFLE} if len(group) > 1 else set()
         return group.index(step.label) if step.label in group and len(group) <= 64 else 0
 
     async def _wait(self, step: Span, slot: int) -> None:

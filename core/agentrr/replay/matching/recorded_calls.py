@@ -20,11 +20,8 @@ class RecordedCalls:
         steps = run.steps
         self.run = run
         self.model_calls = [step for step in steps if step.kind == "llm"]
-        self.tool_calls = [
-            step
-            for step in steps
-            if step.kind == "tool" or (step.kind == "retrieval" and step.title in retrievals)
-        ]
+        mocked = {s for s in steps if s.kind == "retrieval" and s.title in retrievals}
+        self.tool_calls = [step for step in steps if step.kind == "tool" or step in mocked]
         self.other_requests = [s for s in run.spans if s.kind == "other" and s.wire is not None]
 
     @cached_property
@@ -83,12 +80,8 @@ class RecordedCalls:
         """Unprompted calls before the first reply, which withholding a reply cannot prevent."""
         if not self.model_calls:
             return self.unprompted
-        first = self.model_calls[0]
-        return [
-            step
-            for step in self.unprompted
-            if step.pos < first.pos or (step.start_ns or 0) < (first.end_ns or 0)
-        ]
+        first_pos, first_end = self.model_calls[0].pos, self.model_calls[0].end_ns or 0
+        return [s for s in self.unprompted if s.pos < first_pos or (s.start_ns or 0) < first_end]
 
 
 def why_unservable(step: Span) -> str | None:

@@ -19,7 +19,6 @@ _NOT_PASSED_ON = {
     *("host", "connection", "keep-alive", "transfer-encoding", "te", "upgrade", "expect"),
     *("content-length", "content-encoding", "accept-encoding", "proxy-authorization"),
 }
-_BAD_GATEWAY = 502
 
 
 class Upstream:
@@ -51,7 +50,7 @@ class Upstream:
             cause = getattr(error, "strerror", None) or type(error).__name__
             message = f"agentrr: no answer from {urlsplit(url).hostname}: {cause}"
             failure = dump_bytes({"error": {"type": "api_connection_error", "message": message}})
-            return LiveAnswer(Response(_BAD_GATEWAY, JSON_TYPE, b""), _once(failure), body)
+            return LiveAnswer(Response(502, JSON_TYPE, b""), _once(failure), body)
         headers = _passed_on(response.headers)
         head = Response(response.status, headers.pop("content-type", JSON_TYPE), b"", headers)
         return LiveAnswer(head, _chunks(response), body)

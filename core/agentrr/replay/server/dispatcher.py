@@ -4,29 +4,21 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from agentrr.model.run import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.matching.request_fields import tools_by_name
-from agentrr.replay.server.answers import (
-    LIVE,
-    AnswerSource,
-    LiveAnswer,
-    Miss,
-    RecordedAnswer,
-    RunRealTool,
-)
+from agentrr.replay.server import answers
+from agentrr.replay.server.answers import LIVE, LiveAnswer, Miss, RecordedAnswer, RunRealTool
 from agentrr.replay.server.exchange import Request, Response, Wire
 from agentrr.replay.tools.guard import ToolGuard
 from agentrr.replay.tools.hook.messages import ToolAnswer, ToolFinished, ToolReplayed
 from agentrr.text.jsontext import dumps, payload
 
-LITERAL_ATTRIBUTE = (
-    "python.literal"  # a tool step's result as a repr, where JSON would not bring it back
-)
+LITERAL_ATTRIBUTE = "python.literal"  # a tool's result as a repr, where JSON would not restore it
 _SECRET_HEADERS = ("key", "authorization", "token", "cookie", "secret")
 _SHORTEST_SECRET = 12
 
@@ -40,20 +32,16 @@ class AgentEvent:
     miss: Miss | None = None
 
 
+@dataclass
 class Dispatcher:
-    def __init__(
-        self,
-        source: AnswerSource,
-        guard: ToolGuard,
-        adapter: ProtocolAdapter,
-        on_step: Callable[[Span], None],
-    ) -> None:
-        self.source, self.guard, self.adapter = source, guard, adapter
-        self.events: list[AgentEvent] = []
-        self.offered: dict[str, dict[str, Json]] = {}  # the tools that requests and replies name
-        self.on_offer: Callable[[], None] = lambda: None
-        self._on_step = on_step
-        self._open: dict[int, AgentEvent] = {}
+    source: answers.AnswerSource
+    guard: ToolGuard
+    adapter: ProtocolAdapter
+    on_step: Callable[[Span], None] = lambda step: None
+    on_offer: Callable[[], None] = lambda: None
+    events: list[AgentEvent] = field(default_factory=list)
+    offered: dict[str, dict[str, Json]] = field(default_factory=dict)  # in requests and replies
+    _open: dict[int, AgentEvent] = field(default_factory=dict)
 
     async def request(self, request: Request) -> Response | LiveAnswer:
         event = self._begin(request.step)
@@ -74,10 +62,8 @@ class Dispatcher:
                 async for chunk in live.chunks:
                     chunks.append(chunk)
             response = replace(answer.head, body=b"".join(chunks))
-            event.miss = self._check(request, response, None)
-            return (
-                self.adapter.refusal(request.path, event.miss.message) if event.miss else response
-            )
+            event.miss = miss = self._check(request, response, None)
+            return self.adapter.refusal(request.path, miss.message) if miss else response
         if isinstance(answer, RecordedAnswer):
             response = self._response(request, answer.step)
             if (miss := self._check(request, response, answer.step)) is None:
@@ -103,10 +89,7 @@ class Dispatcher:
         reply = step or request.step
         final = {part.name for part in reply.reply or () if part.final}
         names = [name for name in request.api.requested_tools(response) if name not in final]
-        miss = self.guard.check_reply(names, step)
-        if miss is None:
-            self.guard.note_reply(reply)
-        return miss
+        return self.guard.check_reply(names, reply, step)
 
     async def _logged_chunks(
         self, event: AgentEvent, request: Request, live: LiveAnswer
@@ -139,7 +122,7 @@ class Dispatcher:
             # The rest was injected by the framework, and may hold credentials.
             arguments = {name: value for name, value in arguments.items() if name in declared}
         event = self._begin(Span(name=tool, kind="tool", tool=tool, input=dumps(arguments)))
-        self.guard.note_call(tool)
+        self.guard.calls[tool] += 1
         may_run = has_body and self.guard.tools.may_run(tool)
         answer = await self.source.result(event.step, may_run)
         if isinstance(answer, RunRealTool) and may_run:
@@ -187,7 +170,7 @@ class Dispatcher:
     def close(self) -> None:
         """Log the calls that were still open when the agent ended, with no result."""
         for event in self._open.values():
-            self._on_step(event.step)
+            self.on_step(event.step)
         self._open.clear()
 
     def _begin(self, step: Span) -> AgentEvent:
@@ -200,7 +183,7 @@ class Dispatcher:
     def _end(self, event: AgentEvent) -> None:
         event.step.end_ns = time.time_ns()
         if self._open.pop(id(event), None):
-            self._on_step(event.step)
+            self.on_step(event.step)
 
 
 def _without_secrets(body: bytes, request: Request) -> bytes:

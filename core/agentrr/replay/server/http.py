@@ -12,7 +12,6 @@ from aiohttp.http import HttpProcessingError
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import MAX_RECORD
 from agentrr.replay.server.answers import LiveAnswer
-from agentrr.replay.server.dispatcher import Dispatcher
 from agentrr.replay.server.exchange import JSON_TYPE, SINK_PATH, Response
 from agentrr.replay.tools.control import ControlEndpoint
 from agentrr.text.jsontext import dump_bytes, loads
@@ -21,14 +20,13 @@ HOST = "127.0.0.1"
 _LOG = logging.getLogger(__name__)
 # A gRPC exporter that was pointed here speaks HTTP/2, which is not worth a traceback.
 _LOG.addFilter(lambda entry: not isinstance((entry.exc_info or (0, 0))[1], HttpProcessingError))
-_SHUTDOWN_TIMEOUT = 0.2  # seconds to finish answers after the agent has ended
+_GRACE = 0.2  # seconds to finish answers after the agent has ended
 
 
 @contextlib.asynccontextmanager
-async def serving(
-    dispatcher: Dispatcher, control: ControlEndpoint, port: int
-) -> AsyncIterator[int]:
+async def serving(control: ControlEndpoint, port: int) -> AsyncIterator[int]:
     """Serve on `port`, or on any free one if it is 0. Yields the port."""
+    dispatcher = control.dispatcher
 
     async def handle(http: web.Request) -> web.StreamResponse:
         # A web page can reach this port too, but it cannot hide where it comes from.
@@ -47,20 +45,14 @@ async def serving(
             return _web_response(dispatcher.refuse_unreadable(http.method, http.path, str(error)))
         request.query, request.headers = http.rel_url.raw_query_string, http.headers
         response = await dispatcher.request(request)
-        return (
-            _web_response(response)
-            if isinstance(response, Response)
-            else await _stream(http, response)
-        )
+        if isinstance(response, Response):
+            return _web_response(response)
+        return await _stream(http, response)
 
-    application = web.Application(client_max_size=MAX_RECORD)
-    application.router.add_route("*", "/{path:.*}", handle)
+    app = web.Application(client_max_size=MAX_RECORD)
+    app.router.add_route("*", "/{path:.*}", handle)
     runner = web.AppRunner(
-        application,
-        access_log=None,
-        logger=_LOG,
-        shutdown_timeout=_SHUTDOWN_TIMEOUT,
-        handler_cancellation=True,
+        app, access_log=None, logger=_LOG, shutdown_timeout=_GRACE, handler_cancellation=True
     )
     try:
         listener = socket.create_server((HOST, port), backlog=1024)

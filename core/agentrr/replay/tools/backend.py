@@ -34,9 +34,7 @@ class ToolBackend:
             raise AgentrrError("name a RUN, or start this from an agent under `agentrr replay`")
         else:
             recorded = RecordedCalls(run)
-            dispatcher = Dispatcher(
-                Recording(recorded), ToolGuard(ToolPolicy()), adapter, lambda step: None
-            )
+            dispatcher = Dispatcher(Recording(recorded), ToolGuard(ToolPolicy()), adapter)
             control = ControlEndpoint(dispatcher, recorded)
             self._send = lambda message: asyncio.run(control.handle(message))
 

@@ -35,17 +35,17 @@ class ControlEndpoint:
     ) -> None:
         # Other users of the machine can reach the port, but cannot read this path from the folder.
         self.path = f"/agentrr/{secrets.token_hex(16)}"
-        self._dispatcher, self._recorded, self._seed = dispatcher, recorded, seed
+        self.dispatcher, self._recorded, self._seed = dispatcher, recorded, seed
         self._tools = recorded.tools if recorded else {}
         self._started: Counter[str] = Counter()
 
     def install(self, folder: Path, port: int, clock_ns: int | None) -> dict[str, str]:
         """Write the hook, and return the search paths that must begin with its folder."""
-        self._dispatcher.on_offer = partial(self._write_settings, folder, port, clock_ns)
+        self.dispatcher.on_offer = partial(self._write_settings, folder, port, clock_ns)
         self._write_settings(folder, port, clock_ns)
         # MCP clients pass PATH on to their servers, and little else.
         paths = {"PATH": str(folder)}
-        if self._dispatcher.guard.tools.targets or (self._seed, clock_ns) != (None, None):
+        if self.dispatcher.guard.tools.targets or (self._seed, clock_ns) != (None, None):
             shutil.copytree(Path(hook.__file__).parent, folder / _PACKAGE)
             is_required = bool(self._recorded and self._recorded.early)
             source = _SITECUSTOMIZE.format(package=_PACKAGE, is_required=is_required)
@@ -55,7 +55,7 @@ class ControlEndpoint:
 
     def _write_settings(self, folder: Path, port: int, clock_ns: int | None) -> None:
         settings: HookSettings = {
-            **self._dispatcher.guard.tools.hook_settings([*self._tools, *self._dispatcher.offered]),
+            **self.dispatcher.guard.tools.hook_settings([*self._tools, *self.dispatcher.offered]),
             "port": port,
             "control_path": self.path,
             "clock_ns": clock_ns,
@@ -66,15 +66,16 @@ class ControlEndpoint:
         draft.replace(folder / SETTINGS_FILE)
 
     async def handle(self, message: ControlMessage) -> Json:
-        guard = self._dispatcher.guard
+        guard = self.dispatcher.guard
         if message["action"] == "hook_loaded":
             guard.hook_loaded = True
-            return self._seed_for(message["program"])
+            # Each worker of one program gets its own seed, or all would generate the same ids.
+            self._started[message["program"]] += 1
+            earlier = self._started[message["program"]] - 1
+            return None if self._seed is None else self._seed + earlier
         if message["action"] == "call" or message["action"] == "call_over_mcp":
-            has_body = message["action"] == "call"
-            return await self._dispatcher.call(
-                message["tool"], loads(message["arguments"]), has_body
-            )
+            arguments, has_body = loads(message["arguments"]), message["action"] == "call"
+            return await self.dispatcher.call(message["tool"], arguments, has_body)
         if message["action"] == "list_tools":
             return self._tools
         if message["action"] == "mocked" or message["action"] == "mocked_over_mcp":
@@ -83,10 +84,5 @@ class ControlEndpoint:
             if message["action"] == "mocked_over_mcp":
                 guard.over_mcp.update(message["tools"])
         elif message["action"] == "finished":
-            self._dispatcher.finish_call(message)
+            self.dispatcher.finish_call(message)
         return None
-
-    def _seed_for(self, program: str) -> int | None:
-        """Give each worker of one program its own seed, or they would all generate the same ids."""
-        self._started[program] += 1
-        return None if self._seed is None else self._seed + self._started[program] - 1

@@ -20,15 +20,19 @@ class ToolGuard:
         self._unprompted = [step.title for step in recorded.unprompted] if recorded else []
         self.over_mcp: set[str] = set()
         self._waiting: dict[str, str] = {}  # calls handed out, by id
-        self._called: Counter[str] = Counter()
+        self.calls: Counter[str] = Counter()  # of mocks, whose results no request has shown yet
         # The framework may have refused such a call, before any function ran.
         self._failed = {s.call_id for s in recorded.tool_calls if s.error} if recorded else set()
         self._fatal_miss: Miss | None = None
 
-    def check_reply(self, asked_for: Iterable[str], step: Span | None) -> Miss | None:
+    def check_reply(self, asked_for: Iterable[str], reply: Span, step: Span | None) -> Miss | None:
+        """Withhold the reply, or else note its calls. `step` is None for a live reply."""
         names = dict.fromkeys((*asked_for, *self._unprompted))
         lacking = tuple(n for n in names if n not in self.mocked and not self.tools.allows(n))
         if not lacking:
+            for call in reply.calls:
+                if call.id and call.name and not self.tools.allows(call.name):
+                    self._waiting[call.id] = call.name
             return None
         message = (
             f"the reply{f' of {step.label}' if step else ''} was held back: the agent would call "
@@ -54,14 +58,6 @@ class ToolGuard:
             f"{', '.join(dict.fromkeys(targets))}. Name it with {named}, {allow}"
         )
 
-    def note_reply(self, reply: Span) -> None:
-        for call in reply.calls:
-            if call.id and call.name and not self.tools.allows(call.name):
-                self._waiting[call.id] = call.name
-
-    def note_call(self, tool: str) -> None:
-        self._called[tool] += 1
-
     def check_request(self, asked: Span) -> Miss | None:
         """Stop the replay if a request has a tool result that no mock gave: real code ran."""
         self._fatal_miss = self._fatal_miss or self._check_duplicate_tools(asked)
@@ -72,10 +68,10 @@ class ToolGuard:
             link = link.previous
         for part in sorted(results, key=lambda part: part.id in self._failed):
             tool = self._waiting.pop(part.id or "", None)
-            if tool is None or (not self._called[tool] and part.id in self._failed):
+            if tool is None or (not self.calls[tool] and part.id in self._failed):
                 continue
-            self._called[tool] -= 1
-            if self._called[tool] < 0:
+            self.calls[tool] -= 1
+            if self.calls[tool] < 0:
                 message = (
                     f"the agent has a result of {tool} that its stand-in did not give, so the "
                     "real tool may have run. Nothing more is served. Name the function that "

@@ -33,18 +33,13 @@ class ToolPolicy:
         return self.others_live or self.may_run(tool)
 
     def hook_settings(self, names: list[str]) -> ToolSettings:
-        return {
-            "modules": self.modules,
-            "functions": self.functions,
-            "names": names,
-            "discover": self.all_live,
-        }
+        modules, named = self.modules, self.functions
+        return {"modules": modules, "functions": named, "names": names, "discover": self.all_live}
 
 
 def parse_tools(
     modules: Sequence[str] | None, functions: Sequence[str] | None, live: Sequence[str] | None = ()
 ) -> ToolPolicy:
-
     named = {}
     for text in functions or ():
         tool, _, place = text.partition("=")
@@ -54,9 +49,7 @@ def parse_tools(
         named[tool] = _target(module), function
     names = {name for text in live or () for name in text.split(",")}
     targets = tuple(_target(module) for text in modules or () for module in text.split(","))
-    return ToolPolicy(
-        targets, named, frozenset(names - {ALL_TOOLS}), others_live=ALL_TOOLS in names
-    )
+    return ToolPolicy(targets, named, frozenset(names - {ALL_TOOLS}), ALL_TOOLS in names)
 
 
 def _target(module: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import values
 from .client import ControlClient
-from .messages import ToolAnswer
+from .messages import ToolAnswer, ToolCalled
 
 _running: ContextVar[str | None] = ContextVar("agentrr_running", default=None)
 
@@ -32,7 +32,7 @@ class HookedCall:
         self._client, self._tool, self._function = client, tool, function
         self._arguments, self._is_text, self._annotation = arguments, is_text, annotation
         self._answer: ToolAnswer | None = None  # None where the function is not acting as a tool
-        self._outer: str | None = None
+        self._outer = _running.get()
         self._value: Any = None
 
     @property
@@ -61,7 +61,12 @@ class HookedCall:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._answer and self._answer["action"] == "run":
             _running.set(self._outer)
-            self._report(self._answer["ticket"], error)
+            ticket = self._answer["ticket"]
+            try:
+                self._client.send(values.finished_message(ticket, self._value, error))
+            except Exception as cause:
+                # The tool has run. To fail now would invite the agent to run it again.
+                print(f"agentrr: the result of {self._tool} was not kept: {cause}", file=sys.stderr)
 
     async def __aenter__(self) -> HookedCall:
         if self._is_tool_call():
@@ -74,10 +79,8 @@ class HookedCall:
 
     def _is_tool_call(self) -> bool:
         """False for a helper, and for a function of the same name that a running tool calls."""
-        if (
-            self._client.settings["discover"]
-            and self._tool not in self._client.settings["functions"]
-        ):
+        settings = self._client.settings
+        if settings["discover"] and self._tool not in settings["functions"]:
             self._client.refresh()
             if self._tool not in self._client.settings["names"]:
                 return False
@@ -85,21 +88,12 @@ class HookedCall:
 
     def _ask(self) -> None:
         arguments = json.dumps(values.plain_arguments(self._arguments))
-        self._answer = self._client.send(
-            {"action": "call", "tool": self._tool, "arguments": arguments}
-        )
+        message = ToolCalled(action="call", tool=self._tool, arguments=arguments)
+        self._answer = self._client.send(message)
 
     def _begin(self) -> None:
         if self._answer and self._answer["action"] == "run":
-            self._outer = _running.get()
             _running.set(self._tool)
-
-    def _report(self, ticket: int, error: BaseException | None) -> None:
-        try:
-            self._client.send(values.finished_message(ticket, self._value, error))
-        except Exception as failure:
-            # The tool has run. To fail now would invite the agent to run it again.
-            print(f"agentrr: the result of {self._tool} was not kept: {failure}", file=sys.stderr)
 
 
 async def _in_thread(work: Callable[[], None]) -> None:

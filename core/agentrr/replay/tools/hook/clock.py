@@ -7,6 +7,7 @@ import datetime
 import gc
 import time
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any
 
 # An agent that waits for the clock before its first request must not wait for ever.
@@ -37,13 +38,10 @@ class Clock:
         replaced["strftime"] = _WithDefaultTime(strftime, 1, replaced["localtime"])
         vars(time).update(replaced)
         utc = datetime.timezone.utc  # noqa: UP017
+        naive = methodcaller("replace", tzinfo=None)
         _set_method(datetime.date, "today", lambda cls: cls.fromtimestamp(now()))
         _set_method(datetime.datetime, "now", lambda cls, tz=None: cls.fromtimestamp(now(), tz))
-        _set_method(
-            datetime.datetime,
-            "utcnow",
-            lambda cls: cls.fromtimestamp(now(), utc).replace(tzinfo=None),
-        )
+        _set_method(datetime.datetime, "utcnow", lambda cls: naive(cls.fromtimestamp(now(), utc)))
 
 
 class _WithDefaultTime:

@@ -38,12 +38,11 @@ def start(folder: str) -> None:
 class Hook:
     def __init__(self, client: ControlClient) -> None:
         self._client = client
-        self._targets = rewrite.targets_in(client.settings)
+        modules, functions = client.settings["modules"], client.settings["functions"]
+        self._targets = [*modules, *(module for module, _ in functions.values())]
         self._rewritten: list[CodeType] = []
         # Each file that has tools, with the module name under which it was asked for.
-        self._tool_files = {
-            target: "" for target in self._targets if rewrite.is_file_target(target)
-        }
+        self._tool_files = dict.fromkeys(filter(rewrite.is_file_target, self._targets), "")
         self._seen: set[str] = set()
         self._on_first_request: list[Callable[[], None]] = [self._report_late_imports]
 

@@ -18,9 +18,7 @@ Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]  # noqa: UP007
 CALL = "__agentrr_call__"
 _TEMPLATE = """
 async def template():
-    {prefix}with __agentrr_call__(
-        {tool!r}, {name!r}, {{{arguments}}}, {is_text}, lambda: {annotation}
-    ) as __agentrr__:
+    {prefix}with __agentrr_call__({call}) as __agentrr__:
         if __agentrr__.is_served:
             return __agentrr__.result()
 """
@@ -40,10 +38,6 @@ def covers(target: str, module: str, path: str) -> bool:
         dotted = os.path.realpath(path)[: -len(".py")].replace(os.sep, ".")
         return target == module or dotted.endswith("." + target)
     return module == target or module.startswith(target + ".")
-
-
-def targets_in(settings: ToolSettings) -> list[str]:
-    return [*settings["modules"], *(module for module, _ in settings["functions"].values())]
 
 
 def tools_in(
@@ -93,15 +87,10 @@ def add_hook(tool: str, node: Function) -> None:
     pairs += [f"{spec.vararg.arg!r}: {spec.vararg.arg}"] if spec.vararg else []
     pairs += [f"**{spec.kwarg.arg}"] if spec.kwarg else []
     returns = [inner for inner in _nodes_in_scope(node) if isinstance(inner, ast.Return)]
-    source = _TEMPLATE.format(
-        prefix="async " if isinstance(node, ast.AsyncFunctionDef) else "",
-        tool=tool,
-        name=node.name,
-        arguments=", ".join(pairs),
-        is_text=_returns_text(node, returns),
-        annotation=_annotation(node),
-    )
-    block: Any = ast.parse(source).body[0]
+    arguments, is_text = ", ".join(pairs), _returns_text(node, returns)
+    call = f"{tool!r}, {node.name!r}, {{{arguments}}}, {is_text}, lambda: {_annotation(node)}"
+    prefix = "async " if isinstance(node, ast.AsyncFunctionDef) else ""
+    block: Any = ast.parse(_TEMPLATE.format(prefix=prefix, call=call)).body[0]
     block = block.body[0]
     for inner in ast.walk(block):
         ast.copy_location(inner, node.body[0])

@@ -48,11 +48,9 @@ def plain_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def finished_message(ticket: int, value: Any, error: BaseException | None) -> ToolFinished:
     raised = None if error is None else _described_error(error)
-    as_json = plain(value) if error is None else None
-    literal = _literal(value, as_json)
-    return ToolFinished(
-        action="finished", ticket=ticket, value=as_json, literal=literal, raised=raised
-    )
+    data = plain(value) if error is None else None
+    text = _literal(value, data)
+    return ToolFinished(action="finished", ticket=ticket, value=data, literal=text, raised=raised)
 
 
 def _literal(value: Any, as_json: Any) -> str | None:
@@ -120,28 +118,21 @@ def recorded_error(chain: list[RecordedException], function: str) -> BaseExcepti
             with suppress(*_NOT_LITERAL):
                 arguments = [ast.literal_eval(message)]
     error = _new_exception(kind, arguments, raised.get("attributes", {}))
-    if _message_of(error) != message:
-        members = {"__str__": lambda _: message, "__module__": kind.__module__}
-        with suppress(TypeError):
-            error = _new_exception(type(kind.__name__, (kind,), members), arguments, vars(error))
+    with suppress(Exception):
+        if str(error) == message:
+            return error
+    members = {"__str__": lambda _: message, "__module__": kind.__module__}
+    with suppress(TypeError):
+        error = _new_exception(type(kind.__name__, (kind,), members), arguments, vars(error))
     return error
 
 
-def _new_exception(
-    kind: type[Exception], arguments: list[Any], attributes: dict[str, Any]
-) -> Exception:
+def _new_exception(kind: type[Exception], args: list[Any], attributes: dict[str, Any]) -> Exception:
     """The constructor is not run: a trace does not say what it took, and it could do anything."""
     error = kind.__new__(kind)
-    error.args = tuple(arguments)
+    error.args = tuple(args)
     vars(error).update(attributes)
     return error
-
-
-def _message_of(error: BaseException) -> str | None:
-    try:
-        return str(error)
-    except Exception:
-        return None
 
 
 def _exception_class(name: str) -> type[Exception]:
