@@ -3,7 +3,6 @@
 import mmap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -59,66 +58,50 @@ def split(parts: Sequence[ByteRange], buckets: int, path: Path) -> SplitResult:
 def split_range(part: ByteRange, result: SplitResult) -> Iterator[tuple[RunKey, list[Record]]]:
     """The range's records by trace, in order. In a large range, a trace may come several times."""
     number, start, group = part.number, part.start, part.source.group
-    family, rejects = part.source.reader.family, _Rejects(part, result.rejects)
+    family, chunk = part.source.reader.family, _chunk(part)
+    rejects: list[Reject] = []
+    earlier = takewhile(lambda reject: reject[0] == number, reversed(result.rejects))
+    singly = _LISTED_SINGLY - len(list(earlier))
     traces: dict[RunKey, list[Record]] = defaultdict(list)
     held, follows_reject = 0, False
-    with _chunk(part) as chunk:
-        for kind, offset in find_credentials(chunk.data):
-            result.credentials[number, kind] += 1
-            result.first_credential.setdefault((number, kind), start + offset)
-        try:
-            for item in part.source.reader.split(chunk):
-                if isinstance(item, Reject):
-                    rejects.add(item, follows_reject)
-                    follows_reject = True
-                    continue
-                follows_reject = False
-                if (size := len(item.data)) > MAX_RECORD:
-                    rejects.add(Reject(item.offset, size, _TOO_LARGE))
-                    continue
-                item.offset += start
-                item.source = number
-                if group is not None:
-                    item.trace_id, item.is_global = group, True
-                traces[family, item.trace_id, None if item.is_global else number].append(item)
-                if (held := held + size + _ROW_SIZE) > _HELD:
-                    yield from traces.items()
-                    traces, held = defaultdict(list), 0
-        except (AgentrrError, ValueError) as error:  # the second is how `loads` refuses text
-            if part.source.input.named:
-                raise AgentrrError(f"{part.source.input.label}: {error}") from None
-            rejects.add(Reject(0, len(chunk.data), str(error)))  # other files are still read
+    for kind, offset in find_credentials(chunk.data):
+        result.credentials[number, kind] += 1
+        result.first_credential.setdefault((number, kind), start + offset)
+    try:
+        for item in part.source.reader.split(chunk):
+            if isinstance(item, Reject):
+                # A log may be mostly other lines. Past a point, neighbours are listed as one.
+                if follows_reject and len(rejects) > singly:
+                    rejects[-1].size = item.offset + item.size - rejects[-1].offset
+                else:
+                    rejects.append(item)
+                follows_reject = True
+                continue
+            follows_reject = False
+            if (size := len(item.data)) > MAX_RECORD:
+                rejects.append(Reject(item.offset, size, _TOO_LARGE))
+                continue
+            item.offset += start
+            item.source = number
+            if group is not None:
+                item.trace_id, item.is_global = group, True
+            traces[family, item.trace_id, None if item.is_global else number].append(item)
+            if (held := held + size + _ROW_SIZE) > _HELD:
+                yield from traces.items()
+                traces, held = defaultdict(list), 0
+    except (AgentrrError, ValueError) as error:  # the second is how `loads` refuses text
+        if part.source.input.named:
+            raise AgentrrError(f"{part.source.input.label}: {error}") from None
+        rejects.append(Reject(0, len(chunk.data), str(error)))  # other files are still read
     yield from traces.items()
-    result.rejects += rejects.located()
+    result.rejects += [(number, start + r.offset, r.size, r.reason) for r in rejects]
 
 
-class _Rejects:
-    """A log may be mostly other lines. Past a point, neighbouring rejects are listed as one."""
-
-    def __init__(self, part: ByteRange, earlier: list[LocatedReject]) -> None:
-        self._piece = part
-        previous = takewhile(lambda reject: reject[0] == part.number, reversed(earlier))
-        self._singly = _LISTED_SINGLY - len(list(previous))
-        self._found: list[Reject] = []
-
-    def add(self, reject: Reject, follows_another: bool = False) -> None:
-        if follows_another and len(self._found) > self._singly:
-            self._found[-1].size = reject.offset + reject.size - self._found[-1].offset
-        else:
-            self._found.append(reject)
-
-    def located(self) -> list[LocatedReject]:
-        number, start = self._piece.number, self._piece.start
-        return [(number, start + r.offset, r.size, r.reason) for r in self._found]
-
-
-@contextmanager
-def _chunk(part: ByteRange) -> Iterator[Chunk]:
+def _chunk(part: ByteRange) -> Chunk:
     path, name = part.source.readable.path, part.source.input.name
     with path.open("rb") as file:
         if part.start == 0 and part.end > _MAPPED_FROM:
             # Left to the collector to close, since a reader may still hold views of it.
-            yield Chunk(mmap.mmap(file.fileno(), part.end, access=mmap.ACCESS_READ), 0, path, name)
-        else:
-            file.seek(part.start)
-            yield Chunk(file.read(part.end - part.start), part.start, path, name)
+            return Chunk(mmap.mmap(file.fileno(), part.end, access=mmap.ACCESS_READ), 0, path, name)
+        file.seek(part.start)
+        return Chunk(file.read(part.end - part.start), part.start, path, name)

@@ -3,9 +3,11 @@
 from msgspec.structs import replace
 
 from agentrr.model import gaps
-from agentrr.model.run import Json
-from agentrr.text.jsontext import parsed
+from agentrr.model.run import Json, Part
+from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.span_builder import Convention, SpanBuilder
+from agentrr_formats.messages.bodies import read_request, read_response
+from agentrr_formats.messages.chat import missing_message
 from agentrr_formats.messages.parts import blocks_in
 from agentrr_formats.parsing.json_values import as_str, member, objects
 
@@ -15,6 +17,13 @@ CLOUDWATCH_RECORDS = {
     "opentelemetry.instrumentation.langchain",
     "openinference.instrumentation.langchain",
 }
+_ALL_MESSAGES = ("pydantic_ai.all_messages", "all_messages_events")
+_SETTINGS = "model_request_parameters"
+# Google's Agent Development Kit keeps whole Gemini bodies in attributes of its own.
+_REQUEST, _RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
+_ARGUMENTS, _RESULT = "gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.tool_response"
+_SESSION = "gcp.vertex.agent.session_id"
+_UNRECORDED = ("N/A", "<not serializable>", "<not specified>")
 
 
 def _read_pydantic_ai(builder: SpanBuilder) -> None:
@@ -23,8 +32,8 @@ def _read_pydantic_ai(builder: SpanBuilder) -> None:
         builder.classify("agent")
         span.agent = span.agent or as_str(builder.attributes["agent_name"])
     builder.set_output(builder.take("final_result"))
-    builder.take("pydantic_ai.all_messages", "all_messages_events")  # repeats the model calls
-    settings = parsed(builder.attributes.get("model_request_parameters"))
+    builder.take(*_ALL_MESSAGES)  # repeats the model calls
+    settings = parsed(builder.attributes.get(_SETTINGS))
     if span.reply and isinstance(settings, dict):
         names = [tool.get("name") for tool in objects(settings.get("output_tools"))]
         span.reply = tuple(
@@ -81,8 +90,43 @@ def _interleaved(asked: list[Json], replies: list[Json]) -> list[Json]:
     return replies + turns[::-1]
 
 
-PYDANTIC_AI = Convention(
-    {"pydantic_ai.all_messages", "all_messages_events", "final_result", "model_request_parameters"},
-    _read_pydantic_ai,
-)
+def _read_adk(builder: SpanBuilder) -> None:
+    span, attributes = builder.span, builder.attributes
+    builder.set_session(_SESSION)
+    if "(merged" in span.name:  # sums up calls that ran side by side, each with its own span
+        builder.classify("other")
+    elif _ARGUMENTS in attributes or _RESULT in attributes:
+        builder.classify("tool")
+        _read_adk_tool(builder)
+    elif _REQUEST in attributes and not span.name.startswith(("tool_", "execute_tool")):
+        builder.classify("llm")
+        _read_adk_model_call(builder)
+
+
+def _read_adk_tool(builder: SpanBuilder) -> None:
+    for dummy in (_REQUEST, _RESPONSE):
+        builder.take(dummy)
+    arguments, result = builder.take(_ARGUMENTS), builder.take(_RESULT)
+    # With content capture off, both are an empty object.
+    if parsed(result) != {} or parsed(arguments) != {}:
+        builder.set_input(None if arguments in _UNRECORDED else arguments)
+        builder.set_output(None if result in _UNRECORDED else result)
+
+
+def _read_adk_model_call(builder: SpanBuilder) -> None:
+    span = builder.span
+    asked, answer = builder.take(_REQUEST), builder.take(_RESPONSE)
+    request = builder.parse_json(asked, gaps.CUT_INPUT)
+    if isinstance(request, dict):
+        builder.set_request(read_request(span, request) if request else None)
+    elif request is None and asked is not None:
+        builder.set_request([missing_message(text_of(asked))])
+    response = builder.parse_json(answer, gaps.CUT_OUTPUT)
+    if response is None and answer is not None:
+        builder.set_reply((Part("missing", text_of(answer)),))
+    builder.set_reply(read_response(span, response))
+
+
+ADK = Convention({_REQUEST, _ARGUMENTS, _RESULT, _SESSION}, _read_adk)
 CLOUDWATCH = Convention(CLOUDWATCH_RECORDS, _read_cloudwatch)
+PYDANTIC_AI = Convention({*_ALL_MESSAGES, "final_result", _SETTINGS}, _read_pydantic_ai)

@@ -17,26 +17,21 @@ _KINDS: dict[str, Kind] = {
     "retrieval": "retrieval",
 }
 _MODEL_CALL = columns(
-    {
-        "gen_ai.request.model": "model",
-        "gen_ai.response.model": "response_model",
-        "gen_ai.provider.name": "provider",
-        "gen_ai.system": "provider",
-        "gen_ai.response.id": "response_id",
-        "gen_ai.response.finish_reasons": "finish_reason",
-        "gen_ai.response.finish_reason": "finish_reason",
-        "gen_ai.usage.input_tokens": "input_tokens",
-        "gen_ai.usage.prompt_tokens": "input_tokens",
-        "gen_ai.usage.output_tokens": "output_tokens",
-        "gen_ai.usage.completion_tokens": "output_tokens",
-        "gen_ai.usage.cache_read.input_tokens": "cached_tokens",
-        "gen_ai.usage.cache_read_input_tokens": "cached_tokens",
-        "openai.response.system_fingerprint": "fingerprint",
-        "gen_ai.openai.response.system_fingerprint": "fingerprint",
-        "gen_ai.openai.system_fingerprint": "fingerprint",
-    }
+    model=["gen_ai.request.model"],
+    response_model=["gen_ai.response.model"],
+    provider=["gen_ai.provider.name", "gen_ai.system"],
+    response_id=["gen_ai.response.id"],
+    finish_reason=["gen_ai.response.finish_reasons", "gen_ai.response.finish_reason"],
+    input_tokens=["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"],
+    output_tokens=["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"],
+    cached_tokens=["gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"],
+    fingerprint=[
+        "openai.response.system_fingerprint",
+        "gen_ai.openai.response.system_fingerprint",
+        "gen_ai.openai.system_fingerprint",
+    ],
 )
-_TOOL = columns({"gen_ai.tool.name": "tool", "gen_ai.tool.call.id": "call_id"})
+_TOOL = columns(tool=["gen_ai.tool.name"], call_id=["gen_ai.tool.call.id"])
 _REQUEST = ("gen_ai.request.", "gen_ai.openai.request.", "openai.request.")
 CACHE_WRITES = (
     "gen_ai.usage.cache_creation.input_tokens",
@@ -117,11 +112,8 @@ def _kind(builder: SpanBuilder) -> Kind | None:
 def _read_model_call(builder: SpanBuilder) -> None:
     span, attributes = builder.span, builder.attributes
     builder.fill(_MODEL_CALL)
-    params = {}
-    for key, name in builder.names[_params_among]:
-        if key in attributes:
-            params[name] = attributes.pop(key)
-    if params:
+    named = builder.names[_params_among]
+    if params := {name: attributes.pop(key) for key, name in named if key in attributes}:
         add_params(span, params)
     defined = attributes.pop("gen_ai.tool.definitions", None)
     if defined is not None and span.tools is None:

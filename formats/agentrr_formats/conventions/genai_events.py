@@ -37,7 +37,8 @@ def _read(builder: SpanBuilder) -> None:
         elif name == _CHOICE:
             message = parsed(fields.get("message"))
             if not isinstance(message, dict) or message.keys().isdisjoint(("role", *_CONTENT)):
-                message = {"content": _content(builder, fields.get("message"))}
+                blocks = None if fields.get("message") == {} else blocks_in(fields.get("message"))
+                message = {"content": result_text(blocks) if span.kind == "tool" else blocks}
             message = {key: fields[key] for key in _CONTENT if key in fields} | message
             if any(message.get(key) is not None for key in _CONTENT):
                 answers.append(read_message({"role": "assistant"} | message))
@@ -63,13 +64,6 @@ def _read(builder: SpanBuilder) -> None:
     else:
         builder.set_input(last_text(asked, "user"))
     builder.set_output(last_text(answers[-1], "assistant") if answers else None)
-
-
-def _content(builder: SpanBuilder, message: Json) -> Json:
-    if message == {}:
-        return None
-    blocks = blocks_in(message)
-    return result_text(blocks) if builder.span.kind == "tool" else blocks
 
 
 def _unpack_events(builder: SpanBuilder) -> None:

@@ -5,25 +5,16 @@ from collections.abc import Iterable
 import msgspec
 
 from agentrr.model import gaps
-from agentrr.model.run import Json, Span
+from agentrr.model.run import Draft, Span
 from agentrr.text.jsontext import text_of
-from agentrr_formats.conventions import (
-    adk,
-    genai,
-    genai_events,
-    openinference,
-    openllmetry,
-    platforms,
-    vercel,
-)
-from agentrr_formats.conventions.defaults import set_defaults_aside
-from agentrr_formats.conventions.frameworks import CLOUDWATCH, PYDANTIC_AI
-from agentrr_formats.conventions.input_outcome import unwrap_input_outcome
-from agentrr_formats.conventions.observed import read_observed
+from agentrr_formats.conventions import genai, genai_events, openinference, openllmetry, vercel
+from agentrr_formats.conventions.frameworks import ADK, CLOUDWATCH, PYDANTIC_AI
+from agentrr_formats.conventions.observed import read_observed, set_defaults_aside
+from agentrr_formats.conventions.platforms import PLATFORMS
 from agentrr_formats.conventions.raw_span import RawSpan
 from agentrr_formats.conventions.span_builder import Convention, SpanBuilder, names_of
-from agentrr_formats.conventions.tools import unwrap_tool
 from agentrr_formats.conventions.trace import Trace
+from agentrr_formats.conventions.unwrap import unwrap_input_outcome, unwrap_tool
 from agentrr_formats.parsing.json_values import as_str
 
 _SESSIONS = ("session.id", "gen_ai.conversation.id")
@@ -31,22 +22,23 @@ _SESSIONS = ("session.id", "gen_ai.conversation.id")
 CONVENTIONS = [
     Convention(frozenset(_SESSIONS), lambda builder: builder.set_session(*_SESSIONS)),
     vercel.CONVENTION,
-    adk.CONVENTION,
+    ADK,
     openinference.CONVENTION,
     openllmetry.CONVENTION,
     genai.CONVENTION,
     CLOUDWATCH,
     genai_events.CONVENTION,
-    *platforms.CONVENTIONS,
+    *PLATFORMS,
     PYDANTIC_AI,
 ]
 _MARKERS = frozenset[str]().union(*(convention.markers for convention in CONVENTIONS))
 
 
-def interpret_all(raws: Iterable[RawSpan], trace: Trace) -> list[Span]:
+def draft_of(trace_id: str, raws: Iterable[RawSpan]) -> Draft:
+    trace = Trace()
     spans = [interpret(raw, trace) for raw in raws]
     unwrap_input_outcome(spans)
-    return spans
+    return Draft(trace_id=trace_id, spans=spans, session_id=trace.session_id)
 
 
 def interpret(raw: RawSpan, trace: Trace) -> Span:
@@ -63,7 +55,8 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
     )
     names = names_of(attributes)
     if raw.events:
-        span.events = [_stored(event) for event in raw.events]
+        events = map(msgspec.structs.asdict, raw.events)
+        span.events = [{k: v for k, v in e.items() if v is not None and v != {}} for e in events]
         conventions = _conventions_with((*attributes, *(event.name for event in raw.events)))
     else:
         conventions = names[_conventions_with]
@@ -92,10 +85,6 @@ def _conventions_with(names: tuple[str, ...]) -> list[Convention]:
     """By the names of a span's attributes and events."""
     markers = _MARKERS.intersection(names)
     return [convention for convention in CONVENTIONS if not markers.isdisjoint(convention.markers)]
-
-
-def _stored(event: msgspec.Struct) -> dict[str, Json]:
-    return {k: v for k, v in msgspec.structs.asdict(event).items() if v is not None and v != {}}
 
 
 def _finish_model_call(span: Span) -> None:

@@ -8,28 +8,24 @@ from agentrr_formats.conventions.span_builder import Convention, SpanBuilder, co
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages.bodies import read_request, read_response, tool_definitions
 from agentrr_formats.messages.chat import missing_message, read_message, read_messages, read_reply
-from agentrr_formats.parsing.json_values import as_str, member, objects
+from agentrr_formats.parsing.json_values import as_str, member, objects, take_tree
 
 _KINDS: dict[str, Kind] = {
     "LLM": "llm",
     "TOOL": "tool",
-    "RETRIEVER": "retrieval",
-    "RERANKER": "retrieval",
+    **dict.fromkeys(("RETRIEVER", "RERANKER"), "retrieval"),
     "GUARDRAIL": "guardrail",
     "AGENT": "agent",
 }
 _MODEL_CALL = columns(
-    {
-        "llm.model_name": "response_model",
-        "llm.provider": "provider",
-        "llm.system": "provider",
-        "llm.finish_reason": "finish_reason",
-        "llm.token_count.prompt": "input_tokens",
-        "llm.token_count.completion": "output_tokens",
-        "llm.token_count.prompt_details.cache_read": "cached_tokens",
-    }
+    response_model=["llm.model_name"],
+    provider=["llm.provider", "llm.system"],
+    finish_reason=["llm.finish_reason"],
+    input_tokens=["llm.token_count.prompt"],
+    output_tokens=["llm.token_count.completion"],
+    cached_tokens=["llm.token_count.prompt_details.cache_read"],
 )
-_TOOL = columns({"tool.name": "tool", "tool.id": "call_id", "tool_call.id": "call_id"})
+_TOOL = columns(tool=["tool.name"], call_id=["tool.id", "tool_call.id"])
 
 
 def _read(builder: SpanBuilder) -> None:
@@ -51,8 +47,8 @@ def _read(builder: SpanBuilder) -> None:
     elif span.kind == "agent":
         span.agent = as_str(attributes.get("agent.name") or attributes.get("graph.node.id"))
     elif span.kind == "retrieval":
-        found = builder.take_tree("retrieval.documents")
-        found = found or builder.take_tree("reranker.output_documents")
+        found = take_tree(attributes, "retrieval.documents")
+        found = found or take_tree(attributes, "reranker.output_documents")
         documents = [member(item, "document") for item in objects(found)]
         builder.set_output(found and {"documents": documents})
     builder.set_input(builder.take("input.value", "reranker.query"))
@@ -60,14 +56,14 @@ def _read(builder: SpanBuilder) -> None:
 
 
 def _read_model_call(builder: SpanBuilder) -> None:
-    span = builder.span
+    span, attributes = builder.span, builder.attributes
     builder.fill(_MODEL_CALL)
     if (settings := builder.take("llm.invocation_parameters")) is not None:
         if isinstance(values := builder.parse_json(settings, gaps.CUT_INPUT), dict):
             read_request(span, values)
         else:
-            builder.attributes["llm.invocation_parameters"] = settings
-    tools = builder.take_tree("llm.tools")
+            attributes["llm.invocation_parameters"] = settings
+    tools = take_tree(attributes, "llm.tools")
     schemas = [member(tool, "tool").get("json_schema") for tool in objects(tools)]
     if schemas and span.tools is None and None not in tools:
         if any(isinstance(schema, str) and is_cut(schema) for schema in schemas):
@@ -77,8 +73,8 @@ def _read_model_call(builder: SpanBuilder) -> None:
     # The API's own bodies are more exact than the flattened copies, where they are there.
     asked = builder.take("input.value")
     body = builder.parse_json(asked, gaps.CUT_INPUT)
-    flattened = builder.take_tree("llm.input_messages")
-    answer = builder.attributes.get("output.value")
+    flattened = take_tree(attributes, "llm.input_messages")
+    answer = attributes.get("output.value")
     response = builder.parse_json(answer, gaps.CUT_OUTPUT)
     if isinstance(body, dict) and "model" in body and not _holds_reprs(body):
         builder.set_request(read_request(span, body))
@@ -91,7 +87,7 @@ def _read_model_call(builder: SpanBuilder) -> None:
         builder.set_request(builder.parse_messages(listed, "user", gaps.CUT_INPUT))
 
     whole = read_response(span, response)
-    replies = _messages(builder.take_tree("llm.output_messages"), builder.trace)
+    replies = _messages(take_tree(attributes, "llm.output_messages"), builder.trace)
     if whole is not None and (replies is None or "generations" not in response):
         builder.set_reply(whole)
     elif replies is not None:
@@ -113,11 +109,10 @@ def _messages(flattened: Json, trace: Trace) -> list[Message] | None:
     messages: list[Message] = []
     for item in flattened:
         fields = member(item, "message")
-        if "role" not in fields:
-            if messages[-1:] != [missing_message()]:
-                messages.append(missing_message())
-            continue
-        messages += trace.read_once(fields, _message)
+        if "role" in fields:
+            messages += trace.read_once(fields, _message)
+        elif messages[-1:] != [missing_message()]:
+            messages.append(missing_message())
     return messages
 
 
@@ -135,6 +130,5 @@ def _message(fields: dict[str, Json]) -> list[Message]:
     return read_message(fields)
 
 
-CONVENTION = Convention(
-    {"openinference.span.kind", "llm.model_name", "input.value", "output.value"}, _read
-)
+_MARKERS = {"openinference.span.kind", "llm.model_name", "input.value", "output.value"}
+CONVENTION = Convention(_MARKERS, _read)

@@ -7,7 +7,7 @@ from agentrr_formats.conventions.span_builder import Convention, SpanBuilder
 from agentrr_formats.messages.bodies import add_params, finish_reason, tool_definitions
 from agentrr_formats.messages.chat import missing_message, read_message
 from agentrr_formats.messages.parts import blocks_in
-from agentrr_formats.parsing.json_values import as_str, objects
+from agentrr_formats.parsing.json_values import as_str, objects, take_tree
 
 _KINDS: dict[str, Kind] = {"tool": "tool", "agent": "agent", "workflow": "agent"}
 _REQUEST_KINDS: dict[str, Kind] = {"chat": "llm", "completion": "llm", "rerank": "retrieval"}
@@ -54,10 +54,10 @@ def _read_model_call(builder: SpanBuilder) -> None:
     span, attributes = builder.span, builder.attributes
     if params := {k.rpartition(".")[2]: attributes.pop(k) for k in _PARAMS if k in attributes}:
         add_params(span, params)
-    span.tools = span.tools or tool_definitions(builder.take_tree("llm.request.functions"))
-    if isinstance(prompts := builder.take_tree("gen_ai.prompt"), list):
+    span.tools = span.tools or tool_definitions(take_tree(attributes, "llm.request.functions"))
+    if isinstance(prompts := take_tree(attributes, "gen_ai.prompt"), list):
         builder.set_request([m for prompt in prompts for m in _message(builder, prompt, "user")])
-    completions = objects(builder.take_tree("gen_ai.completion"))
+    completions = objects(take_tree(attributes, "gen_ai.completion"))
     if completions and not span.finish_reason:
         span.finish_reason = finish_reason(completions[-1].get("finish_reason"))
     if replies := [item for item in completions if "content" in item or "tool_calls" in item]:

@@ -2,8 +2,7 @@
 
 from agentrr.model.run import Json, Kind
 from agentrr.text.jsontext import parsed
-from agentrr_formats.conventions.defaults import set_defaults_aside
-from agentrr_formats.conventions.observed import read_observed
+from agentrr_formats.conventions.observed import read_observed, set_defaults_aside
 from agentrr_formats.conventions.raw_span import Observed
 from agentrr_formats.conventions.span_builder import Convention, SpanBuilder
 from agentrr_formats.messages.bodies import count
@@ -77,20 +76,15 @@ def _mend_langchain_messages(observed: Observed) -> None:
     messages, tools = [], []
     called: set[str] = set()
     for item in listed:
-        role = str(item.get("role"))
-        if role == "tool" and "tool_call_id" not in item and _is_definition(item.get("content")):
-            tools.append(item["content"])
+        role, content = str(item.get("role")), member(item, "content")
+        is_definition = "name" in member(content, "function") or "input_schema" in content
+        if role == "tool" and "tool_call_id" not in item and is_definition:
+            tools.append(content)
             continue
         calls = objects(item.get("tool_calls"))
         called.update(str(first(member(call, "function") or call, "name")) for call in calls)
         messages.append(item | {"role": "tool", "name": role} if role in called else item)
     observed.input, observed.tools = messages, tools or None
-
-
-def _is_definition(content: Json) -> bool:
-    return isinstance(content, dict) and (
-        "name" in member(content, "function") or "input_schema" in content
-    )
 
 
 def _read_mlflow(builder: SpanBuilder) -> None:
@@ -125,11 +119,9 @@ def _read_whole_prompts(builder: SpanBuilder) -> None:
     read_observed(builder, Observed(kind=kind, input=asked, output=answer))
 
 
-CONVENTIONS = [
+_WHOLE_PROMPTS = {"langsmith.span.kind", "gen_ai.prompt", "gen_ai.completion", "request_data"}
+PLATFORMS = [
     Convention({LANGFUSE + field for field in ("type", "input", "output")}, _read_langfuse),
     Convention({"mlflow.spanType", "mlflow.spanInputs"}, _read_mlflow),
-    Convention(
-        {"langsmith.span.kind", "gen_ai.prompt", "gen_ai.completion", "request_data"},
-        _read_whole_prompts,
-    ),
+    Convention(_WHOLE_PROMPTS, _read_whole_prompts),
 ]

@@ -1,7 +1,8 @@
 """A span as any container holds it, before a convention gives it meaning."""
 
 import base64
-import binascii
+from contextlib import suppress
+from typing import Self
 
 import msgspec
 
@@ -17,6 +18,10 @@ class SpanEvent(msgspec.Struct, omit_defaults=True):
     time_ns: int | None = None
     attributes: dict[str, Json] = {}
     body: Json = None
+
+    @classmethod
+    def link(cls, trace_id: str | None, span_id: str | None, attributes: dict[str, Json]) -> Self:
+        return cls("link", None, attributes, {"trace_id": trace_id, "span_id": span_id})
 
 
 class Observed(msgspec.Struct, kw_only=True):
@@ -59,10 +64,6 @@ class RawLog(msgspec.Struct, kw_only=True, omit_defaults=True):
     scope: str | None = None
 
 
-def link_event(trace_id: str | None, span_id: str | None, attributes: dict[str, Json]) -> SpanEvent:
-    return SpanEvent("link", None, attributes, {"trace_id": trace_id, "span_id": span_id})
-
-
 def scope_name(name: Json, version: Json) -> str | None:
     return " ".join(str(part) for part in (name, version) if part) or None
 
@@ -77,8 +78,6 @@ def otel_id(value: str | None) -> str | None:
     if _HEX.issuperset(text):
         return text.lower() if text.strip("0") else None
     if len(value) in (12, 24) and value.endswith("="):
-        try:
+        with suppress(ValueError):
             return otel_id(base64.b64decode(value, altchars=b"-_").hex())
-        except (binascii.Error, ValueError):
-            pass
     return value

@@ -1,7 +1,6 @@
 """What a convention is, and the builder through which it fills in a span."""
 
 from collections.abc import Callable, Iterable, Set
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -10,7 +9,6 @@ import msgspec
 from agentrr.model import gaps
 from agentrr.model.run import Json, Kind, Message, Part, Span
 from agentrr.text.jsontext import is_cut, load_prefix, loads, text_of
-from agentrr_formats.conventions.flattened import take_tree
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages.bodies import count, finish_reason
 from agentrr_formats.messages.chat import missing_message, read_messages
@@ -44,17 +42,10 @@ def names_of(attributes: dict[str, Json]) -> AttributeNames:
     return (_cached if len(attributes) <= _MAX_CACHED else AttributeNames)(tuple(attributes))
 
 
-def columns(fields: dict[str, str]) -> NameRule:
-    """For `SpanBuilder.fill`: attributes and their fields. Of two for one field, the first wins."""
-
-    def present(names: tuple[str, ...]) -> list[tuple[str, str, Callable[[Json], Json]]]:
-        return [
-            (key, field, _CONVERTERS.get(field, as_str))
-            for key, field in fields.items()
-            if key in names
-        ]
-
-    return present
+def columns(**fields: list[str]) -> NameRule:
+    """For `SpanBuilder.fill`: each field's attributes, of which the first that is there wins."""
+    rules = [(key, f, _CONVERTERS.get(f, as_str)) for f, keys in fields.items() for key in keys]
+    return lambda names: [rule for rule in rules if rule[0] in names]
 
 
 class SpanBuilder(msgspec.Struct, gc=False):
@@ -92,10 +83,6 @@ class SpanBuilder(msgspec.Struct, gc=False):
         for key in keys:
             if key in self.attributes:
                 self.trace.session_id = self.trace.session_id or as_str(self.attributes[key])
-
-    def take_tree(self, prefix: str) -> Json:
-        """Take attributes such as `prefix.0.role` as the nested value that they flatten."""
-        return take_tree(self.attributes, prefix)
 
     def parse_json(self, value: Json, gap: str) -> Json:
         """A JSON attribute's value. If it is cut short: None, and the gap is noted."""
@@ -143,7 +130,6 @@ class SpanBuilder(msgspec.Struct, gc=False):
             self.span.reply = parts
 
 
-@dataclass(frozen=True)
-class Convention:
+class Convention(msgspec.Struct, frozen=True):
     markers: Set[str]  # a span with any of these attributes or event names is read by it
     read: Callable[[SpanBuilder], None]

@@ -10,22 +10,16 @@ from agentrr_formats.messages.parts import tool_call
 from agentrr_formats.parsing.json_values import as_str, objects
 
 _MODEL_CALL = columns(
-    {
-        "ai.model.id": "model",
-        "ai.model.provider": "provider",
-        "ai.response.model": "response_model",
-        "ai.response.id": "response_id",
-        "ai.response.finishReason": "finish_reason",
-        "ai.finishReason": "finish_reason",
-        "ai.usage.inputTokens": "input_tokens",
-        "ai.usage.promptTokens": "input_tokens",
-        "ai.usage.outputTokens": "output_tokens",
-        "ai.usage.completionTokens": "output_tokens",
-        "ai.usage.cachedInputTokens": "cached_tokens",
-        "ai.usage.inputTokenDetails.cacheReadTokens": "cached_tokens",
-    }
+    model=["ai.model.id"],
+    provider=["ai.model.provider"],
+    response_model=["ai.response.model"],
+    response_id=["ai.response.id"],
+    finish_reason=["ai.response.finishReason", "ai.finishReason"],
+    input_tokens=["ai.usage.inputTokens", "ai.usage.promptTokens"],
+    output_tokens=["ai.usage.outputTokens", "ai.usage.completionTokens"],
+    cached_tokens=["ai.usage.cachedInputTokens", "ai.usage.inputTokenDetails.cacheReadTokens"],
 )
-_TOOL = columns({"ai.toolCall.name": "tool", "ai.toolCall.id": "call_id"})
+_TOOL = columns(tool=["ai.toolCall.name"], call_id=["ai.toolCall.id"])
 _ANSWERS = ("ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object")
 _SESSIONS = [f"ai.telemetry.metadata.{key}" for key in ("sessionId", "session_id", "threadId")]
 _SETTINGS = "ai.settings."
@@ -40,7 +34,11 @@ def _read(builder: SpanBuilder) -> None:
     elif span.kind == "tool":
         builder.fill(_TOOL)
         builder.set_input(builder.take("ai.toolCall.args", "ai.toolCall.input"))
-        builder.set_output(_result(builder))
+        result = builder.take("ai.toolCall.result", "ai.toolCall.output")
+        # Even a string is recorded as JSON, though the model gets it without the quotes.
+        if isinstance(result, str) and result.startswith('"'):
+            result = builder.parse_json(result, gaps.CUT_OUTPUT) or result
+        builder.set_output(result)
     elif span.kind == "agent":
         span.agent = as_str(attributes.get("ai.telemetry.functionId"))
         if isinstance(prompt := parsed(attributes.get("ai.prompt")), dict):
@@ -58,14 +56,6 @@ def _kind(operation: str) -> Kind:
     if operation.endswith(".doRerank"):
         return "retrieval"
     return "agent" if operation.startswith(("ai.generate", "ai.stream")) else "other"
-
-
-def _result(builder: SpanBuilder) -> str | None:
-    """Even a string is recorded as JSON, though the model gets it without the quotes."""
-    recorded = builder.take("ai.toolCall.result", "ai.toolCall.output")
-    if isinstance(recorded, str) and recorded.startswith('"'):
-        recorded = builder.parse_json(recorded, gaps.CUT_OUTPUT) or recorded
-    return None if recorded is None else text_of(recorded)
 
 
 def _read_model_call(builder: SpanBuilder) -> None:

@@ -98,7 +98,8 @@ def add_params(span: Span, values: dict[str, Json]) -> None:
         if isinstance(value, str):
             if _UNSET.match(value):
                 continue
-            value = _typed(name, value)
+            if name in _TYPED_PARAMS and (name != "stop" or value.startswith("[")):
+                value = json_or_text(value)
         params[name] = value
     span.params = params | (span.params or {})
 
@@ -112,30 +113,22 @@ def _ungrouped(values: dict[str, Json]) -> dict[str, Json]:
     return values
 
 
-def _typed(name: str, text: str) -> Json:
-    if name not in _TYPED_PARAMS or (name == "stop" and not text.startswith("[")):
-        return text
-    return json_or_text(text)
-
-
 def tool_definitions(value: Json) -> str | None:
     """Definitions as a JSON list of name, description and parameters."""
     return _definitions_in(value) if isinstance(value, str) else _definitions(value)
 
 
-@lru_cache(maxsize=64)
-def _definitions_in(text: str) -> str | None:
-    return _definitions(parsed(text))
-
-
 def _definitions(value: Json) -> str | None:
-    if not isinstance(value, list):
+    if not isinstance(value := parsed(value), list):
         return None
     tools: list[Json] = []
     for item in map(parsed, value):
         declared = first(without_nulls(item), "function_declarations", "functionDeclarations")
         tools += map(_definition, declared if isinstance(declared, list) else [item])
     return dumps(tools)
+
+
+_definitions_in = lru_cache(maxsize=64)(_definitions)
 
 
 def _definition(item: Json) -> Json:
@@ -146,9 +139,8 @@ def _definition(item: Json) -> Json:
     schema = parsed(first(item, *_SCHEMAS))
     if isinstance(schema, dict) and schema.keys() == {"json"}:
         schema = schema["json"]
-    return without_nulls(
-        {"name": item["name"], "description": item.get("description"), "parameters": schema}
-    )
+    fields = {"name": item["name"], "description": item.get("description"), "parameters": schema}
+    return without_nulls(fields)
 
 
 def read_request(span: Span, body: dict[str, Json]) -> list[Message] | None:

@@ -28,8 +28,8 @@ def missing_message(text: str | None = None) -> Message:
 
 def read_messages(value: Json, role: str = "user") -> list[Message]:
     """A list of messages, one message, or bare text from `role`."""
-    if isinstance(value, list) and len(value) == 1 and _is_batch(value[0]):
-        value = value[0]
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list):
+        value = value if _is_pair(value[0]) else value[0]  # a batch of one
     messages: list[Message] = []
     after_item = False
     for item in value if isinstance(value, list) else [value]:
@@ -50,10 +50,9 @@ def read_reply(value: Json) -> tuple[Part, ...]:
 def read_message(item: Json, role: str = "user") -> list[Message]:
     """Usually one message; each tool result in it becomes a message of its own."""
     if not isinstance(item, dict):
-        if isinstance(item, list) and len(item) == 2 and _role(item[0]):
-            item = {"role": item[0], "content": item[1]}
-        else:
+        if not _is_pair(item):
             return [text_message(role, text_of(item))]
+        item = {"role": item[0], "content": item[1]}
     item = unwrapped(item)
     if _is_item(item):
         item = {"role": "assistant", "content": [item]}
@@ -112,8 +111,8 @@ def _role(name: Json) -> str | None:
     return _ROLES.get(name.lower()) if isinstance(name, str) else None
 
 
-def _is_batch(item: Json) -> bool:
-    return isinstance(item, list) and not (len(item) == 2 and _role(item[0]))
+def _is_pair(item: Json) -> bool:
+    return isinstance(item, list) and len(item) == 2 and _role(item[0]) is not None
 
 
 def _is_item(item: Json) -> bool:

@@ -33,9 +33,8 @@ class _Call(_Exact, tag="tool_call"):
         arguments, name = self.arguments, self.name
         if arguments is not None and type(arguments) is not str:
             arguments = dumps(arguments)
-        return Part(
-            "tool_call", arguments, self.id or None, name or None, final=is_final_tool(name)
-        )
+        final = is_final_tool(name)
+        return Part("tool_call", arguments, self.id or None, name or None, final=final)
 
 
 class _Result(_Exact, tag="tool_call_response"):

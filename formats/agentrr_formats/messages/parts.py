@@ -20,9 +20,8 @@ _BEDROCK = {
     *("image", "document", "video", "cachePoint", "guardContent"),
 }
 _TYPED = {"text", "tool_use", "tool_result", "image", "image_url", "thinking", "document"}
-_VERCEL_OUTPUTS = {"text", "json", "content", "error-text", "error-json"}
+_VERCEL = {"text", "json", "content", "error-text", "error-json"}  # types of a tool's output
 _FINAL_TOOL = re.compile(r"final_(result(_\w+)?|answer|output)")
-_NOTHING = Part("text", "")
 
 
 def read_parts(content: Json) -> list[Part]:
@@ -89,7 +88,7 @@ def _untyped_part(block: dict[str, Json]) -> Part:
             return Part("reasoning", text_of(text), signature=signature)
         return Part("text", text_of(text))
     if block.keys() == {"cachePoint"}:
-        return _NOTHING
+        return Part("text", "")
     return Part("missing") if block.keys() == {"text"} else Part("other", dumps(block))
 
 
@@ -99,13 +98,9 @@ def tool_call(block: dict[str, Json]) -> Part:
     name = as_str(first(call, "name", "toolName", "tool.name"))
     # LangChain leaves a streamed call's `input` empty, beside the text that it collected.
     arguments = call.get("partial_json") or first(call, "arguments", "input", "args", "tool.args")
-    return Part(
-        "tool_call",
-        None if arguments is None else text_of(arguments),
-        as_str(first(block, "call_id", "toolCallId", "toolUseId", "id")),
-        name,
-        final=name is not None and is_final_tool(name),
-    )
+    text = None if arguments is None else text_of(arguments)
+    call_id = as_str(first(block, "call_id", "toolCallId", "toolUseId", "id"))
+    return Part("tool_call", text, call_id, name, final=name is not None and is_final_tool(name))
 
 
 def is_final_tool(name: str) -> bool:
@@ -115,21 +110,12 @@ def is_final_tool(name: str) -> bool:
 def _tool_result(block: dict[str, Json]) -> Part:
     result = first(block, "response", "result", "content", "output")
     failed = first(block, "is_error", "isError") is True or block.get("status") == "error"
-    output: Json = block.get("output")
-    if "toolCallId" in block and _is_vercel_output(output):
-        result, failed = output["value"], failed or output["type"].startswith("error")
-    return Part(
-        "tool_result",
-        result_text(result),
-        as_str(first(block, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")),
-        as_str(first(block, "name", "toolName")),
-        error=failed,
-    )
-
-
-def _is_vercel_output(output: Json) -> bool:
-    has_value = isinstance(output, dict) and "value" in output
-    return has_value and str(output.get("type")) in _VERCEL_OUTPUTS
+    match block:
+        case {"toolCallId": _, "output": {"type": str(kind), "value": value}} if kind in _VERCEL:
+            result, failed = value, failed or kind.startswith("error")
+    call_id = as_str(first(block, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id"))
+    name = as_str(first(block, "name", "toolName"))
+    return Part("tool_result", result_text(result), call_id, name, error=failed)
 
 
 def result_text(content: Json) -> str | None:

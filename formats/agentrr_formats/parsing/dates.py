@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 
+from agentrr.model.run import Json
 from agentrr.model.times import ISO_TIME, parse_time
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -89,3 +90,15 @@ def _as_iso(match: re.Match[str]) -> str:
     clock = f"{hour:02d}:{part.get('minute', '00')}:{part.get('second', '00')}"
     offset = zone.lstrip("ZUTCGM")
     return f"{part['year']}-{month:02d}-{day:02d}T{clock}.{part.get('fraction', '0')}{offset}"
+
+
+def time_of(value: Json) -> int | None:
+    """A time in any spelling, or JavaScript's pair of seconds and nanoseconds."""
+    match value:
+        case None | "" | 0 | "NaT" | "None":
+            return None
+        case [int(seconds), int(nanoseconds)]:
+            return read_time(seconds * 10**9 + nanoseconds) or None
+        case str():
+            value = value.strip('"')  # Langfuse's CSV has its dates as JSON
+    return read_time(value) or None

@@ -1,12 +1,16 @@
-"""Take values out of exports whose shape is not certain: JSON, JSON in strings, and reprs."""
+"""Take values out of exports of uncertain shape: JSON, JSON in strings, reprs, flattened keys."""
 
 import ast
+import re
+from functools import lru_cache
 
 from agentrr.model.run import Json
 from agentrr.text.jsontext import dumps, loads, parsed
 from agentrr.text.reprs import Dialect
 
 _LONGEST = 2**24  # Python's parser needs a few hundred bytes for each that it reads
+_INDEX = re.compile(r"[0-9]{1,9}")
+_DEEPEST_KEY = 64
 
 
 def first(mapping: dict[str, Json], *keys: str) -> Json:
@@ -75,3 +79,44 @@ def object_in(value: Json) -> dict[str, Json]:
     """A field that is an object, which tables hold as JSON or as a repr."""
     value = structure(value)
     return value if isinstance(value, dict) else {}
+
+
+def take_tree(flat: dict[str, Json], prefix: str) -> Json:
+    """Take keys such as `prefix.0.role` out of `flat`, as the nested value that they flatten."""
+    root: dict[str, Json] = {}
+    start = prefix + "."
+    for key in [key for key in flat if key.startswith(start)]:
+        path, leaf = _path(key, len(start))
+        node = root
+        for part in path:
+            if part not in node:
+                node[part] = {}
+            if type(node := node[part]) is not dict:
+                break
+        else:
+            node.setdefault(leaf, flat.pop(key))
+    return _with_lists(root) if root else None
+
+
+@lru_cache(maxsize=4096)
+def _path(key: str, start: int) -> tuple[list[str], str]:
+    *path, leaf = key[start:].split(".", _DEEPEST_KEY)
+    return path, leaf
+
+
+def _with_lists(node: dict[str, Json]) -> Json:
+    """Numbered keys become a list, with None where a run of numbers is skipped."""
+    members, is_list = {}, bool(node)
+    for key, value in node.items():
+        members[key] = _with_lists(value) if type(value) is dict else value
+        is_list = is_list and key.isdigit() and _INDEX.fullmatch(key) is not None
+    if not is_list:
+        return members
+    items: list[Json] = []
+    expected = 0
+    for key in sorted(members, key=int):
+        if (number := int(key)) > expected:
+            items.append(None)
+        items.append(members[key])
+        expected = number + 1
+    return items

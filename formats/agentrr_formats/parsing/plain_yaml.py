@@ -16,7 +16,9 @@ _MOST_GROWTH = 20  # times the file's size
 def load_yaml(data: bytes) -> Json:
     """The first document. Raises ValueError with a reason fit for a user."""
     try:
-        return _Builder(data).document()
+        events = yaml.parse(data, _PARSER)
+        first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
+        return first and _Builder(events, len(data)).value(first, 0)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
@@ -26,17 +28,12 @@ def load_yaml(data: bytes) -> Json:
 class _Builder:
     """Works from the parser's events, since libyaml's composer crashes on deep nesting."""
 
-    def __init__(self, data: bytes) -> None:
-        self._events: Iterator[yaml.Event] = yaml.parse(data, _PARSER)
-        self._scalars = yaml.SafeLoader("")
+    def __init__(self, events: Iterator[yaml.Event], file_size: int) -> None:
+        self._events, self._scalars = events, yaml.SafeLoader("")
         self._anchors: dict[str | None, tuple[Json, int]] = {}
-        self._size, self._limit = 0, _MOST_GROWTH * len(data) + 2**20
+        self._size, self._limit = 0, _MOST_GROWTH * file_size + 2**20
 
-    def document(self) -> Json:
-        first = next((event for event in self._events if isinstance(event, yaml.NodeEvent)), None)
-        return first and self._value(first, 0)
-
-    def _value(self, event: yaml.NodeEvent, depth: int) -> Json:
+    def value(self, event: yaml.NodeEvent, depth: int) -> Json:
         if depth > MAX_DEPTH:
             raise ValueError(f"YAML nested deeper than {MAX_DEPTH:,} levels")
         before = self._size
@@ -52,7 +49,7 @@ class _Builder:
         else:
             items = []
             while isinstance(inner := next(self._events), yaml.NodeEvent):
-                items.append(self._value(inner, depth + 1))
+                items.append(self.value(inner, depth + 1))
             pairs = zip(map(str, items[::2]), items[1::2], strict=False)
             value = dict(pairs) if isinstance(event, yaml.MappingStartEvent) else items
             self._size += 1
@@ -64,7 +61,6 @@ class _Builder:
         if tag == "tag:yaml.org,2002:binary":
             return base64.b64decode(event.value)
         if tag in _TYPED and event.tag is None:
-            return self._scalars.yaml_constructors[tag](
-                self._scalars, yaml.ScalarNode(tag, event.value)
-            )
+            construct = self._scalars.yaml_constructors[tag]
+            return construct(self._scalars, yaml.ScalarNode(tag, event.value))
         return event.value  # dates too, which JSON has as text

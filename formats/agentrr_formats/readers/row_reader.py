@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import ClassVar, TypeAlias
 
-import msgspec
-
 from agentrr.ingest.reader import Chunk, Record, Reject
 from agentrr.model.run import Json, is_global_id
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import dump_bytes, loads, parsed
 from agentrr_formats.parsing import csv_rows, parquet_rows
-from agentrr_formats.parsing.dates import read_time
-from agentrr_formats.parsing.framing import documents, is_line_framed, samples
+from agentrr_formats.parsing.framing import is_line_framed, read_each, samples
+from agentrr_formats.parsing.json_values import as_str
 
 Row: TypeAlias = dict[str, Json]
 
@@ -69,18 +67,13 @@ class RowReader:
             yield from self.split_json(chunk.data)
 
     def split_json(self, data: Buffer, start: int = 0) -> Iterator[Record | Reject]:
-        for item in documents(data):
-            offset = item.offset + start
+        for item in read_each(data, lambda found: (found, list(self._rows_in(loads(found.data))))):
             if isinstance(item, Reject):
-                yield Reject(offset, item.size, item.reason)
+                yield Reject(item.offset + start, item.size, item.reason)
                 continue
-            try:
-                rows = list(self._rows_in(loads(item.data)))
-            except ValueError as error:
-                yield Reject(offset, len(item.data), str(error))
-                continue
+            found, rows = item
             for row in rows:
-                yield from self._records(row, offset, len(item.data) // len(rows))
+                yield from self._records(row, found.offset + start, len(found.data) // len(rows))
 
     def _is_table(self, head: bytes) -> bool:
         if head.startswith(parquet_rows.MAGIC):
@@ -93,12 +86,10 @@ class RowReader:
         if isinstance(value, dict) and self.is_row(value):
             yield from _by_row(value)
             return
-        held: list[Json] = []
-        if isinstance(value, list):
-            held = [value]
-        elif isinstance(value, dict):
+        held = [value]
+        if isinstance(value, dict):
             held = [parsed(value[key]) for key in _HOLDERS if key in value]
-            held = [inner for inner in held if isinstance(inner, dict | list)]
+        held = [inner for inner in held if isinstance(inner, dict | list)]
         if not held or depth == _DEEPEST_HOLDER:
             yield None
             return
@@ -111,7 +102,7 @@ class RowReader:
     ) -> Iterator[Record | Reject]:
         try:
             found = [f"not {self.row_name}"] if row is None else list(self.records_in_row(row))
-        except (ValueError, msgspec.ValidationError) as error:
+        except ValueError as error:
             found = [str(error)]
         for item in found:
             if isinstance(item, str):
@@ -159,13 +150,7 @@ def _fold(key: str) -> str:
     return key.lower().replace("_", "").replace(" ", "")
 
 
-def time_of(value: Json) -> int | None:
-    """A time in any spelling, or JavaScript's pair of seconds and nanoseconds."""
-    match value:
-        case None | "" | 0 | "NaT" | "None":
-            return None
-        case [int(seconds), int(nanoseconds)]:
-            return read_time(seconds * 10**9 + nanoseconds) or None
-        case str():
-            value = value.strip('"')  # Langfuse's CSV has its dates as JSON
-    return read_time(value) or None
+def row_record(fields: Row, form: str, noun: str, key: str = "traceid") -> Record:
+    if (trace_id := as_str(fields.get(key))) is None:
+        raise ValueError(f"a {noun} with no trace id")
+    return record_of(trace_id, form, fields)

@@ -26,7 +26,6 @@ _SPAN_COLUMNS = (
     *("start_ns", "end_ns", "agent", "call_id", "input", "output", "error", "input_digest"),
     *("output_digest", "model", "response_model", "input_tokens", "output_tokens"),
 )
-_SHOWN_AS = {"start_ns": "start", "end_ns": "end"}
 
 
 def column_origins(source: DetectedInput) -> list[ColumnOrigin]:
@@ -104,7 +103,7 @@ def _span_cells(span: Span, seen: set[History]) -> Iterator[tuple[str, Json]]:
     if span.kind not in ("llm", "outcome"):
         yield "name", span.title
     for name in _SPAN_COLUMNS:
-        yield _SHOWN_AS.get(name, name), getattr(span, name)
+        yield name.removesuffix("_ns"), getattr(span, name)
     if span.kind == "outcome" and isinstance(answer := parsed(span.output), dict):
         yield from (("output", value) for value in answer.values())
     yield from ((f"params.{key}", value) for key, value in (span.params or {}).items())

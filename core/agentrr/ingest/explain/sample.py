@@ -1,31 +1,29 @@
 """A small part of a source that can be read again and again with one field altered."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
 from agentrr.ingest.detect import DetectedInput, byte_ranges
-from agentrr.ingest.explain.leaves import altered, nested_values
 from agentrr.ingest.reader import Chunk, Record
 from agentrr.ingest.split import ByteRange, SplitResult, split_range
-from agentrr.model.paths import Pattern
+from agentrr.model.paths import Pattern, Wildcard
 from agentrr.model.run import Json
-from agentrr.text.jsontext import dump_bytes, loads, to_bytes
+from agentrr.text.jsontext import dump_bytes, dumps, loads, parsed, to_bytes
 
 Place: TypeAlias = tuple[str, Pattern]  # which part of a record, and where in that
 Traces: TypeAlias = list[list[Record]]
+Sample: TypeAlias = "_Records | _Documents"
 
 _TRACES, _SIZE, _SEARCHED = 3, 2**18, 20_000
 _SAMPLED_BYTES, _LARGEST_DOCUMENT = 2**22, 2**25
-
-
-class Sample(Protocol):
-    def values(self) -> Iterator[tuple[Place, Json]]: ...
-
-    def traces(self, changed: Place | None = None) -> Traces: ...
+_DEEPEST = 24
+_HEX_OR_DATE = re.compile(r"[0-9a-fA-Fx]+|\d[\d/.:TZ +-]+")
 
 
 def sample_of(source: DetectedInput) -> Sample:
@@ -44,23 +42,15 @@ class _Records:
 
     def __init__(self, traces: Traces, rewritten_from: bytes | None) -> None:
         self._traces, self._raw = traces, rewritten_from
-        self._in_source: dict[str, bool] = {}
 
     def values(self) -> Iterator[tuple[Place, Json]]:
+        raw = self._raw
+        is_in_source = cache(lambda key: isinstance(key, str) and to_bytes(key) in (raw or b""))
         for record in (record for records in self._traces for record in records):
             for part in ("data", "context"):
-                for pattern, value in nested_values(_parse(getattr(record, part))):
-                    if self._is_in_source(pattern):
+                for pattern, value in _nested_values(_parse(getattr(record, part))):
+                    if raw is None or any(map(is_in_source, pattern)):
                         yield (part, pattern), value
-
-    def _is_in_source(self, pattern: Pattern) -> bool:
-        if self._raw is None:
-            return True
-        keys = [key for key in pattern if isinstance(key, str)]
-        for key in keys:
-            if key not in self._in_source:
-                self._in_source[key] = to_bytes(key) in self._raw
-        return any(self._in_source[key] for key in keys)
 
     def traces(self, changed: Place | None = None) -> Traces:
         if changed is None:
@@ -76,10 +66,10 @@ class _Documents:
 
     def values(self) -> Iterator[tuple[Place, Json]]:
         for document in self._documents:
-            yield from ((("data", pattern), value) for pattern, value in nested_values(document))
+            yield from ((("data", pattern), value) for pattern, value in _nested_values(document))
 
     def traces(self, changed: Place | None = None) -> Traces:
-        documents = [altered(each, changed[1]) if changed else each for each in self._documents]
+        documents = [_altered(each, changed[1]) if changed else each for each in self._documents]
         source, data = self._source, b"\n".join(map(dump_bytes, documents))
         items = source.reader.split(Chunk(data, 0, source.readable.path, source.input.name))
         return _first_traces(item for item in items if isinstance(item, Record))
@@ -125,7 +115,55 @@ def _parse(data: bytes) -> Json:
 
 def _alter(record: Record, place: Place) -> Record:
     part, pattern = place
-    value = _parse(getattr(record, part))
-    if value is None:
+    if (value := _parse(getattr(record, part))) is None:
         return record
-    return replace(record, **{part: dump_bytes(altered(value, pattern))})
+    return replace(record, **{part: dump_bytes(_altered(value, pattern))})
+
+
+def _nested_values(value: Json, at: Pattern = ()) -> Iterator[tuple[Pattern, Json]]:
+    """Every value, containers too. JSON in a string is opened, and indexes become `*`."""
+    yield at, value
+    value = parsed(value)
+    if len(at) < _DEEPEST and isinstance(value, dict | list):
+        for _, name, inner in _members(value):
+            yield from _nested_values(inner, (*at, name))
+
+
+def _altered(value: Json, place: Pattern | None) -> Json:
+    """A copy in which the values at and under `place` are slightly different."""
+    opened = parsed(value)
+    if not isinstance(opened, dict | list):
+        return value if place else _changed_scalar(value)
+    copy = opened.copy()
+    for key, name, inner in _members(opened):
+        if not place or place[0] == name:
+            changed = _altered(inner, place and place[1:])
+            copy[key] = opened[key] | {"value": changed} if inner is not opened[key] else changed
+    if not place and not copy:
+        copy = {"~": 1} if isinstance(copy, dict) else ["~"]
+    return dumps(copy) if isinstance(value, str) else copy
+
+
+def _members(holder: Json) -> Iterator[tuple[Json, str | Wildcard, Json]]:
+    """A list of `{key, value}` pairs is an object in all but form, and is named like one."""
+    if isinstance(holder, dict):
+        yield from ((key, key, inner) for key, inner in holder.items())
+        return
+    for index, item in enumerate(holder):
+        if isinstance(item, dict) and isinstance(item.get("key"), str) and "value" in item:
+            yield index, item["key"], item["value"]
+        else:
+            yield index, Wildcard.ANY, item
+
+
+def _changed_scalar(value: Json) -> Json:
+    """Of the same shape, so that a time is still a time and an id an id."""
+    if isinstance(value, bool) or value is None:
+        return not value
+    if not isinstance(value, str):
+        return value + 1
+    digits = [match.start() for match in re.finditer("[0-9]", value)]
+    if digits and _HEX_OR_DATE.fullmatch(value):
+        at = digits[-1] if value.isalnum() else digits[min(3, len(digits) - 1)]
+        return f"{value[:at]}{int(value[at]) ^ 1}{value[at + 1 :]}"
+    return value + "~"

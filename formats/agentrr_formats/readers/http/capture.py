@@ -1,26 +1,25 @@
 """Read the capture file that `record` writes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from blake3 import blake3
 
-from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
+from agentrr.ingest.reader import Record, Refuse
 from agentrr.model.run import Draft, Json, Span
 from agentrr.model.times import checked
 from agentrr.replay.capture import CAPTURE_FORMAT, TOOL_FIELDS, CaptureLine
 from agentrr.replay.server.exchange import body_bytes
 from agentrr.text.jsontext import loads, to_bytes
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.parsing.framing import Document, read_each, samples
+from agentrr_formats.parsing.framing import Document, samples
 from agentrr_formats.protocols.events import fields
 from agentrr_formats.protocols.steps import span_of
+from agentrr_formats.readers.line_reader import LineReader
 
 
-class Capture:
-    name = "capture"
-    version = 1
-    family = "capture"
+class Capture(LineReader):
+    name = family = "capture"
 
     def score(self, head: bytes) -> float:
         return 1.0 if any("agentrr_capture" in fields(line) for line in samples(head)) else 0.0
@@ -28,10 +27,7 @@ class Capture:
     def by_line(self, head: bytes) -> bool:
         return True
 
-    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
-        return read_each(chunk.data, self._record)
-
-    def _record(self, document: Document) -> Record:
+    def record_in(self, document: Document) -> Record:
         return Record(_line(document.data).run, True, self.name, document.data, document.offset)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
@@ -73,8 +69,5 @@ def _span(line: CaptureLine, trace: Trace) -> Span:
 
 
 def _hashes(sent: str | bytes | None, got: str | bytes | None) -> dict[str, Json]:
-    return {
-        name: blake3(to_bytes(data)).hexdigest()
-        for name, data in (("input_blake3", sent), ("output_blake3", got))
-        if data is not None
-    }
+    sides = {"input_blake3": sent, "output_blake3": got}
+    return {k: blake3(to_bytes(data)).hexdigest() for k, data in sides.items() if data is not None}

@@ -37,14 +37,10 @@ def wire_of(url: Json, request: bytes, status: Json, headers: dict[str, str], bo
     if headers.get("content-encoding") == "br" and body.lstrip()[:1] not in b"{[de:":
         raise ValueError("the response is in Brotli, which is not read; record it decoded")
     is_stream = body.lstrip().startswith((b"data:", b"event:"))
-    return Wire(
-        path,
-        body_text(_decompressed(request)),
-        status if type(status) is int and 200 <= status < 600 else 0,
-        headers.get("content-type") or (STREAM_TYPE if is_stream else JSON_TYPE),
-        body_text(body),
-        headers,
-    )
+    content_type = headers.get("content-type") or (STREAM_TYPE if is_stream else JSON_TYPE)
+    code = status if type(status) is int and 200 <= status < 600 else 0
+    sent = body_text(_decompressed(request))
+    return Wire(path, sent, code, content_type, body_text(body), headers)
 
 
 def _decompressed(body: bytes) -> bytes:

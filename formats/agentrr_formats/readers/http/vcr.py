@@ -1,6 +1,7 @@
 """vcrpy cassettes, in YAML or JSON, with the variations of its older versions and serializers."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from agentrr.ingest.reader import Chunk, Record, Reject
@@ -14,7 +15,6 @@ from agentrr_formats.readers.http.recordings import Exchange, HttpRecording, rec
 
 _YAML_START = re.compile(rb"^(?:\xef\xbb\xbf)?interactions:\s*\n *- +request:", re.MULTILINE)
 _ITEM = re.compile(rb"^ {0,4}- +request:", re.MULTILINE)
-_BOM = b"\xef\xbb\xbf"
 
 
 class Vcr(HttpRecording):
@@ -33,12 +33,12 @@ class Vcr(HttpRecording):
 def _exchanges(data: bytes) -> Iterator[tuple[int, Exchange] | Reject]:
     starts = [match.start() for match in _ITEM.finditer(data)]
     try:
-        interactions = _interactions(data)
+        interactions = interactions_in(data)
     except ValueError as error:
         # What comes before a cut is still a cassette.
         cut = starts[-1] if len(starts) > 1 else 0
         try:
-            interactions = _interactions(data[:cut])
+            interactions = interactions_in(data[:cut])
         except ValueError:
             interactions, cut = [], 0
         yield Reject(cut, len(data) - cut, str(error))
@@ -50,10 +50,10 @@ def _exchanges(data: bytes) -> Iterator[tuple[int, Exchange] | Reject]:
             yield Reject(offset, 0, f"interaction {index + 1}: {error}")
 
 
-def _interactions(data: bytes) -> list[Json]:
+def interactions_in(data: bytes) -> list[Json]:
     from agentrr_formats.parsing.plain_yaml import load_yaml
 
-    data = data.removeprefix(_BOM)
+    data = data.removeprefix(BOM_UTF8)
     document = loads(data) if data.lstrip().startswith(b"{") else load_yaml(data)
     found = fields(document).get("interactions")
     return found if isinstance(found, list) else []

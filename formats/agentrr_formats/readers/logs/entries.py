@@ -8,8 +8,7 @@ from agentrr.model.paths import Keys
 from agentrr.model.run import Json
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.parsing.json_values import as_str
-from agentrr_formats.readers.logs.key_aliases import fold_key
-from agentrr_formats.readers.logs.mapping import Mapping
+from agentrr_formats.readers.logs.mapping import Mapping, fold_key
 
 Step: TypeAlias = dict[str, Json]
 
@@ -41,13 +40,8 @@ class LogEntry:
         return is_found and any(value is not None for _, _, value in self._free(fields))
 
     def _free(self, fields: Iterable[str]) -> list[tuple[str, Keys, Json]]:
-        return [
-            (field, keys, value)
-            for field in fields
-            if field in self.found
-            for keys, value in self.found[field]
-            if keys not in self.taken
-        ]
+        found, taken = self.found, self.taken
+        return [(f, keys, v) for f in fields for keys, v in found.get(f, ()) if keys not in taken]
 
     def peek(self, field: str) -> Json:
         return self.found[field][0][1] if field in self.found else None
@@ -103,11 +97,8 @@ class LogEntry:
         steps = [self._model_call(alone=not is_tool)] if is_llm else []
         steps += [self._tool()] if is_tool else []
         steps += self._hashed_tools()
-        if self.has("state_after") and (
-            kind == "state"
-            or self.has("state_before")
-            or isinstance(self.peek("state_after"), dict)
-        ):
+        is_change = kind == "state" or self.has("state_before")
+        if self.has("state_after") and (is_change or isinstance(self.peek("state_after"), dict)):
             steps.append(self._state("state_after", "transition"))
         elif kind == "state":
             steps.append(self._state("output", "transition"))
@@ -153,22 +144,16 @@ class LogEntry:
         return step
 
     def _tool(self) -> Step:
-        return self._fill(
-            {"kind": "retrieval" if self.kind == "retrieval" else "tool"},
-            name=["tool", "name"],
-            input=["tool_input", "input", "params"],
-            output=["tool_output", "output"],
-            input_hash=["input_hash"],
-            output_hash=["output_hash"],
-        )
+        step: Step = {"kind": "retrieval" if self.kind == "retrieval" else "tool"}
+        self._fill(step, name=["tool", "name"], input=["tool_input", "input", "params"])
+        self._fill(step, output=["tool_output", "output"])
+        return self._fill(step, input_hash=["input_hash"], output_hash=["output_hash"])
 
     def _hashed_tools(self) -> list[Step]:
         """A list of hashes does not name its tools, so they are named after the step."""
         hashes = self.take("tool_hashes", absent=[])
-        number = next(
-            (v for k, v in self.record.items() if fold_key(k) in ("step", "stepid")), None
-        )
-        name = "unnamed" if number is None else f"step-{text_of(number)}"
+        numbers = (v for k, v in self.record.items() if fold_key(k) in ("step", "stepid"))
+        name = "unnamed" if (number := next(numbers, None)) is None else f"step-{text_of(number)}"
         listed = [(name, each) for each in (hashes if isinstance(hashes, list) else [hashes])]
         pairs = hashes.items() if isinstance(hashes, dict) else listed
         return [{"kind": "tool", "name": tool, "output_hash": each} for tool, each in pairs]

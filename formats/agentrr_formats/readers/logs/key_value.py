@@ -26,9 +26,8 @@ def read_pairs(line: str) -> dict[str, Json]:
     if brace and (key is None or brace.start() < key.start()):
         whole = typed(line[brace.start() :])
         if isinstance(whole, dict):
-            return whole | {
-                k: v for k, v in _prefix(line[: brace.start()]).items() if k not in whole
-            }
+            about = _prefix(line[: brace.start()])
+            return whole | {name: value for name, value in about.items() if name not in whole}
     if key is None:
         return {}
     pairs: dict[str, Json] = {}
@@ -101,9 +100,6 @@ def _prefix(text: str) -> dict[str, Json]:
     time = time_in(text[:200])
     text = text.replace(time, "", 1) if time else text
     logger = _LOGGER.match(text[:200])
-    about = {
-        "timestamp": time,
-        "logger": logger and logger[0].strip(" :-|[]"),
-        "message": text[logger.end() if logger else 0 :].strip(" \t:|[]("),
-    }
+    message = text[logger.end() if logger else 0 :].strip(" \t:|[](")
+    about = {"timestamp": time, "logger": logger and logger[0].strip(" :-|[]"), "message": message}
     return {key: value for key, value in about.items() if value}

@@ -1,27 +1,20 @@
 """The step log: agentrr's own JSONL, one step a line. docs/step-log.md describes it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
+from agentrr.ingest.reader import Record, Refuse
 from agentrr.model import gaps
 from agentrr.model.run import Draft, Json, Kind, Origin, Span, is_global_id
 from agentrr.text.jsontext import dumps, loads, payload, text_of
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.messages.bodies import (
-    add_params,
-    finish_reason,
-    log_probabilities,
-    read_request,
-    read_response,
-    read_usage,
-    tool_definitions,
-)
+from agentrr_formats.messages import bodies
 from agentrr_formats.messages.chat import read_messages, read_reply
 from agentrr_formats.parsing.dates import read_time
-from agentrr_formats.parsing.framing import Document, is_line_framed, read_each, samples
+from agentrr_formats.parsing.framing import Document, samples
 from agentrr_formats.parsing.json_values import as_str
-from agentrr_formats.readers.logs.key_aliases import kind_of_event
+from agentrr_formats.readers.line_reader import LineReader
+from agentrr_formats.readers.logs.mapping import kind_of_event
 
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 _STRING_COLUMNS = {
@@ -40,9 +33,8 @@ ORIGIN, PROVENANCE = "agentrr.origin", "agentrr.provenance"
 _ORIGINS: dict[str, Origin] = {"forked": "forked", "redacted": "redacted"}
 
 
-class StepLog:
+class StepLog(LineReader):
     name = family = "step-log"
-    version = 1
 
     def score(self, head: bytes) -> float:
         steps = [step for step in samples(head) if _run_id(step) and "kind" in step]
@@ -50,13 +42,7 @@ class StepLog:
         is_step_log = 2 * sum(_is_step_log_line(step) for step in steps) > len(steps)
         return (0.9 if is_step_log else 0.3) if steps else 0
 
-    def by_line(self, head: bytes) -> bool:
-        return is_line_framed(head)
-
-    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
-        return read_each(chunk.data, self._record)
-
-    def _record(self, document: Document) -> Record:
+    def record_in(self, document: Document) -> Record:
         step = loads(document.data)
         if (run_id := _run_id(step)) is None:
             raise ValueError("a step needs a run_id")
@@ -65,8 +51,7 @@ class StepLog:
         return Record(run_id, is_global_id(run_id), self.name, document.data, document.offset)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        trace = Trace()
-        spans = []
+        trace, spans = Trace(), []
         seen: set[str] = set()
         for record in records:
             step = loads(record.data)
@@ -99,14 +84,13 @@ def draft_of(run_id: str, spans: list[Span], trace: Trace) -> Draft:
     for span in spans:
         for key, value in span.attributes.items():
             values.setdefault(key, {})[dumps(value)] = value
+    agreed = {key: next(iter(found.values())) for key, found in values.items() if len(found) == 1}
     return Draft(
         trace_id=run_id,
         spans=spans,
         name=None if is_global_id(run_id) else run_id,
         session_id=trace.session_id,
-        attributes={
-            key: next(iter(found.values())) for key, found in values.items() if len(found) == 1
-        },
+        attributes=agreed,
         origin=_ORIGINS.get(str(next(iter(values.get(ORIGIN, {}).values()), None)), "exported"),
         listed_in_order=True,
     )
@@ -116,15 +100,10 @@ def read_step(step: dict[str, Json], trace: Trace) -> Span:
     """One line's span. Takes the keys it knows out of `step`. Raises ValueError for a bad time."""
     step.pop("run_id", None)
     kind = step.pop("kind")
-    start, end = (
-        None if (t := step.pop(k, None)) is None else read_time(t) for k in ("time", "end")
-    )
-    span = Span(
-        name=as_str(step.pop("name", None)) or kind,
-        kind=_KINDS.get(kind.lower(), "other"),
-        start_ns=start,
-        end_ns=end,
-    )
+    name = as_str(step.pop("name", None)) or kind
+    span = Span(name=name, kind=_KINDS.get(kind.lower(), "other"))
+    times = step.pop("time", None), step.pop("end", None)
+    span.start_ns, span.end_ns = (None if time is None else read_time(time) for time in times)
     session_id = as_str(step.pop("session_id", None))
     trace.session_id = trace.session_id or session_id
     for key, column in _STRING_COLUMNS.items():
@@ -147,19 +126,19 @@ def read_step(step: dict[str, Json], trace: Trace) -> Span:
 def _read_model_call(step: dict[str, Json], span: Span, trace: Trace) -> None:
     for key in _MODEL_COLUMNS:
         setattr(span, key, as_str(step.pop(key, None)))
-    span.finish_reason = finish_reason(step.pop("finish_reason", None))
-    span.logprobs = log_probabilities(step.pop("logprobs", None))
-    span.tools = tool_definitions(step.pop("tools", None))
-    read_usage(span, step.pop("usage", None))
+    span.finish_reason = bodies.finish_reason(step.pop("finish_reason", None))
+    span.logprobs = bodies.log_probabilities(step.pop("logprobs", None))
+    span.tools = bodies.tool_definitions(step.pop("tools", None))
+    bodies.read_usage(span, step.pop("usage", None))
     if isinstance(step.get("params"), dict):
-        add_params(span, step.pop("params"))
+        bodies.add_params(span, step.pop("params"))
     asked, answer = step.pop("input", None), step.pop("output", None)
     if isinstance(asked, dict) and "messages" in asked:
-        span.history = trace.history(read_request(span, asked) or ())
+        span.history = trace.history(bodies.read_request(span, asked) or ())
     elif asked is not None:
         span.history = trace.history(read_messages(asked))
     if answer is not None:
-        span.reply = read_response(span, answer) or read_reply(answer)
+        span.reply = bodies.read_response(span, answer) or read_reply(answer)
     parts = (*(span.history.message.parts if span.history else ()), *(span.reply or ()))
     if any(part.content == gaps.REDACTION_MARK for part in parts):
         span.add_gap(gaps.REDACTED)

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from agentrr.model.run import Json, Part, Run, Span
 from agentrr.model.times import format_time
 from agentrr.text.jsontext import dumps, is_json, loads, payload
+from agentrr_formats.parsing.json_values import json_or_text
 from agentrr_formats.readers.logs.step_log import ORIGIN, PROVENANCE
 
 _AS_THEY_ARE = (
     *("agent", "call_id", "model", "response_model", "provider", "fingerprint", "region"),
     *("response_id", "finish_reason", "params", "error"),
 )
+_NULL = object()  # a recorded JSON null, which is not the same as nothing recorded
 
 
 def step_log(runs: Iterable[Run]) -> Iterator[str]:
@@ -58,13 +60,9 @@ def _line(span: Span) -> dict[str, Json]:
     return line | {"attributes": span.attributes | _present(notes)}
 
 
-class _Null:
-    """A recorded JSON null, which is not the same as nothing recorded."""
-
-
 def _present(fields: dict[str, Json]) -> dict[str, Json]:
     return {
-        key: None if value is _Null else value
+        key: None if value is _NULL else value
         for key, value in fields.items()
         if value is not None and (key, value) != ("attributes", {})
     }
@@ -78,12 +76,9 @@ def _value(text: str | None) -> Json:
     """As JSON where that reads back as the very same text, and otherwise as a string."""
     if text is None:
         return None
-    try:
-        value = loads(text)
-    except ValueError:
-        return text
+    value = json_or_text(text)
     is_scalar = not isinstance(value, dict | list | str)
-    return _Null if value is None else value if is_scalar or payload(value) == text else text
+    return _NULL if value is None else value if is_scalar or payload(value) == text else text
 
 
 def _message(role: str, parts: Iterable[Part]) -> dict[str, Json]:
@@ -102,8 +97,4 @@ def _part(part: Part) -> Json:
 
 def _token(token: dict[str, Json]) -> dict[str, Json]:
     top = [{"token": text, "logprob": value} for text, value in token.get("top", {}).items()]
-    return {
-        "token": token.get("token"),
-        "logprob": token.get("logprob"),
-        "top_logprobs": top,
-    }
+    return {"token": token.get("token"), "logprob": token.get("logprob"), "top_logprobs": top}

@@ -5,30 +5,20 @@ from collections.abc import Iterator
 from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
 from agentrr.text.jsontext import text_of
-from agentrr_formats.conventions.raw_span import RawSpan, SpanEvent, link_event
+from agentrr_formats.conventions.raw_span import RawSpan, SpanEvent
 from agentrr_formats.parsing.json_values import member, objects
-from agentrr_formats.readers.otel.span_fields import (
-    SPAN_DIGITS,
-    TRACE_DIGITS,
-    attributes_of,
-    id_of,
-    raw_record,
-    resource_of,
-    take_otel_tags,
-    time_after,
-)
-from agentrr_formats.readers.otel.traces import SpanContainer
-from agentrr_formats.readers.row_reader import Row, RowReader
+from agentrr_formats.readers.otel import span_fields
+from agentrr_formats.readers.otel.span_fields import SPAN_DIGITS, TRACE_DIGITS, id_of
+from agentrr_formats.readers.row_reader import Row
 
 
-class Jaeger(RowReader, SpanContainer):
+class Jaeger(span_fields.SpanRowReader):
     name = "jaeger"
     row_name = "a Jaeger trace or span"
 
     def is_row(self, row: Row) -> bool:
-        return any(
-            {"operationName", "spanID"} <= s.keys() for s in objects(row.get("spans", [row]))
-        )
+        spans = objects(row.get("spans", [row]))
+        return any({"operationName", "spanID"} <= span.keys() for span in spans)
 
     def records_in_row(self, row: Row) -> Iterator[Record | str]:
         for span in row["spans"] if isinstance(row.get("spans"), list) else [row]:
@@ -37,7 +27,7 @@ class Jaeger(RowReader, SpanContainer):
                     raise ValueError("not a Jaeger span")
                 process = member(member(row, "processes"), str(span.get("processID")))
                 raw = _span(span, member(span, "process") or process)
-                yield raw_record(_trace_id(span.get("traceID")), raw, self.name)
+                yield span_fields.raw_record(_trace_id(span.get("traceID")), raw, self.name)
             except ValueError as error:
                 yield str(error)
 
@@ -54,14 +44,12 @@ def _span_id(value: Json) -> str | None:
 
 
 def _span(span: Row, process: Row) -> RawSpan:
-    start = time_after(0, span.get("startTime"), 1000)
-    references = objects(span.get("references"))
-    internal = [
-        r for r in references if r.get("traceID", span.get("traceID")) == span.get("traceID")
-    ]
+    start = span_fields.time_after(0, span.get("startTime"), 1000)
+    references, trace_id = objects(span.get("references")), span.get("traceID")
+    internal = [r for r in references if r.get("traceID", trace_id) == trace_id]
     parent = next((r for r in internal if r.get("refType") == "CHILD_OF"), {})
     links = [
-        link_event(_trace_id(other.get("traceID")), _span_id(other.get("spanID")), {})
+        SpanEvent.link(_trace_id(other.get("traceID")), _span_id(other.get("spanID")), {})
         for other in references
         if other is not parent
     ]
@@ -71,15 +59,15 @@ def _span(span: Row, process: Row) -> RawSpan:
         parent_id=_span_id(parent.get("spanID") or span.get("parentSpanID")),
         name=text_of(span.get("operationName", "")),
         start_ns=start or None,
-        end_ns=time_after(start or None, span.get("duration"), 1000),
-        attributes=attributes_of(span.get("tags")),
+        end_ns=span_fields.time_after(start or None, span.get("duration"), 1000),
+        attributes=span_fields.attributes_of(span.get("tags")),
         events=[_event(log) for log in objects(span.get("logs"))] + links,
-        resource=resource_of(service | attributes_of(process.get("tags"))),
+        resource=span_fields.resource_of(service | span_fields.attributes_of(process.get("tags"))),
     )
-    return take_otel_tags(raw)
+    return span_fields.take_otel_tags(raw)
 
 
 def _event(log: Row) -> SpanEvent:
-    fields = attributes_of(log.get("fields"))
+    fields = span_fields.attributes_of(log.get("fields"))
     name = text_of(fields.pop("event", "log"))
-    return SpanEvent(name, time_after(0, log.get("timestamp"), 1000), fields)
+    return SpanEvent(name, span_fields.time_after(0, log.get("timestamp"), 1000), fields)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Generator, Iterator
 from functools import lru_cache
-from typing import TypedDict
+from typing import Required, TypedDict
 
 import msgspec
 
@@ -12,7 +12,8 @@ from agentrr.model.run import Json
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import dump_bytes, loads
 from agentrr_formats.conventions.raw_span import otel_id
-from agentrr_formats.parsing.framing import Document, documents, is_line_framed, samples
+from agentrr_formats.parsing.framing import Document, documents, samples
+from agentrr_formats.readers.line_reader import LineReader
 from agentrr_formats.readers.otel.otlp_records import LOG, SPAN, camel_case, tolerant
 from agentrr_formats.readers.otel.traces import SpanContainer
 
@@ -34,12 +35,9 @@ class _ScopeSpans(TypedDict, total=False):
     spans: list[msgspec.Raw]
 
 
-class _Resource(TypedDict, total=False):
+class _ResourceSpans(TypedDict, total=False):
     resource: msgspec.Raw
-
-
-class _ResourceSpans(_Resource):
-    scopeSpans: list[_ScopeSpans]
+    scopeSpans: Required[list[_ScopeSpans]]
 
 
 class _FastRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -57,15 +55,11 @@ _traced = tolerant(_Traced)
 _trace_id = lru_cache(maxsize=4096)(otel_id)
 
 
-class OtlpJson(SpanContainer):
+class OtlpJson(LineReader, SpanContainer):
     name = "otlp-json"
-    version = 1
 
     def score(self, head: bytes) -> float:
         return float(any(_request(sample) is not None for sample in samples(head)))
-
-    def by_line(self, head: bytes) -> bool:
-        return is_line_framed(head)
 
     def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
         return records_in_json(chunk.data)
@@ -159,7 +153,7 @@ def _leading_id(start: bytes) -> str | None:
 def _record(form: str, data: bytes, context: bytes, offset: int) -> Record | Reject:
     try:
         trace_id = _trace_id(_traced(data).traceId)
-    except (ValueError, msgspec.DecodeError) as error:
+    except ValueError as error:
         return Reject(offset, len(data), f"unreadable {_NOUNS[form]}: {error}")
     if trace_id is None:
         return Reject(offset, len(data), f"a {_NOUNS[form]} with no trace id")

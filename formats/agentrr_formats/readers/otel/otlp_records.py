@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, TypeVar
 
@@ -11,19 +12,11 @@ from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
 from agentrr.model.times import TIME_LIMIT, checked, parse_time
 from agentrr.text.jsontext import dumps, exact_number, loads, text_of
-from agentrr_formats.conventions.raw_span import (
-    RawLog,
-    RawSpan,
-    SpanEvent,
-    link_event,
-    otel_id,
-    scope_name,
-)
+from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name
 
 SPAN, LOG = "otlp-span", "otlp-log"
 
 _FAILED = (2, "2", "STATUS_CODE_ERROR", "ERROR")
-_KINDS = ("intValue", "doubleValue", "boolValue", "arrayValue", "kvlistValue", "bytesValue")
 _T = TypeVar("_T")
 
 
@@ -174,29 +167,26 @@ def decode_span(record: Record) -> RawSpan:
 def decode_any_span(record: Record) -> RawSpan:
     span = _span(record.data)
     resource, scope = _origin(record.context)
-    status = span.status
+    status = span.status or _Status()
     events = [
         SpanEvent(event.name or "", _time(event.time_unix_nano), _attributes(event))
         for event in span.events or ()
     ]
-    if span.links:
-        events += [
-            link_event(otel_id(link.trace_id), otel_id(link.span_id), _attributes(link))
-            for link in span.links
-        ]
+    for link in span.links or ():
+        ids = otel_id(link.trace_id), otel_id(link.span_id)
+        events.append(SpanEvent.link(*ids, _attributes(link)))
+    lost = span.dropped_attributes_count, span.dropped_events_count
     return RawSpan(
         span_id=otel_id(span.span_id),
         parent_id=otel_id(span.parent_span_id),
         name=span.name or "",
         start_ns=_time(span.start_time_unix_nano),
         end_ns=_time(span.end_time_unix_nano),
-        failed=status is not None and status.code in _FAILED,
-        status_message=(status.message or None) if status else None,
+        failed=status.code in _FAILED,
+        status_message=status.message or None,
         attributes=_attributes(span),
         events=events,
-        dropped=bool(
-            int(span.dropped_attributes_count or 0) or int(span.dropped_events_count or 0)
-        ),
+        dropped=any(int(number or 0) for number in lost),
         resource=resource,
         scope=scope,
     )
@@ -236,10 +226,8 @@ def _attributes(holder: _Attributed) -> dict[str, Json]:
 def camel_case(value: Json) -> Json:
     """Protobuf's JSON printers can keep the field names of the .proto file."""
     if isinstance(value, dict):
-        return {
-            re.sub("_([a-z])", lambda match: match[1].upper(), key): camel_case(inner)
-            for key, inner in value.items()
-        }
+        keys = (re.sub("_([a-z])", lambda match: match[1].upper(), key) for key in value)
+        return dict(zip(keys, map(camel_case, value.values()), strict=True))
     return [camel_case(item) for item in value] if isinstance(value, list) else value
 
 
@@ -249,23 +237,19 @@ def any_value(value: Json) -> Json:
         return value
     if (text := value.get("stringValue")) is not None:
         return text
-    try:
-        for kind in _KINDS:
-            if (inner := value.get(kind)) is None:
-                continue
-            if kind == "intValue":
-                return int(inner) if isinstance(inner, str) else inner
-            if kind == "doubleValue":
-                return _double(inner)
-            if kind in ("boolValue", "bytesValue"):
-                return inner
-            if kind == "arrayValue":
-                return [any_value(item) for item in inner.get("values") or ()]
-            if kind == "kvlistValue":
-                pairs = inner.get("values") or ()
-                return {str(pair["key"]): any_value(pair.get("value")) for pair in pairs}
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
-        pass
+    with suppress(AttributeError, KeyError, OverflowError, TypeError, ValueError):
+        if (number := value.get("intValue")) is not None:
+            return int(number) if isinstance(number, str) else number
+        if (number := value.get("doubleValue")) is not None:
+            return _double(number)
+        if (flag := value.get("boolValue")) is not None:
+            return flag
+        if (array := value.get("arrayValue")) is not None:
+            return [any_value(item) for item in array.get("values") or ()]
+        if (pairs := value.get("kvlistValue")) is not None:
+            return {str(p["key"]): any_value(p.get("value")) for p in pairs.get("values") or ()}
+        if (data := value.get("bytesValue")) is not None:
+            return data
     return value or None
 
 

@@ -14,14 +14,7 @@ from agentrr.ingest.reader import Record, Reject
 from agentrr.model.run import Json
 from agentrr.model.times import checked
 from agentrr.text.jsontext import text_of
-from agentrr_formats.conventions.raw_span import (
-    RawLog,
-    RawSpan,
-    SpanEvent,
-    link_event,
-    otel_id,
-    scope_name,
-)
+from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name
 from agentrr_formats.readers.otel.span_fields import raw_record, resource_of
 from agentrr_formats.readers.otel.traces import OTLP
 
@@ -55,10 +48,8 @@ def _as_span(data: bytes) -> Span | None:
 
 def _span(span: Span) -> RawSpan:
     events = [SpanEvent(e.name, _time(e.time_unix_nano), _pairs(e.attributes)) for e in span.events]
-    events += [
-        link_event(_id(link.trace_id), _id(link.span_id), _pairs(link.attributes))
-        for link in span.links
-    ]
+    for to in span.links:
+        events.append(SpanEvent.link(_id(to.trace_id), _id(to.span_id), _pairs(to.attributes)))
     return RawSpan(
         span_id=_id(span.span_id),
         parent_id=_id(span.parent_span_id),

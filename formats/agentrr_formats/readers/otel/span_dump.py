@@ -6,31 +6,15 @@ from itertools import pairwise
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import ReaderSetup, Record, Reject
-from agentrr.model.run import Json
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import text_of
-from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, link_event, scope_name
+from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, scope_name
+from agentrr_formats.parsing.dates import time_of
 from agentrr_formats.parsing.json_values import as_str, first, objects
+from agentrr_formats.readers.otel import span_fields
 from agentrr_formats.readers.otel.otlp_records import any_value
-from agentrr_formats.readers.otel.span_fields import (
-    TRACE_DIGITS,
-    attributes_of,
-    events_of,
-    id_of,
-    is_failure,
-    raw_record,
-    resource_of,
-    time_after,
-)
-from agentrr_formats.readers.otel.traces import SpanContainer
-from agentrr_formats.readers.row_reader import (
-    ROW_SCORE,
-    Row,
-    RowReader,
-    field_names,
-    fold_keys,
-    time_of,
-)
+from agentrr_formats.readers.otel.span_fields import TRACE_DIGITS, id_of
+from agentrr_formats.readers.row_reader import ROW_SCORE, Row, field_names, fold_keys
 
 _STARTS = ("starttime", "starttimeunixnano", "starttimens", "timestamp")
 _ENDS = ("endtime", "endtimeunixnano", "endtimens")
@@ -44,7 +28,7 @@ _NOT_JSON = {
 }
 
 
-class SpanDump(RowReader, SpanContainer):
+class SpanDump(span_fields.SpanRowReader):
     name = "span-dump"
     row_name = "a span or log record"
 
@@ -88,7 +72,8 @@ class SpanDump(RowReader, SpanContainer):
         fields = fold_keys(row)
         trace_id = (fields | fold_keys(_context(fields))).get("traceid")
         is_log = "body" in row or not field_names(row).isdisjoint(_OBSERVED)
-        yield raw_record(trace_id, _log(fields) if is_log else dumped_span(fields), self.name)
+        item = _log(fields) if is_log else dumped_span(fields)
+        yield span_fields.raw_record(trace_id, item, self.name)
 
 
 def _context(fields: Row) -> Row:
@@ -104,7 +89,7 @@ def dumped_span(fields: Row) -> RawSpan:
     parent = first(fields, "parentid", "parentspanid", "parentspancontext", "parent")
     start, end = time_of(first(fields, *_STARTS)), time_of(first(fields, *_ENDS))
     if end is None and "timestamp" in fields:  # the JavaScript SDK's own summary, in µs
-        end = time_after(start, fields.get("duration"), 1000)
+        end = span_fields.time_after(start, fields.get("duration"), 1000)
     links = [fold_keys(link) for link in objects(fields.get("links"))]
     lost = ("droppedattributescount", "droppedeventscount", "droppedattributes", "droppedevents")
     return RawSpan(
@@ -113,10 +98,11 @@ def dumped_span(fields: Row) -> RawSpan:
         name=text_of(fields.get("name", "")),
         start_ns=start,
         end_ns=end,
-        failed=is_failure(code),
+        failed=span_fields.is_failure(code),
         status_message=as_str(message),
-        attributes=attributes_of(fields.get("attributes")),
-        events=events_of(first(fields, "events", "spanevents")) + [_link(link) for link in links],
+        attributes=span_fields.attributes_of(fields.get("attributes")),
+        events=span_fields.events_of(first(fields, "events", "spanevents"))
+        + [_link(link) for link in links],
         dropped=any(fields.get(key) not in (None, 0, "0") for key in lost),
         resource=_resource(fields),
         scope=_scope(fields),
@@ -126,23 +112,19 @@ def dumped_span(fields: Row) -> RawSpan:
 def _link(link: Row) -> SpanEvent:
     ids = link | fold_keys(_context(link))
     trace_id, span_id = id_of(ids.get("traceid"), TRACE_DIGITS), id_of(ids.get("spanid"))
-    return link_event(trace_id, span_id, attributes_of(link.get("attributes")))
+    return SpanEvent.link(trace_id, span_id, span_fields.attributes_of(link.get("attributes")))
 
 
 def _log(fields: Row) -> RawLog:
-    attributes = attributes_of(fields.get("attributes"))
+    attributes = span_fields.attributes_of(fields.get("attributes"))
     name = fields.get("eventname") or attributes.pop("event.name", "log")
     time = time_of(first(fields, "timestamp", "timeunixnano", "hrtime"))
     time = time or time_of(first(fields, *_OBSERVED))
-    body: Json = fields.get("body")
-    if isinstance(fields.get("attributes"), list):  # so it is typed as in OTLP
-        body = any_value(body)
-    return RawLog(
-        span_id=id_of((fields | fold_keys(_context(fields))).get("spanid")),
-        event=SpanEvent(text_of(name), time, attributes, body),
-        resource=_resource(fields),
-        scope=_scope(fields),
-    )
+    is_typed = isinstance(fields.get("attributes"), list)  # as in OTLP
+    body = any_value(fields.get("body")) if is_typed else fields.get("body")
+    span_id = id_of((fields | fold_keys(_context(fields))).get("spanid"))
+    event = SpanEvent(text_of(name), time, attributes, body)
+    return RawLog(span_id=span_id, event=event, resource=_resource(fields), scope=_scope(fields))
 
 
 def _resource(fields: Row) -> str | None:
@@ -150,7 +132,7 @@ def _resource(fields: Row) -> str | None:
     if isinstance(resource, str) and resource[:1] not in ("{", "["):
         return None
     held = first(fold_keys(resource), "attributes", "rawattributes")
-    return resource_of(attributes_of(resource if held is None else held))
+    return span_fields.resource_of(span_fields.attributes_of(resource if held is None else held))
 
 
 def _scope(fields: Row) -> str | None:

@@ -7,12 +7,17 @@ from agentrr.model.run import Json
 from agentrr.model.times import checked
 from agentrr.text.jsontext import dumps, text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name
+from agentrr_formats.parsing.dates import time_of
 from agentrr_formats.parsing.json_values import as_str, first, structure
 from agentrr_formats.readers.otel.otlp_records import any_value, camel_case
-from agentrr_formats.readers.otel.traces import RAW_LOG, RAW_SPAN
-from agentrr_formats.readers.row_reader import Row, fold_keys, record_of, time_of
+from agentrr_formats.readers.otel.traces import RAW_LOG, RAW_SPAN, SpanContainer
+from agentrr_formats.readers.row_reader import Row, RowReader, fold_keys, record_of
 
 TRACE_DIGITS, SPAN_DIGITS = 32, 16
+
+
+class SpanRowReader(RowReader, SpanContainer):
+    """Reads rows that are OpenTelemetry spans or log records."""
 
 
 def id_of(value: Json, digits: int = SPAN_DIGITS) -> str | None:
@@ -25,10 +30,9 @@ def id_of(value: Json, digits: int = SPAN_DIGITS) -> str | None:
 
 
 def raw_record(trace_id: Json, item: RawSpan | RawLog, container: str) -> Record:
-    what = "span" if isinstance(item, RawSpan) else "log record"
+    what, form = ("span", RAW_SPAN) if isinstance(item, RawSpan) else ("log record", RAW_LOG)
     if (known := id_of(trace_id, TRACE_DIGITS)) is None:
         raise ValueError(f"a {what} with no trace id")
-    form = RAW_SPAN if isinstance(item, RawSpan) else RAW_LOG
     return record_of(known, form, item, container.encode())
 
 
@@ -61,14 +65,12 @@ def resource_of(attributes: Row) -> str | None:
 
 def events_of(value: Json) -> list[SpanEvent]:
     listed = structure(value)
-    return [
-        SpanEvent(
-            text_of(first(event, "name", "eventname") or ""),
-            time_of(first(event, "timestamp", "time", "timeunixnano")),
-            attributes_of(event.get("attributes")),
-        )
-        for event in map(fold_keys, listed if isinstance(listed, list) else ())
-    ]
+    events = []
+    for event in map(fold_keys, listed if isinstance(listed, list) else ()):
+        name = text_of(first(event, "name", "eventname") or "")
+        time = time_of(first(event, "timestamp", "time", "timeunixnano"))
+        events.append(SpanEvent(name, time, attributes_of(event.get("attributes"))))
+    return events
 
 
 def is_failure(code: Json) -> bool:

@@ -11,9 +11,8 @@ from agentrr.ingest.reader import Record, Refuse
 from agentrr.model import gaps
 from agentrr.model.run import Draft
 from agentrr.text.jsontext import dumps
-from agentrr_formats.conventions.interpret import interpret_all
+from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan
-from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.readers.otel import otlp_records
 
 # A record in these forms is decoded already, and its context names the container that it was in.
@@ -28,6 +27,7 @@ _DECODERS: dict[str, Callable[[Record], RawSpan | RawLog]] = {
     RAW_LOG: lambda record: _raw_log(record.data),
 }
 _Item = TypeVar("_Item", RawSpan, RawLog)
+_Logs = list[tuple[Record, RawLog]]
 
 
 class SpanContainer:
@@ -50,20 +50,12 @@ class SpanContainer:
         return [draft]
 
 
-def draft_of(trace_id: str, raws: Iterable[RawSpan]) -> Draft:
-    trace = Trace()
-    spans = interpret_all(raws, trace)
-    return Draft(trace_id=trace_id, spans=spans, session_id=trace.session_id)
-
-
-def _decoded(
-    records: Sequence[Record], refuse: Refuse
-) -> tuple[list[RawSpan], list[tuple[Record, RawLog]]]:
+def _decoded(records: Sequence[Record], refuse: Refuse) -> tuple[list[RawSpan], _Logs]:
     if {record.form for record in records} == {otlp_records.SPAN}:  # as most traces are
         with suppress(ValueError, msgspec.DecodeError):
             return [otlp_records.decode_span(record) for record in records], []
     found: list[tuple[Record, RawSpan]] = []
-    logs: list[tuple[Record, RawLog]] = []
+    logs: _Logs = []
     for record in records:
         try:
             item = _DECODERS[record.form](record)
@@ -91,9 +83,7 @@ def _most_exact(found: list[tuple[Record, _Item]]) -> list[tuple[Record, _Item]]
     ranked = sorted(found, key=lambda pair: (_container(pair[0]) != OTLP, pair[0].context))
     for record, item in ranked:
         best.setdefault(item.span_id, _container(record))
-    return [
-        (r, item) for r, item in found if not item.span_id or best[item.span_id] == _container(r)
-    ]
+    return [(r, raw) for r, raw in found if not raw.span_id or best[raw.span_id] == _container(r)]
 
 
 def _distinct(spans: list[RawSpan]) -> list[RawSpan]:
@@ -114,7 +104,7 @@ def _distinct(spans: list[RawSpan]) -> list[RawSpan]:
     return [keyed[key] for key in sorted(keyed)]
 
 
-def _join_logs(spans: list[RawSpan], logs: list[tuple[Record, RawLog]]) -> list[RawSpan]:
+def _join_logs(spans: list[RawSpan], logs: _Logs) -> list[RawSpan]:
     """Make log records events of their spans. Returns placeholders for spans that are missing."""
     placed: dict[tuple[str | None, str, int], tuple[int, RawLog]] = {}
     seen: Counter[object] = Counter()
@@ -129,17 +119,13 @@ def _join_logs(spans: list[RawSpan], logs: list[tuple[Record, RawLog]]) -> list[
             placed[key] = seen[batch], log
     owners = {span.span_id: span for span in reversed(spans)}
     orphans = []
-    for _, (_, log) in sorted(
-        placed.items(), key=lambda item: (item[1][1].event.time_ns or 0, item[1][0], item[0][1])
-    ):
+    timed = [(log.event.time_ns or 0, rank, key[1], log) for key, (rank, log) in placed.items()]
+    for *_, log in sorted(timed, key=lambda item: item[:3]):
         if log.span_id not in owners:
-            owners[log.span_id] = RawSpan(
-                span_id=log.span_id,
-                name="(span not exported)",
-                start_ns=log.event.time_ns,
-                resource=log.resource,
-                scope=log.scope,
-            )
-            orphans.append(owners[log.span_id])
+            orphan = RawSpan(span_id=log.span_id, name="(span not exported)")
+            orphan.start_ns = log.event.time_ns
+            orphan.resource, orphan.scope = log.resource, log.scope
+            owners[log.span_id] = orphan
+            orphans.append(orphan)
         owners[log.span_id].events.append(log.event)
     return orphans

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from agentrr.ingest.reader import Record, Refuse
 from agentrr.model.run import Draft, Json
 from agentrr.text.jsontext import is_cut, parsed, text_of
-from agentrr_formats.conventions.input_outcome import outcome_in, run_input_in
+from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.platforms import LANGFUSE
 from agentrr_formats.conventions.raw_span import RawSpan, scope_name
+from agentrr_formats.conventions.unwrap import outcome_in, run_input_in
 from agentrr_formats.messages.bodies import count
 from agentrr_formats.parsing.json_values import (
     as_str,
@@ -19,20 +20,17 @@ from agentrr_formats.parsing.json_values import (
     objects,
 )
 from agentrr_formats.readers.otel.span_fields import resource_of
-from agentrr_formats.readers.otel.traces import draft_of
 from agentrr_formats.readers.platforms.row_versions import merged_rows, parse_times, spans_of
-from agentrr_formats.readers.row_reader import Row, RowReader, field_names, fold_keys, record_of
+from agentrr_formats.readers.row_reader import Row, RowReader, field_names, fold_keys, row_record
 
 _TRACE, _OBSERVATION, _SCORE = "langfuse-trace", "langfuse-observation", "langfuse-score"
+_NESTED = {"observations": _OBSERVATION, "scores": _SCORE}
 _OF_OBSERVATIONS = ("parentobservationid", "usagedetails", "modelparameters", "completionstarttime")
 _OF_TRACES = ("htmlpath", "bookmarked", "observations")
 _INGESTED = re.compile(r"(trace|span|generation|event|observation|score)-(create|update)")
 _ATTRIBUTES = {
     "userid": "user.id",
-    "release": "release",
-    "version": "version",
-    "environment": "environment",
-    "tags": "tags",
+    **{key: key for key in ("release", "version", "environment", "tags")},
     "promptname": "prompt.name",
     "promptversion": "prompt.version",
 }
@@ -54,18 +52,14 @@ class Langfuse(RowReader):
             return
         trace = member(row, "trace") or row
         # A table's row lacks its empty cells, and so perhaps those that its format is known by.
-        names = field_names(trace)
-        form = _form(trace) or (
-            _TRACE if "timestamp" in names and "traceid" not in names else _OBSERVATION
-        )
+        is_trace = field_names(trace) & {"timestamp", "traceid"} == {"timestamp"}
+        form = _form(trace) or (_TRACE if is_trace else _OBSERVATION)
         if form != _TRACE:
             yield _record(form, trace)
             return
-        yield _record(
-            _TRACE, {k: v for k, v in trace.items() if k not in ("observations", "scores")}
-        )
+        yield _record(_TRACE, {k: v for k, v in trace.items() if k not in _NESTED})
         for holder in (row, trace) if trace is not row else (row,):
-            for key, form in (("observations", _OBSERVATION), ("scores", _SCORE)):
+            for key, form in _NESTED.items():
                 for item in objects(holder.get(key)):  # a list of traces has only their ids
                     try:
                         yield _record(form, {"traceId": trace.get("id")} | item)
@@ -92,18 +86,17 @@ class Langfuse(RowReader):
             draft.outcome = outcome_in(text_of(answer))
         draft.attributes = _run_attributes(trace) | _user_metadata(object_in(trace.get("metadata")))
         if scores:
-            values = (
-                (_name(s), s.get("stringvalue") or json_or_text(s.get("value"))) for _, s in scores
-            )
-            draft.attributes["scores"] = dict(sorted(values, key=str))
+            rows = [row for _, row in scores]
+            values = (row.get("stringvalue") or json_or_text(row.get("value")) for row in rows)
+            named = zip(map(_name, rows), values, strict=True)
+            draft.attributes["scores"] = dict(sorted(named, key=str))
         return [draft]
 
 
 def _form(row: Row) -> str | None:
     names = field_names(row)
-    if {"id", "traceid", "type"} <= names and not names.isdisjoint(_OF_OBSERVATIONS):
-        return _OBSERVATION
-    if {"id", "traceid", "type", "starttime", "projectid"} <= names:
+    is_marked = not names.isdisjoint(_OF_OBSERVATIONS) or {"starttime", "projectid"} <= names
+    if {"id", "traceid", "type"} <= names and is_marked:
         return _OBSERVATION
     if {"id", "traceid", "name", "datatype", "source"} <= names:
         return _SCORE
@@ -122,9 +115,8 @@ def _ingested(row: Row) -> tuple[str, Row] | None:
 
 def _record(form: str, row: Row) -> Record:
     fields = parse_times(fold_keys(row), "starttime", "endtime", "timestamp")
-    if (trace_id := as_str(fields.get("id" if form == _TRACE else "traceid"))) is None:
-        raise ValueError(f"a {form.replace('-', ' ').capitalize()} with no trace id")
-    return record_of(trace_id, form, fields)
+    noun = form.replace("-", " ").capitalize()
+    return row_record(fields, form, noun, "id" if form == _TRACE else "traceid")
 
 
 def _name(row: Row) -> str:
@@ -158,11 +150,8 @@ def _part(metadata: Row, key: str) -> Row:
 def _original_attributes(metadata: Row) -> Row:
     """The span's OpenTelemetry attributes. Where they were shortened, `input` and `output` win."""
     attributes = _part(metadata, "attributes")
-    cut = [
-        key
-        for key, value in attributes.items()
-        if isinstance(value, str) and (len(value) == _SHORTENED or is_cut(value))
-    ]
+    texts = {key: value for key, value in attributes.items() if isinstance(value, str)}
+    cut = [key for key, text in texts.items() if len(text) == _SHORTENED or is_cut(text)]
     unsafe = (*cut, *_MESSAGES) if cut else ()
     return {f"metadata.{k}" if k.startswith(unsafe) else k: v for k, v in attributes.items()}
 

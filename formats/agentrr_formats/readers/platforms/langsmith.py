@@ -6,19 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from agentrr.ingest.reader import Record, Refuse
 from agentrr.model.run import Draft, Json
 from agentrr.text.jsontext import text_of
+from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.platforms import kind_named
 from agentrr_formats.conventions.raw_span import Observed, RawSpan
+from agentrr_formats.parsing.dates import time_of
 from agentrr_formats.parsing.json_values import as_str, first, member, object_in, objects, structure
-from agentrr_formats.readers.otel.traces import draft_of
 from agentrr_formats.readers.platforms.row_versions import merged_rows, parse_times, spans_of
-from agentrr_formats.readers.row_reader import (
-    Row,
-    RowReader,
-    field_names,
-    fold_keys,
-    record_of,
-    time_of,
-)
+from agentrr_formats.readers.row_reader import Row, RowReader, field_names, fold_keys, row_record
 
 # One level of `dotted_order`: when a run started, then its id.
 _LEVEL = re.compile(r"(\d{8}T\d{6})(\d*)Z([^.]+)")
@@ -44,7 +38,7 @@ class LangSmith(RowReader):
             fields = parse_times(inherited | fold_keys(run), "starttime", "endtime")
             children = objects(fields.pop("childruns", None))
             _place(fields)
-            yield record_of(fields["traceid"], self.name, fields)
+            yield row_record(fields, self.name, "LangSmith run")
             above = {"traceid": fields["traceid"], "parentrunid": fields["id"]}
             pending += [(above, child) for child in children]
 
@@ -98,15 +92,9 @@ def _span(row: Row) -> RawSpan:
         counted = {"input": row.get("prompttokens"), "output": row.get("completiontokens")}
         observed.usage = metadata.get("usage_metadata") or counted
     error = as_str(row.get("error"))
-    facts = {
-        "tags": structure(row.get("tags")),
-        "project": row.get("sessionname"),
-        "feedback": {
-            key: stats.get("avg")
-            for key, stats in object_in(row.get("feedbackstats")).items()
-            if isinstance(stats, dict)
-        },
-    }
+    feedback = object_in(row.get("feedbackstats"))
+    facts = {"tags": structure(row.get("tags")), "project": row.get("sessionname")}
+    facts["feedback"] = {k: v.get("avg") for k, v in feedback.items() if isinstance(v, dict)}
     return RawSpan(
         span_id=row["id"],
         parent_id=as_str(row.get("parentrunid")),

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from agentrr.ingest.reader import Record, Refuse
 from agentrr.model.run import Draft, Json
 from agentrr.text.jsontext import loads
@@ -15,9 +17,8 @@ from agentrr_formats.parsing.json_values import (
     structure,
 )
 from agentrr_formats.readers.otel.span_dump import dumped_span
-from agentrr_formats.readers.otel.span_fields import raw_record
-from agentrr_formats.readers.otel.traces import SpanContainer
-from agentrr_formats.readers.row_reader import Row, RowReader, fold_keys, record_of
+from agentrr_formats.readers.otel.span_fields import SpanRowReader, raw_record
+from agentrr_formats.readers.row_reader import Row, fold_keys, record_of
 
 _INFO = "mlflow-info"
 _METADATA = ("trace_metadata", "request_metadata")
@@ -29,7 +30,7 @@ _NOT_ATTRIBUTES = (
 )
 
 
-class Mlflow(RowReader, SpanContainer):
+class Mlflow(SpanRowReader):
     name = family = "mlflow"
     row_name = "an MLflow trace"
 
@@ -70,13 +71,9 @@ class Mlflow(RowReader, SpanContainer):
 def _span_record(trace_id: str, row: Row) -> Record:
     span = dumped_span(fold_keys(row))
     # Every value is JSON. The convention decodes MLflow's own, since they are so in OTLP too.
-    span.attributes = {
-        key: value if key.startswith("mlflow.") else json_or_text(value)
-        for key, value in span.attributes.items()
-    }
-    record = raw_record(trace_id, span, "mlflow")
-    record.trace_id = trace_id
-    return record
+    others = {k: json_or_text(v) for k, v in span.attributes.items() if not k.startswith("mlflow.")}
+    span.attributes = span.attributes | others
+    return replace(raw_record(trace_id, span, "mlflow"), trace_id=trace_id)
 
 
 def _run_attributes(info: Row) -> Row:

@@ -6,16 +6,12 @@ from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
 from agentrr_formats.parsing.json_values import member, objects, structure, without_nulls
 from agentrr_formats.readers.otel.span_dump import dumped_span
-from agentrr_formats.readers.otel.span_fields import attributes_of, raw_record
-from agentrr_formats.readers.otel.traces import SpanContainer
-from agentrr_formats.readers.row_reader import Row, RowReader, fold_keys
+from agentrr_formats.readers.otel.span_fields import SpanRowReader, attributes_of, raw_record
+from agentrr_formats.readers.row_reader import Row, fold_keys
 
 _PREFIX = "attributes."
 _SPAN_ID, _TRACE_ID = "context.span_id", "context.trace_id"
-_FIELDS = (
-    *("name", "parent_id", "start_time", "end_time"),
-    *("status_code", "status_message", "events"),
-)
+_FIELDS = ("name", "parent_id", "start_time", "end_time", "status_code", "status_message", "events")
 # Phoenix nests the attributes that OpenInference numbers, and these are the lists that it makes.
 _NUMBERED = (
     *("llm.input_messages", "llm.output_messages", "llm.tools", "documents", ".embeddings"),
@@ -28,7 +24,7 @@ _WHOLE = (
 )
 
 
-class Phoenix(RowReader, SpanContainer):
+class Phoenix(SpanRowReader):
     name = "phoenix"
     row_name = "a Phoenix span"
 

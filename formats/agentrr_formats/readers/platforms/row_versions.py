@@ -6,7 +6,8 @@ from agentrr.ingest.reader import Record, Refuse
 from agentrr.model.run import Json
 from agentrr.text.jsontext import loads
 from agentrr_formats.conventions.raw_span import RawSpan
-from agentrr_formats.readers.row_reader import Row, time_of
+from agentrr_formats.parsing.dates import time_of
+from agentrr_formats.readers.row_reader import Row
 
 _EMPTY: tuple[Json, ...] = (None, "", {}, [])
 

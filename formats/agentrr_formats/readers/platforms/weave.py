@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from agentrr.ingest.reader import Record, Refuse
 from agentrr.model.run import Draft, Json
 from agentrr.text.jsontext import parsed, text_of
-from agentrr_formats.conventions.flattened import take_tree
+from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.platforms import kind_named
 from agentrr_formats.conventions.raw_span import Observed, RawSpan, SpanEvent
 from agentrr_formats.messages.bodies import is_request, is_response
-from agentrr_formats.parsing.json_values import as_str, member, object_in, structure
-from agentrr_formats.readers.otel.traces import draft_of
+from agentrr_formats.parsing.json_values import as_str, member, object_in, structure, take_tree
 from agentrr_formats.readers.platforms.row_versions import merged_rows, parse_times, spans_of
-from agentrr_formats.readers.row_reader import Row, RowReader, fold_keys, record_of
+from agentrr_formats.readers.row_reader import Row, RowReader, fold_keys, row_record
 
 _REF = "weave:///"
 _BOOKKEEPING = ("_type", "_class_name", "_bases", "__class__")
@@ -30,9 +29,7 @@ class Weave(RowReader):
     def records_in_row(self, row: Row) -> Iterator[Record]:
         nested = {key: take_tree(row, key) for key in _NESTED}  # a table has `inputs.model`
         fields = parse_times(fold_keys(nested) | fold_keys(row), "startedat", "endedat")
-        if (trace_id := as_str(fields.get("traceid"))) is None:
-            raise ValueError("a Weave call with no trace id")
-        yield record_of(trace_id, self.name, fields)
+        yield row_record(fields, self.name, "Weave call")
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         rows = merged_rows(records, self.name)
@@ -61,6 +58,8 @@ def _span(row: Row) -> RawSpan:
         inputs = inputs if is_request(inputs) else None
         output = None if _is_ref(output) else output
     usages = list(member(object_in(row.get("summary")), "usage").values())
+    usage = usages[0] if len(usages) == 1 else None
+    raised = {f"exception.{key}": value for key, value in object_in(row.get("exception")).items()}
     return RawSpan(
         span_id=as_str(row.get("id")),
         parent_id=as_str(row.get("parentid")),
@@ -70,16 +69,9 @@ def _span(row: Row) -> RawSpan:
         failed=bool(row.get("exception")),
         status_message=as_str(row.get("exception")),
         attributes=attributes,
-        events=_raised(object_in(row.get("exception"))),
-        observed=Observed(
-            kind=kind, input=inputs, output=output, usage=usages[0] if len(usages) == 1 else None
-        ),
+        events=[SpanEvent("exception", None, raised)] if raised else [],
+        observed=Observed(kind=kind, input=inputs, output=output, usage=usage),
     )
-
-
-def _raised(exception: Row) -> list[SpanEvent]:
-    attributes = {f"exception.{key}": value for key, value in exception.items()}
-    return [SpanEvent("exception", None, attributes)] if attributes else []
 
 
 def _is_ref(value: Json) -> bool:

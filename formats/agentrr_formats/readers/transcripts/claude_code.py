@@ -7,14 +7,15 @@ from agentrr.ingest.reader import ReaderSetup, Record, Refuse
 from agentrr.model.run import Draft, Json, is_global_id
 from agentrr_formats.parsing.framing import samples
 from agentrr_formats.parsing.json_values import as_str, objects
+from agentrr_formats.readers.line_reader import LineReader
 from agentrr_formats.readers.transcripts.claude_code_turns import SessionLine, read_lines
-from agentrr_formats.readers.transcripts.conversation import time_at
-from agentrr_formats.readers.transcripts.session_log import SessionLogReader, typed_line
+from agentrr_formats.readers.transcripts.conversation import time_at, typed_line
 
+_Lines = dict[str, SessionLine]  # by uuid
 _MARKS = (b'"parentUuid"', b'"sessionId"')
 
 
-class ClaudeCode(SessionLogReader):
+class ClaudeCode(LineReader):
     name = family = "claude-code"
 
     def score(self, head: bytes) -> float:
@@ -29,7 +30,7 @@ class ClaudeCode(SessionLogReader):
         return ReaderSetup(self, link_ids=link_ids, is_supplement=is_sub_agent)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        sessions: dict[str, dict[str, SessionLine]] = defaultdict(dict)
+        sessions: dict[str, _Lines] = defaultdict(dict)
         latest: dict[str, str] = {}
         for record in records:
             try:
@@ -73,13 +74,11 @@ def _as_stored(line: dict[str, Json], latest: dict[str, str], spare_id: str) -> 
     return line | fields | {"uuid": uuid, "parentUuid": parent}
 
 
-def _resumed_sessions(
-    sessions: dict[str, dict[str, SessionLine]],
-) -> list[tuple[str, list[str], dict[str, SessionLine]]]:
+def _resumed_sessions(sessions: dict[str, _Lines]) -> list[tuple[str, list[str], _Lines]]:
     """Each session with the lines that led to it, unless another one goes on from its end."""
     known = {uuid: line for lines in sessions.values() for uuid, line in lines.items()}
     whole = {session: _ancestors(lines, known) | lines for session, lines in sessions.items()}
-    runs: list[tuple[str, list[str], dict[str, SessionLine]]] = []
+    runs: list[tuple[str, list[str], _Lines]] = []
     for session in sorted(whole, key=lambda each: (-_latest(sessions[each])[0], each)):
         end = _latest(sessions[session])[1]
         later = [run for run in runs if end in run[2]]
@@ -92,17 +91,15 @@ def _resumed_sessions(
     return runs
 
 
-def _ancestors(
-    lines: dict[str, SessionLine], known: dict[str, SessionLine]
-) -> dict[str, SessionLine]:
-    found: dict[str, SessionLine] = {}
+def _ancestors(lines: _Lines, known: _Lines) -> _Lines:
+    found: _Lines = {}
     for line in lines.values():
         while (uuid := line.logical_parent) in known and uuid not in lines and uuid not in found:
             line = found[uuid] = known[uuid]
     return dict(reversed(found.items()))
 
 
-def _latest(lines: dict[str, SessionLine]) -> tuple[int, str]:
+def _latest(lines: _Lines) -> tuple[int, str]:
     """The time and uuid of the main conversation's last message."""
     main = [line for line in lines.values() if "message" in line.value and not line.is_side]
     last = max(reversed(main or list(lines.values())), key=lambda line: line.time or 0)

@@ -72,9 +72,7 @@ def read_lines(session: str, lines: dict[str, SessionLine]) -> Draft:
     _nest_sub_agents(turns, agents)
     main = [turn for turn in turns if not turn.line.is_side] or turns
     _mark_abandoned(main, turn_of)
-    spoken = [
-        (line, m) for turn in main for line, m in turn.messages if not line.value.get("isMeta")
-    ]
+    spoken = [m for turn in main for line, m in turn.messages if not line.value.get("isMeta")]
     calls = [span for turn in main for span in turn.spans if span.kind == "llm"]
     last = max(reversed(calls), key=lambda call: call.start_ns or 0, default=None)
     about = main[0].line.value
@@ -82,7 +80,7 @@ def read_lines(session: str, lines: dict[str, SessionLine]) -> Draft:
         trace_id=session,
         spans=conversation.finish(),
         session_id=session,
-        input=next((message.text for _, message in spoken if message.role == "user"), None),
+        input=next((message.text for message in spoken if message.role == "user"), None),
         outcome=(text_in(last.reply or ()) or None) if last and not last.calls else None,
         attributes={key: about[key] for key in ("cwd", "gitBranch", "version") if about.get(key)},
         listed_in_order=True,

@@ -11,8 +11,8 @@ from agentrr_formats.messages.bodies import add_params, count, read_usage
 from agentrr_formats.messages.chat import read_message, text_message
 from agentrr_formats.parsing.framing import samples
 from agentrr_formats.parsing.json_values import as_str, first, member, objects
-from agentrr_formats.readers.transcripts.conversation import Conversation, time_at
-from agentrr_formats.readers.transcripts.session_log import SessionLogReader, typed_line
+from agentrr_formats.readers.line_reader import LineReader
+from agentrr_formats.readers.transcripts.conversation import Conversation, time_at, typed_line
 
 _Line: TypeAlias = tuple[str, dict[str, Json], int | None]  # type, payload, time
 
@@ -25,7 +25,7 @@ _EXIT_CODE = re.compile(
 )
 
 
-class Codex(SessionLogReader):
+class Codex(LineReader):
     name = family = "codex"
 
     def score(self, head: bytes) -> float:
@@ -142,7 +142,7 @@ class _Thread:
 
     def _event(self, event: dict[str, Json], time: int | None) -> None:
         kind, info, conversation = event.get("type"), member(event, "info"), self._conversation
-        total = info.get("total_token_usage")
+        total, undone = info.get("total_token_usage"), count(event.get("num_turns"))
         if kind == "token_count" and total is not None and total != self._total:
             self._total = total
             if self._uncounted is None:
@@ -151,11 +151,9 @@ class _Thread:
                 _count(self._uncounted, info.get("last_token_usage"))
             self._uncounted = None
             conversation.end_reply()
-        elif (
-            kind == "thread_rolled_back" and self._prompts and (n := count(event.get("num_turns")))
-        ):
-            history, start = self._prompts[-n:][0]
-            del self._prompts[-n:]
+        elif kind == "thread_rolled_back" and self._prompts and undone:
+            history, start = self._prompts[-undone:][0]
+            del self._prompts[-undone:]
             conversation.resume(history)
             for span in conversation.spans[start:]:
                 span.attributes = {"abandoned": True}

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from agentrr.ingest.reader import Record
 from agentrr.model import gaps
 from agentrr.model.run import History, Json, Message, Part, Span, extend
+from agentrr.text.jsontext import loads
 from agentrr_formats.parsing.dates import read_time
 
 
@@ -100,3 +102,11 @@ def time_at(holder: dict[str, Json], *keys: str) -> int | None:
     """The time under the first of these keys that is there. Raises ValueError for a bad one."""
     value = next((holder[key] for key in keys if holder.get(key) not in (None, "")), None)
     return None if value is None else read_time(value)
+
+
+def typed_line(record: Record, agent: str) -> dict[str, Json]:
+    """The record's JSON object. Raises ValueError unless it has a `type`."""
+    value = loads(record.data)
+    if not isinstance(value, dict) or not isinstance(value.get("type"), str):
+        raise ValueError(f"not a {agent} line: it has no type")
+    return value

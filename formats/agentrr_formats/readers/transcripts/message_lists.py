@@ -1,5 +1,6 @@
 """Lists of chat messages: one list a file, a line or an array item, or one message a line."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from blake3 import blake3
@@ -14,7 +15,6 @@ from agentrr_formats.messages.chat import read_message, unwrapped
 from agentrr_formats.parsing.framing import Document, read_each, samples
 from agentrr_formats.parsing.json_values import as_str, first, member, objects, without_nulls
 from agentrr_formats.readers.transcripts.conversation import Conversation, time_at
-from agentrr_formats.readers.transcripts.unsupported import unsupported_format
 
 _LISTS = (
     *("messages", "conversation", "conversations", "chat_history", "history", "transcript"),
@@ -35,6 +35,11 @@ _PARAMS = (
 )
 _ANSWERS = ("response", "completion", "output", "choices")
 _WHOLE, _SINGLE = "transcript", "message"
+# A zip's first member is named at byte 30.
+_INSPECT_ARCHIVE = re.compile(
+    rb"PK\x03\x04.{26}(_journal/|header\.json|summaries\.json|samples/[^/]*_epoch_)", re.DOTALL
+)
+_INSPECT = "an Inspect AI log"
 
 
 class MessageLists:
@@ -42,7 +47,7 @@ class MessageLists:
     version = 1
 
     def score(self, head: bytes) -> float:
-        if unsupported_format(head):
+        if _unsupported_format(head):
             return 1  # they hold message lists too, and must not be read as no more than that
         found = samples(head)
         if transcripts := list(filter(None, map(_transcript, found))):
@@ -51,11 +56,9 @@ class MessageLists:
         return 0.7 if 2 * sum(map(is_message, found)) > len(found) else 0
 
     def configure(self, head: bytes) -> ReaderSetup:
-        if name := unsupported_format(head):
+        if name := _unsupported_format(head):
             raise AgentrrError(f"this is {name}, which agentrr does not read")
-        items = [
-            item for s in samples(head) for item in (_transcript(s) or {}).get("messages", [s])
-        ]
+        items = [m for s in samples(head) for m in (_transcript(s) or {}).get("messages", [s])]
         roles = {m.role for item in objects(items) for m in read_message(_unwrapped(item))}
         unknown = ", ".join(sorted(role[:40] for role in roles - _ROLES)[:10])
         note = f"messages with these roles count as context, not as the model's: {unknown}"
@@ -184,3 +187,22 @@ def describe_reply(call: Span, message: dict[str, Json]) -> None:
     call.response_model = as_str(first(fields, "model", "model_name"))
     call.finish_reason = finish_reason(first(fields, "finish_reason", "stop_reason"))
     read_usage(call, first(fields, "usage_metadata", "usage", "token_usage"))
+
+
+def _unsupported_format(head: bytes) -> str | None:
+    """These are recognised only so that they can be refused by name, and not half read."""
+    if _INSPECT_ARCHIVE.match(head):
+        return _INSPECT
+    return next(filter(None, map(_unsupported_name, objects(samples(head)))), None)
+
+
+def _unsupported_name(value: dict[str, Json]) -> str | None:
+    if str(value.get("schema_version")).startswith("ATIF"):
+        return "an ATIF trajectory"
+    if "task" in member(value, "eval") or {"epoch", "target", "messages"} <= value.keys():
+        return _INSPECT
+    steps = objects(value.get("trajectory"))
+    has_actions = steps and {"action", "observation"} <= steps[0].keys()
+    if has_actions or {"environment", "trajectory", "history"} <= value.keys():
+        return "a SWE-agent trajectory"
+    return None

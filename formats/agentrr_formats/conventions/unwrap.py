@@ -1,4 +1,4 @@
-"""Find a run's input and outcome in what frameworks record on its outermost spans."""
+"""Take the input and output of tools and runs out of what frameworks wrap round them."""
 
 import re
 from collections.abc import Sequence
@@ -7,12 +7,13 @@ from agentrr.model import gaps
 from agentrr.model.run import Json, Message, Span
 from agentrr.text.jsontext import dumps, parsed, text_of
 from agentrr_formats.conventions.observed import with_blocks
-from agentrr_formats.conventions.tools import python_arguments
+from agentrr_formats.messages import chat
 from agentrr_formats.messages.bodies import is_response, read_response
-from agentrr_formats.messages.chat import is_message, last_text, read_messages
 from agentrr_formats.messages.parts import blocks_in, result_text
-from agentrr_formats.parsing.json_values import first, json_or_text, objects
+from agentrr_formats.parsing.json_values import first, json_or_text, objects, structure
 
+_CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
+_CREWAI_CALL = re.compile(r"tool_name=\S+ arguments=(\{.*\})", re.DOTALL)
 _MAX_ANCESTORS = 64  # ancestors looked at
 # LlamaIndex's workflows record shortened reprs of their own events, which say nothing of the run.
 _WORKFLOW_EVENT = re.compile(
@@ -20,13 +21,65 @@ _WORKFLOW_EVENT = re.compile(
 )
 
 
+def unwrap_tool(span: Span) -> None:
+    """Most payloads are bare, so each is parsed only if it has a wrapper's key in it."""
+    text = span.input or ""
+    if text.startswith(("{'", '{"input":', '[{"role"')) or 'args":' in text or '"calling":' in text:
+        _unwrap_arguments(span, structure(text))
+    text = span.output or ""
+    is_marked = "tool_call_id" in text or '"raw_output"' in text or '"isError"' in text
+    if (is_marked or '"message":' in text) and isinstance(result := parsed(text), dict):
+        _unwrap_result(span, result)
+
+
+def python_arguments(call: Json) -> Json:
+    """The keywords or else the positional arguments that a decorator recorded; None if unclear."""
+    if not isinstance(call, dict) or not call.keys() <= _CALL_KEYS:
+        return None
+    named, listed = call.get("kwargs"), call.get("args")
+    if not isinstance(named, dict) or not isinstance(listed or [], list) or (named and listed):
+        return None
+    return (listed[0] if len(listed) == 1 else listed) if listed else named
+
+
+def _unwrap_arguments(span: Span, call: Json) -> None:
+    match call:
+        case [{"role": "tool", "content": content}]:
+            span.input = text_of(content)
+    if not isinstance(call, dict):
+        return
+    if (arguments := python_arguments(call)) is not None:
+        span.input = text_of(arguments)
+    elif "tool_string" in call and (found := _CREWAI_CALL.fullmatch(str(call.get("calling")))):
+        span.input = text_of(structure(found[1]))
+    elif call.keys() == {"input"} and "langsmith.span.kind" in span.attributes:
+        span.input = text_of(structure(call["input"]))
+    elif call.get("type") == "tool_call" and "args" in call:
+        span.input = text_of(call["args"])
+    elif span.input is not None and span.input.startswith("{'"):
+        span.input = dumps(call)
+
+
+def _unwrap_result(span: Span, result: dict[str, Json]) -> None:
+    failed = False
+    if chat.unwrapped(result).get("type") == "tool" and "tool_call_id" in chat.unwrapped(result):
+        part = next((p for message in chat.read_message(result) for p in message.parts), None)
+        if part is not None:
+            span.output, span.call_id, failed = part.content, span.call_id or part.id, part.error
+    elif result.keys() >= {"raw_output", "tool_name"}:  # LlamaIndex
+        span.output, failed = text_of(result["raw_output"]), result.get("is_error") is True
+    elif result.keys() == {"message", "id"} and result["id"] == span.call_id:  # Strands
+        span.output = result_text(blocks_in(result["message"]))
+    elif result.get("isError") is True:  # MCP
+        span.error = span.error or result_text(result.get("content")) or "error"
+    if failed:
+        span.error = span.error or span.output or "error"
+
+
 def unwrap_input_outcome(spans: Sequence[Span]) -> None:
     """Unwrap the input and output of agents, and of the outermost spans that have content."""
-    wrappers = [
-        span
-        for span in spans
-        if span.kind in ("agent", "other") and (span.input is not None or span.output is not None)
-    ]
+    outer = [span for span in spans if span.kind in ("agent", "other")]
+    wrappers = [span for span in outer if span.input is not None or span.output is not None]
     by_id = {span.span_id: span for span in spans if span.span_id} if wrappers else {}
     for field, unwrap in (("input", run_input_in), ("output", outcome_in)):
         for span in wrappers:
@@ -60,7 +113,7 @@ def run_input_in(text: str) -> str | None:
     if (arguments := python_arguments(value)) is not None:
         return run_input_in(text_of(arguments)) if arguments else None
     if isinstance(value, dict):
-        if is_message(value.get("new_message")):  # ADK
+        if chat.is_message(value.get("new_message")):  # ADK
             value = value["new_message"]
         elif isinstance(value.get("task"), str) and "additional_args" in value:  # smolagents
             return text if value["additional_args"] else str(value["task"])
@@ -69,9 +122,9 @@ def run_input_in(text: str) -> str | None:
         elif isinstance(value.get("prompt"), str) and value.keys() <= {"prompt", "system"}:
             return str(value["prompt"])
         elif "model" in value and "contents" in value:  # a lone call to Gemini
-            return last_text(read_messages(value["contents"]), "user")
+            return chat.last_text(chat.read_messages(value["contents"]), "user")
     if (messages := _messages(value)) is not None:
-        return last_text(messages, "user") or text
+        return chat.last_text(messages, "user") or text
     return _from_state(value, text, "user") or text
 
 
@@ -86,11 +139,11 @@ def outcome_in(text: str) -> str | None:
             if "finish_reason" in value or content is not value["message"]:
                 return result_text(content)
         if _is_model_response(value) and (reply := read_response(Span(name=""), value)) is not None:
-            return last_text([Message("assistant", reply)], "assistant")
+            return chat.last_text([Message("assistant", reply)], "assistant")
     if any("toolCallId" in item for item in objects(value)):  # the Vercel SDK stopped at a call
         return None
     if (messages := _messages(value)) is not None:
-        return last_text(messages[-1:], "assistant")
+        return chat.last_text(messages[-1:], "assistant")
     return _from_state(value, text, "assistant")
 
 
@@ -106,17 +159,17 @@ def _is_model_response(value: dict[str, Json]) -> bool:
 
 def _messages(value: Json) -> list[Message] | None:
     items = value if isinstance(value, list) else [value]
-    if not items or not all(map(is_message, items)):
+    if not items or not all(map(chat.is_message, items)):
         return None
-    return read_messages([with_blocks(item) for item in items])
+    return chat.read_messages([with_blocks(item) for item in items])
 
 
 def _from_state(state: Json, text: str, role: str) -> str | None:
     """LangGraph records its whole state: give the last message's text, and any other fields."""
     if not isinstance(state, dict) or not isinstance(state.get("messages"), list):
         return text
-    messages = read_messages(state.pop("messages"))
-    content = last_text(messages if role == "user" else messages[-1:], role)
+    messages = chat.read_messages(state.pop("messages"))
+    content = chat.last_text(messages if role == "user" else messages[-1:], role)
     if not state or content == gaps.REDACTION_MARK:
         return content
     fields = parsed(content)
