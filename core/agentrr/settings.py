@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from agentrr.errors import AgentrrError
+from agentrr.text.decoding import read_text
 
 DEFAULT_FILE = Path("agentrr.toml")
 SECTIONS = ("compare", "redact", "replay", "triage")
@@ -22,10 +23,10 @@ class Table:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(read_text(path))
     except OSError as error:
         raise AgentrrError(f"{path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise AgentrrError(f"{path} is not valid TOML: {error}") from None
 
 

@@ -29,6 +29,9 @@ def command(
         Path | None,
         typer.Option("--map", metavar="FILE", help="Say which keys of a log mean what, in TOML."),
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Do not detect the encoding of text files.")
+    ] = None,
     run_by: Annotated[
         str | None,
         typer.Option(metavar="KEY", help="Join traces by an attribute, `session` or `file`."),
@@ -51,12 +54,14 @@ def command(
 
     from agentrr.ingest import job
     from agentrr.ingest.options import IngestOptions
-    from agentrr.ingest.readable import read_text
     from agentrr.store.folder import Store, prepared
+    from agentrr.text.decoding import read_text
     from agentrr_cli.render.ingested import print_dry_run, print_report, warn_about
 
-    mapping = read_text(map_file) if map_file else None
-    settings = IngestOptions(format_name, name, strict, workers, mapping=mapping, run_by=run_by)
+    mapping = read_text(map_file, terminal.warn) if map_file else None
+    settings = IngestOptions(
+        format_name, name, strict, workers, mapping=mapping, run_by=run_by, encoding=encoding
+    )
     if dry_run:
         if cluster is not None:
             raise AgentrrError("--dry-run works on this machine alone; leave out --cluster")

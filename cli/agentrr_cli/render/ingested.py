@@ -65,6 +65,11 @@ def _print_summary(report: IngestReport, references: list[str]) -> None:
     field("Read", f"{files}: {', '.join(counts)}")
     more = report.runs - len(references[:_SHOWN])
     field("Runs", ", ".join(references[:_SHOWN]), f" and {more:,} more" if more else "")
+    converted = report.encoding_notes()
+    for at, note in enumerate(converted[:_FILES]):
+        field("" if at else "Encoding", note)
+    if len(converted) > _FILES:
+        field("", f"and {len(converted) - _FILES:,} more; --json lists all")
     notes = list(dict.fromkeys(note for source in report.sources for note in source.notes))
     for at, note in enumerate(notes[:_FILES]):
         field("" if at else "Assumed", note)

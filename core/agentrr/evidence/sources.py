@@ -17,6 +17,7 @@ from agentrr.bundle.writer import write_file
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import file_input
 from agentrr.ingest.readable import readable_form
+from agentrr.text.decoding import lossy_text
 from agentrr.text.secrets import find_credentials
 
 _BLOCK = 2**20
@@ -90,7 +91,7 @@ def restore_sources(bundles: Sequence[Path], destination: Path) -> list[str]:
 def _free_name(name: str, taken: set[str]) -> str:
     """A safe, unused path for a source's untrusted name. Folders in `taken` end in a slash."""
     parts = [_UNSAFE.sub("_", part) for part in name.split("/") if part not in ("", ".", "..")]
-    parts = [part.encode()[-200:].decode(errors="ignore") for part in parts[-8:]]
+    parts = [lossy_text(part.encode()[-200:]).lstrip("\ufffd") for part in parts[-8:]]
     wanted = path = PurePosixPath(*(parts if parts not in ([], ["-"]) else ["stdin"]))
     copies = 1
     while True:

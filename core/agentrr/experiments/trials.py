@@ -23,6 +23,7 @@ from agentrr.replay.check import refuse_unsafe
 from agentrr.replay.engine import Agent, run_agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import LIVE, AnswerSource, Miss
+from agentrr.text.decoding import lossy_text
 
 GateStatus: TypeAlias = Literal["passed", "failed", "error"]  # error: it could not be decided
 
@@ -114,7 +115,7 @@ class TrialRunner:
             outputs = []
             for file in (out, err):
                 file.seek(max(0, file.seek(0, 2) - _KEPT_OUTPUT))
-                outputs.append(file.read().decode("utf-8", "replace"))
+                outputs.append(lossy_text(file.read()))
         if execution.exit_status.stopped == "interrupted":
             raise KeyboardInterrupt
         run = execution.as_run(self.parent, fork.fork_point.label if fork.fork_point else None)

@@ -11,12 +11,14 @@ from pathlib import Path
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import Input
 from agentrr.ingest.options import IngestOptions
-from agentrr.ingest.readable import ReadableFile, readable_form
+from agentrr.ingest.readable import ReadableFile, convert, decompress
 from agentrr.ingest.reader import MAX_RECORD, Configurable, Mappable, Reader, ReaderSetup
 from agentrr.ingest.report import LISTED
+from agentrr.text.decoding import UTF_8, codec_name
 from agentrr.workers import Progress, run_all
 
 _HEAD = 2**20
+_ZIP = b"PK\x03\x04"
 _LONGEST_FIRST_LINE = 64 * 2**20
 
 
@@ -46,17 +48,24 @@ class SkippedInput:
 
 
 def detect(
-    item: Input, copy: Path, readers: Sequence[Reader], forced: Reader | None
+    item: Input,
+    copy: Path,
+    readers: Sequence[Reader],
+    forced: Reader | None,
+    encoding: str | None = None,
 ) -> DetectedInput | SkippedInput:
     if item.skip_reason:
         return SkippedInput(item, item.skip_reason)
     try:
-        readable = readable_form(item, copy)
+        readable = decompress(item, copy)
         head = _head(readable)
-        if readable.size <= len(head) and not head.removeprefix(b"\xef\xbb\xbf").strip():
-            return SkippedInput(item, readable.error or "the file is empty")
         if head[257:262] == b"ustar":
             return SkippedInput(item, "a tar file under another name\nName it *.tar or *.tar.gz.")
+        if not _is_binary(head, readers, forced):
+            readable = convert(item, readable, copy, encoding)
+            head = head if readable.encoding == UTF_8 else _head(readable)
+        if readable.size <= len(head) and not head.removeprefix(b"\xef\xbb\xbf").strip():
+            return SkippedInput(item, readable.error or "the file is empty")
         reader = forced or _best_reader(readers, head)
         if reader is None:
             return SkippedInput(item, readable.error or _why_unknown(head, readers))
@@ -66,6 +75,11 @@ def detect(
         return SkippedInput(item, error.strerror or "cannot be read")
     except AgentrrError as error:
         return SkippedInput(item, str(error))
+
+
+def _is_binary(head: bytes, readers: Sequence[Reader], forced: Reader | None) -> bool:
+    binary: list[Reader] = [reader for reader in readers if getattr(reader, "is_binary", False)]
+    return forced in binary or head.startswith(_ZIP) or _best_reader(binary, head) is not None
 
 
 def _best_reader(readers: Sequence[Reader], head: bytes) -> Reader | None:
@@ -80,7 +94,7 @@ def _best_reader(readers: Sequence[Reader], head: bytes) -> Reader | None:
 
 
 def _why_unknown(head: bytes, readers: Sequence[Reader]) -> str:
-    if head.startswith(b"PK\x03\x04"):
+    if head.startswith(_ZIP):
         return "a zip file under another name\nSave a workbook as CSV; name an archive *.zip."
     tried = textwrap.fill(f"Tried {_names(readers)}.", 78, break_on_hyphens=False)
     return f"no known format\n{tried}"
@@ -142,13 +156,14 @@ def detect_all(
 ) -> tuple[list[DetectedInput], list[SkippedInput]]:
     def detect_among(among: Sequence[Reader]) -> tuple[list[DetectedInput], list[SkippedInput]]:
         tasks: list[Callable[[], DetectedInput | SkippedInput]] = [
-            partial(detect, item, scratch / f"readable-{number}", among, forced)
+            partial(detect, item, scratch / f"readable-{number}", among, forced, encoding)
             for number, item in enumerate(inputs)
         ]
         results = run_all(executor, tasks, "Opening", progress)
         sources = [result for result in results if isinstance(result, DetectedInput)]
         return sources, [result for result in results if isinstance(result, SkippedInput)]
 
+    encoding = codec_name(options.encoding) if options.encoding else None
     mapped: list[Reader] = []
     if options.mapping is not None:
         mapped = [r.with_mapping(options.mapping) for r in readers if isinstance(r, Mappable)]

@@ -12,6 +12,7 @@ from pathlib import Path
 from agentrr.bundle.files import looks_like_bundle
 from agentrr.errors import AgentrrError
 from agentrr.ingest.archives import is_archive, unpack
+from agentrr.text.decoding import lossy_text
 
 STDIN = "-"
 _SUFFIXES = re.compile(
@@ -53,7 +54,7 @@ def stem(name: str) -> str:
 
 
 def file_input(path: Path, name: str, label: str, named: bool = True) -> Input:
-    name = os.fsencode(name).decode("utf-8", "replace")
+    name = lossy_text(os.fsencode(name))
     run_name = None if name == STDIN else stem(name)
     return Input(name, label, path.absolute(), path.stat().st_size, named, run_name)
 

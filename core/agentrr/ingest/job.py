@@ -86,6 +86,8 @@ def read_export(path: str, readers: Sequence[Reader], warn: Callable[[str], None
     """The one run in an export, read without being stored."""
     with tempfile.TemporaryDirectory(prefix="agentrr-") as folder:
         report = ingest([path], readers, Path(folder, "bundle"), IngestOptions())
+        for note in report.encoding_notes():
+            warn(f"{note}; `ingest --encoding` overrides that")
         if report.rejected:
             warn(f"{report.rejected:,} unreadable, such as {report.first_rejected[0]}")
         if report.runs > 1:

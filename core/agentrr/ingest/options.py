@@ -6,7 +6,7 @@ from typing import Any
 from agentrr.workers import Workers
 
 BUCKET_SIZE = 32 * 2**20
-_STORED = ("format", "name", "mapping", "run_by")
+_STORED = ("format", "name", "mapping", "run_by", "encoding")
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class IngestOptions:
     reread_of: str | None = None  # the root of the bundle that the inputs came from
     mapping: str | None = None  # the text of a `--map` file
     run_by: str | None = None
+    encoding: str | None = None  # of every text input; detected if None
 
     def stored(self) -> dict[str, str]:
         """The options that affect the runs. The bundle's header keeps them."""

@@ -27,6 +27,7 @@ from agentrr.ingest.rejects import lines_at, list_rejects, rejects_table
 from agentrr.ingest.report import LISTED
 from agentrr.ingest.spill import RunKey, Segment
 from agentrr.ingest.split import ByteRange, SplitResult, split
+from agentrr.text.decoding import UTF_8
 from agentrr.workers import Progress, executor_for, no_progress, run_all
 
 _TYPICAL_COMPRESSION = 10
@@ -97,6 +98,8 @@ def _sources_read(sources: Sequence[DetectedInput], explain: bool) -> Iterator[r
     for number, source in enumerate(sources):
         name = source.reader.name
         read = report.SourceRead(source.input.label, name, source.input.size, source.setup.notes)
+        if source.readable.encoding != UTF_8:
+            read.encoding = source.readable.encoding
         if explain and (number < LISTED or name not in formats):
             formats.add(name)
             read.columns = column_origins(source)

@@ -1,11 +1,10 @@
-"""Undo compression and UTF-16, so that readers see one kind of file."""
+"""Decompress an input and convert its text to UTF-8, so that readers see one kind of file."""
 
-import codecs
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import zstandard
 from agentrr.errors import AgentrrError
 from agentrr.ingest.archives import expansion_limit
 from agentrr.ingest.discover import Input
+from agentrr.text.decoding import UTF_8, CutTextError, detect_encoding, to_utf8
 
 _DECOMPRESSORS: dict[bytes, tuple[str, Callable[[], Any]]] = {
     b"\x1f\x8b": ("gzip", partial(zlib.decompressobj, 31)),
@@ -29,6 +29,7 @@ class ReadableFile:
     path: Path
     size: int
     error: str | None = None  # why it ends before the input does
+    encoding: str = UTF_8  # of the input
 
 
 class _Broken(Exception):
@@ -43,19 +44,45 @@ def is_compressed(item: Input) -> bool:
 
 
 def readable_form(item: Input, copy: Path) -> ReadableFile:
-    """The input itself where it is readable already, and otherwise a copy at `copy`."""
-    # Small blocks bound what one of them can expand to.
-    blocks: Iterable[bytes] = item.blocks(2**12)
-    first = next(item.blocks(64), b"")
+    """For a search of an input's bytes: as UTF-8 if it converts, and otherwise as it is."""
+    file = decompress(item, copy)
+    with suppress(AgentrrError):
+        return convert(item, file, copy)
+    return file
+
+
+def decompress(item: Input, copy: Path) -> ReadableFile:
+    """The input itself, or if it is compressed, a copy at `copy`."""
+    first = next(item.blocks(4), b"")
     compression = next((v for magic, v in _DECOMPRESSORS.items() if first.startswith(magic)), None)
-    if compression is None and _wide_encoding(first) is None:
+    if compression is None:
         return ReadableFile(item.path, item.size)
-    if compression is not None:
-        blocks = _decompressed(blocks, *compression, expansion_limit(item.size))
+    # Small blocks bound what one of them can expand to.
+    return _write(_decompressed(item.blocks(2**12), *compression, expansion_limit(item.size)), copy)
+
+
+def convert(
+    item: Input, file: ReadableFile, copy: Path, encoding: str | None = None
+) -> ReadableFile:
+    """The file itself if it is UTF-8, and otherwise a converted copy beside `copy`."""
+    if encoding is None:
+        with file.path.open("rb") as opened:
+            encoding = detect_encoding(opened)
+    if encoding == UTF_8:
+        return file
+    blocks = replace(item, path=file.path, size=file.size).blocks()
+    try:
+        converted = _write(to_utf8(blocks, encoding), copy.with_name(f"{copy.name}.utf8"))
+    except AgentrrError as error:
+        raise AgentrrError(f"{error}\nName its encoding with `ingest --encoding`.") from None
+    return replace(converted, error=file.error or converted.error, encoding=encoding)
+
+
+def _write(blocks: Iterable[bytes], copy: Path) -> ReadableFile:
     with copy.open("wb") as file:
         try:
-            file.writelines(_narrowed(iter(blocks)))
-        except _Broken as error:
+            file.writelines(blocks)
+        except (_Broken, CutTextError) as error:
             return ReadableFile(copy, file.tell(), str(error))
         return ReadableFile(copy, file.tell())
 
@@ -83,38 +110,3 @@ def _decompressed(
         raise _Broken(f"the {name} stream is damaged ({error})") from None
     if not stream.eof:
         raise _Broken(f"the {name} stream ends early")
-
-
-def _wide_encoding(first: bytes) -> str | None:
-    if first.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = first[0:16:2], first[1:16:2]
-    if len(odd) == 8 and all(even) and not any(odd):
-        return "utf-16-le"
-    return "utf-16-be" if len(odd) == 8 and all(odd) and not any(even) else None
-
-
-def _narrowed(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(blocks, b"")
-    encoding = _wide_encoding(first)
-    if encoding is None:
-        yield from chain([first], blocks)
-        return
-    decoder = codecs.getincrementaldecoder(encoding)("surrogatepass")
-    try:
-        for block in chain([first], blocks):
-            yield decoder.decode(block).encode("utf-8", "surrogatepass")
-        yield decoder.decode(b"", final=True).encode("utf-8", "surrogatepass")
-    except UnicodeError:
-        raise _Broken(f"the {encoding.upper()} text is damaged or ends early") from None
-
-
-def read_text(path: Path) -> str:
-    """A small file that someone typed, in whichever encoding the editor chose."""
-    try:
-        text = b"".join(_narrowed(iter([path.read_bytes()]))).decode("utf-8-sig")
-    except (_Broken, UnicodeError):
-        raise AgentrrError(f"{path} is not UTF-8 or UTF-16 text") from None
-    return text.replace("\r\n", "\n")

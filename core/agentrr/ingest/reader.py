@@ -45,6 +45,8 @@ Refuse: TypeAlias = Callable[[Record, str], None]
 
 
 class Reader(Protocol):
+    """A format that is not text also sets `is_binary = True`, and its files are not converted."""
+
     @property
     def name(self) -> str:
         """As `--format` takes it."""

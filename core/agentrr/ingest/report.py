@@ -19,6 +19,7 @@ class SourceRead(msgspec.Struct):
     size: int
     notes: tuple[str, ...] = ()  # what its reader assumed
     columns: list[ColumnOrigin] | None = None  # in a dry run: the first files, one of each format
+    encoding: str | msgspec.UnsetType = msgspec.UNSET  # absent for UTF-8 and binary files
 
 
 class Skipped(msgspec.Struct):
@@ -64,3 +65,7 @@ class IngestReport(msgspec.Struct, kw_only=True):
     gaps: dict[str, int]
     credentials: list[CredentialFound]
     ungrouped: int = 0  # runs that `--run-by` left as they were
+
+    def encoding_notes(self) -> list[str]:
+        """A sentence for each file that was not read as UTF-8."""
+        return [f"{s.path} is read as {s.encoding}" for s in self.sources if s.encoding]

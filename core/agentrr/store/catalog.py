@@ -22,6 +22,7 @@ from agentrr.errors import AgentrrError
 from agentrr.store.entries import ENTRIES, CatalogEntry, as_entries, entries_of
 from agentrr.store.folder import Store
 from agentrr.store.overlap import Overlap, find_overlap
+from agentrr.text.decoding import lossy_text
 
 _CACHE_FILE = "catalog-2.arrow"
 
@@ -82,7 +83,7 @@ def open_catalog(store: Store, just_written: Path | None = None) -> Catalog:
     entries, index = _read_cache(cache)
     bundles, damaged, added = {}, {}, []
     for path in paths:
-        name = os.fsencode(path.relative_to(folder)).decode("utf-8", "replace")
+        name = lossy_text(os.fsencode(path.relative_to(folder)))
         stamp, summary = _stamp(path), index.bundles.get(name)
         if summary is None or summary.stamp != stamp:
             try:

@@ -9,6 +9,7 @@ from itertools import accumulate
 import msgspec
 
 from agentrr.model.run import Json, Part
+from agentrr.text.decoding import utf8_text
 
 MAX_DEPTH = 2000  # values are walked recursively, so a process must call `allow_deep_json`
 _SHALLOW = 2 * MAX_DEPTH  # no shorter text can be too deep
@@ -48,12 +49,10 @@ def loads(text: str | bytes) -> Json:
             return _decode(text)
         except (msgspec.DecodeError, UnicodeError):
             # msgspec refuses NaN and lone surrogates, which real traces have.
-            source = text if isinstance(text, str) else text.decode("utf-8", "surrogatepass")
+            source = text if isinstance(text, str) else utf8_text(text)
             return json.loads(source, parse_float=exact_number)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
-    except UnicodeDecodeError as error:
-        raise ValueError(f"not UTF-8 at byte {error.start + 1}") from None
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         raise ValueError(f"not JSON: {reason} at character {error.pos + 1}") from None

@@ -11,7 +11,7 @@ from itertools import islice
 import msgspec
 
 from agentrr.ingest.reader import MAX_RECORD, Reject
-from agentrr.text.decoding import Buffer
+from agentrr.text.decoding import Buffer, lossy_text, utf8_text
 
 _DELIMITERS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n|\n|\r|\Z)")
@@ -112,28 +112,29 @@ def _unique(cells: list[str]) -> tuple[str, ...]:
 def _lines(data: Buffer, start: int, delimiter: str) -> Iterator[_Line | Reject]:
     """Each row that is not blank."""
     end = start
+    damage: list[str] = []  # of the current row
 
     def texts() -> Iterator[str]:
         nonlocal end
         while (match := _LINE.match(data, end)) and match[0]:
             end = match.end()
-            yield _decoded(match[0])
+            try:
+                yield utf8_text(match[0])
+            except ValueError as error:
+                damage.append(str(error))
+                yield lossy_text(match[0])  # only to find where the row ends
 
     csv.field_size_limit(MAX_RECORD)
     reader = csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True)
     while (start := end) < len(data):
+        damage.clear()
         try:
             cells = next(reader)
         except csv.Error as error:
             is_cut = "end of data" in str(error)
             yield Reject(start, end - start, _CUT if is_cut else f"not CSV: {error}")
         else:
-            if any(cell.strip() for cell in cells):
+            if damage:
+                yield Reject(start, end - start, damage[0])
+            elif any(cell.strip() for cell in cells):
                 yield _Line(start, end - start, cells)
-
-
-def _decoded(line: bytes) -> str:
-    try:
-        return line.decode("utf-8", "surrogatepass")
-    except UnicodeDecodeError:  # what Excel saves as plain "CSV"
-        return line.decode("cp1252", "surrogateescape")

@@ -10,7 +10,7 @@ import msgspec
 
 from agentrr.ingest.reader import Reject
 from agentrr.model.run import Json
-from agentrr.text.decoding import Buffer
+from agentrr.text.decoding import Buffer, utf8_text
 from agentrr.text.jsontext import MAX_DEPTH, is_json, load_prefix, loads
 
 _SPACE = re.compile(rb"(?:[ \t\r\n\x1e]|\xef\xbb\xbf)*+")
@@ -151,9 +151,17 @@ def _reject_reason(text: bytes) -> str:
         try:
             loads(text)
         except ValueError as error:
-            is_cut = load_prefix(text.decode("utf-8", "replace")) is not None
+            is_cut = load_cut(text) is not None
             return "the record is cut off" if is_cut and "deeper" not in str(error) else str(error)
     return "not a JSON record"
+
+
+def load_cut(data: bytes) -> Json:
+    """The whole members of a document that ends early, even within a character; else None."""
+    try:
+        return load_prefix(utf8_text(data, may_be_cut=True))
+    except ValueError:
+        return None
 
 
 @lru_cache(maxsize=1)
@@ -168,7 +176,7 @@ def samples(head: bytes) -> list[Json]:
                 continue
         elif head[item.offset : item.offset + 1] in (b"{", b"["):
             text = head[item.offset : item.offset + min(item.size, 2**20)]
-            if partial := load_prefix(text.decode("utf-8", "replace")):
+            if partial := load_cut(text):
                 found.append(partial)
         if len(found) == _SAMPLES or (item.offset > 2**16 and found):
             break

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agentrr.errors import AgentrrError
+from agentrr.text.decoding import lossy_text
 
 _PACKAGES = {"ssh-keygen": "OpenSSH 8.9 or later", "openssl": "OpenSSL 3"}
 _TIMEOUT_SECONDS = 60
@@ -43,5 +44,5 @@ def run(*words: str, stdin: bytes | None = b"") -> bytes:
     except subprocess.TimeoutExpired:
         raise Refused(f"{words[0]} did not finish") from None
     if done.returncode:
-        raise Refused((done.stderr or b"").decode(errors="replace").strip())
+        raise Refused(lossy_text((done.stderr or b"")).strip())
     return done.stdout

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentrr.errors import AgentrrError
 from agentrr.evidence.signing.programs import Refused, run, temporary_file
+from agentrr.text.decoding import lossy_text
 
 NAMESPACE = "agentrr-seal"
 _KEY = re.compile(r" with (\S+) key (\S+)\s*\Z")
@@ -29,7 +30,7 @@ def key_of(signature: bytes, seal: bytes) -> str | None:
     """The type and fingerprint of whatever key made the signature. None if it does not fit."""
     with temporary_file("seal.sig", signature) as path, suppress(Refused):
         out = run("ssh-keygen", "-Y", "check-novalidate", "-n", NAMESPACE, "-s", path, stdin=seal)
-        found = _KEY.search(out.decode(errors="replace"))
+        found = _KEY.search(lossy_text(out))
         return f"{found[1]} {found[2]}" if found else "unknown"
     return None
 
@@ -42,7 +43,7 @@ def signers_of(signature: bytes, seal: bytes, signers: Path, when: datetime | No
             options.append(f"-Overify-time={when:%Y%m%d%H%M%S}")
         names, reason = [], "its key is not among the signers"
         try:
-            listed = run("ssh-keygen", "-Y", "find-principals", *options).decode(errors="replace")
+            listed = lossy_text(run("ssh-keygen", "-Y", "find-principals", *options))
         except Refused as refusal:
             listed, reason = "", _key_problem(refusal) or reason
         for name in filter(None, listed.split("\n")):

@@ -7,6 +7,7 @@ from typing import Protocol
 import msgspec
 
 from agentrr.model.run import Json, Span
+from agentrr.text.decoding import reversible_text
 from agentrr.text.jsontext import dumps, loads
 
 JSON_TYPE = "application/json"
@@ -47,7 +48,7 @@ class Wire(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def body_text(body: bytes) -> str:
     """Bytes that are not UTF-8 become lone surrogates, which `body_bytes` turns back."""
-    return body.decode("utf-8", "surrogateescape")
+    return reversible_text(body)
 
 
 def body_bytes(text: str) -> bytes:

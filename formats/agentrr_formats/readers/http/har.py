@@ -8,8 +8,8 @@ from agentrr.ingest.reader import Chunk, Record, Reject
 from agentrr.model.run import Json
 from agentrr.model.times import checked, parse_time
 from agentrr.replay.server.exchange import body_bytes
-from agentrr.text.jsontext import load_prefix, loads, parsed
-from agentrr_formats.parsing.framing import documents, samples
+from agentrr.text.jsontext import loads, parsed
+from agentrr_formats.parsing.framing import documents, load_cut, samples
 from agentrr_formats.parsing.json_values import objects
 from agentrr_formats.protocols.events import fields
 from agentrr_formats.readers.http.recordings import Exchange, HttpRecording, records_of, wire_of
@@ -35,7 +35,7 @@ def _exchanges(chunk: Chunk) -> Iterator[tuple[int, Exchange] | Reject]:
         if isinstance(item, Reject):
             yield item
             data = chunk.data[item.offset : item.offset + item.size]
-            entries = _entries(load_prefix(data.decode("utf-8", "replace")))[:-1]
+            entries = _entries(load_cut(data))[:-1]
         else:
             try:
                 data, entries = item.data, _entries(loads(item.data))

@@ -13,7 +13,7 @@ from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Chunk, ReaderSetup, Record, Refuse, Reject
 from agentrr.model.paths import format_path, select
 from agentrr.model.run import Draft, Json, is_global_id
-from agentrr.text.decoding import Buffer
+from agentrr.text.decoding import Buffer, utf8_text
 from agentrr.text.jsontext import dump_bytes, dumps, loads, payload
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.parsing.csv_rows import columns_in, rows
@@ -205,8 +205,8 @@ class KeyValueLog(_AppLog):
 
     def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
         for line in _LINE.finditer(data):
-            text = line[0].decode("utf-8", "surrogateescape").strip("\ufeff \t")
             try:
+                text = utf8_text(line[0]).strip("\ufeff \t")
                 if text[:1] == "\0":
                     raise ValueError(f"{len(text):,} NUL byte(s); what was written here is lost")
                 pairs = {} if text.startswith(('{"', '[{"', '"')) else read_pairs(text)

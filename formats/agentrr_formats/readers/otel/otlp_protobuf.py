@@ -26,6 +26,7 @@ class _Field(NamedTuple):
 class OtlpProtobuf(SpanContainer):
     name = "otlp-protobuf"
     version = 1
+    is_binary = True
 
     def score(self, head: bytes) -> float:
         for frame in islice(_frames(head), 8):

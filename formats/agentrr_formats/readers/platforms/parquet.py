@@ -22,6 +22,7 @@ class Parquet:
 
     name = family = "parquet"
     version = 1
+    is_binary = True
 
     def __init__(self, readers: Sequence[TableReader]) -> None:
         self._readers = {reader.name: reader for reader in readers}

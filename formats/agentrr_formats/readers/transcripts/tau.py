@@ -8,7 +8,7 @@ from blake3 import blake3
 
 from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
 from agentrr.model.run import Draft, Json, Message, Span
-from agentrr.text.decoding import Buffer
+from agentrr.text.decoding import Buffer, utf8_text
 from agentrr.text.jsontext import dump_bytes, load_prefix, loads, text_of, to_bytes
 from agentrr_formats.messages.bodies import add_params, tool_definitions
 from agentrr_formats.messages.chat import read_message, text_message
@@ -138,8 +138,10 @@ def _salvaged(data: Buffer, at: int, size: int) -> list[Record | Reject]:
     """The simulations in a result that is cut short, or that only the lenient parser reads."""
     if (found := _SIMULATIONS.search(data, at, at + size)) is None:
         return []
-    before = load_prefix(data[at : found.start()].decode("utf-8", "replace"))
-    info = dump_bytes(member(before, "info"))
+    try:
+        info = dump_bytes(member(load_prefix(utf8_text(data[at : found.start()])), "info"))
+    except ValueError as error:
+        return [Reject(at, size, str(error))]
     items = elements(data[: at + size], found.end())
     return [item if isinstance(item, Reject) else _record(item, 0, info) for item in items]
 
