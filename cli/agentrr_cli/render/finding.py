@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import TypeAlias
 
-from agentrr.compare.differences import Difference, Weight
+from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
+from agentrr.diff.weights import Weight
 from agentrr_cli.render import wording
 from agentrr_cli.render.changes import change_text, more_fields
 from agentrr_cli.render.reasons import reason_text

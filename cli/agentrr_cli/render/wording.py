@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from agentrr.compare.differences import Difference, Weight
+from agentrr.compare.differences import Difference
 from agentrr.compare.environment import token_odds
 from agentrr.compare.gaps import Gap
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
 from agentrr.diff.level import Level
+from agentrr.diff.weights import Weight
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render.changes import spelled
 from agentrr_cli.render.terminal import abridge, plural

@@ -1,12 +1,12 @@
 """Find the run to compare one with: the same input, another decision, and otherwise most alike."""
 
 from agentrr.bundle.escape import escape
-from agentrr.compare.differences import Weight
 from agentrr.compare.runs import Comparison, compare
 from agentrr.decision.compare import compare_decisions, is_in_outcome
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.noise import Noise
 from agentrr.diff.options import CompareOptions
+from agentrr.diff.weights import Weight
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Run
 from agentrr.query.database import open_database

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import Enum, IntEnum, auto
+from enum import Enum, auto
 from typing import Literal, TypeAlias
 
 from agentrr.compare.align.pairs import StepPair
 from agentrr.diff.fields import Change
+from agentrr.diff.weights import Weight
 
 # What `Difference.step` is for the two ends of a run, which are no steps.
 INPUT, OUTCOME = "input", "outcome"
@@ -77,14 +78,6 @@ class Reason(Enum):
     GOES_ON = auto()
     ORDER = auto()
     RACE = auto()
-
-
-class Weight(IntEnum):
-    """How much a difference can explain."""
-
-    WORDING = 0  # other wording, and nothing more
-    MINOR = 1  # another look-up, or a failure that a retry mended
-    MAJOR = 2
 
 
 class OriginSet:

@@ -1,20 +1,16 @@
 """What is shown beside a finding: the settings both runs share, their environments, the odds."""
 
 import math
-import re
 from collections.abc import Sequence
 
 import msgspec
 
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
+from agentrr.diff import vocabulary
 from agentrr.model import gaps
 from agentrr.model.run import Json, Run
 from agentrr.text.jsontext import loads, text_of
-
-_ENVIRONMENT = re.compile(
-    r"version|release|revision|commit|environment|^(host|service|deployment)\.name$", re.IGNORECASE
-)
 
 
 class EnvironmentChange(msgspec.Struct):
@@ -78,7 +74,7 @@ def _environment(run: Run) -> dict[str, Json]:
     values = dict(run.attributes)
     for step in run.steps:
         values |= {key: value for key, value in step.attributes.items() if key not in values}
-    found = {key: value for key, value in values.items() if _ENVIRONMENT.search(key)}
+    found = {key: value for key, value in values.items() if vocabulary.ENVIRONMENT_KEY.search(key)}
     if scopes := sorted({step.scope for step in run.steps if step.scope and step.kind == "llm"}):
         found["instrumentation"] = ", ".join(scopes)
     return found

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from agentrr.compare.differences import Difference
+from agentrr.diff import vocabulary
 from agentrr.diff.fields import ONE_SIDED, Differ
 from agentrr.model import gaps
 from agentrr.model.paths import format_path
 from agentrr.model.run import Run, Span
-
-_SAMPLING_PARAMS = ("temperature", "top_p", "seed", "max_tokens", "tool_choice")
 
 
 class Gap(msgspec.Struct):
@@ -67,7 +66,7 @@ def find_gaps(a: Run, b: Run, differ: Differ, origins: Sequence[Difference]) -> 
 
 def _unrecorded(a: Span, b: Span) -> Iterator[str]:
     params = (a.params or {}) | (b.params or {})
-    yield from (name for name in _SAMPLING_PARAMS if name not in params)
+    yield from (name for name in (*vocabulary.SAMPLING_PARAMS, "tool_choice") if name not in params)
     for name, field in (
         ("messages", "history"),
         ("tools", "tools"),

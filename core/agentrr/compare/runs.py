@@ -9,13 +9,14 @@ from agentrr.compare.align.pairs import StepPair, align_steps
 from agentrr.compare.causes.attribute import attribute
 from agentrr.compare.causes.ranking import rank
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.differences import INPUT, OUTCOME, Difference, OriginSet, Weight
+from agentrr.compare.differences import INPUT, OUTCOME, Difference, OriginSet
 from agentrr.compare.environment import EnvironmentChange, environment, shared_settings
 from agentrr.compare.gaps import Gap, find_gaps, has_content
 from agentrr.decision.compare import DecisionDiff, compare_decisions, is_in_outcome
 from agentrr.diff.fields import Differ
 from agentrr.diff.level import Level
 from agentrr.diff.options import CompareOptions
+from agentrr.diff.weights import Weight
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
 from agentrr.model.run import Run

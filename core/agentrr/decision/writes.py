@@ -1,40 +1,35 @@
-"""Whether a tool reads or writes, by its name. A guess: it ranks suspects, and hides no change."""
+"""Whether a step changes anything outside the agent. Every command asks here."""
 
-import re
 from functools import lru_cache
+from itertools import pairwise
+from typing import Literal
 
+from agentrr.diff import vocabulary
 from agentrr.model.run import Span
-
-_READS = re.compile(
-    "get|list|search|find|look|lookup|read|fetch|query|check|view|show|describe|retrieve|browse"
-    "|calculate|compute|count|think|grep|glob|ls|cat|inspect|status|details|info"
-)
-_WRITES = re.compile(
-    "set|put|post|write|update|create|add|append|insert|delete|remove|cancel|book|reserve|send"
-    "|issue|refund|pay|charge|transfer|withdraw|deposit|debit|modify|edit|patch|save|store"
-    "|submit|approve|reject|exchange|return|apply|commit|move|rename|close|enable|disable|toggle"
-    "|open|start|reset|grant|revoke|deploy|upsert|increment"
-)
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-
-
-@lru_cache(maxsize=1024)
-def _verb(name: str) -> str | None:
-    for word in map(str.lower, _WORD.findall(name)):
-        if _READS.fullmatch(word):
-            return "read"
-        if _WRITES.fullmatch(word):
-            return "write"
-    return None
-
-
-def reads(name: str) -> bool:
-    return _verb(name) == "read"
-
-
-def writes(name: str) -> bool:
-    return _verb(name) == "write"
+from agentrr.text.words import name_words
 
 
 def is_write(step: Span) -> bool:
     return step.kind == "state" or (step.kind == "tool" and writes(step.title))
+
+
+def writes(tool: str) -> bool:
+    return _effect(tool) == "write"
+
+
+def reads(tool: str) -> bool:
+    """Not the opposite of `writes`: some names say neither."""
+    return _effect(tool) == "read"
+
+
+@lru_cache(maxsize=1024)
+def _effect(tool: str) -> Literal["read", "write"] | None:
+    """A guess from the first verb in the name."""
+    for phrase in pairwise((*name_words(tool), "")):
+        if phrase in vocabulary.WRITE_PHRASES:
+            return "write"
+        if phrase in vocabulary.READ_PHRASES or phrase[0] in vocabulary.READ_VERBS:
+            return "read"
+        if phrase[0] in vocabulary.WRITE_VERBS:
+            return "write"
+    return None

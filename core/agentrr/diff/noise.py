@@ -10,6 +10,7 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cached_property, lru_cache
 
+from agentrr.diff import vocabulary
 from agentrr.model.paths import Key, Keys, format_path
 from agentrr.model.run import Json, Run, Span
 from agentrr.model.times import ISO_TIME, SECOND, parse_time
@@ -19,23 +20,14 @@ from agentrr.text.structure import Prose, parse_payload, parse_string
 _SLACK = 2 * SECOND
 _SHORTEST_ID = 8
 
-_FRESH_IDS = r"(?:x[ _-]?)?(?:request|req|trace|span|correlation)[ _-]?id|traceparent"
-_TIMINGS = (
-    r"(?:latency|elapsed|took|(?:response|execution|elapsed)[ _-]?time)(?:[ _-]?(?:ms|s|seconds))?"
-    r"|duration[ _-]?ms|timestamp"
-)
-_TOKENS = r"(?:prompt|completion|input|output|total|cached|reasoning)_?tokens|cost_?usd"
-_NOISE_KEY = re.compile(f"{_FRESH_IDS}|{_TIMINGS}|{_TOKENS}|created", re.IGNORECASE)
-# Fresh where a result holds them. As an argument, such an id chooses what to act on.
-_EXCHANGE_KEY = re.compile(
-    r"(?:(?:previous_)?response|message|conversation|session|thread|(?:tool_?)?call|tool_?use)_?id",
-    re.IGNORECASE,
-)
+_TEXT_KEYS = f"{vocabulary.REQUEST_ID_KEYS}|{vocabulary.TIMING_KEYS}"
+_NOISE_KEY = re.compile(f"{_TEXT_KEYS}|{vocabulary.USAGE_KEYS}|created", re.IGNORECASE)
+_EXCHANGE_KEY = re.compile(vocabulary.EXCHANGE_ID_KEYS, re.IGNORECASE)
 _HTTP_TIME = re.compile(r"\b[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d GMT")
 _RANDOM = re.compile(r"(?=[0-9a-f]*[a-f])(?=[0-9a-f]*\d)[0-9a-f]{8}|(?=\w*\d)\w{16}", re.IGNORECASE)
 _ID_KEY = re.compile(r".*id|traceparent", re.IGNORECASE)
 _IN_TEXT = re.compile(
-    rf"(?P<lead>\b(?P<key>{_FRESH_IDS}|{_TIMINGS})[\"']?\s*[:=#>]\s*[\"']?)"
+    rf"(?P<lead>\b(?P<key>{_TEXT_KEYS})[\"']?\s*[:=#>]\s*[\"']?)"
     rf"(?P<value>{ISO_TIME.pattern}|\w+(?:[-.:+]\w+)*)"
     r"|(?P<took>\b(?:took|latency|elapsed) )\d+(?:\.\d+)? ?ms\b"
     rf"|(?P<time>\b{ISO_TIME.pattern}|{_HTTP_TIME.pattern}"

@@ -1,13 +1,11 @@
 """Read an outcome from the agent's standard output, since its code may overrule the model."""
 
-import re
-
 from agentrr.decision.read import decision_of, outcome_decision
+from agentrr.diff.vocabulary import SIGN_OFF
 from agentrr.model.paths import FieldPath
 from agentrr.model.run import Run
 from agentrr.text.jsontext import text_of
 
-_SIGN_OFF = re.compile(r"\W*(done|ok|finished|completed?|bye|success|end)?\W*", re.IGNORECASE)
 _MOST_WORDS = 2
 
 
@@ -27,7 +25,7 @@ def printed_outcome(
         if found is not None and (found.fields if path else keys & found.fields.keys()):
             return text
     is_bare = (outcome_decision(line) or {}).keys() == {"outcome"}
-    if len(line.split()) > _MOST_WORDS or not is_bare or _SIGN_OFF.fullmatch(line):
+    if len(line.split()) > _MOST_WORDS or not is_bare or SIGN_OFF.fullmatch(line):
         return None
     # "APPROVED" only repeats a reply of {"decision": "approve"}.
     values = (outcome_decision(reply) or {}).values()

@@ -1,7 +1,8 @@
-"""Where two texts differ, word by word."""
+"""The words of a text or a name, and where two texts differ word by word."""
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -10,6 +11,8 @@ from agentrr.model.run import Json
 from agentrr.text.structure import Prose, parse_string
 
 _TOKEN = re.compile(r"\s+|\w+(?:[.,:+'-]\w+)*|.", re.DOTALL)
+_WORD = re.compile(r"\w+(?:[-.,:/@']\w+)*")
+_NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _MOST_TOKENS = 1_000_000
 
 
@@ -65,9 +68,6 @@ def _cells(token: str) -> Iterator[str]:
         yield token
 
 
-_WORD = re.compile(r"\w+(?:[-.,:/@']\w+)*")
-
-
 def words_in(value: Json) -> set[str]:
     """The words and numbers in a value, by which its traces are found in later ones."""
     return {word.lower() for leaf in _leaves(value) for word in _WORD.findall(leaf)}
@@ -88,3 +88,13 @@ def _leaves(value: Json) -> Iterator[str]:
             pending += item.values
         elif item is not None:
             yield str(item)
+
+
+def word_list(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+@lru_cache(maxsize=4096)
+def name_words(name: str) -> tuple[str, ...]:
+    """The words of a tool's or a field's name, in any casing. There is always one."""
+    return tuple(word.lower() for word in _NAME_WORD.findall(name)) or ("",)

@@ -1,5 +1,6 @@
 """The two narrow tables that most patterns read, so that each payload is scanned once."""
 
+from agentrr.diff.vocabulary import NOTHING_FOUND
 from agentrr.model import gaps
 from agentrr.query.database import Database
 
@@ -24,16 +25,12 @@ _EMPTY_AS_NULL = r"""CASE WHEN contains(output, '""') OR contains(output, '{}')
 _PYTHON_AS_JSON = r"""regexp_replace(
     regexp_replace(replace(output, '''', '"'), '\bNone\b|""|\{\}', 'null', 'g'),
     '\b(True|False)\b', 'true', 'g')"""
-_NOTHING_FOUND = (
-    r"(?i)\s*(no|0) (\w+ ){0,3}?(results?|documents?|match(es)?|records?|rows?|hits?|data|found)"
-    r"( (was |were )?(found|returned|available))?( for [^\n]{0,100})?\.?\s*"
-)
 _SHAPE = rf"""CASE
     WHEN output IS NULL OR failure IS NOT NULL OR {OUTPUT_LOST} THEN NULL
     WHEN strlen(output) < 200 AND regexp_full_match(output, '\s*(""|null|None)?\s*') THEN 'blank'
     WHEN strlen(output) < 200 AND regexp_full_match(output, '\s*[\[{{]\s*[\]}}]\s*')
         THEN 'no_items'
-    WHEN strlen(output) < 200 AND regexp_full_match(output, '{_NOTHING_FOUND}') THEN 'nothing'
+    WHEN strlen(output) < 200 AND regexp_full_match(output, '{NOTHING_FOUND}') THEN 'nothing'
     ELSE coalesce(
         CASE WHEN regexp_matches(output, '^\s*[\[{{]') THEN
             coalesce(try(json_structure({_EMPTY_AS_NULL})), try(json_structure({_PYTHON_AS_JSON})))

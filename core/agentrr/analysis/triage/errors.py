@@ -1,10 +1,9 @@
 """Errors of tools, model calls and whole runs, grouped by message less its variable parts."""
 
+from agentrr.diff.vocabulary import ERROR_WORDS, UNINFORMATIVE_ERROR
 from agentrr.query.views import literal
 
 _LONGEST, _SEARCHED = 300, 4000
-_UNINFORMATIVE = r"(?i)^(error|(error: )?exit (code|status):? \d+)\W*$|^(\w+ )?warn(ing)?\b"
-_ERROR_WORDS = r"(?i)error|exception|fail|fatal|cannot|denied|not found|no such"
 # An HTTP status is the one number that tells one failure from another.
 _STATUS = (
     r"((?i:^\W*|\b(?:http[/\d.]*|status|status_code|code|error|returned|got)\W{1,4}))([45]\d\d)\b"
@@ -23,15 +22,15 @@ _QUOTED = r"""(^|[\s(=:\[])('[^']*'|"[^"]*"|`[^`]*`)"""
 def headline(error: str) -> str:
     """SQL for the line of an error that says what happened."""
     lines = rf"regexp_extract_all(left({error}, {_SEARCHED}), '\S[^\r\n]*')"
-    informative = f"[line FOR line IN {lines} IF NOT regexp_matches(line, '{_UNINFORMATIVE}')]"
+    informative = f"[line FOR line IN {lines} IF NOT regexp_matches(line, '{UNINFORMATIVE_ERROR}')]"
     line = rf"""CASE
         WHEN starts_with({error}, 'Traceback (most recent call last)')
             THEN regexp_extract(rtrim({error}, E' \r\n'), '[^\n]*$')
         WHEN regexp_matches({error}, '^\s*\{{') THEN coalesce(
             {error}->>'$.message', {error}->>'$.error.message',
             regexp_replace({error}, '\s+', ' ', 'g'))
-        WHEN regexp_matches({lines}[1], '{_UNINFORMATIVE}') THEN coalesce(
-            [line FOR line IN {informative} IF regexp_matches(line, '{_ERROR_WORDS}')][1],
+        WHEN regexp_matches({lines}[1], '{UNINFORMATIVE_ERROR}') THEN coalesce(
+            [line FOR line IN {informative} IF regexp_matches(line, '{ERROR_WORDS}')][1],
             {lines}[1])
         ELSE coalesce({lines}[1], '') END"""
     return rf"left(trim(regexp_replace({line}, '</?\w*error>', '', 'g')), {_LONGEST})"

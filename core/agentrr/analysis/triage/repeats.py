@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from agentrr.analysis.triage import names
 from agentrr.bundle.cells import text_array
+from agentrr.decision.writes import writes
 from agentrr.query.database import Database
 
 _ROUNDS = 3
@@ -33,7 +34,7 @@ _AGAIN = f"""
     )
     SELECT run_id, seq, step, tool, agent, caller, failure IS NOT NULL AS failed, result,
         CASE WHEN arguments IS NULL THEN hash(seq) ELSE hash(tool, arguments) END AS call,
-        polls, acts, runs_commands
+        polls, writes, runs_commands
     FROM work.calls JOIN results USING (run_id, seq) JOIN work.tools USING (tool)"""
 
 # After other calls, the world may have changed: a read that gives a new result was worth making.
@@ -50,7 +51,7 @@ _REPEATS = f"""
         WINDOW same_call AS (PARTITION BY run_id, agent, call ORDER BY seq)
     )
     WHERE CASE WHEN polls THEN false WHEN runs_commands THEN distance = 1 AND NOT changed
-        WHEN acts THEN distance IS NOT NULL
+        WHEN writes THEN distance IS NOT NULL
         ELSE distance = 1 OR (distance <= {_RECENT} AND NOT changed) END"""
 
 # Retries that end well, the application's own retries and polling that gets news are no loop.
@@ -96,7 +97,7 @@ def repeat_hits(database: Database) -> list[str]:
     tools = [tool for (tool,) in database.rows("SELECT DISTINCT tool FROM work.calls")]
     traits = {
         trait.__name__: pa.array(map(trait, tools), pa.bool_())
-        for trait in (names.polls, names.acts, names.runs_commands)
+        for trait in (names.polls, writes, names.runs_commands)
     }
     database.keep_table("tools", pa.table({"tool": text_array(tools), **traits}))
     database.keep("again", _AGAIN)

@@ -1,10 +1,9 @@
 """What keeps a run from being reproduced. None of it is a failure."""
 
+from agentrr.diff.vocabulary import PINNED_MODEL
 from agentrr.model import gaps
 from agentrr.query.views import literal
 
-# A date, a numbered revision such as -0613 or -002, a versioned id such as -v1:0, or a digest.
-_PINNED = r"20\d\d-?\d\d-?\d\d|[-@](\d{4}|00\d)($|[-:])|-\d\d-(20)?\d\d$|v\d+:\d+$|[0-9a-f]{12}"
 _LOST = {
     "lost_spans": (gaps.MISSING_PARENT, gaps.MISSING_SPAN, gaps.UNANSWERED_CALL, gaps.NO_STEPS),
     "lost_content": (
@@ -16,7 +15,7 @@ _LOST = {
 
 def is_pinned(model: str) -> str:
     """SQL for whether a model's name stands for one version."""
-    return f"(regexp_matches({model}, '{_PINNED}') AND NOT contains({model}, 'latest'))"
+    return f"(regexp_matches({model}, '{PINNED_MODEL}') AND NOT contains({model}, 'latest'))"
 
 
 SETTINGS = f"""

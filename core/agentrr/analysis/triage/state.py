@@ -1,15 +1,9 @@
 """Guardrails that rejected something, and writes to one state key that overlapped in time."""
 
 from agentrr.analysis.triage.errors import headline, template
+from agentrr.diff.vocabulary import REJECTION
 from agentrr.query.database import Database
 
-_NO = r"(?:fail(?:ed|ure)?|reject(?:ed)?|block(?:ed)?|den(?:y|ied)|violation|unsafe|invalid)"
-_REJECTION = (
-    rf"(?i)^\W*(?:{_NO}|false)\b"
-    r"|\b(?:(?:validation_|is_)?(?:pass(?:ed)?|valid|allowed|ok|safe|accepted))\W{1,4}false\b"
-    r"|\b(?:(?:tripwire_)?triggered|blocked|flagged|rejected|violated)\W{1,4}true\b"
-    rf"|\b(?:verdict|action|result|status|decision|outcome)\W{{1,5}}{_NO}\b"
-)
 _REASON = """coalesce(
     nullif(error, 'rejected'), output->>'rule', output->>'reason', output->>'message', '')"""
 
@@ -21,7 +15,7 @@ _GUARDRAILS = f"""
         FROM (
             SELECT *, {_REASON} AS reason FROM stored.spans SEMI JOIN work.chosen USING (run_id)
             WHERE kind = 'guardrail' AND step IS NOT NULL
-                AND (error IS NOT NULL OR regexp_matches(output, '{_REJECTION}'))))"""
+                AND (error IS NOT NULL OR regexp_matches(output, '{REJECTION}'))))"""
 
 # A step writes the key that it names; or the fields of its output that differ from its input's;
 # or else the key that it is named after. The runs of one session share their state.

@@ -5,6 +5,7 @@ from collections.abc import Container, Hashable, Iterator
 from functools import cached_property
 
 from agentrr.assembly.tree import Tree
+from agentrr.diff import weights
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.messages import calls_in, message_text
@@ -156,7 +157,7 @@ class IndexedRun:
                     for tool in running
                     if _may_contain(tool, step)
                 ]
-                if fits and max(fits)[0] > 0.7:
+                if fits and max(fits)[0] > weights.TASK_SHARE:
                     adopted[step] = self.run.spans[-max(fits)[1]]
             if (
                 conversation := self.conversation.get(step)

@@ -11,16 +11,9 @@ from agentrr.compare.causes.races import Races
 from agentrr.compare.causes.request_settings import same_recorder
 from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.causes.tool_steps import ToolSteps
-from agentrr.compare.differences import (
-    INPUT,
-    NO_ORIGINS,
-    OUTCOME,
-    Difference,
-    OriginSet,
-    Reason,
-    Weight,
-)
+from agentrr.compare.differences import INPUT, NO_ORIGINS, OUTCOME, Difference, OriginSet, Reason
 from agentrr.diff.ignores import Place
+from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
 from agentrr.model import gaps
 from agentrr.text.jsontext import is_cut

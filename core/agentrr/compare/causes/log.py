@@ -4,8 +4,9 @@ from collections import defaultdict
 
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.causes.taint import TaintIndex
-from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason, Weight
+from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason
 from agentrr.diff.fields import Change
+from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
 from agentrr.text.jsontext import dumps
 

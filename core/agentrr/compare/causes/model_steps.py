@@ -11,11 +11,12 @@ from agentrr.compare.causes.replies import ReplyChange, classify_reply
 from agentrr.compare.causes.request_settings import same_recorder
 from agentrr.compare.causes.request_steps import RequestSteps
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.differences import Difference, OriginSet, Reason, Weight
+from agentrr.compare.differences import Difference, OriginSet, Reason
 from agentrr.decision.writes import writes
 from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.ignores import Place
 from agentrr.diff.messages import called_tool, compare_parts, message_text
+from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
 from agentrr.model import gaps
 from agentrr.model.run import Span

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.align.reorders import Reorder
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.differences import NO_ORIGINS, Difference, OriginSet, Reason, Weight
+from agentrr.compare.differences import NO_ORIGINS, Difference, OriginSet, Reason
 from agentrr.decision.writes import is_write
 from agentrr.diff.fields import Change
+from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
 from agentrr.model.run import Span
 from agentrr.text.structure import parse_payload

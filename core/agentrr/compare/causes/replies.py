@@ -1,19 +1,18 @@
 """Classify a changed reply: other wording, another look-up, or another action."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agentrr.compare.differences import Cause, Reason, Weight
+from agentrr.compare.differences import Cause, Reason
 from agentrr.decision.read import is_prose_key, is_short, outcome_decision
 from agentrr.decision.writes import reads, writes
+from agentrr.diff import vocabulary
 from agentrr.diff.fields import Change
 from agentrr.diff.messages import called_tool, message_text
-from agentrr.diff.wording import NEGATION, changed_words, is_reshuffled
+from agentrr.diff.weights import Weight
+from agentrr.diff.wording import changed_words, differs_in_filler
 from agentrr.model.paths import Keys
 from agentrr.model.run import Span
-
-_ACTION_LINE = re.compile(r"^[ \t]*Action(?: Input)?:.*", re.MULTILINE)  # of a ReAct agent
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def classify_reply(
     if a.reply is None or b.reply is None:
         return ReplyChange(Reason.ANSWER)
     first, second = message_text(a.reply), message_text(b.reply)
-    if _ACTION_LINE.findall(first) != _ACTION_LINE.findall(second):
+    if vocabulary.REACT_ACTION.findall(first) != vocabulary.REACT_ACTION.findall(second):
         return ReplyChange(Reason.ACTION_IN_TEXT, cause="tool_args", is_action=True)
     if decides:
         return ReplyChange(Reason.ANSWER)
@@ -47,7 +46,10 @@ def classify_reply(
     in_output = any(change.path[0] == "output" for change in changes)
     if in_output and outcome_decision(first) != outcome_decision(second):
         return ReplyChange(Reason.ANSWER)
-    if any(NEGATION.fullmatch(w) or w[0].isdigit() for w in set.union(*changed_words(changes))):
+    if any(
+        vocabulary.NEGATION.fullmatch(w) or w[0].isdigit()
+        for w in set.union(*changed_words(changes))
+    ):
         return ReplyChange(Reason.FIGURES, Weight.MINOR, needs=Weight.WORDING)
     return _wording(Reason.WORDING)
 
@@ -67,9 +69,8 @@ def _classify_calls(changes: Sequence[Change], moved: set[str], is_extra: bool) 
         return ReplyChange(Reason.CALLS_MOVED, weight, cause=cause, is_action=True)
     tools = tuple(dict.fromkeys(tool for tool, c in by_tool if not is_wording(c.path[2:], c)))
     if not tools:
-        acts = not all(reads(tool) for tool, _ in by_tool)
-        needs = Weight.MINOR if acts else Weight.WORDING
-        return ReplyChange(Reason.WORDING_IN_ARGUMENT, Weight.WORDING, needs, cause, acts)
+        needs = Weight.WORDING if all(reads(tool) for tool, _ in by_tool) else Weight.MINOR
+        return ReplyChange(Reason.WORDING_IN_ARGUMENT, Weight.WORDING, needs, cause, is_action=True)
     reason = Reason.EXTRA_CALLS if is_extra else Reason.OTHER_CALLS
     written = tuple(filter(writes, tools))
     return ReplyChange(
@@ -84,7 +85,7 @@ def _classify_calls(changes: Sequence[Change], moved: set[str], is_extra: bool) 
 
 def is_wording(keys: Keys, change: Change) -> bool:
     """Whether the argument at `keys` is only reworded, or only explains its call."""
-    if is_reshuffled(change):
+    if differs_in_filler(change):
         return True
     if not keys:
         arguments = change.a or change.b

@@ -1,6 +1,5 @@
 """Differences in a model call's request, each traced to its origins."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -9,15 +8,16 @@ from agentrr.compare.causes.histories import Histories, MessageChange
 from agentrr.compare.causes.races import Races
 from agentrr.compare.causes.request_settings import compare_settings, same_recorder
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason, Weight
+from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason
+from agentrr.diff import vocabulary
 from agentrr.diff.fields import Change
 from agentrr.diff.level import Level
 from agentrr.diff.messages import called_tool
+from agentrr.diff.weights import Weight
 from agentrr.diff.wording import is_targeted_edit
 from agentrr.model import gaps
 from agentrr.model.run import History, Span
 
-_HANDOFF = re.compile(r"transfer_(back_)?to_|hand_?off", re.IGNORECASE)
 _LOSSY = {gaps.CUT_INPUT, gaps.DROPPED, gaps.REDACTED}
 _REASONS: dict[Cause, Reason] = {
     "input": Reason.USER_MESSAGE,
@@ -118,7 +118,7 @@ class RequestSteps:
             if (previous := run.previous_call.get(step)) is not None:
                 differences = state.log.at(state.pair_of[previous])
                 tools = (called_tool(c) for difference in differences for c in difference.changes)
-                if any(_HANDOFF.match(tool or "") for tool in tools):
+                if any(vocabulary.HANDOFF.match(tool or "") for tool in tools):
                     origins |= state.behind_output(previous)
         return origins
 
@@ -147,4 +147,5 @@ def _is_message_from(role: str, change: Change) -> bool:
 
 def _is_observation(change: Change) -> bool:
     """A ReAct agent has no tool calls, and is given its results as user messages."""
-    return all(str(side).lstrip().startswith("Observation:") for side in (change.a, change.b))
+    texts = (str(side).lstrip() for side in (change.a, change.b))
+    return all(text.startswith(vocabulary.REACT_OBSERVATION) for text in texts)

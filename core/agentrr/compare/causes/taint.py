@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from agentrr.compare.differences import NO_ORIGINS, OriginSet
+from agentrr.diff import weights
 from agentrr.diff.fields import Change
 from agentrr.diff.wording import Words, changed_words
 from agentrr.text.words import hunks, words_in
-
-_MOSTLY = 0.6
 
 
 class TaintIndex:
@@ -24,7 +23,7 @@ class TaintIndex:
     def explaining(self, words: Words) -> OriginSet:
         """The origins that most of these words came from; none if most are new."""
         hits = [origins for _, origins in self._hits(words)]
-        is_explained = len(hits) >= _MOSTLY * (len(words[0]) + len(words[1]))
+        is_explained = len(hits) >= weights.INHERITED_SHARE * (len(words[0]) + len(words[1]))
         return OriginSet.union(hits) if is_explained else NO_ORIGINS
 
     def quoted(self, words: Words) -> OriginSet:

@@ -1,6 +1,5 @@
 """Differences at tool calls, and at retrievals, state changes and guardrails, which go alike."""
 
-import re
 from collections import defaultdict
 from itertools import permutations
 from typing import NamedTuple
@@ -10,12 +9,14 @@ from agentrr.compare.causes.races import Races
 from agentrr.compare.causes.replies import is_wording
 from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.causes.taint import TaintIndex
-from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason, Weight
+from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason
 from agentrr.decision.writes import is_write, reads
+from agentrr.diff import vocabulary
 from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.messages import called_tool
 from agentrr.diff.noise import is_id
-from agentrr.diff.wording import Words, changed_words, distinctive, is_reshuffled
+from agentrr.diff.weights import Weight
+from agentrr.diff.wording import Words, changed_words, differs_in_filler, distinctive
 from agentrr.model.run import Span
 from agentrr.text.structure import parse_payload
 from agentrr.text.words import words_in
@@ -40,9 +41,6 @@ STEP_CAUSES: dict[str, StepCauses] = {
         "guardrail", "guardrail", "guardrail", Reason.GUARDRAIL_INPUT, Reason.GUARDRAIL_VERDICT
     ),
 }
-_OUTAGE = re.compile(
-    r"\b(429|50[0-4])\b|time[ d]*out|unavailable|rate.?limit|overloaded|connection", re.IGNORECASE
-)
 _POLLS = 100  # steps that are searched for a repeated call
 
 
@@ -65,13 +63,13 @@ class ToolSteps:
         words, causes = changed_words(changes), STEP_CAUSES[step.kind]
         explained_by = self._behind_call(pair) or self._behind_value(pair, changes)
         difference = Difference(
-            pair, step.label, changes, causes.input_reason, self._weight(), _acts(pair, changes)
+            pair, step.label, changes, causes.input_reason, self._weight(), is_action=True
         )
         origins = log.add(difference, causes.input, explained_by)
         state.input_origins[pair] |= origins
         log.written.add(words, origins)
         has_new_ids = explained_by and explained_by <= self._new_ids
-        is_search = reads(step.title) and any(map(is_reshuffled, changes))
+        is_search = reads(step.title) and any(map(differs_in_filler, changes))
         if has_new_ids or (not is_search and all(is_wording(c.path[1:], c) for c in changes)):
             self._equivalent_calls[pair] = words
         if step.caller is None:
@@ -113,7 +111,7 @@ class ToolSteps:
                 pair.attempts_a[0], pair.attempts_b[0], "input"
             ):
                 explained_by |= self._behind_call(pair)
-            if _OUTAGE.search(str(change.a or change.b)):
+            if vocabulary.OUTAGE.search(str(change.a or change.b)):
                 explained_by = NO_ORIGINS  # no argument explains that
         elif not explained_by and not a.input:
             explained_by = self._behind_value(pair, failure.changes)
@@ -170,8 +168,9 @@ class ToolSteps:
             )
             log.escalate(explained_by)
         cause: Cause = "guardrail" if step.kind == "guardrail" and step.error else "control_flow"
-        difference = Difference(pair, step.label, changes, Reason.EXTRA_STEP, only_in=run.title)
-        difference.is_action = _acts(pair, changes)
+        difference = Difference(
+            pair, step.label, changes, Reason.EXTRA_STEP, is_action=True, only_in=run.title
+        )
         origins = log.add(difference, cause, explained_by)
         state.input_origins[pair] = state.output_origins[pair] = origins
         result = words_in(parse_payload(step.output or ""))
@@ -218,11 +217,6 @@ class ToolSteps:
 
 def _is_call(step: Span) -> bool:
     return step.kind in ("tool", "retrieval")
-
-
-def _acts(pair: StepPair, changes: list[Change]) -> bool:
-    """A scratchpad tool, which only takes the model's thoughts, is wording and no action."""
-    return not (reads(pair.step.title) and all(is_wording(c.path[1:], c) for c in changes))
 
 
 def _are_new_ids(step: Span, changes: list[Change]) -> bool:

@@ -1,0 +1,41 @@
+"""Every weight and threshold that ranks a suspect or labels a change, with its reason.
+
+None of them removes a difference.
+"""
+
+from enum import IntEnum
+
+
+class Weight(IntEnum):
+    """How much a difference can explain."""
+
+    WORDING = 0  # other wording, and nothing more
+    MINOR = 1  # another look-up, or a failure that a retry mended
+    MAJOR = 2
+
+
+# An origin's score. Each of the first two outweighs all that follow it.
+REACHED_DECISION = 30
+PER_WEIGHT = 10
+LED_TO_WRITE = 4  # it changed what the run did, not only what it said
+QUOTED = 3  # the model repeated its values, so it read them
+ROUTINE = -5  # enough to put it behind any other origin of its weight
+UNMENDED_FAILURE = 2  # as much as the largest change of a value
+SETTING = 1
+SAMPLING = 0.5  # chance is the explanation of last resort
+
+# The size of a changed value, added to that score.
+FLIPPED = 2  # a flag, or a value that came or went
+SHORT_VALUE = 1.5  # also the most that a figure gets
+PER_RELATIVE_MOVE = 10  # so a figure gets the most once it moves by 15%
+LONG_TEXT = 0.5
+
+# A change came from earlier ones if this share of its changed words did; the rest is phrasing.
+INHERITED_SHARE = 0.6
+# A sub-agent belongs to the tool call whose arguments its task repeats, to this share.
+TASK_SHARE = 0.7
+# A label such as "needs manual review" is short. A sentence is not.
+SHORT_WORDS, SHORT_CHARACTERS = 4, 64
+# Similarity out of 100. People do not retype a sentence so closely by chance, so it was edited.
+SAME_SENTENCE, SIMILAR_SENTENCE = 85, 50
+EDITED_WORDS = 2
