@@ -1,6 +1,7 @@
 """The words for the way in which two steps differ."""
 
 from agentrr.compare.differences import Difference, Reason
+from agentrr.decision.failures import failed, failure_of
 
 _WORDS = {
     Reason.INPUT: "another input",
@@ -56,8 +57,8 @@ def reason_text(difference: Difference) -> str:
         run=difference.only_in or difference.failed_in,
         failed="rejected" if step and step.kind in ("state", "guardrail") else "failed",
     )
-    if reason is Reason.EXTRA_STEP and step and step.kind != "llm" and step.error is not None:
-        return f"{text}; error: {step.error}"
+    if reason is Reason.EXTRA_STEP and step and step.kind != "llm" and failed(step):
+        return f"{text}; error: {failure_of(step)}"
     if difference.only_in and reason not in (Reason.EXTRA_STEP, Reason.GOES_ON):
         return f"only in {difference.only_in}: {text}"
     return text

@@ -11,6 +11,7 @@ from blake3 import blake3
 
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.differences import Cause
+from agentrr.decision.failures import failed, failure_of
 from agentrr.decision.writes import is_write
 from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
@@ -52,7 +53,7 @@ def features_of(run: Run, options: CompareOptions) -> RunFeatures:
         reader.payload("input", "input", ("input",), run.input)
     final = indexed.answering_call
     uses: Counter[str] = Counter()
-    failed: dict[tuple[str, object], str] = {}
+    failing: dict[tuple[str, object], str] = {}
     last: tuple[object, str] | None = None
     for step in _by_ending(indexed):
         if step.kind == "llm":
@@ -60,15 +61,15 @@ def features_of(run: Run, options: CompareOptions) -> RunFeatures:
             continue
         # A retry takes the label of the attempt that failed, as it would have had without it.
         stem, call = f"{step.kind}:{step.title}", (step.title, step.input)
-        label = failed.pop(call, None)
+        label = failing.pop(call, None)
         if label is None and last is not None and last[0] == call and not is_write(step):
             label = last[1]  # a poll: its last result is the one that counts
             reader.forget(label, "tool_result")
         if label is None:
             uses[stem] += 1
             label = stem if uses[stem] == 1 else f"{stem}#{uses[stem]}"
-        if step.error is not None:
-            failed[call] = label
+        if failed(step):
+            failing[call] = label
         reader.other_step(step, label)
         last = call, label
     lacks = not {gaps.NO_INPUT, gaps.NO_OUTPUT, gaps.CUT_OUTPUT, gaps.REDACTED}.isdisjoint(run.gaps)
@@ -155,8 +156,8 @@ class _FeatureReader:
         if step.input is not None and gaps.CUT_INPUT not in step.gaps:
             self.payload(label, input_cause, ("input",), step.input)
         failure: Cause = "tool_error" if output_cause == "tool_result" else output_cause
-        self._value(label, failure, ("error",), step.error or NO_ERROR)
-        if step.error is None and step.output is not None and gaps.CUT_OUTPUT not in step.gaps:
+        self._value(label, failure, ("error",), failure_of(step) or NO_ERROR)
+        if not failed(step) and step.output is not None and gaps.CUT_OUTPUT not in step.gaps:
             self.payload(label, output_cause, ("output",), step.output)
         elif step.output_digest is not None:
             self._value(label, output_cause, ("output_hash",), step.output_digest)
@@ -183,7 +184,7 @@ class _FeatureReader:
         for link in reversed(fresh):
             cause = _ROLES.get(link.message.role, "context")
             self.payload(label, cause, ("input", link.length - 1), link.message.text)
-        if step.error is not None:
+        if failed(step):
             self._value(label, "tool_error", ("error",), step.error)
         if step.reply is not None and not is_final and step.calls:
             names = sorted(str(call.name) for call in calls_in(step.reply))

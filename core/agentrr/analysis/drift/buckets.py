@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from agentrr.analysis.drift.decisions import keep_decisions
 from agentrr.analysis.scope import Scope, errors_prefixed
+from agentrr.decision.failures import FAILURE_SQL
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
 from agentrr.model.paths import FieldPath
@@ -23,7 +24,7 @@ _TASK_CHARACTERS = 200
 _PATHS = f"""
     WITH calls AS MATERIALIZED (
         SELECT run_id, seq, caller, start_ns, end_ns, coalesce(tool, name)
-            || CASE WHEN error IS NULL THEN '' ELSE '{_FAILED_SUFFIX}' END AS tool
+            || CASE WHEN {FAILURE_SQL} IS NULL THEN '' ELSE '{_FAILED_SUFFIX}' END AS tool
         FROM stored.spans SEMI JOIN work.chosen USING (run_id)
         WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL
     ), unasked AS (

@@ -14,6 +14,7 @@ from agentrr.analysis.drift.agreement import (
     tallies,
 )
 from agentrr.analysis.drift.buckets import RunBucket
+from agentrr.decision.failures import FAILURE_SQL
 from agentrr.model.run import Json
 from agentrr.query.database import Database
 from agentrr.stats import Significance, independence
@@ -68,9 +69,10 @@ class VariantComparison(msgspec.Struct):
 
 def compare_variants(database: Database, buckets: Sequence[RunBucket]) -> VariantComparison:
     sides = [[bucket for bucket in buckets if bucket.candidate is side] for side in (False, True)]
-    measured = database.rows("""
+    measured = database.rows(f"""
         SELECT count(*), count(*) FILTER (error IS NOT NULL OR run_id IN (
-                SELECT run_id FROM stored.spans WHERE step IS NOT NULL AND error IS NOT NULL)),
+                SELECT run_id FROM stored.spans
+                WHERE step IS NOT NULL AND {FAILURE_SQL} IS NOT NULL)),
             median(duration_ms), quantile_cont(duration_ms, 0.95),
             avg(input_tokens), avg(output_tokens)
         FROM work.chosen GROUP BY candidate ORDER BY candidate""")

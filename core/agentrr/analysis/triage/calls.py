@@ -1,5 +1,6 @@
 """The two narrow tables that most patterns read, so that each payload is scanned once."""
 
+from agentrr.decision.failures import FAILURE_SQL
 from agentrr.diff.vocabulary import NOTHING_FOUND
 from agentrr.model import gaps
 from agentrr.query.database import Database
@@ -39,9 +40,6 @@ _SHAPE = rf"""CASE
             WHEN regexp_matches(output, '(?i)^\s*<(!doctype html|html)') THEN 'html'
             ELSE 'text' END)
     END"""
-_REPORTED = """CASE WHEN contains(output, '"error"') THEN
-    list_filter([output->>'error'], lambda message: message NOT IN ('', 'false', '{}', '[]')
-        AND try_cast(message AS DOUBLE) IS NULL)[1] END"""
 # A bare "exit code 1" leaves the reason to the output.
 _WITH_OUTPUT = "CASE WHEN strlen(error) < 20 THEN concat(chr(10), left(output, 2000)) ELSE '' END"
 
@@ -60,7 +58,7 @@ _CALLS = rf"""
             coalesce(NOT {INPUT_LOST} AND {broken_json("input")}, false) AS broken_arguments,
             {_SHAPE} AS shape
         FROM (
-            SELECT *, coalesce(error || {_WITH_OUTPUT}, {_REPORTED}) AS failure FROM stored.spans
+            SELECT *, coalesce(error || {_WITH_OUTPUT}, {FAILURE_SQL}) AS failure FROM stored.spans
             WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL
         ) SEMI JOIN work.known USING (run_id)
     )"""

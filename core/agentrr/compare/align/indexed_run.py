@@ -5,6 +5,7 @@ from collections.abc import Container, Hashable, Iterator
 from functools import cached_property
 
 from agentrr.assembly.tree import Tree
+from agentrr.decision.failures import failed
 from agentrr.diff import weights
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.ignores import Ignores, Place
@@ -75,7 +76,7 @@ class IndexedRun:
         if field == "input":
             return self.fingerprint(step.input, step, field) or step.input_digest
         text = step.output if step.reply is None else message_text(step.reply)
-        return self.fingerprint(text, step, field) or step.output_digest, step.error is None
+        return self.fingerprint(text, step, field) or step.output_digest, not failed(step)
 
     def fingerprint(self, text: str | None, step: Span, *keys: str | int) -> str | None:
         return fingerprint(text, self.noise, Place((step.step,), keys), self._ignores)

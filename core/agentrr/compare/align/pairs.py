@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from agentrr.compare.align.aligner import Aligner
 from agentrr.compare.align.indexed_run import IndexedRun
+from agentrr.decision.failures import failed
 from agentrr.model.run import Span
 
 _MOST_FAILING = 64  # failed calls of one tool that wait for a retry
@@ -69,7 +70,7 @@ def _group_retries(run: IndexedRun, partner: dict[Span, Span]) -> dict[Span, lis
     groups: list[list[Span]] = []
     failing: dict[Hashable, list[list[Span]]] = {}
     for step in run.steps:
-        if step.kind in ("llm", "tool", "retrieval") and (step.error is not None or failing):
+        if step.kind in ("llm", "tool", "retrieval") and (failed(step) or failing):
             key = (
                 run.parent_tool.get(step),
                 step.kind,
@@ -81,8 +82,8 @@ def _group_retries(run: IndexedRun, partner: dict[Span, Span]) -> dict[Span, lis
                 groups.append(attempts := [])
             attempts.append(step)
             waiting = [other for other in waiting[-_MOST_FAILING:] if other is not attempts]
-            if waiting or step.error is not None:
-                failing[key] = waiting if step.error is None else [*waiting, attempts]
+            if waiting or failed(step):
+                failing[key] = waiting if not failed(step) else [*waiting, attempts]
     folded = {}
     for attempts in groups:
         paired = next((step for step in attempts if step in partner), None)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from agentrr.compare.align.indexed_run import IndexedRun, links_since
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Cause
+from agentrr.decision.failures import failed
 from agentrr.diff.fields import Change, Cut, Differ, one_sided, paired
 from agentrr.diff.ignores import Place
 from agentrr.diff.messages import calls_in, compare_parts, message_text
@@ -152,7 +153,7 @@ class Histories:
         if _is_verbatim(x.message, pair.a) and _is_verbatim(y.message, pair.b):
             return []
         if not has_same_recorder:
-            if pair.step.error is not None:
+            if failed(pair.step):
                 return []
             # Some recorders lose the text beside a call.
             if calls_in(a) and not (message_text(a) and message_text(b)):

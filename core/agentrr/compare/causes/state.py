@@ -8,6 +8,7 @@ from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.causes.log import DifferenceLog
 from agentrr.compare.causes.request_settings import same_recorder
 from agentrr.compare.differences import NO_ORIGINS, Difference, OriginSet, Reason
+from agentrr.decision.failures import failed, failure_of
 from agentrr.diff.fields import ONE_SIDED, Change, Differ
 from agentrr.diff.ignores import Place
 from agentrr.diff.level import Level
@@ -70,25 +71,25 @@ class AttributionState:
     def failure_difference(self, pair: StepPair) -> Difference | None:
         """How the runs' failures differ. A failure and its retry are one difference."""
         attempts = pair.attempts_a, pair.attempts_b
-        failed = [[step for step in side if step.error is not None] for side in attempts]
+        failures = [[step for step in side if failed(step)] for side in attempts]
         place = Place(pair.labels, ("error",))
-        if not any(failed) or self.differ.ignores.hiding(place):
+        if not any(failures) or self.differ.ignores.hiding(place):
             return None
-        if len(failed[0]) == len(failed[1]):
-            a, b = failed[0][-1], failed[1][-1]
-            first, second = a.error or "", b.error or ""
+        if len(failures[0]) == len(failures[1]):
+            a, b = failures[0][-1], failures[1][-1]
+            first, second = failure_of(a) or "", failure_of(b) or ""
             if not same_recorder(a, b) and (first in second or second in first):
                 return None
             if not (changes := self.differ.payloads(first, second, place)):
                 return None
             return Difference(pair, b.label, changes, Reason.ERROR, Weight.MINOR, is_action=True)
-        side = int(len(failed[1]) > len(failed[0]))
-        step = failed[side][len(failed[1 - side])]
-        recovered = attempts[side][-1].error is None
+        side = int(len(failures[1]) > len(failures[0]))
+        step = failures[side][len(failures[1 - side])]
+        recovered = not failed(attempts[side][-1])
         return Difference(
             pair,
             step.label,
-            [Change(place.keys, *((None, step.error) if side else (step.error, None)))],
+            [Change(place.keys, *((None, failure_of(step)) if side else (failure_of(step), None)))],
             Reason.FAILED_THEN_WORKED if recovered else Reason.FAILED,
             Weight.MINOR if recovered else Weight.MAJOR,
             is_action=step.kind != "llm",

@@ -10,6 +10,7 @@ from agentrr.compare.causes.replies import is_wording
 from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.causes.taint import TaintIndex
 from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason
+from agentrr.decision.failures import failed, failure_of
 from agentrr.decision.writes import is_write, reads
 from agentrr.diff import vocabulary
 from agentrr.diff.fields import Change, one_sided
@@ -84,7 +85,7 @@ class ToolSteps:
         explained_by = state.input_origins[pair] | self._inner_origins[pair]
         if failure := state.failure_difference(pair):
             explained_by = self._log_failure(pair, a, b, failure, explained_by)
-        if (a.error is None) != (b.error is None) or (failure and a.error is not None):
+        if failed(a) != failed(b) or (failure and failed(a)):
             return
         if changes := state.payload_changes(a, b, "output"):
             self._log_result(pair, changes, explained_by)
@@ -119,7 +120,7 @@ class ToolSteps:
         origins = state.log.add(failure, STEP_CAUSES[a.kind].error, weighty)
         # The model never learns of a retry that the application made by itself.
         callers = [{step.caller for step in side} for side in (pair.attempts_a, pair.attempts_b)]
-        if not (is_retried and a.error == b.error and max(map(len, callers)) == 1):
+        if not (is_retried and failure_of(a) == failure_of(b) and max(map(len, callers)) == 1):
             state.output_origins[pair] |= origins
         return explained_by
 

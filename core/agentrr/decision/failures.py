@@ -1,0 +1,51 @@
+"""Whether a step failed. Every command asks here, in Python or in SQL.
+
+A step failed if its span has an error. A tool or a retrieval also failed if its result says so,
+as many do instead of raising. A property test holds the two forms to the same answers.
+"""
+
+import re
+from functools import lru_cache
+
+from agentrr.model.run import Span
+from agentrr.text.jsontext import parsed, text_of
+
+_NO_ERROR = r"(?i)|false|null|none|ok|\{\}|\[\]|-?[0-9.]+"  # a number may be a measurement
+_ERROR_TEXT = r"^\s*(Error|ERROR):"
+_CALLS = ("tool", "retrieval")
+
+
+def failure_of(step: Span) -> str | None:
+    """What the failure said, or None if the step worked."""
+    if step.error is None and step.output is not None and step.kind in _CALLS:
+        return _reported(step.output)
+    return step.error
+
+
+def failed(step: Span) -> bool:
+    return failure_of(step) is not None
+
+
+@lru_cache(maxsize=4096)
+def _reported(output: str) -> str | None:
+    if re.match(_ERROR_TEXT, output):
+        return output
+    if not re.search('"(error|success|ok)"', output) or not isinstance(
+        result := parsed(output), dict
+    ):
+        return None
+    if not re.fullmatch(_NO_ERROR, error := text_of(result.get("error"))):
+        return error
+    is_refused = result.get("success") is False or result.get("ok") is False
+    return output if is_refused or result.get("status") == "error" else None
+
+
+# Over a row of the spans table.
+FAILURE_SQL = f"""coalesce(error, CASE
+    WHEN kind NOT IN {_CALLS} THEN NULL
+    WHEN regexp_matches(output, '{_ERROR_TEXT}') THEN output
+    WHEN NOT regexp_matches(output, '"(error|success|ok)"') THEN NULL
+    WHEN NOT regexp_full_match(output->>'$.error', '{_NO_ERROR}') THEN output->>'$.error'
+    WHEN try(json_extract(output, '$.success')) = 'false'
+        OR try(json_extract(output, '$.ok')) = 'false' OR (output->>'$.status') = 'error'
+        THEN output END)"""
