@@ -32,9 +32,12 @@ class MergedChoices:
 
 
 def merge_choices(
-    flags: CompareChoices, settings: Settings | None, find: Callable[[str], Run]
+    flags: CompareChoices, settings: Settings | None, find: Callable[[str], Run] | None = None
 ) -> MergedChoices:
-    """A flag wins over the file, except that the masks of both apply."""
+    """A flag wins over the file, except that the masks of both apply.
+
+    Noise is learned from other runs only if there is a way to `find` them.
+    """
     written = CompareChoices()
     if settings is not None and "compare" in settings.tables:
         written = settings.section("compare", CompareChoices)
@@ -51,9 +54,10 @@ def merge_choices(
         None if decision is None else parse_path(decision),
         Ignores.of(map(parse_path, flags.ignore + written.ignore)),
     )
-    for a, b in flags.noise_from + written.noise_from:
+    if find is not None and (examples := flags.noise_from + written.noise_from):
         from agentrr.compare.learn_noise import learn_noise
 
-        options.ignores.rules += learn_noise(find(a), find(b), options)
+        for a, b in examples:
+            options.ignores.rules += learn_noise(find(a), find(b), options)
     fail_on_gaps = flags.fail_on_gaps or written.fail_on_gaps
     return MergedChoices(options, fail_on_gaps, from_file, settings.path if settings else None)

@@ -44,7 +44,7 @@ def canonical(value: Json, noise: Noise, place: Place, ignores: Ignores = _NO_IG
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         if noise.number(value):
             return "\u27e8time\u27e9"
-        if isinstance(value, float) and value.is_integer():
+        if not isinstance(value, int) and abs(float(value)) < 1e300 and value == int(value):
             return int(value)
     return value
 

@@ -54,6 +54,7 @@ class Differ:
     unknown: list[tuple[Place, str]] = field(default_factory=list)  # with the gap's code
 
     _ignored_ids: dict[str, str] = field(default_factory=dict)  # stay masked where they recur
+    _times_masked: int = 0  # with repeats
 
     def mask_counts(self) -> dict[str, int]:
         return dict(Counter(name for name, _, _ in self.masks).most_common())
@@ -72,9 +73,10 @@ class Differ:
         )
         if isinstance(first, dict | list) and isinstance(second, dict | list):
             cut = sides[0] is not None, sides[1] is not None
+        masked_before = self._times_masked
         changes = list(self._values(first, second, place, cut))
         is_comparable = not any(cut) and gaps.REDACTION_MARK not in a + b
-        if self.exact and not changes and is_comparable and not self.ignores.rules:
+        if self.exact and not changes and is_comparable and self._times_masked == masked_before:
             return [Change(place.keys, a, b)]  # the same value, spelled another way
         return changes
 
@@ -92,6 +94,7 @@ class Differ:
 
     def _mask(self, name: str, a: Json, b: Json) -> None:
         self.masks[name, str(a), str(b)] = None
+        self._times_masked += 1
 
     def _values(self, a: Json, b: Json, place: Place, cut: Cut) -> Iterator[Change]:
         if type(a) is type(b) and isinstance(a, str | int) and a == b:
@@ -116,7 +119,7 @@ class Differ:
                 yield from self._values(first, second, place, WHOLE)
             yield from self._texts("…".join(a.texts), "…".join(b.texts), place, cut)
         elif _is_number(a) and _is_number(b):
-            if a == b or (a != a and b != b):
+            if (a == b and not (self.exact and dumps(a) != dumps(b))) or (a != a and b != b):
                 return
             if not self.exact and self.noise_a.number(a) and self.noise_b.number(b):
                 self._mask(_named("time", place), a, b)

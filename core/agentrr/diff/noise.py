@@ -36,6 +36,11 @@ _IN_TEXT = re.compile(
     rf"|(?P<id>(?<![\w-])(?=[\w-]{{0,64}}\d)[\w-]{{{_SHORTEST_ID},128}}(?![\w-]))",
     re.IGNORECASE | re.ASCII,
 )
+# For SQL, to find the few payloads that may hold noise. Python then judges those.
+MAY_HOLD_TIME = r"\d\d:\d\d|1\d{9}"
+MAY_HOLD_NOISE = rf"(?i){MAY_HOLD_TIME}|{_NOISE_KEY.pattern}| at 0x"
+ID_KEYS = f"{vocabulary.REQUEST_ID_KEYS}|{vocabulary.EXCHANGE_ID_KEYS}"
+_MASKED = re.compile("\u27e8[^\u27e9]*\u27e9")
 _DIGIT = re.compile(r"[0-9]")
 
 
@@ -75,6 +80,15 @@ def mask_by_key(keys: Keys, holder: Mapping[str, Json] | None, value: Json) -> M
     if is_argument and _selects_target(key, value):
         return None
     return _key_mask(key, not is_argument)
+
+
+def is_masked(value: Json) -> bool:
+    """Whether nothing is left of a value but the mark of a mask."""
+    return isinstance(value, str) and _MASKED.fullmatch(value) is not None
+
+
+def has_mask(text: str) -> bool:
+    return _MASKED.search(text) is not None
 
 
 def is_id(value: Json) -> bool:

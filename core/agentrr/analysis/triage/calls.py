@@ -1,6 +1,7 @@
 """The two narrow tables that most patterns read, so that each payload is scanned once."""
 
 from agentrr.decision.failures import FAILURE_SQL
+from agentrr.diff.noise import MAY_HOLD_NOISE
 from agentrr.diff.vocabulary import NOTHING_FOUND
 from agentrr.model import gaps
 from agentrr.query.database import Database
@@ -56,6 +57,7 @@ _CALLS = rf"""
                 THEN hash(coalesce(try(json_normalize(input)), input, input_digest))
             END AS arguments,
             coalesce(NOT {INPUT_LOST} AND {broken_json("input")}, false) AS broken_arguments,
+            regexp_matches(input, '{MAY_HOLD_NOISE}') AS noisy_arguments,
             {_SHAPE} AS shape
         FROM (
             SELECT *, coalesce(error || {_WITH_OUTPUT}, {FAILURE_SQL}) AS failure FROM stored.spans

@@ -1,11 +1,10 @@
 """Find every pattern's hits, and group and rank them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from agentrr.analysis.scope import Scope, errors_prefixed
+from agentrr.analysis.scope import errors_prefixed
 from agentrr.analysis.triage.patterns import (
     ANY,
     FAILURES,
@@ -99,7 +98,7 @@ def triage_store(catalog: Catalog, request: TriageRequest) -> TriageResult:
 def find_groups(database: Database, request: TriageRequest) -> Triage:
     """Rank the groups, and leave `work.chosen` and `work.hits` for further queries."""
     runs, forks = request.scope.count(database)
-    _keep_hits(database, request.scope, request.custom)
+    _keep_hits(database, request)
     order = [*(pattern.name for pattern in request.custom), *FAILURES, *REPRODUCIBILITY]
     groups = sorted(
         _groups(database, runs),
@@ -143,7 +142,8 @@ def failures_over_time(database: Database, found: Triage, most: int) -> list[Tim
     ]
 
 
-def _keep_hits(database: Database, scope: Scope, custom: Sequence[CustomPattern]) -> None:
+def _keep_hits(database: Database, request: TriageRequest) -> None:
+    scope, custom = request.scope, request.custom
     origins = scope.origin_filter()
     database.keep("known", f"SELECT run_id, session_id, start_ns FROM runs WHERE {origins}")
     database.keep(
@@ -153,7 +153,7 @@ def _keep_hits(database: Database, scope: Scope, custom: Sequence[CustomPattern]
         FROM runs WHERE {origins} AND {condition(scope.where)}""",
     )
     selects = [_custom_hits(database, pattern, number) for number, pattern in enumerate(custom)]
-    selects += built_in_hits(database)
+    selects += built_in_hits(database, request.options)
     every = " UNION ALL BY NAME ".join(f"({select})" for select in (_NO_HITS, *selects))
     # One row a run and group.
     database.keep(

@@ -11,6 +11,8 @@ from agentrr.analysis.triage.calls import keep_calls
 from agentrr.analysis.triage.repeats import repeat_hits
 from agentrr.analysis.triage.results import result_hits
 from agentrr.analysis.triage.state import state_hits
+from agentrr.compare.settings import CompareChoices, merge_choices
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
 from agentrr.query.runs import condition
@@ -29,13 +31,13 @@ FAILURES = (
 REPRODUCIBILITY = ("temperature", "no_seed", "unpinned_model", "lost_spans", "lost_content")
 
 
-def built_in_hits(database: Database) -> list[str]:
+def built_in_hits(database: Database, options: CompareOptions) -> list[str]:
     """SELECTs of hits. Each has run_id, pattern and detail, and any other column of a hit."""
     keep_calls(database)
     return [
         *result_hits(database),
         *(errors.TOOL_ERRORS, errors.MODEL_ERRORS, errors.RUN_ERRORS),
-        *repeat_hits(database),
+        *repeat_hits(database, options.ignores),
         *(replies.REPLIES, replies.VERSIONS),
         *state_hits(database),
         *(reproducibility.SETTINGS, reproducibility.GAPS),
@@ -59,6 +61,7 @@ class TriageRequest:
     custom_file: Path | None  # the settings that `custom` came from
     fail_on: list[str]  # selectors: each a pattern, a group's id or `any`
     listed: str | None  # the selector whose runs are wanted
+    options: CompareOptions  # what [compare] says is noise
 
 
 def triage_request(
@@ -73,6 +76,7 @@ def triage_request(
         settings.path if settings and custom else None,
         [_checked_selector(text, known) for text in fail_on],
         None if listed is None else _checked_selector(listed, known),
+        merge_choices(CompareChoices(), settings).options,
     )
 
 

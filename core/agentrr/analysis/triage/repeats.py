@@ -5,6 +5,10 @@ import pyarrow as pa
 from agentrr.analysis.triage import names
 from agentrr.bundle.cells import text_array
 from agentrr.decision.writes import writes
+from agentrr.diff.canonical import fingerprint
+from agentrr.diff.ignores import Ignores, Place
+from agentrr.diff.noise import Noise
+from agentrr.model.run import Run
 from agentrr.query.database import Database
 
 _ROUNDS = 3
@@ -12,30 +16,38 @@ _LONGEST_CYCLE = 6
 _RECENT = 10  # calls; a longer run may fairly read something again
 _RUNAWAY_TIMES, _RUNAWAY_PEERS = 10, 5
 
-# Whether two results are the same, less fresh ids and times. It errs towards "the same".
-_VOLATILE = (
-    r"""(?i)["']?\b(\w*(request|trace|span|correlation)_?id|timestamp|latency\w*|took\w*"""
-    r"""|elapsed\w*|duration_?ms|as_of)["']?\s*[:=]\s*("[^"]*"|[^\s,}]+)"""
-).replace("'", "''")
+_REPEATABLE = """
+    SELECT run_id, seq, step, tool, agent, caller, failure IS NOT NULL AS failed,
+        coalesce(masked, arguments) AS arguments
+    FROM work.calls SEMI JOIN work.chosen USING (run_id)
+        LEFT JOIN work.masked_input USING (run_id, seq)"""
+
+# The calls whose arguments, or whose results, may differ from each other in noise alone.
+_VARYING_ARGUMENTS = """
+    FROM work.calls SEMI JOIN work.chosen USING (run_id) WHERE arguments IS NOT NULL AND {}
+    WINDOW same_tool AS (PARTITION BY run_id, tool)
+    QUALIFY min(arguments) OVER same_tool <> max(arguments) OVER same_tool"""
+_VARYING_RESULTS = """
+    FROM work.results WINDOW same_call AS (PARTITION BY run_id, tool, arguments)
+    QUALIFY min(result) OVER same_call <> max(result) OVER same_call"""
 
 # Few runs make any call twice, and only their results are read again.
-_AGAIN = f"""
+_RESULTS = f"""
     WITH runs_with_repeats AS (
         SELECT DISTINCT run_id FROM (
-            SELECT run_id FROM work.calls SEMI JOIN work.chosen USING (run_id)
-            WHERE arguments IS NOT NULL
+            SELECT run_id FROM work.repeatable WHERE arguments IS NOT NULL
             GROUP BY run_id, tool, arguments
-            HAVING count(*) FILTER (failure IS NULL) > 1 OR count(*) >= {_ROUNDS})
-    ), results AS (
-        SELECT run_id, seq,
-            hash(coalesce(regexp_replace(output, '{_VOLATILE}', '', 'g'), output_digest)) AS result
-        FROM stored.spans SEMI JOIN runs_with_repeats USING (run_id)
-        WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL
+            HAVING count(*) FILTER (NOT failed) > 1 OR count(*) >= {_ROUNDS})
     )
-    SELECT run_id, seq, step, tool, agent, caller, failure IS NOT NULL AS failed, result,
-        CASE WHEN arguments IS NULL THEN hash(seq) ELSE hash(tool, arguments) END AS call,
-        polls, writes, runs_commands
-    FROM work.calls JOIN results USING (run_id, seq) JOIN work.tools USING (tool)"""
+    SELECT c.*, hash(coalesce(output, output_digest)) AS result
+    FROM work.repeatable c SEMI JOIN runs_with_repeats USING (run_id)
+        JOIN stored.spans USING (run_id, seq)"""
+
+_AGAIN = """
+    SELECT r.* REPLACE (coalesce(masked, result) AS result), polls, writes, runs_commands,
+        CASE WHEN arguments IS NULL THEN hash(seq) ELSE hash(tool, arguments) END AS call
+    FROM work.results r LEFT JOIN work.masked_output USING (run_id, seq)
+        JOIN work.tools USING (tool)"""
 
 # After other calls, the world may have changed: a read that gives a new result was worth making.
 _REPEATS = f"""
@@ -93,14 +105,41 @@ _RUNAWAYS = f"""
     WHERE calls >= {_RUNAWAY_TIMES} * most AND NOT (polls OR runs_commands)"""
 
 
-def repeat_hits(database: Database) -> list[str]:
+def repeat_hits(database: Database, ignores: Ignores) -> list[str]:
     tools = [tool for (tool,) in database.rows("SELECT DISTINCT tool FROM work.calls")]
     traits = {
         trait.__name__: pa.array(map(trait, tools), pa.bool_())
         for trait in (names.polls, writes, names.runs_commands)
     }
     database.keep_table("tools", pa.table({"tool": text_array(tools), **traits}))
+    varying = _VARYING_ARGUMENTS.format("true" if ignores.rules else "noisy_arguments")
+    _keep_masked(database, "input", varying, ignores)
+    database.keep("repeatable", _REPEATABLE)
+    database.keep("results", _RESULTS)
+    _keep_masked(database, "output", _VARYING_RESULTS, ignores)
     database.keep("again", _AGAIN)
     database.keep("cycles", _LOOPS)
     runaways = f"FROM ({_RUNAWAYS}) ANTI JOIN work.cycles USING (run_id, subject)"
     return [_REPEATS, "FROM work.cycles", runaways]
+
+
+def _keep_masked(database: Database, column: str, calls: str, ignores: Ignores) -> None:
+    """Make `work.masked_input` or `_output`: for these calls, a hash of it less its noise."""
+    database.keep(f"varying_{column}", f"SELECT run_id, seq {calls}")
+    rows = []
+    if database.rows(f"FROM work.varying_{column} LIMIT 1"):
+        rows = database.rows(f"""
+            SELECT run_id, seq, step, {column}, r.start_ns, r.end_ns, r.trace_id
+            FROM stored.spans SEMI JOIN work.varying_{column} USING (run_id, seq)
+            JOIN (SELECT run_id, start_ns, end_ns, trace_id FROM stored.runs) r USING (run_id)
+            WHERE {column} IS NOT NULL""")
+    texts = []
+    for _, _, step, text, start, end, trace_id in rows:
+        noise = Noise.of(Run(trace_id=trace_id, spans=[], start_ns=start, end_ns=end))
+        texts.append(fingerprint(text, noise, Place((step,), (column,)), ignores))
+    columns = {
+        "run_id": text_array([row[0] for row in rows]),
+        "seq": pa.array([row[1] for row in rows], pa.int64()),
+        "masked": pa.array([hash(text) % 2**64 for text in texts], pa.uint64()),
+    }
+    database.keep_table(f"masked_{column}", pa.table(columns))
