@@ -78,18 +78,20 @@ def command(
         raise typer.BadParameter("--min-runs and --gate-on need --max-divergence")
 
     from agentrr.analysis.drift.buckets import DriftRequest, GateRule
-    from agentrr.analysis.drift.decisions import decision_path
+    from agentrr.analysis.drift.decisions import decision_options
     from agentrr.analysis.drift.summary import measure_drift
     from agentrr.analysis.scope import Scope
     from agentrr.settings import load_settings
     from agentrr_cli.render.drift import print_drift, shortfall
     from agentrr_cli.render.prometheus import drift_metrics
 
-    path, file = decision_path(decision, load_settings(config))
+    comparing, file = decision_options(decision, load_settings(config))
     variants = None if baseline is None or candidate is None else (baseline, candidate)
     rule = None if max_divergence is None else GateRule(gate_on.value, max_divergence, min_runs)
     scope = Scope(where, include_forks)
-    request = DriftRequest(scope, by, path, success, variants, rule, file, tree_branches=3 * limit)
+    request = DriftRequest(
+        scope, by, comparing, success, variants, rule, file, tree_branches=3 * limit
+    )
     catalog = options.finder(store).catalog
     found = measure_drift(catalog, request)
     if as_json or form is DriftFormat.JSON:

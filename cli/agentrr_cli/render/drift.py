@@ -46,7 +46,7 @@ def print_drift(found: Drift, request: DriftRequest, store: Path, limit: int) ->
         terminal.field("Gate", *_gate_text(found.gate, found))
     pairs = (task.examples for tasks in listed.values() for task in tasks if task.examples[1:])
     if pair := next(pairs, None):
-        chosen = ["--decision", request.decision.text] if request.decision else []
+        chosen = ["--decision", request.options.decision.text] if request.options.decision else []
         words = ["bisect-divergence", *map(short_id, pair), *chosen]
         terminal.suggest(options.command_line(store, *words))
 
@@ -59,13 +59,13 @@ def headline(found: Drift, request: DriftRequest) -> str:
 def notes(found: Drift, request: DriftRequest) -> list[str]:
     """What was taken as the decision, and which runs do not count."""
     lines = []
-    if request.decision:
+    if request.options.decision:
         source = f", as {found.settings} says" if found.settings else ""
-        lines.append(f"The decision is {request.decision.text}{source}.")
+        lines.append(f"The decision is {request.options.decision.text}{source}.")
     elif found.decision_fields:
         fields = terminal.abridge(", ".join(found.decision_fields), 120)
         lines.append(f"The decision is the outcome's short fields: {fields}.")
-    prose = "" if request.decision else " (unrecorded or all prose; see --decision)"
+    prose = "" if request.options.decision else " (unrecorded or all prose; see --decision)"
     for count, noun, why in (
         (found.forks_left_out, "forked run", "left out; --include-forks counts them"),
         (found.runs_without_task, "run", f"without {request.by or 'input'}, and so in no task"),

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from agentrr.decision.compare import DecisionDiff
-from agentrr.decision.read import outcome_decision
+from agentrr.decision.outcome import outcome_decision
 from agentrr.experiments.fork.job import SavedFork
 from agentrr.experiments.fork.plan import BORROWED, EDITED, ParameterEdit
 from agentrr.experiments.trials import Trial, TrialRunner

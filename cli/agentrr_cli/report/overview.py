@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agentrr import __version__
 from agentrr.analysis.drift.buckets import DriftRequest
-from agentrr.analysis.drift.decisions import decision_path
+from agentrr.analysis.drift.decisions import decision_options
 from agentrr.analysis.drift.summary import Drift
 from agentrr.analysis.drift.tree import PathNode
 from agentrr.analysis.overview import summarize_store
@@ -70,8 +70,8 @@ def store_overview(
     """The options are those of `triage` and `drift`. `full` lists every group, task and bundle."""
     settings, scope = load_settings(config), Scope(where)
     triage = triage_request(scope, settings)
-    path, file = decision_path(decision, settings)
-    request = DriftRequest(scope, by, path, success, decision_file=file)
+    comparing, file = decision_options(decision, settings)
+    request = DriftRequest(scope, by, comparing, success, settings_file=file)
     summary = summarize_store(catalog, triage, request)
     view, drift = triage_words.TriageView(summary.triage, triage, store), summary.drift
     shared = _flags(where=where, config=config)

@@ -2,7 +2,8 @@
 
 from agentrr.bundle.escape import escape
 from agentrr.compare.runs import Comparison, compare
-from agentrr.decision.compare import compare_decisions, is_in_outcome
+from agentrr.decision.compare import compare_decisions
+from agentrr.decision.read import is_in_outcome
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.noise import Noise
 from agentrr.diff.options import CompareOptions

@@ -12,7 +12,8 @@ from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import INPUT, OUTCOME, Difference, OriginSet
 from agentrr.compare.environment import EnvironmentChange, environment, shared_settings
 from agentrr.compare.gaps import Gap, find_gaps, has_content
-from agentrr.decision.compare import DecisionDiff, compare_decisions, is_in_outcome
+from agentrr.decision.compare import DecisionDiff, compare_decisions
+from agentrr.decision.read import is_in_outcome
 from agentrr.diff.fields import Differ
 from agentrr.diff.level import Level
 from agentrr.diff.options import CompareOptions

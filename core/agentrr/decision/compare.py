@@ -1,24 +1,35 @@
-"""Whether two runs decided differently."""
+"""Whether runs decided alike. Two runs and a whole store are judged by the same function."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
-from agentrr.decision.read import (
-    Decision,
-    deciding_answer,
-    decision_of,
-    is_stated,
-    outcome_decision,
-)
-from agentrr.diff.fields import Change, Differ, one_sided
+from agentrr.decision.outcome import BARE, names_decision, outcome_decision
+from agentrr.decision.read import Decision, decision_of, is_attribute
+from agentrr.diff.canonical import canonical
+from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.ignores import Ignores, Place
-from agentrr.diff.noise import Noise
+from agentrr.diff.noise import Noise, has_mask, is_masked
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
-from agentrr.model.paths import FieldPath, parse_path
-from agentrr.model.run import Run
+from agentrr.model.gaps import REDACTION_MARK
+from agentrr.model.paths import FieldPath, Keys, parse_path
+from agentrr.model.run import Json, Run
+from agentrr.text.jsontext import dumps
+from agentrr.text.structure import parse_payload
 
-_OUTCOME = Place((), ("outcome",))
+# A decision's fields without noise, each as JSON text. Equal forms are the same decision.
+NormalForm: TypeAlias = dict[str, str]
 _LISTED = 20
+
+
+class Decided(NamedTuple):
+    """The decision of one run, or of several whose recordings of it are equal."""
+
+    decision: Decision | None
+    noise: Noise
+    runs: int = 1
 
 
 @dataclass(frozen=True)
@@ -35,43 +46,97 @@ class DecisionDiff:
         return "the outcome is prose, and differs; --decision PATH says what the decision is"
 
 
-def is_attribute(path: FieldPath | None) -> bool:
-    return path is not None and path.label is None and path.keys[0] == "attributes"
-
-
-def is_in_outcome(path: FieldPath | None) -> bool:
-    return path is None or (path.label is None and not is_attribute(path))
-
-
 def compare_decisions(a: Run, b: Run, options: CompareOptions) -> DecisionDiff:
-    path = options.decision
-    first, second = decision_of(a, path), decision_of(b, path)
-    if path is not None:
-        _require_somewhere(path, a, b, first, second)
-    if first is None or second is None:
+    first, second = decision_of(a, options.decision), decision_of(b, options.decision)
+    if options.decision is not None:
+        _require_somewhere(options.decision, a, b, first, second)
+    old, new = normal_forms([Decided(first, Noise.of(a)), Decided(second, Noise.of(b))], options)
+    if first is None or second is None or old is None or new is None:
         return DecisionDiff(first, second, None, [])
-    # What was learned by example never hides the decision, nor does --ignore a chosen one.
-    rules = [rule for rule in options.ignores.rules if not rule.learned and path is None]
-    differ = Differ(Noise.of(a), Noise.of(b), Ignores(rules))
-    answers = deciding_answer(a, None) or "", deciding_answer(b, None) or ""
-    if path is None and not (first.fields and second.fields):
-        return DecisionDiff(
-            first, second, None if differ.payloads(*answers, _OUTCOME) else False, []
-        )
+    first, second = (
+        replace(decision, fields={path: decision.fields[path] for path in form})
+        for decision, form in ((first, old), (second, new))
+    )
     changes = []
-    for key in first.fields | second.fields:
-        inner = parse_path(key).keys if rules else ()
-        place = Place((), (*_OUTCOME.keys, *(k for k in inner if isinstance(k, str | int))))
-        if key in first.fields and key in second.fields:
-            if differ.values(first.fields[key], second.fields[key], place):
-                changes.append(Change((key,), first.fields[key], second.fields[key]))
-        elif not differ.ignores.hiding(place):
-            side = int(key in second.fields)
-            changes.append(one_sided((key,), (first, second)[side].fields[key], side))
-    is_loose = path is None and not changes and not all(map(is_stated, answers))
-    if is_loose and differ.payloads(*answers, _OUTCOME):
-        return DecisionDiff(first, second, None, [])
+    for path in old | new:
+        if path not in old or path not in new:
+            side = int(path in new)
+            changes.append(one_sided((path,), (first, second)[side].fields[path], side))
+        elif old[path] != new[path]:
+            changes.append(Change((path,), first.fields[path], second.fields[path]))
     return DecisionDiff(first, second, bool(changes), changes)
+
+
+def normal_forms(group: Sequence[Decided], options: CompareOptions) -> list[NormalForm | None]:
+    """A form for each of the runs that are to be compared; None where the decision is not known."""
+    # What was learned by example never hides the decision, nor does --ignore a chosen one.
+    rules = [] if options.decision else [r for r in options.ignores.rules if not r.learned]
+    ignores = Ignores(rules)
+    forms = _without_redacted(group, _without_noise(group, ignores))
+    known = [(d, form) for d, form in zip(group, forms, strict=True) if form is not None]
+    if not any(_prose(decided) for decided, _ in known) or _have_one_answer(known, ignores):
+        return forms
+    # Prose may hold a decision that no field shows, so its runs are not known to agree.
+    pairs = zip(group, forms, strict=True)
+    if all(form == known[0][1] for _, form in known):
+        return [None if _prose(decided) else form for decided, form in pairs]
+    if 2 * sum(d.runs for d, form in known if not form) >= sum(d.runs for d, _ in known):
+        return [form or None for form in forms]
+    return forms
+
+
+def _without_noise(group: Sequence[Decided], ignores: Ignores) -> list[NormalForm | None]:
+    """A value that is noise in one run is so wherever it recurs: a fork repeats its parent's."""
+    masked: dict[tuple[str, str], Json] = {}
+    for decision, noise, _ in group:
+        for path, value in decision.fields.items() if decision else ():
+            place = Place((), (BARE, *(_keys(path) if ignores.rules else ())))
+            normal = canonical(value, noise, place, ignores)
+            if ignores.hiding(place) or is_masked(normal):
+                masked[path, dumps(value)] = None
+            elif has_mask(text := dumps(normal)) or (path, dumps(value)) not in masked:
+                masked[path, dumps(value)] = text
+    return [
+        {p: text for p, v in decision.fields.items() if (text := masked[p, dumps(v)])}
+        if decision
+        else None
+        for decision, _, _ in group
+    ]
+
+
+def _without_redacted(
+    group: Sequence[Decided], forms: list[NormalForm | None]
+) -> list[NormalForm | None]:
+    """A field that is mostly redacted is left out. Any other leaves its run's decision unknown."""
+    redacted: Counter[str] = Counter()
+    for decided, form in zip(group, forms, strict=True):
+        redacted.update({p: decided.runs for p, v in (form or {}).items() if REDACTION_MARK in v})
+    if not redacted:
+        return forms
+    total = sum(decided.runs for decided in group)
+    dropped = {p for p, n in redacted.items() if 2 * n >= total and not names_decision(_keys(p))}
+    kept = [form and {p: v for p, v in form.items() if p not in dropped} for form in forms]
+    return [
+        None if form and (not rest or any(REDACTION_MARK in v for v in rest.values())) else rest
+        for form, rest in zip(forms, kept, strict=True)
+    ]
+
+
+def _have_one_answer(known: Sequence[tuple[Decided, NormalForm]], ignores: Ignores) -> bool:
+    def normal(decided: Decided) -> Json:
+        value = parse_payload(_prose(decided) or "")
+        return canonical(value, decided.noise, Place((), (BARE,)), ignores)
+
+    first = known[0][0]
+    return all(_prose(d) == _prose(first) or normal(d) == normal(first) for d, _ in known)
+
+
+def _prose(decided: Decided) -> str | None:
+    return decided.decision.prose if decided.decision else None
+
+
+def _keys(path: str) -> Keys:
+    return tuple(key for key in parse_path(path).keys if isinstance(key, str | int))
 
 
 def _require_somewhere(
@@ -80,19 +145,15 @@ def _require_somewhere(
     """A path that finds nothing in either run is a typo, and must not pass for "the same"."""
     if is_attribute(path) and first is None and second is None:
         known = ", ".join(list(a.attributes | b.attributes)[:_LISTED]) or "none"
-        raise AgentrrError(
-            f"--decision {path.text} is in neither run; their attributes are {known}"
-        )
-    if first is None or second is None or first.fields or second.fields:
+        hint = f"their attributes are {known}"
+    elif first is None or second is None or first.fields or second.fields:
         return
-    if path.label is None:
+    elif path.label is None:
         known = ", ".join(sorted(outcome_decision(a.outcome) or {}, key=len)[: _LISTED // 2])
         hint = f"the outcome's short fields are {known}" if known else "the outcome is prose"
+    elif first.steps or second.steps:
+        hint = "the step has no such field"
     else:
-        known = ", ".join(list(dict.fromkeys(step.label for step in a.steps + b.steps))[:_LISTED])
-        hint = (
-            "the step has no such field"
-            if first.steps or second.steps
-            else f"the steps are {known}"
-        )
+        labels = list(dict.fromkeys(step.label for step in a.steps + b.steps))
+        hint = f"the steps are {', '.join(labels[:_LISTED])}"
     raise AgentrrError(f"--decision {path.text} is in neither run; {hint}")

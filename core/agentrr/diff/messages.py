@@ -8,19 +8,8 @@ from agentrr.diff.canonical import fingerprint
 from agentrr.diff.fields import WHOLE, Change, Cut, Differ, paired
 from agentrr.diff.ignores import Place
 from agentrr.model.gaps import REDACTION_MARK
-from agentrr.model.run import Part
+from agentrr.model.run import Part, calls_in, message_text
 from agentrr.text.structure import parse_payload
-
-
-def message_text(parts: Sequence[Part]) -> str:
-    """The text of a message, or the result in it, or the answer that it delivers through a call."""
-    final = [part.content or "" for part in parts if part.final]
-    texts = [part.content or "" for part in parts if part.type in ("text", "tool_result")]
-    return final[-1] if final else "\n".join(texts)
-
-
-def calls_in(parts: Sequence[Part]) -> list[Part]:
-    return [part for part in parts if part.type == "tool_call" and not part.final]
 
 
 def compare_parts(

@@ -1,6 +1,7 @@
 """Read an outcome from the agent's standard output, since its code may overrule the model."""
 
-from agentrr.decision.read import decision_of, outcome_decision
+from agentrr.decision.outcome import outcome_decision
+from agentrr.decision.read import decision_of
 from agentrr.diff.vocabulary import SIGN_OFF
 from agentrr.model.paths import FieldPath
 from agentrr.model.run import Run

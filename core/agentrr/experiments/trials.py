@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from agentrr.compare.align.indexed_run import IndexedRun
-from agentrr.decision.compare import is_attribute, is_in_outcome
+from agentrr.decision.read import is_attribute, is_in_outcome
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.answers import ForkAnswers, LiveModel

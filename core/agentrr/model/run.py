@@ -1,7 +1,7 @@
 """Messages, spans and runs. Throughout, None means "not recorded", which is not "empty"."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -140,7 +140,7 @@ class Span(msgspec.Struct, kw_only=True, eq=False, gc=False):
     @property
     def calls(self) -> list[Part]:
         """The tool calls that a model's reply asks for."""
-        return [part for part in self.reply or () if part.type == "tool_call" and not part.final]
+        return calls_in(self.reply or ())
 
     def add_gap(self, gap: str) -> None:
         if gap not in self.gaps:
@@ -205,3 +205,14 @@ def is_global_id(trace_id: str) -> bool:
 
 def text_in(parts: Iterable[Part]) -> str:
     return "\n".join(part.content or "" for part in parts if part.type == "text")
+
+
+def message_text(parts: Sequence[Part]) -> str:
+    """The text of a message, or the result in it, or the answer that it delivers through a call."""
+    final = [part.content or "" for part in parts if part.final]
+    texts = [part.content or "" for part in parts if part.type in ("text", "tool_result")]
+    return final[-1] if final else "\n".join(texts)
+
+
+def calls_in(parts: Sequence[Part]) -> list[Part]:
+    return [part for part in parts if part.type == "tool_call" and not part.final]

@@ -13,6 +13,9 @@ from agentrr.text.structure import Prose, parse_string
 _TOKEN = re.compile(r"\s+|\w+(?:[.,:+'-]\w+)*|.", re.DOTALL)
 _WORD = re.compile(r"\w+(?:[-.,:/@']\w+)*")
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_UNSPACED = re.compile(
+    "[\u3040-\u30ff\u3400-\u9fff]{1,2}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,5}"
+)
 _MOST_TOKENS = 1_000_000
 
 
@@ -98,3 +101,8 @@ def word_list(text: str) -> list[str]:
 def name_words(name: str) -> tuple[str, ...]:
     """The words of a tool's or a field's name, in any casing. There is always one."""
     return tuple(word.lower() for word in _NAME_WORD.findall(name)) or ("",)
+
+
+def word_count(text: str) -> int:
+    """Chinese, Japanese and Thai have no spaces, so their words are estimated from their length."""
+    return len(_UNSPACED.sub(" w ", text).split())

@@ -16,11 +16,10 @@ from agentrr.decision.writes import is_write
 from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.level import Level
-from agentrr.diff.messages import calls_in
 from agentrr.diff.options import CompareOptions
 from agentrr.model import gaps
 from agentrr.model.paths import Keys
-from agentrr.model.run import Json, Run, Span
+from agentrr.model.run import Json, Run, Span, calls_in
 from agentrr.text.jsontext import dumps, loads, to_bytes
 from agentrr.text.structure import parse_payload
 

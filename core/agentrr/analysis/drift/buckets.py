@@ -8,9 +8,9 @@ from typing import NamedTuple
 from agentrr.analysis.drift.decisions import keep_decisions
 from agentrr.analysis.scope import Scope, errors_prefixed
 from agentrr.decision.failures import FAILURE_SQL
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
-from agentrr.model.paths import FieldPath
 from agentrr.query.database import Database
 from agentrr.query.runs import condition, named_field, task_expression
 
@@ -59,11 +59,11 @@ class GateRule:
 class DriftRequest:
     scope: Scope = field(default_factory=Scope)
     by: str | None = None
-    decision: FieldPath | None = None
+    options: CompareOptions = field(default_factory=CompareOptions)  # what the decision is
     success: str | None = None
     variants: tuple[str, str] | None = None  # conditions for the baseline and the candidate
     gate: GateRule | None = None
-    decision_file: Path | None = None  # the settings that `decision` came from
+    settings_file: Path | None = None  # if it gave any of the options
     tree_branches: int = 15
 
 
@@ -95,7 +95,7 @@ def bucket_runs(database: Database, request: DriftRequest) -> BucketedRuns:
     """Count the chosen runs by bucket, and leave `work.chosen`, with a row for each run."""
     _, forks = request.scope.count(database, *request.variants or ())
     _keep_chosen(database, request)
-    decisions = keep_decisions(database, request.decision)
+    decisions = keep_decisions(database, request.options)
     database.keep(
         "bucketed",
         f"""SELECT run_id, task, candidate, decision, passed,

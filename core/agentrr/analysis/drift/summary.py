@@ -86,5 +86,5 @@ def drift(database: Database, request: DriftRequest) -> Drift:
         tree=path_tree(buckets, request.tree_branches),
         comparison=compared,
         gate=apply_gate(rule, agreed[rule.measure], compared) if rule else None,
-        settings=str(request.decision_file) if request.decision_file else None,
+        settings=str(request.settings_file) if request.settings_file else None,
     )

@@ -11,9 +11,9 @@ from agentrr.compare.differences import Cause
 from agentrr.decision.failures import failed
 from agentrr.diff.fields import Change, Cut, Differ, one_sided, paired
 from agentrr.diff.ignores import Place
-from agentrr.diff.messages import calls_in, compare_parts, message_text
+from agentrr.diff.messages import compare_parts
 from agentrr.model import gaps
-from agentrr.model.run import History, Message, Span
+from agentrr.model.run import History, Message, Span, calls_in, message_text
 from agentrr.text.words import common_subsequence
 
 Links = Sequence[History]

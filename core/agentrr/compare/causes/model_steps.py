@@ -15,11 +15,11 @@ from agentrr.compare.differences import Difference, OriginSet, Reason
 from agentrr.decision.writes import writes
 from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.ignores import Place
-from agentrr.diff.messages import called_tool, compare_parts, message_text
+from agentrr.diff.messages import called_tool, compare_parts
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
 from agentrr.model import gaps
-from agentrr.model.run import Span
+from agentrr.model.run import Span, message_text
 from agentrr.text.jsontext import dumps
 from agentrr.text.structure import parse_payload
 

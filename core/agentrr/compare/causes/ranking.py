@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from agentrr.compare.causes.log import DifferenceLog
 from agentrr.compare.differences import Difference, OriginSet
-from agentrr.decision.read import is_short
+from agentrr.decision.outcome import is_short
 from agentrr.diff import vocabulary, weights
 from agentrr.diff.fields import Change
 from agentrr.diff.weights import Weight

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentrr.compare.differences import Cause, Reason
-from agentrr.decision.read import is_prose_key, is_short, outcome_decision
+from agentrr.decision.outcome import is_explanation, is_short, outcome_decision
 from agentrr.decision.writes import reads, writes
 from agentrr.diff import vocabulary
 from agentrr.diff.fields import Change
-from agentrr.diff.messages import called_tool, message_text
+from agentrr.diff.messages import called_tool
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words, differs_in_filler
 from agentrr.model.paths import Keys
-from agentrr.model.run import Span
+from agentrr.model.run import Span, message_text
 
 
 @dataclass(frozen=True)
@@ -89,5 +89,7 @@ def is_wording(keys: Keys, change: Change) -> bool:
         return True
     if not keys:
         arguments = change.a or change.b
-        return isinstance(arguments, dict) and bool(arguments) and all(map(is_prose_key, arguments))
-    return is_prose_key(str(keys[-1])) and not any(map(is_short, (change.a, change.b)))
+        return (
+            isinstance(arguments, dict) and bool(arguments) and all(map(is_explanation, arguments))
+        )
+    return is_explanation(str(keys[-1])) and not any(map(is_short, (change.a, change.b)))

@@ -10,7 +10,7 @@ import tomli_w
 from pydantic import BaseModel, Field, JsonValue
 
 from agentrr.bundle.reader import Bundle
-from agentrr.decision.compare import is_attribute
+from agentrr.decision.read import is_attribute
 from agentrr.errors import AgentrrError
 from agentrr.model.paths import parse_path, split_assignment
 from agentrr.model.run import Run

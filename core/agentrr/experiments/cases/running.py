@@ -6,8 +6,8 @@ from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agentrr.decision.compare import is_in_outcome
-from agentrr.decision.read import decision_of, outcome_decision
+from agentrr.decision.outcome import outcome_decision
+from agentrr.decision.read import decision_of, is_in_outcome
 from agentrr.diff.fields import Differ
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise
