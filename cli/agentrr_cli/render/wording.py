@@ -1,6 +1,5 @@
 """The sentences that describe a comparison. finding.py puts them in order."""
 
-import re
 from collections.abc import Sequence
 
 from agentrr.compare.differences import Difference
@@ -90,7 +89,8 @@ def masked_line(comparison: Comparison) -> str | None:
     masked = comparison.masked
     if not masked:
         return None
-    return f"{plural(sum(masked.values()), 'value')} ({abridged_list(list(masked), 7)}); see --level exact"
+    count = plural(sum(masked.values()), "value")
+    return f"{count} ({abridged_list(list(masked), 7)}); see --level exact"
 
 
 def environment_line(comparison: Comparison) -> str | None:
@@ -117,9 +117,7 @@ def caution(comparison: Comparison) -> str | None:
     """How far the likely cause can be trusted."""
     if comparison.decisive is None:
         return None
-    masked = [
-        name for name in comparison.masked if not re.search("id$|token|^time$", name, re.IGNORECASE)
-    ]
+    masked = comparison.masked_content
     if comparison.decisive.cause in ("sampling", "tool_args") and masked:
         return (
             "The real cause may be in what was not recorded, or in a value masked as noise "

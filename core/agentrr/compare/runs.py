@@ -17,6 +17,7 @@ from agentrr.decision.read import is_in_outcome
 from agentrr.diff.fields import Differ
 from agentrr.diff.level import Level
 from agentrr.diff.options import CompareOptions
+from agentrr.diff.vocabulary import BOOKKEEPING_MASK
 from agentrr.diff.weights import Weight
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
@@ -45,6 +46,11 @@ class Comparison:
     @property
     def differs(self) -> bool:
         return bool(self.differences or self.decision.changed)
+
+    @property
+    def masked_content(self) -> list[str]:
+        """The masks that could hide a cause: all but those of ids, counts and the clock."""
+        return [name for name in self.masked if not BOOKKEEPING_MASK.search(name)]
 
     @property
     def origins(self) -> list[Difference]:

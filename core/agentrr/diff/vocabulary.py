@@ -30,6 +30,8 @@ TIMING_KEYS = (
     r"|duration[ _-]?ms|timestamp"
 )
 USAGE_KEYS = r"(?:prompt|completion|input|output|total|cached|reasoning)_?tokens|cost_?usd"
+# A masked value under such a name cannot have swayed a model, so no caution is given for it.
+BOOKKEEPING_MASK = _pattern("id$|token|^time$")
 
 # The fields of an answer.
 

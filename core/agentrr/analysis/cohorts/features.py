@@ -17,10 +17,15 @@ from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.level import Level
 from agentrr.diff.options import CompareOptions
+from agentrr.diff.requests import (
+    MODEL_FIELDS,
+    normal_params,
+    tools_by_name,
+)
 from agentrr.model import gaps
 from agentrr.model.paths import Keys
 from agentrr.model.run import Json, Run, Span, calls_in
-from agentrr.text.jsontext import dumps, loads, to_bytes
+from agentrr.text.jsontext import dumps, to_bytes
 from agentrr.text.structure import parse_payload
 
 Feature: TypeAlias = tuple[str, Cause, Keys]  # step, cause, path
@@ -165,14 +170,21 @@ class _FeatureReader:
         """Settings count where they first appear or change, not again in every request."""
         label = step.label
         settings: list[tuple[Cause, str, Json]] = [
-            *(("model_version", name, getattr(step, name)) for name in _VERSION),
-            ("params", "params", step.params),
+            *(("model_version", name, getattr(step, name)) for name in MODEL_FIELDS),
+            ("params", "params", step.params and normal_params(step.params)),
             ("tools", "tools", step.tools),
         ]
         for cause, name, value in settings:
             if value is not None and self._settings.get((step.agent, name)) != value:
                 self._settings[step.agent, name] = value
-                self._value(label, cause, (name,), _by_name(value) if name == "tools" else value)
+                self._value(
+                    label,
+                    cause,
+                    (name,),
+                    value
+                    if name != "tools"
+                    else {k: _summary(v) for k, v in tools_by_name(value).items()},
+                )
         link, fresh = step.history, []
         while link is not None and link not in self._seen:
             self._seen.add(link)
@@ -190,13 +202,7 @@ class _FeatureReader:
             self.values.setdefault((label, "sampling", ("calls",)), _summary(", ".join(names)))
 
 
-_VERSION = ("model", "response_model", "fingerprint", "region")
 _ROLES: dict[str, Cause] = {"system": "prompt", "user": "input"}
-
-
-def _by_name(tools: str) -> dict[str, str]:
-    listed = enumerate(loads(tools))
-    return {str(t.get("name", at) if isinstance(t, dict) else at): _summary(t) for at, t in listed}
 
 
 def _summary(value: Json) -> Json:

@@ -8,11 +8,11 @@ from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.align.reorders import find_reorders
 from agentrr.compare.causes.model_steps import ModelSteps
 from agentrr.compare.causes.races import Races
-from agentrr.compare.causes.request_settings import same_recorder
 from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.causes.tool_steps import ToolSteps
 from agentrr.compare.differences import INPUT, NO_ORIGINS, OUTCOME, Difference, OriginSet, Reason
 from agentrr.diff.ignores import Place
+from agentrr.diff.requests import same_recorder
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
 from agentrr.model import gaps

@@ -8,7 +8,6 @@ from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.causes.histories import one_sided_message
 from agentrr.compare.causes.races import Races
 from agentrr.compare.causes.replies import ReplyChange, classify_reply
-from agentrr.compare.causes.request_settings import same_recorder
 from agentrr.compare.causes.request_steps import RequestSteps
 from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import Difference, OriginSet, Reason
@@ -16,6 +15,7 @@ from agentrr.decision.writes import writes
 from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.ignores import Place
 from agentrr.diff.messages import called_tool, compare_parts
+from agentrr.diff.requests import same_recorder
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
 from agentrr.model import gaps

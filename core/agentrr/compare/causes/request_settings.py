@@ -1,73 +1,63 @@
 """Compare what two model calls asked for besides their messages, and who answered."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from agentrr.compare.differences import Cause
 from agentrr.diff.fields import ONE_SIDED, Change, Differ
 from agentrr.diff.ignores import Place
+from agentrr.diff.requests import (
+    MODEL_FIELDS,
+    are_comparable,
+    normal_params,
+    same_recorder,
+    tools_by_name,
+    without_schema_details,
+)
 from agentrr.model import gaps
 from agentrr.model.run import Json, Span
-from agentrr.text.jsontext import loads
 
-_VERSION = ("model", "response_model", "fingerprint", "region")
-
-
-def same_recorder(a: Span, b: Span) -> bool:
-    """Whether the same instrumentation recorded both, so that what one lacks was not sent."""
-    first, second = ((span.scope or "").split(" ")[0] for span in (a, b))
-    return first == second and (a.wire is None) == (b.wire is None) and a.derived == b.derived
+_LOSSY = {gaps.DROPPED, gaps.CUT_INPUT}
 
 
 def compare_settings(differ: Differ, a: Span, b: Span) -> Iterator[tuple[Cause, Change]]:
-    place = Place((a.step, b.step))
-    is_whole = same_recorder(a, b) and {gaps.DROPPED, gaps.CUT_INPUT}.isdisjoint(a.gaps + b.gaps)
-    for name in _VERSION:
-        first, second = getattr(a, name), getattr(b, name)
-        if first is not None and second is not None:
-            yield from (("model_version", c) for c in differ.values(first, second, place / name))
-        elif first != second:
-            differ.unknown.append((place / name, ONE_SIDED))
-    if a.params != b.params:
-        params = _shared(differ, _params(a), _params(b), place / "params", is_whole)
-        yield from (("params", change) for change in differ.values(*params, place / "params"))
-    if a.tools != b.tools:
-        lossless = gaps.CUT_INPUT not in a.gaps + b.gaps and gaps.DROPPED not in a.gaps + b.gaps
-        tools = _shared(differ, _tools(a), _tools(b), place / "tools", lossless)
-        yield from (("tools", change) for change in differ.values(*tools, place / "tools"))
+    """What only one run recorded is a gap, and no difference."""
+    place, is_alike = Place((a.step, b.step)), same_recorder(a, b)
+    is_whole = _LOSSY.isdisjoint(a.gaps + b.gaps)
+    for name in MODEL_FIELDS:
+        if _both_have(differ, a, b, place / name):
+            changes = differ.values(getattr(a, name), getattr(b, name), place / name)
+            yield from (("model_version", change) for change in changes)
+    if _both_have(differ, a, b, place / "params"):
+        old, new = normal_params(a.params), normal_params(b.params)
+        if not (is_alike and is_whole):
+            old, new = _comparable(differ, old, new, place / "params", are_comparable)
+        yield from (("params", change) for change in differ.values(old, new, place / "params"))
+    if _both_have(differ, a, b, place / "tools"):
+        old, new = tools_by_name(a.tools), tools_by_name(b.tools)
+        if not is_whole:
+            old, new = _comparable(differ, old, new, place / "tools", lambda *_: True)
+        if not is_alike and old != new:
+            old, new = without_schema_details(old), without_schema_details(new)
+            if old == new:
+                differ.unknown.append((place / "tools" / "schema details", ONE_SIDED))
+        yield from (("tools", change) for change in differ.values(old, new, place / "tools"))
 
 
-def _shared(
+def _both_have(differ: Differ, a: Span, b: Span, place: Place) -> bool:
+    """Whether both recorded the field, and it may differ."""
+    first, second = (getattr(span, str(place.keys[0])) for span in (a, b))
+    if (first is None or second is None) and (first or second):
+        differ.unknown.append((place, ONE_SIDED))
+    return first is not None and second is not None and first != second
+
+
+def _comparable(
     differ: Differ,
-    a: dict[str, Json] | None,
-    b: dict[str, Json] | None,
+    a: dict[str, Json],
+    b: dict[str, Json],
     place: Place,
-    is_whole: bool,
-) -> tuple[Json, Json]:
-    """What both recorded. The rest is a gap."""
-    if a is None or b is None:
-        if a or b:
-            differ.unknown.append((place, ONE_SIDED))
-        return {}, {}
-    if is_whole:
-        return a, b
-    differ.unknown += [(place / key, ONE_SIDED) for key in sorted(a.keys() ^ b.keys())]
-    return {key: a[key] for key in a if key in b}, {key: b[key] for key in b if key in a}
-
-
-def _params(call: Span) -> dict[str, Json] | None:
-    """Some libraries record {"type": "auto"} as "auto"."""
-    if call.params is None:
-        return None
-    return {
-        key: value["type"] if isinstance(value, dict) and value.keys() == {"type"} else value
-        for key, value in call.params.items()
-    }
-
-
-def _tools(call: Span) -> dict[str, Json] | None:
-    if call.tools is None:
-        return None
-    return {
-        str(tool.get("name", at) if isinstance(tool, dict) else at): tool
-        for at, tool in enumerate(loads(call.tools))
-    }
+    test: Callable[[Json, Json], bool],
+) -> tuple[dict[str, Json], dict[str, Json]]:
+    shared = {key for key in a.keys() & b.keys() if test(a[key], b[key])}
+    differ.unknown += [(place / key, ONE_SIDED) for key in sorted((a | b).keys() - shared)]
+    return {k: v for k, v in a.items() if k in shared}, {k: v for k, v in b.items() if k in shared}

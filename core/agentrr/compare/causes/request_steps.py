@@ -6,13 +6,14 @@ from functools import cached_property
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.causes.histories import Histories, MessageChange
 from agentrr.compare.causes.races import Races
-from agentrr.compare.causes.request_settings import compare_settings, same_recorder
+from agentrr.compare.causes.request_settings import compare_settings
 from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason
 from agentrr.diff import vocabulary
 from agentrr.diff.fields import Change
 from agentrr.diff.level import Level
 from agentrr.diff.messages import called_tool
+from agentrr.diff.requests import same_recorder
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import is_targeted_edit
 from agentrr.model import gaps

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.causes.log import DifferenceLog
-from agentrr.compare.causes.request_settings import same_recorder
 from agentrr.compare.differences import NO_ORIGINS, Difference, OriginSet, Reason
 from agentrr.decision.failures import failed, failure_of
 from agentrr.diff.fields import ONE_SIDED, Change, Differ
 from agentrr.diff.ignores import Place
 from agentrr.diff.level import Level
+from agentrr.diff.requests import same_recorder
 from agentrr.diff.weights import Weight
 from agentrr.model import gaps
 from agentrr.model.run import Span

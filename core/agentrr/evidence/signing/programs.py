@@ -44,5 +44,5 @@ def run(*words: str, stdin: bytes | None = b"") -> bytes:
     except subprocess.TimeoutExpired:
         raise Refused(f"{words[0]} did not finish") from None
     if done.returncode:
-        raise Refused(lossy_text((done.stderr or b"")).strip())
+        raise Refused(lossy_text(done.stderr or b"").strip())
     return done.stdout

@@ -108,7 +108,7 @@ class _Experimenter:
             )
         elif not confirmation.untested:
             confirmation.verdict = "refuted"
-            masked = [name for name in self.comparison.masked if not name.endswith(" id")]
+            masked = self.comparison.masked_content
             confirmation.reason += (
                 ". The cause may be in the agent's code as it is now, or not recorded"
             )

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Sequence
 
 from rapidfuzz import fuzz
 
+from agentrr.diff.requests import turns
 from agentrr.experiments.fork.plan import ParameterEdit, RequestEdit, TextEdit
 from agentrr.model.run import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
-from agentrr.replay.matching.request_fields import turns
 from agentrr.replay.server.exchange import Request
 from agentrr.text.jsontext import dump_bytes
 

@@ -7,6 +7,7 @@ from agentrr.diff.canonical import fingerprint
 from agentrr.diff.fields import Change, Differ
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise
+from agentrr.diff.requests import turns
 from agentrr.model import gaps
 from agentrr.model.run import Message, Part, Run, Span, text_in
 from agentrr.replay.matching.arguments import normalize_arguments
@@ -15,7 +16,6 @@ from agentrr.replay.matching.request_fields import (
     RequestField,
     RequestPairer,
     calls_json,
-    turns,
 )
 from agentrr.text.jsontext import dumps, loads
 from agentrr.text.structure import parse_payload

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from agentrr.assembly.calls import link_calls
 from agentrr.assembly.tree import Tree
+from agentrr.diff.requests import tools_by_name
 from agentrr.model import gaps
 from agentrr.model.run import Json, Run, Span
-from agentrr.replay.matching.request_fields import tools_by_name
 from agentrr.text.jsontext import is_json
 
 _CUT_MARK = re.compile(r"(\.\.\.|\u2026|truncated.{0,40})\W*\Z", re.IGNORECASE)

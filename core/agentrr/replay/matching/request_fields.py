@@ -1,7 +1,7 @@
 """Pair the fields of a request with those of a recorded one, as far as the trace has them.
 
-Traces drop and reformat things. Each allowance for that is made here, and none where the wire
-bytes were kept.
+What a trace dropped is left unchecked, and the rest is compared in its normal form. Where the
+wire bytes were kept, no such allowance is made.
 """
 
 import re
@@ -9,20 +9,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
-from operator import attrgetter
 from typing import NamedTuple
 
 from agentrr.diff.fields import paired
+from agentrr.diff.requests import (
+    are_comparable,
+    normal_params,
+    tools_by_name,
+    turns,
+    without_schema_details,
+)
+from agentrr.diff.vocabulary import SAMPLING_PARAMS
 from agentrr.model import gaps
 from agentrr.model.paths import Keys
 from agentrr.model.run import Json, Message, Part, Run, Span, text_in
 from agentrr.text.jsontext import dumps, parsed
 from agentrr.text.words import common_subsequence
 
-# Frameworks log settings that they never send. Of these, though, the absence is a change.
-_SAMPLING = ("temperature", "top_p", "seed", "max_tokens")
-# What frameworks add to a tool's schema, or take from it, on its way to the wire.
-_IGNORED_SCHEMA_KEYS = ("title", "additionalProperties", "$schema", "strict")
 _SNAPSHOT = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 _LOST_ROLE = "unknown"
 PINNED_PREFIX = "pinned."  # starts the run attribute for a parameter that `record` overrode
@@ -119,18 +122,6 @@ class RequestPairer:
         return pairing
 
 
-def turns(step: Span) -> list[Message]:
-    """A request's messages, with those of one role in a row merged: exporters split them freely."""
-    merged: list[Message] = []
-    for role, group in groupby(step.history.messages() if step.history else (), attrgetter("role")):
-        messages = list(group)
-        if role == "tool" or len(messages) == 1:
-            merged += messages
-        else:
-            merged.append(Message(role, tuple(part for m in messages for part in m.parts)))
-    return merged
-
-
 def could_fit(stored: Sequence[Message], sent: Sequence[Message]) -> bool:
     return len(stored) in (0, len(sent)) or any(message.role == _LOST_ROLE for message in stored)
 
@@ -202,31 +193,17 @@ def _model(pairing: PairedFields, recorded: Span, asked: Span, exact: bool) -> N
 def _params(
     pairing: PairedFields, stored: dict[str, Json], sent: dict[str, Json], exact: bool
 ) -> None:
+    if not exact:
+        stored, sent = normal_params(stored), normal_params(sent)
     for name in sorted(stored.keys() | sent.keys()):
         one, other = stored.get(name), sent.get(name)
-        if not exact:
-            if one is None or (other is None and name not in _SAMPLING):
-                pairing.unchecked |= set() if other is None else {name}
-                continue
-            one, other = _in_one_form(parsed(one), other)
-            if one is None:
-                pairing.unchecked.add(name)
-                continue
+        if not exact and other is None and name not in SAMPLING_PARAMS:
+            continue
+        if not exact and other is not None and (one is None or not are_comparable(one, other)):
+            pairing.unchecked.add(name)
+            continue
         texts = (None if side is None else dumps(side) for side in (one, other))
         pairing.fields.append(RequestField(("params", name), *texts))
-
-
-def _in_one_form(stored: Json, sent: Json) -> tuple[Json, Json]:
-    """Both values in one form, or None if the recorded form says nothing about what was sent."""
-    if isinstance(stored, str) and isinstance(sent, dict):
-        return (stored, stored) if stored == sent.get("type") else (None, None)
-    if isinstance(stored, list) and isinstance(sent, str):
-        return stored, [sent]
-    if isinstance(stored, str) and not isinstance(sent, str) and stored.lower() == dumps(sent):
-        return sent, sent
-    if isinstance(stored, dict) and isinstance(sent, dict) and stored.keys() != sent.keys():
-        return None, None
-    return stored, sent
 
 
 @lru_cache(maxsize=64)
@@ -236,24 +213,12 @@ def _tools(stored: str | None, sent: str | None, exact: bool, partial: bool) -> 
     for name in before | ({} if partial else now):
         one, other = before.get(name), now.get(name)
         if not exact and one is not None and other is not None:
-            other = _trimmed({key: value for key, value in other.items() if key in one})
-            one = _trimmed({key: value for key, value in one.items() if value or key in other})
+            other = without_schema_details(
+                {key: value for key, value in other.items() if key in one}
+            )
+            one = without_schema_details(
+                {key: value for key, value in one.items() if value or key in other}
+            )
         texts = (None if side is None else dumps(side) for side in (one, other))
         fields.append(RequestField(("tools", name), *texts))
     return fields
-
-
-def tools_by_name(tools: str | None) -> dict[str, dict[str, Json]]:
-    listed = parsed(tools)
-    found = [tool for tool in listed if isinstance(tool, dict)] if isinstance(listed, list) else []
-    return {str(tool.get("name") or tool.get("type")): tool for tool in found}
-
-
-def _trimmed(schema: Json) -> Json:
-    if isinstance(schema, dict):
-        return {
-            key: _trimmed(value)
-            for key, value in schema.items()
-            if key not in _IGNORED_SCHEMA_KEYS or isinstance(value, dict)
-        }
-    return [_trimmed(item) for item in schema] if isinstance(schema, list) else schema

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from agentrr.diff.requests import tools_by_name
 from agentrr.model.run import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
-from agentrr.replay.matching.request_fields import tools_by_name
 from agentrr.replay.server import answers
 from agentrr.replay.server.answers import LIVE, LiveAnswer, Miss, RecordedAnswer, RunRealTool
 from agentrr.replay.server.exchange import Request, Response, Wire
