@@ -128,8 +128,8 @@ def test_the_decision_is_what_diff_takes_it_to_be(agentrr):
 
 
 def test_prose_answers_are_not_said_to_agree(agentrr):
-    prose = {"reason": "It all looks quite fine to me."}
-    ingest(agentrr, many(40, "r", LOOK, outcome=prose))
+    answers = ({"reason": f"It all looks quite {word} to me."} for word in ("fine", "bad"))
+    ingest(agentrr, *(many(20, f"r{n}", LOOK, outcome=prose) for n, prose in enumerate(answers)))
     found = agentrr.json("drift", "--max-divergence", "0.1", code=2)
     assert (found["decision"], found["runs_without_decision"]) == (None, 40)
     agentrr("drift", "--max-divergence", "0.1", "--gate-on", "path")
