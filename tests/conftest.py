@@ -11,6 +11,8 @@ from agentrr_cli import main
 from support.driver import ROOT, Agentrr, needs_programs
 from support.signed_bundles import ingest_loans
 
+pytest_plugins = ["support.signing_fixtures"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -27,6 +29,7 @@ main.application = functools.cache(main.application)
 typer.main.get_command = functools.cache(typer.main.get_command)
 
 PROGRAMS = {
+    ROOT / "tests/cli/test_report.py": ("ssh-keygen", "openssl"),
     ROOT / "tests/core/evidence": ("ssh-keygen", "openssl", "unzip", "sha256sum"),
     ROOT / "tests/e2e/test_recipes.py": ("jq",),
 }

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from core.compare.test_causes import SCORE, bisect, conversation, origins
+from support.conversations import SCORE, bisect, conversation, origins
 from support.driver import write_lines
 from support.traces import llm, log, outcome, tool
 

@@ -17,6 +17,8 @@ from support.driver import write_lines
 from support.signed_bundles import EACH_STACK, loan, signer_line
 from support.stacks import trace
 
+pytestmark = pytest.mark.usefixtures("no_user_settings")
+
 HOSTILE = (
     "</pre></title></style></details>\"'><img src=/leak onerror=document.title='owned'>"
     "<script>document.title='owned'</script><link rel=stylesheet href=/leak>\n```\n# h | c \\|"
