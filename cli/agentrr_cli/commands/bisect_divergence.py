@@ -1,24 +1,18 @@
 """`agentrr bisect-divergence`: of two runs, one run, or two groups."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
+from agentrr.diff.level import Level
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
 from agentrr_cli.options import agent as agent_options
-from agentrr_cli.options.compare import (
-    CompareSettings,
-    DecisionOption,
-    FailOnGapsOption,
-    IgnoreOption,
-    LevelOption,
-    NoiseFromOption,
-    choose,
-)
+from agentrr_cli.options import argument, option
+from agentrr_cli.options import compare as compare_options
+from agentrr_cli.options.compare import CompareSettings, choose
 from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
@@ -35,34 +29,29 @@ _TRIALS = 5
 
 def command(
     context: typer.Context,
-    runs: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[GOOD] [BAD]", help="Two runs, or one to find a counterpart for."),
-    ] = None,
-    good: Annotated[list[str] | None, typer.Option(metavar="WHERE", help=_GROUP)] = None,
-    bad: Annotated[list[str] | None, typer.Option(metavar="WHERE", help=_GROUP)] = None,
-    by: Annotated[
-        str | None, typer.Option(metavar="EXPR", help="Compare only runs that agree on this.")
-    ] = None,
-    level: LevelOption = None,
-    decision: DecisionOption = None,
-    ignore: IgnoreOption = None,
-    noise_from: NoiseFromOption = None,
-    fail_on_gaps: FailOnGapsOption = False,
-    modules: agent_options.ToolsOption = None,
-    functions: agent_options.ToolOption = None,
-    live: agent_options.LiveToolsOption = None,
-    freeze: agent_options.FreezeOption = False,
-    timeout: agent_options.TimeoutOption = None,
-    others: agent_options.WithOption = None,
-    upstream: agent_options.UpstreamOption = None,
-    max_live_calls: agent_options.MaxLiveCallsOption = agent_options.MAX_LIVE_CALLS,
-    trials: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Runs of each experiment.")
-    ] = _TRIALS,
-    config: ConfigOption = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    runs: list[str] | None = argument(
+        "[GOOD] [BAD]", "Two runs, or one to find a counterpart for.", None
+    ),
+    good: list[str] | None = option("WHERE", _GROUP),
+    bad: list[str] | None = option("WHERE", _GROUP),
+    by: str | None = option("EXPR", "Compare only runs that agree on this."),
+    level: Level | None = compare_options.LEVEL,
+    decision: str | None = compare_options.DECISION,
+    ignore: list[str] | None = compare_options.IGNORE,
+    noise_from: tuple[str, str] | None = compare_options.NOISE_FROM,
+    fail_on_gaps: bool = compare_options.FAIL_ON_GAPS,
+    modules: list[str] | None = agent_options.TOOLS,
+    functions: list[str] | None = agent_options.TOOL,
+    live: list[str] | None = agent_options.LIVE_TOOLS,
+    freeze: bool = agent_options.FREEZE,
+    timeout: float | None = agent_options.TIMEOUT,
+    others: list[str] | None = agent_options.WITH,
+    upstream: str | None = agent_options.UPSTREAM,
+    max_live_calls: int = agent_options.MAX_LIVE_CALLS,
+    trials: int = option("N", "Runs of each experiment.", _TRIALS, min=1),
+    config: Path | None = options.CONFIG,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Find where runs parted, and why.
 

@@ -1,29 +1,26 @@
+from pathlib import Path
+
+from agentrr.diff.level import Level
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption, argument, flag
-from agentrr_cli.options.compare import (
-    DecisionOption,
-    FailOnGapsOption,
-    IgnoreOption,
-    LevelOption,
-    NoiseFromOption,
-    choose,
-)
+from agentrr_cli.options import argument, flag
+from agentrr_cli.options import compare as compare_options
+from agentrr_cli.options.compare import choose
 from agentrr_cli.render import terminal
 
 
 def command(
     a: str = argument("A", "A run: a name, an id or a file."),
     b: str = argument("B", "The run to compare it with."),
-    level: LevelOption = None,
-    decision: DecisionOption = None,
-    ignore: IgnoreOption = None,
-    noise_from: NoiseFromOption = None,
-    fail_on_gaps: FailOnGapsOption = False,
+    level: Level | None = compare_options.LEVEL,
+    decision: str | None = compare_options.DECISION,
+    ignore: list[str] | None = compare_options.IGNORE,
+    noise_from: tuple[str, str] | None = compare_options.NOISE_FROM,
+    fail_on_gaps: bool = compare_options.FAIL_ON_GAPS,
     full: bool = flag("--full", "Show every step and field that differs."),
-    config: ConfigOption = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    config: Path | None = options.CONFIG,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Compare two runs step by step."""
     from agentrr.compare.runs import compare

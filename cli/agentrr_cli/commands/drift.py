@@ -1,11 +1,11 @@
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
 
 import typer
 
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption
+from agentrr_cli.options import flag, option
 from agentrr_cli.render import terminal
 
 
@@ -31,45 +31,23 @@ def _rate(text: str) -> float:
 
 
 def command(
-    where: Annotated[
-        str | None, typer.Option(metavar="SQL", help="A condition over the `runs` view.")
-    ] = None,
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="EXPR", help="A task's attribute, or SQL; default the input."),
-    ] = None,
-    decision: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The part of a run that is its decision.")
-    ] = None,
-    success: Annotated[
-        str | None,
-        typer.Option(metavar="SQL", help="When a run passed: a condition, or an attribute."),
-    ] = None,
-    baseline: Annotated[
-        str | None, typer.Option(metavar="SQL", help="The runs of the variant in use.")
-    ] = None,
-    candidate: Annotated[
-        str | None, typer.Option(metavar="SQL", help="The runs of the variant on trial.")
-    ] = None,
-    max_divergence: Annotated[
-        float | None,
-        typer.Option(metavar="RATE", parser=_rate, help="Exit 1 above it; 2 with too few runs."),
-    ] = None,
-    gate_on: Annotated[GateOn, typer.Option(help="What must not diverge.")] = GateOn.DECISION,
-    min_runs: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Runs that the gate needs; default by RATE."),
-    ] = None,
-    limit: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Tasks to list; the tree grows with it.")
-    ] = 5,
-    include_forks: Annotated[
-        bool, typer.Option("--include-forks", help="Count forked runs too.")
-    ] = False,
-    form: Annotated[DriftFormat, typer.Option("--format", help="How to print.")] = DriftFormat.TEXT,
-    store: StoreOption = DEFAULT_STORE,
-    config: ConfigOption = None,
-    as_json: JsonOption = False,
+    where: str | None = option("SQL", "A condition over the `runs` view."),
+    by: str | None = option("EXPR", "A task's attribute, or SQL; default the input."),
+    decision: str | None = option("PATH", "The part of a run that is its decision."),
+    success: str | None = option("SQL", "When a run passed: a condition, or an attribute."),
+    baseline: str | None = option("SQL", "The runs of the variant in use."),
+    candidate: str | None = option("SQL", "The runs of the variant on trial."),
+    max_divergence: float | None = option(
+        "RATE", "Exit 1 above it; 2 with too few runs.", parser=_rate
+    ),
+    gate_on: GateOn = option("--gate-on", "What must not diverge.", GateOn.DECISION),
+    min_runs: int | None = option("N", "Runs that the gate needs; default by RATE.", min=1),
+    limit: int = option("N", "Tasks to list; the tree grows with it.", 5, min=1),
+    include_forks: bool = flag("--include-forks", "Count forked runs too."),
+    form: DriftFormat = option("--format", "How to print.", DriftFormat.TEXT),
+    store: Path = options.STORE,
+    config: Path | None = options.CONFIG,
+    as_json: bool = options.JSON,
 ) -> None:
     """Measure how often runs of one task agree, or compare two variants."""
     if (baseline is None) != (candidate is None):

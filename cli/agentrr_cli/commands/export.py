@@ -7,16 +7,7 @@ from typing import TYPE_CHECKING
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
 from agentrr_cli.commands.sign import KEY, TSA
-from agentrr_cli.options import (
-    DEFAULT_STORE,
-    ConfigOption,
-    JsonOption,
-    StoreOption,
-    WorkersOption,
-    argument,
-    flag,
-    option,
-)
+from agentrr_cli.options import argument, flag, option
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import field, plural
 
@@ -44,10 +35,10 @@ def command(
     redact_key: Path | None = option("FILE", "The pseudonyms' key; made if missing."),
     key: Path | None = KEY,
     tsa: str | None = TSA,
-    workers: WorkersOption = None,
-    config: ConfigOption = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    workers: int | None = options.WORKERS,
+    config: Path | None = options.CONFIG,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Hand over runs: as evidence in one zip, as a step log, or as the original files."""
     from agentrr.evidence.export import ExportRequest, export

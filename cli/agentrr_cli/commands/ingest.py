@@ -1,51 +1,26 @@
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, WorkersOption
-from agentrr_cli.options.cluster import ClusterOption, chosen_workers
+from agentrr_cli.options import argument, flag, option
+from agentrr_cli.options.cluster import CLUSTER, chosen_workers
 from agentrr_cli.render import terminal
 
 
 def command(
-    paths: Annotated[
-        list[str],
-        typer.Argument(metavar="PATH...", help="Files, folders, zips, a bundle, or - for stdin."),
-    ],
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="PATH", help="Write here, not into the store."),
-    ] = None,
-    name: Annotated[
-        str | None, typer.Option(help="Name the bundle, and the run if there is just one.")
-    ] = None,
-    format_name: Annotated[
-        str | None, typer.Option("--format", metavar="NAME", help="Do not detect the format.")
-    ] = None,
-    map_file: Annotated[
-        Path | None,
-        typer.Option("--map", metavar="FILE", help="Say which keys of a log mean what, in TOML."),
-    ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Do not detect the encoding of text files.")
-    ] = None,
-    run_by: Annotated[
-        str | None,
-        typer.Option(metavar="KEY", help="Join traces by an attribute, `session` or `file`."),
-    ] = None,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Write nothing if any record is unreadable.")
-    ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would be read from where; keep nothing.")
-    ] = False,
-    workers: WorkersOption = None,
-    cluster: ClusterOption = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    paths: list[str] = argument("PATH...", "Files, folders, zips, a bundle, or - for stdin."),
+    output: Path | None = option("--output -o PATH", "Write here, not into the store."),
+    name: str | None = option("--name", "Name the bundle, and the run if there is just one."),
+    format_name: str | None = option("--format NAME", "Do not detect the format."),
+    map_file: Path | None = option("--map FILE", "Say which keys of a log mean what, in TOML."),
+    encoding: str | None = option("NAME", "Do not detect the encoding of text files."),
+    run_by: str | None = option("KEY", "Join traces by an attribute, `session` or `file`."),
+    strict: bool = flag("--strict", "Write nothing if any record is unreadable."),
+    dry_run: bool = flag("--dry-run", "Show what would be read from where; keep nothing."),
+    workers: int | None = options.WORKERS,
+    cluster: str | None = CLUSTER,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Read traces and logs into one bundle."""
     from dataclasses import replace

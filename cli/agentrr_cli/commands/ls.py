@@ -1,10 +1,11 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, flag, option
+from agentrr_cli.options import flag, option
 from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
@@ -15,8 +16,8 @@ def command(
     where: str | None = option("SQL", "A condition over the `runs` view."),
     limit: int | None = option("N", "Only the newest N.", min=1),
     bundles: bool = flag("--bundles", "List bundles, not runs."),
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """List the stored runs, oldest first."""
     if bundles and (where or limit):

@@ -1,29 +1,19 @@
 """`agentrr mcp`."""
 
 import sys
-from typing import Annotated
-
-import typer
+from pathlib import Path
 
 from agentrr_cli import options
-from agentrr_cli.options import DEFAULT_STORE, StoreOption
+from agentrr_cli.options import argument, flag, option
 from agentrr_cli.render import terminal
 
 
 def command(
-    reference: Annotated[
-        str | None, typer.Argument(metavar="RUN", help="Default: the one being replayed.")
-    ] = None,
-    only: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Serve only this tool; repeatable.")
-    ] = None,
-    prefix: Annotated[
-        str, typer.Option(metavar="TEXT", help="What the client puts before the tools' names.")
-    ] = "",
-    store: StoreOption = DEFAULT_STORE,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the tools as one JSON document, and end.")
-    ] = False,
+    reference: str | None = argument("RUN", "Default: the one being replayed.", None),
+    only: list[str] | None = option("NAME", "Serve only this tool; repeatable."),
+    prefix: str = option("TEXT", "What the client puts before the tools' names.", ""),
+    store: Path = options.STORE,
+    as_json: bool = flag("--json", "Print the tools as one JSON document, and end."),
 ) -> None:
     """Serve a run's tool results over MCP, on stdio."""
     from agentrr.replay.tools.backend import ToolBackend

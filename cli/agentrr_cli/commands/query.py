@@ -1,9 +1,10 @@
 import sys
 from enum import StrEnum
+from pathlib import Path
 
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, argument, flag, option
+from agentrr_cli.options import argument, flag, option
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled
 
@@ -20,8 +21,8 @@ def command(
     ),
     form: QueryFormat = option("--format", "How to print the rows.", QueryFormat.TABLE),
     as_csv: bool = flag("--csv", "The same as --format csv."),
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Run SQL over every stored run."""
     from agentrr.query.database import open_database

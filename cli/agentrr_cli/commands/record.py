@@ -1,37 +1,27 @@
 """`agentrr record`."""
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
 from agentrr_cli import exits, options
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption
 from agentrr_cli.options import agent as agent_options
+from agentrr_cli.options import argument, option
 from agentrr_cli.render import terminal
 
 
 def command(
-    words: Annotated[list[str], typer.Argument(metavar="-- CMD", help="The agent's command.")],
-    name: Annotated[str, typer.Option(help="Name the run and its bundle.")],
-    upstream: Annotated[
-        str | None, typer.Option(metavar="URL", help="Default: the base URL that is set.")
-    ] = None,
-    modules: agent_options.ToolsOption = None,
-    functions: agent_options.ToolOption = None,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Pin the seed, where the API has one.")
-    ] = None,
-    temperature: Annotated[
-        float | None, typer.Option(min=0, max=2, metavar="T", help="Pin the temperature.")
-    ] = None,
-    timeout: agent_options.TimeoutOption = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="PATH", help="Write here, not into the store."),
-    ] = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    words: list[str] = argument("-- CMD", "The agent's command."),
+    name: str = option("--name", "Name the run and its bundle.", ...),
+    upstream: str | None = option("URL", "Default: the base URL that is set."),
+    modules: list[str] | None = agent_options.TOOLS,
+    functions: list[str] | None = agent_options.TOOL,
+    seed: int | None = option("N", "Pin the seed, where the API has one."),
+    temperature: float | None = option("T", "Pin the temperature.", min=0, max=2),
+    timeout: float | None = agent_options.TIMEOUT,
+    output: Path | None = option("--output -o PATH", "Write here, not into the store."),
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Run an agent for real, and keep every exchange as a bundle."""
     from agentrr.ingest.job import name_new_runs

@@ -4,15 +4,16 @@ import sys
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from agentrr.errors import AgentrrError
 from agentrr_cli import exits, options
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
 from agentrr_cli.options import agent as agent_options
-from agentrr_cli.options.compare import DecisionOption, IgnoreOption, NoiseFromOption, choose
+from agentrr_cli.options import compare as compare_options
+from agentrr_cli.options import flag, option
+from agentrr_cli.options.compare import choose
 from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
@@ -30,55 +31,36 @@ _TRIALS = 20
 
 def command(
     context: typer.Context,
-    reference: RunArgument,
-    modules: agent_options.ToolsOption = None,
-    functions: agent_options.ToolOption = None,
-    live: agent_options.LiveToolsOption = None,
-    freeze: agent_options.FreezeOption = False,
-    ignore: IgnoreOption = None,
-    noise_from: NoiseFromOption = None,
-    check: Annotated[
-        bool, typer.Option("--check", help="Say what can be served, and run nothing.")
-    ] = False,
-    serve: Annotated[
-        bool, typer.Option("--serve", help="Run the server alone, and print the variables.")
-    ] = False,
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="Default: any.")] = 0,
-    timeout: agent_options.TimeoutOption = None,
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="PATH=VALUE", help="Fork: change a result, model or parameter."
-        ),
-    ] = None,
-    takes: Annotated[
-        list[str] | None,
-        typer.Option("--take", metavar="LABEL=RUN", help="Fork: take a step from another run."),
-    ] = None,
-    live_from: Annotated[
-        str | None, typer.Option("--from", metavar="LABEL", help="Fork: live from this step on.")
-    ] = None,
-    others: agent_options.WithOption = None,
-    upstream: agent_options.UpstreamOption = None,
-    max_live_calls: agent_options.MaxLiveCallsOption = agent_options.MAX_LIVE_CALLS,
-    name: Annotated[str | None, typer.Option(help="Name the fork.")] = None,
-    decision: DecisionOption = None,
-    perturb: Annotated[
-        str | None,
-        typer.Option(
-            metavar="LIST", help="Of delay=50ms, shuffle-results, reorder-tools, fail=TOOL."
-        ),
-    ] = None,
-    trials: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help=f"Perturbed runs; default {_TRIALS}.")
-    ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="The first trial's seed.")] = None,
-    min_pass_rate: Annotated[
-        float | None, typer.Option(min=0, max=1, metavar="RATE", help="Exit 1 below it; default 1.")
-    ] = None,
-    store: StoreOption = DEFAULT_STORE,
-    config: ConfigOption = None,
-    as_json: JsonOption = False,
+    reference: str = options.RUN,
+    modules: list[str] | None = agent_options.TOOLS,
+    functions: list[str] | None = agent_options.TOOL,
+    live: list[str] | None = agent_options.LIVE_TOOLS,
+    freeze: bool = agent_options.FREEZE,
+    ignore: list[str] | None = compare_options.IGNORE,
+    noise_from: tuple[str, str] | None = compare_options.NOISE_FROM,
+    check: bool = flag("--check", "Say what can be served, and run nothing."),
+    serve: bool = flag("--serve", "Run the server alone, and print the variables."),
+    port: int = option("N", "Default: any.", 0, min=0, max=65535),
+    timeout: float | None = agent_options.TIMEOUT,
+    assignments: list[str] | None = option(
+        "--set PATH=VALUE", "Fork: change a result, model or parameter."
+    ),
+    takes: list[str] | None = option("--take LABEL=RUN", "Fork: take a step from another run."),
+    live_from: str | None = option("--from LABEL", "Fork: live from this step on."),
+    others: list[str] | None = agent_options.WITH,
+    upstream: str | None = agent_options.UPSTREAM,
+    max_live_calls: int = agent_options.MAX_LIVE_CALLS,
+    name: str | None = option("--name", "Name the fork."),
+    decision: str | None = compare_options.DECISION,
+    perturb: str | None = option(
+        "LIST", "Of delay=50ms, shuffle-results, reorder-tools, fail=TOOL."
+    ),
+    trials: int | None = option("N", f"Perturbed runs; default {_TRIALS}.", min=1),
+    seed: int | None = option("N", "The first trial's seed."),
+    min_pass_rate: float | None = option("RATE", "Exit 1 below it; default 1.", min=0, max=1),
+    store: Path = options.STORE,
+    config: Path | None = options.CONFIG,
+    as_json: bool = options.JSON,
 ) -> None:
     """Play a run back, or run its agent again.
 

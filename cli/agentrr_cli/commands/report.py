@@ -1,26 +1,14 @@
 from enum import StrEnum
 from pathlib import Path
 
+from agentrr.diff.level import Level
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
 from agentrr_cli.commands.verify import SIGNERS, TSA_CA
 from agentrr_cli.exits import finish
-from agentrr_cli.options import (
-    DEFAULT_STORE,
-    ConfigOption,
-    JsonOption,
-    StoreOption,
-    argument,
-    flag,
-    option,
-)
-from agentrr_cli.options.compare import (
-    DecisionOption,
-    IgnoreOption,
-    LevelOption,
-    NoiseFromOption,
-    choose,
-)
+from agentrr_cli.options import argument, flag, option
+from agentrr_cli.options import compare as compare_options
+from agentrr_cli.options.compare import choose
 from agentrr_cli.render import terminal
 
 # A report replaces only a file with such a name, so that a slip cannot destroy a log or evidence.
@@ -38,19 +26,19 @@ def command(
     ),
     output: Path | None = option("--output -o FILE", "Default: Markdown, printed."),
     kind: ReportFormat | None = option("--format", "Default: by the file's name."),
-    level: LevelOption = None,
-    decision: DecisionOption = None,
-    ignore: IgnoreOption = None,
-    noise_from: NoiseFromOption = None,
+    level: Level | None = compare_options.LEVEL,
+    decision: str | None = compare_options.DECISION,
+    ignore: list[str] | None = compare_options.IGNORE,
+    noise_from: tuple[str, str] | None = compare_options.NOISE_FROM,
     signers: Path | None = SIGNERS,
     tsa_ca: Path | None = TSA_CA,
     where: str | None = option("SQL", "With no run: a condition over `runs`."),
     by: str | None = option("EXPR", "With no run: what a task is, as in drift."),
     success: str | None = option("SQL", "With no run: when a run passed."),
     full: bool = flag("--full", "Abridge no list and no text."),
-    config: ConfigOption = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    config: Path | None = options.CONFIG,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Write up an incident or a store, as HTML or Markdown."""
     from agentrr.compare.runs import compare

@@ -1,15 +1,18 @@
+from pathlib import Path
+
 import typer
 
 from agentrr.errors import AgentrrError
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, StoreOption, argument, flag
+from agentrr_cli import options
+from agentrr_cli.options import argument, flag
 from agentrr_cli.render import terminal
 
 
 def command(
     bundle: str = argument(None, "Its name, its path, or the start of its root."),
     yes: bool = flag("--yes -y", "Do not ask."),
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Delete a bundle, with all its runs."""
     from agentrr.store.folder import Store

@@ -1,14 +1,16 @@
+from pathlib import Path
+
 from agentrr_cli import options
-from agentrr_cli.options import DEFAULT_STORE, JsonOption, RunArgument, StoreOption, flag, option
+from agentrr_cli.options import flag, option
 from agentrr_cli.render import terminal
 
 
 def command(
-    reference: RunArgument,
+    reference: str = options.RUN,
     label: str | None = option("--step LABEL", "One step, such as llm#2 or tool:search."),
     full: bool = flag("--full", "Abridge nothing in a step."),
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Show a run, or what the agent knew at one step."""
     from agentrr.model.paths import find_step

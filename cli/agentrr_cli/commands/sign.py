@@ -2,14 +2,7 @@ from pathlib import Path
 
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
-from agentrr_cli.options import (
-    DEFAULT_STORE,
-    JsonOption,
-    StoreOption,
-    WorkersOption,
-    argument,
-    option,
-)
+from agentrr_cli.options import argument, option
 from agentrr_cli.render import terminal
 
 KEY = option("--key FILE", "An SSH key; or its .pub, if an agent has the key.")
@@ -22,9 +15,9 @@ def command(
     tsa: str | None = TSA,
     tsa_query: Path | None = option("FILE", "Write a timestamp query to take to an authority."),
     tsa_reply: Path | None = option("FILE", "Attach the authority's answer to it."),
-    workers: WorkersOption = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    workers: int | None = options.WORKERS,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Seal a bundle with an SSH signature, and timestamp that."""
     from agentrr.evidence.signing.sign import SignOptions, sign, write_query

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperGroup
@@ -10,9 +10,9 @@ from typer.core import TyperGroup
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, RunArgument, StoreOption
 from agentrr_cli.options import agent as agent_options
-from agentrr_cli.options.compare import IgnoreOption
+from agentrr_cli.options import argument, flag, option
+from agentrr_cli.options import compare as compare_options
 from agentrr_cli.render import terminal
 
 CASES = Path("agentrr-tests")
@@ -29,23 +29,15 @@ app = typer.Typer(cls=_RunsByDefault, help="Run incidents as tests, or add one w
 
 @app.command("run")
 def run(
-    paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="PATH", help=f"Default: {CASES}.")
-    ] = None,
-    upstream: agent_options.UpstreamOption = None,
-    max_live_calls: agent_options.MaxLiveCallsOption = agent_options.MAX_LIVE_CALLS,
-    trials: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Runs of each case with a live model.")
-    ] = _TRIALS,
-    min_pass_rate: Annotated[
-        float | None, typer.Option(min=0, max=1, metavar="RATE", help="Default: each case's own.")
-    ] = None,
-    allow_open: Annotated[
-        bool, typer.Option("--allow-open", help="Exit 1 only for a case that was fixed.")
-    ] = False,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
-    timeout: agent_options.TimeoutOption = _TIMEOUT,
-    as_json: JsonOption = False,
+    paths: list[Path] | None = argument("PATH", f"Default: {CASES}.", None),
+    upstream: str | None = agent_options.UPSTREAM,
+    max_live_calls: int = agent_options.MAX_LIVE_CALLS,
+    trials: int = option("N", "Runs of each case with a live model.", _TRIALS, min=1),
+    min_pass_rate: float | None = option("RATE", "Default: each case's own.", min=0, max=1),
+    allow_open: bool = flag("--allow-open", "Exit 1 only for a case that was fixed."),
+    junit: Path | None = option("FILE", "Write JUnit XML."),
+    timeout: float | None = option("SECONDS", "End the agent after this long.", _TIMEOUT, min=0),
+    as_json: bool = options.JSON,
 ) -> None:
     """Run the cases, with their tools always recorded. `agentrr test add` makes one."""
     from agentrr.experiments.cases.case import find_cases
@@ -78,37 +70,25 @@ def run(
     finish(finding=status == "failed", incomplete=status == "error")
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text)
-
-
 @app.command("add", cls=agent_options.AgentCommand)
 def add(
     context: typer.Context,
-    reference: RunArgument,
-    equal: Annotated[
-        list[str] | None, _option("--expect", "PATH=VALUE", "Of the outcome, or of one step.")
-    ] = None,
-    contains: Annotated[
-        list[str] | None, _option("--expect-text", "PATH=TEXT", "The value must contain this.")
-    ] = None,
-    calls: Annotated[list[str] | None, _option("--must-call", "TOOL", "Repeatable.")] = None,
-    never: Annotated[list[str] | None, _option("--must-not-call", "TOOL", "Repeatable.")] = None,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="What happened.")] = "",
-    name: Annotated[str | None, typer.Option(help="Default: the run's name.")] = None,
-    folder: Annotated[
-        Path, typer.Option("--dir", metavar="DIR", help="The cases' folder.")
-    ] = CASES,
-    modules: agent_options.ToolsOption = None,
-    functions: agent_options.ToolOption = None,
-    ignore: IgnoreOption = None,
-    freeze: agent_options.FreezeOption = False,
-    redact: Annotated[
-        bool, typer.Option("--redact", help="Replace keys, e-mail addresses and card numbers.")
-    ] = False,
-    config: ConfigOption = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    reference: str = options.RUN,
+    equal: list[str] | None = option("--expect PATH=VALUE", "Of the outcome, or of one step."),
+    contains: list[str] | None = option("--expect-text PATH=TEXT", "The value must contain this."),
+    calls: list[str] | None = option("--must-call TOOL", "Repeatable."),
+    never: list[str] | None = option("--must-not-call TOOL", "Repeatable."),
+    note: str = option("TEXT", "What happened.", ""),
+    name: str | None = option("--name", "Default: the run's name."),
+    folder: Path = option("--dir DIR", "The cases' folder.", CASES),
+    modules: list[str] | None = agent_options.TOOLS,
+    functions: list[str] | None = agent_options.TOOL,
+    ignore: list[str] | None = compare_options.IGNORE,
+    freeze: bool = agent_options.FREEZE,
+    redact: bool = flag("--redact", "Replace keys, e-mail addresses and card numbers."),
+    config: Path | None = options.CONFIG,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Keep a run as a case that can be committed."""
     from agentrr.evidence.redaction.redactor import RedactOptions, make_redactor

@@ -1,6 +1,8 @@
+from pathlib import Path
+
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import DEFAULT_STORE, ConfigOption, JsonOption, StoreOption, flag, option
+from agentrr_cli.options import flag, option
 from agentrr_cli.render import terminal
 
 
@@ -12,9 +14,9 @@ def command(
     listed: str | None = option("--list PATTERN", "List the runs of a pattern or a group."),
     limit: int = option("N", "Groups to print.", 15, min=1),
     include_forks: bool = flag("--include-forks", "Count forked runs too."),
-    store: StoreOption = DEFAULT_STORE,
-    config: ConfigOption = None,
-    as_json: JsonOption = False,
+    store: Path = options.STORE,
+    config: Path | None = options.CONFIG,
+    as_json: bool = options.JSON,
 ) -> None:
     """Group the failures of many runs by pattern, and rank them."""
     from agentrr.analysis.scope import Scope

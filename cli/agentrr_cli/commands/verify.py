@@ -5,16 +5,8 @@ from pathlib import Path
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
 from agentrr_cli.exits import finish
-from agentrr_cli.options import (
-    DEFAULT_STORE,
-    JsonOption,
-    StoreOption,
-    WorkersOption,
-    argument,
-    flag,
-    option,
-)
-from agentrr_cli.options.cluster import ClusterOption, chosen_workers
+from agentrr_cli.options import argument, flag, option
+from agentrr_cli.options.cluster import CLUSTER, chosen_workers
 from agentrr_cli.render import terminal
 
 SIGNERS = option("--signers FILE", "Whose keys to trust: an allowed_signers file.")
@@ -31,10 +23,10 @@ def command(
     sources: list[Path] | None = option(
         "--source FILE", "A log that must be one that was ingested."
     ),
-    workers: WorkersOption = None,
-    cluster: ClusterOption = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
+    workers: int | None = options.WORKERS,
+    cluster: str | None = CLUSTER,
+    store: Path = options.STORE,
+    as_json: bool = options.JSON,
 ) -> None:
     """Check that a bundle is unchanged, who signed it, and when."""
     from agentrr.evidence.audit import Trust

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -37,23 +37,11 @@ def argument(metavar: str | None, help: str, default: object = ...) -> Any:
     return typer.Argument(default, metavar=metavar, help=help)
 
 
-StoreOption = Annotated[
-    Path,
-    typer.Option("--store", envvar=STORE_VARIABLE, metavar="DIR", help="The folder of bundles."),
-]
-ConfigOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--config", envvar=CONFIG_VARIABLE, metavar="FILE", help="Settings; default ./agentrr.toml."
-    ),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-WorkersOption = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Processes; default by size and cores.")
-]
-RunArgument = Annotated[
-    str, typer.Argument(metavar="RUN", help="A name, an id, session:ID, BUNDLE:RUN or a file.")
-]
+STORE = option("--store DIR", "The folder of bundles.", DEFAULT_STORE, envvar=STORE_VARIABLE)
+CONFIG = option("--config FILE", "Settings; default ./agentrr.toml.", envvar=CONFIG_VARIABLE)
+JSON = flag("--json", "Print one JSON document.")
+WORKERS = option("N", "Processes; default by size and cores.", min=1)
+RUN = argument("RUN", "A name, an id, session:ID, BUNDLE:RUN or a file.")
 
 
 def readers() -> "Sequence[Reader]":

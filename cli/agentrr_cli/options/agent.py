@@ -1,51 +1,26 @@
 """Options of the commands that run an agent."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperCommand
+
+from agentrr_cli.options import flag, option
 
 STDERR = 2
 _COMMAND = "agentrr.command"
 _LIVE_TOOLS = "--live-tools"
 
-ToolsOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--tools", metavar="MODULE", help="A Python module or file that has tools; repeatable."
-    ),
-]
-ToolOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--tool", metavar="NAME=MODULE:FUNCTION", help="A tool whose function has another name."
-    ),
-]
-LiveToolsOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        _LIVE_TOOLS, metavar="[NAME]", help="Let this tool run for real, or all with no stand-in."
-    ),
-]
-TimeoutOption = Annotated[
-    float | None, typer.Option(min=0, metavar="SECONDS", help="End the agent after this long.")
-]
+TOOLS = option("--tools MODULE", "A Python module or file that has tools; repeatable.")
+TOOL = option("--tool NAME=MODULE:FUNCTION", "A tool whose function has another name.")
+LIVE_TOOLS = option(f"{_LIVE_TOOLS} [NAME]", "Let this tool run for real, or all with no stand-in.")
+TIMEOUT = option("SECONDS", "End the agent after this long.", min=0)
 
 
-UpstreamOption = Annotated[
-    str | None, typer.Option("--upstream", metavar="URL", help="Let model calls go live, to here.")
-]
-MaxLiveCallsOption = Annotated[
-    int, typer.Option("--max-live-calls", min=0, metavar="N", help="Stop at this many, in all.")
-]
-WithOption = Annotated[
-    list[str] | None,
-    typer.Option("--with", metavar="RUN", help="Borrow answers from this run too; repeatable."),
-]
-FreezeOption = Annotated[
-    bool, typer.Option("--freeze", help="Pin Python's clock and random seed to the run's.")
-]
-MAX_LIVE_CALLS = 1000
+UPSTREAM = option("--upstream URL", "Let model calls go live, to here.")
+MAX_LIVE_CALLS = option("--max-live-calls N", "Stop at this many, in all.", 1000, min=0)
+WITH = option("--with RUN", "Borrow answers from this run too; repeatable.")
+FREEZE = flag("--freeze", "Pin Python's clock and random seed to the run's.")
 
 
 class AgentCommand(TyperCommand):

@@ -3,18 +3,15 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from agentrr.errors import AgentrrError
+from agentrr_cli.options import option
 
 if TYPE_CHECKING:
     from agentrr.workers import Workers
 
-ClusterOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-]
+CLUSTER = option("ADDRESS", "Run on this Dask scheduler's workers.")
 
 
 def chosen_workers(

@@ -3,41 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from agentrr.diff.level import Level
+from agentrr_cli.options import flag, option
 
 if TYPE_CHECKING:
     from agentrr.diff.options import CompareOptions
     from agentrr.model.run import Run
 
 
-LevelOption = Annotated[
-    Level | None, typer.Option("--level", help="What counts as a difference; default content.")
-]
-DecisionOption = Annotated[
-    str | None,
-    typer.Option(
-        "--decision",
-        metavar="PATH",
-        help="The field that matters; default the outcome's short ones.",
-    ),
-]
-IgnoreOption = Annotated[
-    list[str] | None,
-    typer.Option("--ignore", metavar="PATH", help="Mask a field; may be repeated."),
-]
-NoiseFromOption = Annotated[
-    tuple[str, str] | None,
-    typer.Option(
-        "--noise-from", metavar="RUN RUN", help="Mask what differs in two equivalent runs."
-    ),
-]
-FailOnGapsOption = Annotated[
-    bool, typer.Option("--fail-on-gaps", help="Exit 1 if anything was not recorded.")
-]
+LEVEL = option("--level", "What counts as a difference; default content.")
+DECISION = option("--decision PATH", "The field that matters; default the outcome's short ones.")
+IGNORE = option("--ignore PATH", "Mask a field; may be repeated.")
+NOISE_FROM = option("--noise-from RUN RUN", "Mask what differs in two equivalent runs.")
+FAIL_ON_GAPS = flag("--fail-on-gaps", "Exit 1 if anything was not recorded.")
 
 
 @dataclass(frozen=True)
