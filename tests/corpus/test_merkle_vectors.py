@@ -20,7 +20,7 @@ def proves(vector):
         # The RFC lists the same branches from the leaf upwards.
         spans.sort(key=lambda span: (span[0] ^ place).bit_length())
         proof = sorted(zip(spans, path, strict=True))
-        known = merkle.lay_out([b64decode(vector["leafHash"])], proof, size)
+        known = merkle.place_leaves([b64decode(vector["leafHash"])], proof, size)
         return merkle.branch_hash((0, size), known, sha256) == b64decode(vector["root"])
     except ValueError:
         return False

@@ -29,7 +29,7 @@ def command(
 
     from agentrr.ingest import job
     from agentrr.ingest.options import IngestOptions
-    from agentrr.store.folder import Store, prepared
+    from agentrr.store.folder import Store, prepare_folder
     from agentrr.text.decoding import read_text
     from agentrr_cli.render.ingested import print_dry_run, print_report, warn_about
 
@@ -50,7 +50,7 @@ def command(
         return
     destination = output or Store(store)
     with (
-        chosen_workers(workers, cluster, map(Path, paths), prepared(destination)) as chosen,
+        chosen_workers(workers, cluster, map(Path, paths), prepare_folder(destination)) as chosen,
         terminal.progress() as progress,
     ):
         settings = replace(settings, workers=chosen)

@@ -16,7 +16,7 @@ def command(
     as_json: bool = flag("--json", "Print the tools as one JSON document, and end."),
 ) -> None:
     """Serve a run's tool results over MCP, on stdio."""
-    from agentrr.replay.tools.backend import ToolBackend
+    from agentrr.replay.tools.control import ToolBackend
     from agentrr_formats.protocols.adapter import ADAPTER
     from agentrr_formats.protocols.mcp import McpServer
 

@@ -105,7 +105,7 @@ def command(
     if not (is_fork or perturb):
         _replay(run, agent, chosen.options.ignores, as_json)
     from agentrr.experiments.fork.answers import LiveModel
-    from agentrr.experiments.fork.parse_plan import parse_plan
+    from agentrr.experiments.fork.plan import parse_plan
     from agentrr.experiments.trials import TrialRunner
     from agentrr_formats.protocols.adapter import ADAPTER
 
@@ -188,14 +188,14 @@ def _perturb(
 
 def _play_back(run: "Run", as_json: bool) -> None:
     from agentrr_cli.render.documents import run_document
-    from agentrr_cli.render.playback import browse, play
+    from agentrr_cli.render.playback import browse, print_playback
 
     if as_json:
         terminal.emit_json(run_document(run))
     elif terminal.is_interactive():
         browse(run)
     else:
-        play(run)
+        print_playback(run)
 
 
 def _replay(run: "Run", agent: "Agent", ignores: "Ignores", as_json: bool) -> NoReturn:

@@ -124,4 +124,4 @@ def add(
         terminal.emit_json({"case": str(path), "redacted": redact})
     else:
         terminal.say(f"Wrote {path}")
-        terminal.suggest(options.command_line(options.AMBIENT_STORE, "test", str(path)))
+        terminal.suggest(options.command_line(options.INHERITED_STORE, "test", str(path)))

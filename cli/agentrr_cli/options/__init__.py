@@ -19,7 +19,7 @@ STORE_VARIABLE = "AGENTRR_STORE"
 CONFIG_VARIABLE = "AGENTRR_CONFIG"
 DEFAULT_STORE = Path(".agentrr")
 # The store that the user's next command gets with no --store. `main` may set the variable later.
-AMBIENT_STORE = Path(os.environ.get(STORE_VARIABLE) or DEFAULT_STORE)
+INHERITED_STORE = Path(os.environ.get(STORE_VARIABLE) or DEFAULT_STORE)
 
 
 def option(usage: str, help: str, default: object = None, **settings: Any) -> Any:
@@ -65,7 +65,7 @@ def _read_export(path: str) -> "Run":
 
 def command_line(store: Path, *words: str) -> str:
     """A command to suggest. Names come from traces, so each is quoted for the shell."""
-    where = [] if store == AMBIENT_STORE else ["--store", str(store)]
+    where = [] if store == INHERITED_STORE else ["--store", str(store)]
     return " ".join(map(_quoted, ["agentrr", *words[:1], *where, *words[1:]]))
 
 

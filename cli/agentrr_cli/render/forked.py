@@ -26,8 +26,8 @@ def warn_of_unmocked_code(parent: Run) -> None:
 
 
 def print_agent_output(trial: Trial, as_json: bool) -> None:
-    terminal.write_aside(terminal.visible(trial.stderr, keep="\n\t"))
-    write = terminal.write_aside if as_json else terminal.write
+    terminal.write_stderr(terminal.visible(trial.stderr, keep="\n\t"))
+    write = terminal.write_stderr if as_json else terminal.write
     write(terminal.visible(trial.stdout, keep="\n\t"))
 
 

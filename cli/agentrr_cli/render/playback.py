@@ -14,7 +14,7 @@ _QUIT = {"q", "\x1b", ""}
 _KEYS = "→ or n next   ← or p back   g first   G last   c context   q quit"
 
 
-def play(run: Run) -> None:
+def print_playback(run: Run) -> None:
     """Every step in turn, for a pipe."""
     print_heading(run)
     steps, added = run.steps, _new_messages(run)

@@ -88,7 +88,7 @@ def write(text: str) -> None:
         sys.stdout.write(text)
 
 
-def write_aside(text: str) -> None:
+def write_stderr(text: str) -> None:
     """`write` for standard error."""
     with _ignoring_closed_pipe(sys.stderr):
         sys.stderr.write(text)
@@ -172,7 +172,7 @@ def note(message: str, label: Piece = "") -> None:
     """Print a message on standard error, with `label` before its first line."""
     flush()
     for line in message.split("\n"):
-        write_aside(_styled_line([label, line], sys.stderr))
+        write_stderr(_styled_line([label, line], sys.stderr))
         label = ""
 
 

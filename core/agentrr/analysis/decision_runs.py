@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from agentrr.assembly.session import JOINED_SPAN_ID
-from agentrr.bundle.cells import text_array
+from agentrr.bundle.to_tables import text_array
 from agentrr.decision.failures import FAILURE_SQL
 from agentrr.decision.read import is_attribute
 from agentrr.diff.noise import ID_KEYS, MAY_HOLD_TIME

@@ -85,7 +85,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         """The hashes of the leaves and proof branches. Raises ValueError if they do not fit."""
         proof = [((b.start, b.end), bytes.fromhex(b.hash)) for b in self.proof or ()]
         nodes = [merkle.leaf_node(leaf) for leaf in sorted(leaves)]
-        return merkle.lay_out(nodes, proof, self.header.counts.runs)
+        return merkle.place_leaves(nodes, proof, self.header.counts.runs)
 
     def root_over(self, leaves: Iterable[bytes]) -> str:
         """The root that these leaves give. Empty if they do not fit the proof."""

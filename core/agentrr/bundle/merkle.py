@@ -87,7 +87,7 @@ def branch_hash(branch: Range, known: Mapping[Range, bytes], hasher: Hasher = di
     return hasher(b"\1" + left + right)
 
 
-def lay_out(
+def place_leaves(
     nodes: Sequence[bytes], proof: Sequence[tuple[Range, bytes]], size: int
 ) -> dict[Range, bytes]:
     """Put leaf nodes in the places that a proof leaves free. Raises ValueError unless they fit."""

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from agentrr.bundle import hashing
-from agentrr.bundle.cells import Row, table_of
+from agentrr.bundle.escape import escape, may_need_escape
 from agentrr.bundle.schema import RUN_ID_DIGITS, TABLES
 from agentrr.bundle.shard import Shard
 from agentrr.model.run import Run, Span, unseen_links
 from agentrr.text.jsontext import dump_parts, dumps
 
+Row: TypeAlias = tuple[Any, ...]
 _Pointers: TypeAlias = dict[Any, int | None]  # each link's row in the messages; None for no link
 
 _INT_LIMIT = 2**63 - 1
@@ -170,3 +171,33 @@ def _run_row(run: Run) -> Row:
 
 def _total(tokens: list[int]) -> int | None:
     return min(sum(tokens), _INT_LIMIT) if tokens else None
+
+
+def text_array(values: Sequence[str | None]) -> pa.Array:
+    try:
+        column = pa.array(values, pa.string())
+        if not _may_need_escape(column):
+            return column
+    except UnicodeEncodeError:
+        pass
+    return pa.array([value and escape(value) for value in values], pa.string())
+
+
+def table_of(rows: Sequence[Row], fields: Sequence[pa.Field]) -> pa.Table:
+    try:
+        columns = pa.array(rows, pa.struct(fields)).flatten()
+    except UnicodeEncodeError:
+        columns = [None] * len(fields)
+    for at, field in enumerate(fields):
+        is_text = field.type == pa.string()
+        if columns[at] is None or (is_text and _may_need_escape(columns[at])):
+            values = [row[at] for row in rows]
+            columns[at] = text_array(values) if is_text else pa.array(values, field.type)
+    return pa.table(columns, schema=pa.schema(fields))
+
+
+def _may_need_escape(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Searches the bytes of all the cells at once."""
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    texts = (chunk.buffers()[2] for chunk in chunks)
+    return any(text and may_need_escape(memoryview(text).cast("B")) for text in texts)

@@ -116,7 +116,7 @@ def write_source(
     return entry, checksum
 
 
-def finish(
+def finish_bundle(
     folder: Path,
     shards: Sequence[WrittenShard],
     sources: Sequence[tuple[Source, str]],

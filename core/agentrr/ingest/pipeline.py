@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from agentrr.assembly.run import VERSION
 from agentrr.bundle.manifest import Source
-from agentrr.bundle.writer import FRAME, finish, write_source
+from agentrr.bundle.writer import FRAME, finish_bundle, write_source
 from agentrr.errors import AgentrrError
 from agentrr.ingest import report
 from agentrr.ingest.build import BuildPlan, BuildResult, RegroupResult, build, regroup
@@ -68,7 +68,7 @@ def write_bundle(
     rejects = rejects_table([reject for part in parts for reject in part.rejects], sources)
     shards = [part.shard for part in built if part.shard]
     _refuse_bad_input(sources, splits, rejects, bool(shards), options.strict)
-    manifest = finish(
+    manifest = finish_bundle(
         folder,
         shards,
         stored_sources,

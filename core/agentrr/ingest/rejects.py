@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from agentrr.bundle.cells import text_array
 from agentrr.bundle.schema import REJECTS
+from agentrr.bundle.to_tables import text_array
 from agentrr.ingest.detect import DetectedInput
 from agentrr.ingest.report import RejectedRecord
 from agentrr.ingest.split import LocatedReject

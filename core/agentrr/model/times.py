@@ -27,10 +27,10 @@ def parse_time(value: object) -> int:
         nanoseconds = int(number * unit)
     else:
         raise ValueError(f"{str(value)[:40]!r} is not a time; use ISO 8601 or an epoch number")
-    return checked(nanoseconds)
+    return check_time_range(nanoseconds)
 
 
-def checked(nanoseconds: int) -> int:
+def check_time_range(nanoseconds: int) -> int:
     if not -TIME_LIMIT < nanoseconds < TIME_LIMIT:
         raise ValueError("a time lies outside the years 1678 to 2262")
     return nanoseconds

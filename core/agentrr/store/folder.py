@@ -182,7 +182,7 @@ class StagingFolder:
         return path, False
 
 
-def prepared(destination: Store | Path) -> Path:
+def prepare_folder(destination: Store | Path) -> Path:
     """The folder in which a new bundle will appear. A store is created."""
     if isinstance(destination, Store):
         destination.create()
@@ -192,6 +192,6 @@ def prepared(destination: Store | Path) -> Path:
 
 @contextmanager
 def staging(destination: Store | Path) -> Iterator[StagingFolder]:
-    with scratch_folder(prepared(destination)) as scratch:
+    with scratch_folder(prepare_folder(destination)) as scratch:
         (scratch / "bundle").mkdir(mode=0o700)
         yield StagingFolder(destination, scratch, scratch / "bundle")

@@ -5,7 +5,7 @@ from pathlib import Path
 from agentrr.assembly.run import VERSION
 from agentrr.bundle.schema import REJECTS
 from agentrr.bundle.to_tables import encode
-from agentrr.bundle.writer import finish, write_shard
+from agentrr.bundle.writer import finish_bundle, write_shard
 from agentrr.model.run import Run
 from agentrr.store.folder import Store, staging
 
@@ -18,7 +18,7 @@ def save_run(
     with staging(destination) as staged:
         shard = write_shard(staged.folder, "00000", encode([run]))
         rejects, readers = REJECTS.empty_table(), {"steps": VERSION}
-        manifest = finish(
+        manifest = finish_bundle(
             staged.folder,
             [shard],
             [],

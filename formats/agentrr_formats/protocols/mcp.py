@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict
 from agentrr import __version__
 from agentrr.errors import AgentrrError
 from agentrr.model.run import Json
-from agentrr.replay.tools.backend import ToolBackend
+from agentrr.replay.tools.control import ToolBackend
 from agentrr.replay.tools.hook.messages import ToolMissed, ToolReplayed
 from agentrr.text.jsontext import dumps_strict, loads, parsed
 from agentrr_formats.parsing.json_values import objects

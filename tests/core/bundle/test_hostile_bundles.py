@@ -13,7 +13,7 @@ import pytest
 
 from agentrr.bundle import limits
 from agentrr.bundle.schema import MESSAGES, REJECTS
-from agentrr.bundle.writer import finish, write_source
+from agentrr.bundle.writer import finish_bundle, write_source
 from support.corruptions import FORGERIES, rewrite_footer
 from support.driver import write_lines
 from support.signed_bundles import files_of, loan, rebuild_checksums, zipped
@@ -102,7 +102,7 @@ def test_written_bundles_keep_to_the_limits(agentrr, small_limits):
 def with_sources(names, content=b"content"):
     """A bundle that is consistent in every way, with sources of any name."""
     sources = [write_source(Path("theirs"), at, n, "f", [content]) for at, n in enumerate(names)]
-    finish(Path("theirs"), [], sources, REJECTS.empty_table(), readers={}, options={})
+    finish_bundle(Path("theirs"), [], sources, REJECTS.empty_table(), readers={}, options={})
     return "theirs"
 
 

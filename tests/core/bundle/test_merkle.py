@@ -9,11 +9,11 @@ from agentrr.bundle import merkle
 def test_every_subset_of_a_tree_proves_its_root(size):
     leaves = [bytes([number]) for number in range(size)]
     nodes = [merkle.leaf_node(leaf) for leaf in leaves]
-    whole = merkle.lay_out(nodes, [], size)
+    whole = merkle.place_leaves(nodes, [], size)
     for kept in (kept for count in range(size) for kept in combinations(range(size), count + 1)):
         spans = merkle.branches_without(kept, size)
         proof = [(span, merkle.branch_hash(span, whole)) for span in spans]
-        known = merkle.lay_out([nodes[place] for place in kept], proof, size)
+        known = merkle.place_leaves([nodes[place] for place in kept], proof, size)
         assert merkle.branch_hash((0, size), known) == merkle.tree_root(leaves)
 
 
@@ -22,4 +22,4 @@ def test_every_subset_of_a_tree_proves_its_root(size):
 )
 def test_a_proof_of_another_shape_is_refused(spans):
     with pytest.raises(ValueError):
-        merkle.lay_out([bytes(32)] * 2, [(span, bytes(32)) for span in spans], 4)
+        merkle.place_leaves([bytes(32)] * 2, [(span, bytes(32)) for span in spans], 4)

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from agentrr.experiments.confirm.search import smallest
+from agentrr.experiments.confirm.experiment import smallest
 from support.agents import tools_that_ran
 from support.audit_agent import TOOLS, is_off, model, record
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from agentrr.experiments.fork.parse_plan import parse_plan
+from agentrr.experiments.fork.plan import parse_plan
 from support.agents import load, tools_that_ran
 from support.audit_agent import TOOLS, is_off, model, record
 from support.traces import log, tool

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from agentrr.analysis.triage import names
-from agentrr.bundle.cells import text_array
+from agentrr.bundle.to_tables import text_array
 from agentrr.decision.writes import writes
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.ignores import Ignores, Place

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pyarrow as pa
 
 from agentrr.analysis.triage.shapes import ResultProblem, ToolResults
-from agentrr.bundle.cells import text_array
+from agentrr.bundle.to_tables import text_array
 from agentrr.query.database import Database
 
 # A later call of the same tool that gave a valid result is a recovery, not a failure.

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import REJECTS
 from agentrr.bundle.to_tables import encode
-from agentrr.bundle.writer import finish, write_shard
+from agentrr.bundle.writer import finish_bundle, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.evidence.redaction.pseudonyms import Pseudonyms, load_key, value_of
 from agentrr.evidence.selection import Selection
@@ -87,7 +87,7 @@ class Redactor:
             "original_runs": str(original.header.counts.runs),
         }
         rejects, readers = REJECTS.empty_table(), original.header.readers
-        finish(folder, shards, [], rejects, readers, options, original.root, "redacted")
+        finish_bundle(folder, shards, [], rejects, readers, options, original.root, "redacted")
 
     def _texts(self, item: _Struct) -> _Struct:
         fields = msgspec.structs.asdict(item).items()

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.decision.compare import compare_decisions
 from agentrr.errors import AgentrrError
-from agentrr.experiments.confirm.search import smallest
 from agentrr.experiments.confirm.swaps import OriginSwap, plan_for, swaps_for
 from agentrr.experiments.fork.plan import TextEdit
 from agentrr.experiments.trials import Trial, TrialRunner
@@ -184,3 +183,33 @@ class _Experimenter:
         except AgentrrError:  # neither has the field
             return True
         return diff.changed is not None and all(c.path not in wanted for c in diff.changes)
+
+
+_T = TypeVar("_T")
+
+
+def smallest(candidates: Sequence[_T], works: Callable[[list[_T]], bool]) -> list[_T] | None:
+    """A set from which nothing can be left out, or None if even all of them have no effect.
+
+    The empty set is taken not to work, and a larger set to work wherever a smaller does. Each
+    member costs one bisection. The first candidate is tried alone first, as the likeliest.
+    """
+    if works([candidates[0]]):
+        return [candidates[0]]
+    found: list[_T] = []
+    low, high = 1, len(candidates)  # the shortest prefix that works with `found` is in (low, high]
+    is_known_to_work = False
+    while high > low:
+        while high - low > 1:
+            middle = (low + high) // 2
+            if works([*candidates[:middle], *found]):
+                high, is_known_to_work = middle, True
+            else:
+                low = middle
+        found.insert(0, candidates[high - 1])
+        if works(found):
+            return found
+        if not is_known_to_work and not works(list(candidates)):
+            return None
+        low, high, is_known_to_work = 0, high - 1, True
+    return None

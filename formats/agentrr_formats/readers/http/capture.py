@@ -7,7 +7,7 @@ from blake3 import blake3
 
 from agentrr.ingest.reader import Record, Refuse
 from agentrr.model.run import Draft, Json, Span
-from agentrr.model.times import checked
+from agentrr.model.times import check_time_range
 from agentrr.replay.capture import CAPTURE_FORMAT, TOOL_FIELDS, CaptureLine
 from agentrr.replay.server.exchange import body_bytes
 from agentrr.text.jsontext import loads, to_bytes
@@ -64,7 +64,7 @@ def _span(line: CaptureLine, trace: Trace) -> Span:
     else:
         span = Span(name="agent", kind="agent", span_id="agent", error=line.error)
         span.attributes = line.attributes
-    span.start_ns, span.end_ns = (t and checked(t) for t in (line.start_ns, line.end_ns))
+    span.start_ns, span.end_ns = (t and check_time_range(t) for t in (line.start_ns, line.end_ns))
     return span
 
 

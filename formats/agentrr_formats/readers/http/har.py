@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from agentrr.ingest.reader import Chunk, Record, Reject
 from agentrr.model.run import Json
-from agentrr.model.times import checked, parse_time
+from agentrr.model.times import check_time_range, parse_time
 from agentrr.replay.server.exchange import body_bytes
 from agentrr.text.jsontext import loads, parsed
 from agentrr_formats.parsing.framing import documents, load_cut, samples
@@ -71,7 +71,7 @@ def _exchange(entry: dict[str, Json]) -> Exchange:
     if entry.get("startedDateTime"):
         exchange.start_ns = parse_time(entry["startedDateTime"])
         if isinstance(took := entry.get("time"), int | float) and 0 <= took < 1e12:
-            exchange.end_ns = checked(exchange.start_ns + round(took * 10**6))
+            exchange.end_ns = check_time_range(exchange.start_ns + round(took * 10**6))
     return exchange
 
 

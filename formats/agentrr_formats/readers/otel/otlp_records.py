@@ -10,7 +10,7 @@ import msgspec
 
 from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
-from agentrr.model.times import TIME_LIMIT, checked, parse_time
+from agentrr.model.times import TIME_LIMIT, check_time_range, parse_time
 from agentrr.text.jsontext import dumps, exact_number, loads, text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name
 
@@ -214,7 +214,7 @@ def _time(value: Json) -> int | None:
     if value is None:
         return None
     try:
-        return checked(int(value)) or None
+        return check_time_range(int(value)) or None
     except (TypeError, OverflowError, ValueError):
         return parse_time(value)
 

@@ -12,7 +12,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from agentrr.ingest.reader import Record, Reject
 from agentrr.model.run import Json
-from agentrr.model.times import checked
+from agentrr.model.times import check_time_range
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name
 from agentrr_formats.readers.otel.span_fields import raw_record, resource_of
@@ -84,7 +84,7 @@ def _id(value: bytes) -> str | None:
 
 
 def _time(nanoseconds: int) -> int | None:
-    return checked(nanoseconds) or None
+    return check_time_range(nanoseconds) or None
 
 
 def _pairs(pairs: Iterable[KeyValue]) -> dict[str, Json]:

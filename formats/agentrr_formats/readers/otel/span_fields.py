@@ -4,7 +4,7 @@ from decimal import Decimal, InvalidOperation
 
 from agentrr.ingest.reader import Record
 from agentrr.model.run import Json
-from agentrr.model.times import checked
+from agentrr.model.times import check_time_range
 from agentrr.text.jsontext import dumps, text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name
 from agentrr_formats.parsing.dates import time_of
@@ -83,7 +83,11 @@ def time_after(start: int | None, duration: Json, unit: int) -> int | None:
         return None
     try:
         length = Decimal(str(duration))
-        return checked(start + int(length * unit)) if abs(length) < 2**63 else checked(2**63)
+        return (
+            check_time_range(start + int(length * unit))
+            if abs(length) < 2**63
+            else check_time_range(2**63)
+        )
     except (InvalidOperation, ArithmeticError):
         raise ValueError(f"{text_of(duration)[:40]!r} is not a duration") from None
 
