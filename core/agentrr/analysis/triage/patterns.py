@@ -16,7 +16,7 @@ from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
 from agentrr.query.runs import condition
-from agentrr.settings import Settings
+from agentrr.settings import Settings, Table
 
 ANY = "any"
 ID_DIGITS = 8
@@ -87,14 +87,31 @@ def _checked_selector(text: str, known: Sequence[str]) -> str:
     raise AgentrrError(f"{text} is not a pattern or a group's id; choose from {', '.join(known)}")
 
 
+@dataclass(frozen=True)
+class _Entry(Table):
+    name: str
+    description: str = ""
+    sql: str | None = None
+    where: str | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", self.name):
+            raise ValueError("name takes a letter, and then letters, digits, _ and -")
+        if bool(self.sql) == bool(self.where):
+            raise ValueError("give either sql (a SELECT with run_id) or where (over runs)")
+
+
+@dataclass(frozen=True)
+class _Section(Table):
+    patterns: tuple[_Entry, ...] = ()
+
+
 def _custom_patterns(settings: Settings | None) -> list[CustomPattern]:
     if settings is None or "triage" not in settings.tables:
         return []
-    from agentrr.analysis.triage.section import TriageSection
-
     taken = {ANY, *FAILURES, *REPRODUCIBILITY}
     patterns = []
-    for entry in settings.section("triage", TriageSection).patterns:
+    for entry in settings.section("triage", _Section).patterns:
         source = f"{settings.path}: pattern {entry.name}"
         if entry.name in taken:
             raise AgentrrError(f"{source}: that name is taken; choose another")
