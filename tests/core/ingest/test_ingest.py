@@ -38,7 +38,9 @@ def hashes(paths, **options):
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder, "bundle")
         report = ingest([str(path) for path in paths], READERS, bundle, IngestOptions(**options))
-        return report.root, sorted(entry.hash for entry in open_catalog(Store(bundle)).all())
+        return report.root, sorted(
+            entry.hash for entry in open_catalog(Store(bundle)).starting("hash", "")
+        )
 
 
 def spans_in(*paths):
