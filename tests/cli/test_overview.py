@@ -7,8 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from agentrr_cli import options
-from agentrr_cli.report.overview import store_overview
-from agentrr_cli.report.overview_page import overview_html, overview_markdown
+from agentrr_cli.report.overview import overview_html, overview_markdown, store_overview
 from support.traffic import ingest, many, run, tool
 
 HOSTILE = "</title></svg><script>alert(1)</script>[x](y)"

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentrr.decision.failures import FAILURE_SQL, failed
-from agentrr.model.run import Span
+from agentrr.model import Span
 from support.driver import write_lines
 from support.traces import assistant, llm, log, outcome, tool, user
 from support.traffic import ingest, run

@@ -6,7 +6,7 @@ import anthropic
 import openai
 from msgspec.structs import replace
 
-from agentrr.model.run import text_in
+from agentrr.model import text_in
 from agentrr.replay.server.exchange import Wire
 from support.agents import load, post, serve
 

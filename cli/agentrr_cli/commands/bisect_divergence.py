@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from agentrr.store.references import RunFinder
 
 _GROUP = "A condition over the `runs` view, or run references; may be repeated."
-
-
 CLASS = agent_options.AgentCommand
 _TRIALS = 5
 
@@ -102,22 +100,18 @@ def _confirm(
     as_json: bool,
 ) -> None:
     from agentrr.experiments.confirm.experiment import confirm_cause
+    from agentrr_cli.render import confirmation
     from agentrr_cli.render.comparison_json import bisection_document
-    from agentrr_cli.render.confirmation import (
-        confirmation_document,
-        note_experiment,
-        print_confirmation,
-    )
     from agentrr_cli.render.forked import warn_of_unmocked_code
 
     warn_of_unmocked_code(runner.parent)
-    confirmation = confirm_cause(comparison, runner, trials, note_experiment)
+    found = confirm_cause(comparison, runner, trials, confirmation.note_experiment)
     if as_json:
         document = bisection_document(comparison, chosen.from_file)
-        terminal.emit_json(document | confirmation_document(confirmation, runner.live.calls))
+        terminal.emit_json(document | confirmation.confirmation_document(found, runner.live.calls))
     else:
-        print_confirmation(comparison, confirmation, runner.live.calls, chosen.file_note)
-    finish(finding=True, incomplete=confirmation.verdict == "inconclusive")
+        confirmation.print_confirmation(comparison, found, runner.live.calls, chosen.file_note)
+    finish(finding=True, incomplete=found.verdict == "inconclusive")
 
 
 def _report(
@@ -169,7 +163,7 @@ def _separate(
     as_json: bool,
 ) -> None:
     from agentrr.analysis.cohorts.gather import compare_cohorts
-    from agentrr.model.run import short_id
+    from agentrr.model import short_id
     from agentrr_cli.render.separation import print_separation, separation_document
 
     with terminal.progress() as progress:

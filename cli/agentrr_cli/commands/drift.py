@@ -58,7 +58,7 @@ def command(
     from agentrr.analysis.drift.buckets import DriftRequest, GateRule
     from agentrr.analysis.drift.decisions import decision_options
     from agentrr.analysis.drift.summary import measure_drift
-    from agentrr.analysis.scope import Scope
+    from agentrr.query.scope import Scope
     from agentrr.settings import load_settings
     from agentrr_cli.render.drift import print_drift, shortfall
     from agentrr_cli.render.prometheus import drift_metrics

@@ -13,7 +13,7 @@ from agentrr_cli.render.terminal import field, plural
 
 if TYPE_CHECKING:
     from agentrr.evidence.export import ExportResult
-    from agentrr.model.run import Run
+    from agentrr.model import Run
 
 
 class ExportFormat(StrEnum):

@@ -33,10 +33,10 @@ def command(
 
 
 def _list_runs(catalog: "Catalog", where: str | None, limit: int | None, as_json: bool) -> None:
-    from agentrr.model.run import short_id
+    from agentrr.model import short_id
     from agentrr.model.times import format_time
     from agentrr.query.database import open_database
-    from agentrr.query.runs import list_runs
+    from agentrr.query.scope import list_runs
     from agentrr_cli.render.rows import print_table
 
     with open_database(catalog) as database:

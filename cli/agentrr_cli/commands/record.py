@@ -30,7 +30,7 @@ def command(
     from agentrr.replay.tools.policy import parse_tools
     from agentrr.store.folder import Store
     from agentrr_cli.render.ingested import warn_about
-    from agentrr_cli.render.recorded import print_recorded, recorded_document, warn_of_gaps
+    from agentrr_cli.render.replayed import print_recorded, recorded_document, warn_of_gaps
     from agentrr_formats.protocols.adapter import ADAPTER
 
     tools = parse_tools(modules, functions)

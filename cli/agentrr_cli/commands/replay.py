@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from agentrr.diff.ignores import Ignores
     from agentrr.experiments.fork.plan import ForkPlan
     from agentrr.experiments.trials import TrialRunner
-    from agentrr.model.run import Run
+    from agentrr.model import Run
     from agentrr.replay.engine import Agent
     from agentrr.replay.tools.policy import ToolPolicy
     from agentrr.store.references import RunFinder

@@ -73,8 +73,7 @@ def command(
         _write(as_html(report) if is_html else as_markdown(report, full), output)
         headline, failures, incomplete = report.headline, audited.failures(), False
     else:
-        from agentrr_cli.report.overview import store_overview
-        from agentrr_cli.report.overview_page import overview_html, overview_markdown
+        from agentrr_cli.report.overview import overview_html, overview_markdown, store_overview
 
         asked = {"where": where, "by": by, "decision": decision, "success": success}
         overview = store_overview(finder.catalog, store, config, **asked, full=full)

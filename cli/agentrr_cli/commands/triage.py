@@ -19,9 +19,9 @@ def command(
     as_json: bool = options.JSON,
 ) -> None:
     """Group the failures of many runs by pattern, and rank them."""
-    from agentrr.analysis.scope import Scope
     from agentrr.analysis.triage.groups import triage_store
     from agentrr.analysis.triage.patterns import triage_request
+    from agentrr.query.scope import Scope
     from agentrr.settings import load_settings
     from agentrr_cli.render.triage import TriageView, print_hits
 

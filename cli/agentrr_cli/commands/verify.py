@@ -29,8 +29,7 @@ def command(
     as_json: bool = options.JSON,
 ) -> None:
     """Check that a bundle is unchanged, who signed it, and when."""
-    from agentrr.evidence.audit import Trust
-    from agentrr.evidence.verify import verify_bundles
+    from agentrr.evidence.audit import Trust, verify_bundles
     from agentrr_cli.render.verify import print_audits
 
     if root is not None and not re.fullmatch(r"[0-9a-f]{64}", root := root.strip().lower()):

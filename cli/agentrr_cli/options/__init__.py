@@ -12,7 +12,7 @@ from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
     from agentrr.ingest.reader import Reader
-    from agentrr.model.run import Run
+    from agentrr.model import Run
     from agentrr.store.references import RunFinder
 
 STORE_VARIABLE = "AGENTRR_STORE"

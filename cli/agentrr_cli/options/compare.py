@@ -10,7 +10,7 @@ from agentrr_cli.options import flag, option
 
 if TYPE_CHECKING:
     from agentrr.diff.options import CompareOptions
-    from agentrr.model.run import Run
+    from agentrr.model import Run
 
 
 LEVEL = option("--level", "What counts as a difference; default content.")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agentrr.diff.fields import Change, one_sided
+from agentrr.model import Json
 from agentrr.model.paths import format_path
-from agentrr.model.run import Json
 from agentrr.text.jsontext import dumps, is_json
 from agentrr.text.words import hunks
 from agentrr_cli.render import terminal

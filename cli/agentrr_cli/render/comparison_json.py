@@ -5,8 +5,8 @@ from agentrr.compare.differences import Difference
 from agentrr.compare.environment import token_odds
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
+from agentrr.model import Json
 from agentrr.model.paths import format_path
-from agentrr.model.run import Json
 from agentrr_cli.render.reasons import reason_text
 
 

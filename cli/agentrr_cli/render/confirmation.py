@@ -3,7 +3,7 @@
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.experiments.confirm.experiment import Confirmation, Experiment
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr_cli.render import terminal, wording
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.comparison_json import origin_document

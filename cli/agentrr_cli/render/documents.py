@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from agentrr.bundle.content import ContentHashes
-from agentrr.model.run import Json, Part, Run, Span
+from agentrr.model import Json, Part, Run, Span
 from agentrr.text.jsontext import loads
 
 

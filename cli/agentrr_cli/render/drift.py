@@ -2,16 +2,10 @@
 
 from pathlib import Path
 
-from agentrr.analysis.drift.agreement import (
-    Agreement,
-    InconsistentTask,
-    SuccessRates,
-    minority_runs,
-)
+from agentrr.analysis.drift import agreement
 from agentrr.analysis.drift.buckets import DriftRequest
-from agentrr.analysis.drift.gate import Gate
-from agentrr.analysis.drift.summary import Drift
-from agentrr.model.run import short_id
+from agentrr.analysis.drift.summary import Drift, Gate
+from agentrr.model import short_id
 from agentrr_cli import options
 from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import decisions_text, interval, percent
@@ -78,7 +72,7 @@ def notes(found: Drift, request: DriftRequest) -> list[str]:
     return lines
 
 
-def agreement_text(agreed: Agreement | None, noun: str) -> str:
+def agreement_text(agreed: agreement.Agreement | None, noun: str) -> str:
     if agreed is None:
         return f"not known: no task has two runs with a {noun}"
     return (
@@ -89,7 +83,7 @@ def agreement_text(agreed: Agreement | None, noun: str) -> str:
     )
 
 
-def success_lines(success: SuccessRates) -> list[str]:
+def success_lines(success: agreement.SuccessRates) -> list[str]:
     rate = success.runs
     unknown = f"; not known for {success.unknown:,} more" if success.unknown else ""
     passed = f"{percent(rate.rate)} of {plural(rate.total, 'run')} passed ({interval(rate)})"
@@ -107,29 +101,31 @@ def success_lines(success: SuccessRates) -> list[str]:
     return [passed + unknown, "  ".join(values), tasks]
 
 
-def task_lists(found: Drift) -> dict[str, list[InconsistentTask]]:
+def task_lists(found: Drift) -> dict[str, list[agreement.InconsistentTask]]:
     tasks = found.unsteady_tasks
     lists = {
         "Always fail": [task for task in tasks if task.failed and not task.passed],
         "Sometimes fail": [task for task in tasks if task.failed and task.passed],
-        "Decided differently": [task for task in tasks if not task.failed and minority_runs(task)],
+        "Decided differently": [
+            task for task in tasks if not task.failed and agreement.minority_runs(task)
+        ],
     }
     lists = {heading: listed for heading, listed in lists.items() if listed}
     return lists or ({"Took different paths": tasks} if tasks else {})
 
 
-def task_text(task: InconsistentTask) -> str:
+def task_text(task: agreement.InconsistentTask) -> str:
     parts = []
     if task.failed:
         parts.append(f"{task.failed:,} of {task.failed + (task.passed or 0):,} failed")
-    if minority_runs(task):
+    if agreement.minority_runs(task):
         parts.append(decisions_text(task.decisions, task.runs, 2))
     if task.paths > 1:
         parts.append(plural(task.paths, "path"))
     return "; ".join(parts)
 
 
-def _print_tasks(heading: str, tasks: list[InconsistentTask], limit: int) -> None:
+def _print_tasks(heading: str, tasks: list[agreement.InconsistentTask], limit: int) -> None:
     terminal.say()
     more = f", the first {limit}; see --limit" if len(tasks) > limit else ""
     terminal.say(Styled(heading, "bold"), f" ({plural(len(tasks), 'task')}{more})")

@@ -7,7 +7,7 @@ from agentrr.decision.outcome import outcome_decision
 from agentrr.experiments.fork.job import SavedFork
 from agentrr.experiments.fork.plan import BORROWED, EDITED, ParameterEdit
 from agentrr.experiments.trials import Trial, TrialRunner
-from agentrr.model.run import Json, Run, Span
+from agentrr.model import Json, Run, Span
 from agentrr.replay.server.answers import LIVE, RECORDED
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes

@@ -3,8 +3,7 @@
 from collections import Counter
 
 from agentrr.ingest.report import IngestReport
-from agentrr.model import gaps
-from agentrr.model.run import short_id
+from agentrr.model import gaps, short_id
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled, field, plural
 

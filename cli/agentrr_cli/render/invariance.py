@@ -2,7 +2,7 @@
 
 from agentrr.experiments.perturb.invariance import InvarianceResult, PerturbedTrial
 from agentrr.experiments.trials import TrialRunner
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.figures import interval, percent

@@ -2,7 +2,7 @@
 
 import typer
 
-from agentrr.model.run import History, Message, Run, Span, unseen_links
+from agentrr.model import History, Message, Run, Span, unseen_links
 from agentrr_cli.render import terminal
 from agentrr_cli.render.run import duration, gap_list, model_of, print_heading
 from agentrr_cli.render.step import TEXT_LIMIT, print_messages, print_parts, print_step, print_text

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from agentrr.model.run import Json, Run
+from agentrr.model import Json, Run
 from agentrr.replay.check import ReplayCheck
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled, plural

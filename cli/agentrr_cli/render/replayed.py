@@ -1,4 +1,4 @@
-"""The output of a replay."""
+"""The output of a replay and of a recording."""
 
 import shlex
 from collections import Counter
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
+from agentrr.model import Json, Span
 from agentrr.model.paths import format_path
-from agentrr.model.run import Json, Span
 from agentrr.replay.agent_process import ExitStatus
 from agentrr.replay.engine import AgentVariables
 from agentrr.replay.job import ReplayResult
+from agentrr.replay.record import RecordResult
 from agentrr.replay.server.answers import Miss
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
@@ -122,3 +123,41 @@ def _counted(steps: Sequence[Span]) -> str:
 def _listed(names: Sequence[str]) -> str:
     more = ", ..." if len(names) > _LABELS_SHOWN else ""
     return f" ({', '.join(names[:_LABELS_SHOWN])}{more})" if names else ""
+
+
+def recorded_document(result: RecordResult) -> dict[str, Json]:
+    report = result.report
+    return {
+        "bundle": report.bundle,
+        "root": report.root,
+        "run": report.first_runs[0].id,
+        "llm_calls": report.llm_calls,
+        "tool_calls": report.tool_calls,
+        **asdict(result.execution.exit_status),
+    }
+
+
+def warn_of_gaps(result: RecordResult) -> None:
+    if not result.execution.events:
+        advice = f"the agent must take its base URL from {BASE_URL_VARIABLES}"
+        terminal.warn(f"no request reached agentrr; {advice}")
+    for name, count in result.unpinned.items():
+        if count:
+            terminal.warn(f"--{name} did not apply to {plural(count, 'call')}: the API has none")
+    if tools := result.unwatched_tools:
+        terminal.warn(
+            f"no function was found for {', '.join(tools)}, so the results are known only from "
+            "the messages; name it with --tool NAME=MODULE:FUNCTION"
+        )
+    if requests := result.unkept_requests:
+        terminal.warn(f"passed on but not kept, so not replayable: {', '.join(requests[:5])}")
+
+
+def print_recorded(result: RecordResult, reference: str) -> None:
+    report = result.report
+    terminal.say()
+    counts = plural(report.llm_calls, "model call"), plural(report.tool_calls, "tool call")
+    field("Recorded", f"{reference}: {', '.join(counts)}")
+    print_exit_status(result.execution.exit_status)
+    field("Bundle", report.bundle)
+    field("Root", report.root)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain, islice
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import dumps_strict, text_of
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled

@@ -2,8 +2,7 @@
 
 from agentrr.assembly.tree import Tree
 from agentrr.bundle.content import ContentHashes
-from agentrr.model import gaps
-from agentrr.model.run import Run, Span
+from agentrr.model import Run, Span, gaps
 from agentrr.model.times import format_time
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render import terminal

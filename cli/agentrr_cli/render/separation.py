@@ -1,7 +1,7 @@
 """The output of `bisect-divergence --good --bad`."""
 
 from agentrr.analysis.cohorts.separate import ALPHA, Separation, Separator
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled, abridge, plural

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from agentrr.bundle.content import ContentHashes
-from agentrr.model.run import Message, Part, Run, Span
+from agentrr.model import Message, Part, Run, Span
 from agentrr.model.times import format_time
 from agentrr.text.jsontext import dumps, loads, text_of
 from agentrr_cli.render import terminal

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agentrr.experiments.cases.running import CaseResult
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import interval
 from agentrr_cli.render.terminal import Styled, plural

@@ -8,7 +8,7 @@ import msgspec
 
 from agentrr.analysis.triage.groups import PatternGroup, PatternHit, Triage
 from agentrr.analysis.triage.patterns import TriageRequest
-from agentrr.model.run import Json, short_id
+from agentrr.model import Json, short_id
 from agentrr.settings import DEFAULT_FILE
 from agentrr_cli import options
 from agentrr_cli.render import terminal

@@ -11,10 +11,10 @@ from agentrr.analysis.drift.decisions import decision_options
 from agentrr.analysis.drift.summary import Drift
 from agentrr.analysis.drift.tree import PathNode
 from agentrr.analysis.overview import summarize_store
-from agentrr.analysis.scope import Scope
 from agentrr.analysis.triage.groups import TimeSlot
 from agentrr.analysis.triage.patterns import triage_request
-from agentrr.model.run import short_id
+from agentrr.model import short_id
+from agentrr.query.scope import Scope
 from agentrr.settings import load_settings
 from agentrr.store.catalog import Catalog
 from agentrr_cli import options
@@ -24,7 +24,8 @@ from agentrr_cli.render.figures import decisions_text, percent, period
 from agentrr_cli.render.path_tree import node_facts, steps_text
 from agentrr_cli.render.terminal import abridge, plural
 from agentrr_cli.report.charts import Bar, bar_chart, time_chart, tree_chart
-from agentrr_cli.report.html_page import Html
+from agentrr_cli.report.html_page import Html, page, tag
+from agentrr_cli.report.markdown import document, text
 
 _GROUPS, _TASKS, _BUNDLES = 15, 5, 20
 _TITLE = 80
@@ -121,10 +122,10 @@ def _failures(view: triage_words.TriageView, slots: list[TimeSlot], most: int) -
 
 def _reproducibility(view: triage_words.TriageView) -> Chapter:
     found, items = view.found, []
-    for pattern, text in triage_words.reproducibility_lines(found).items():
+    for pattern, line in triage_words.reproducibility_lines(found).items():
         runs = found.patterns[pattern]
         title = f"{pattern}: {plural(runs, 'run')} ({percent(runs / found.runs)})"
-        items.append(ListItem(title, text))
+        items.append(ListItem(title, line))
     note = "These are not failures." if items else "Nothing was found."
     return Chapter("What keeps runs from being reproducible", items, [note])
 
@@ -192,3 +193,31 @@ def _evidence(catalog: Catalog, store: Path, commands: list[list[str]], most: in
     return Chapter(
         "Evidence", items, ["These bundles were read, but not verified for this report."]
     )
+
+
+def overview_html(overview: Overview) -> str:
+    body = []
+    for chapter in overview.chapters:
+        body += [tag("h2", chapter.title), *(tag("p", note) for note in chapter.notes)]
+        body += [*chapter.charts, *map(_item, chapter.items)]
+    return page("Store report", overview.headline, overview.warnings, body, overview.footer)
+
+
+def _item(item: ListItem) -> Html:
+    words = [tag("span", item.title, kind="bold"), " \u2002", tag("span", item.text, kind="dim")]
+    command = [tag("pre", item.command)] if item.command else []
+    return tag("div", *words, *command, style=f"margin:.35rem 0 .35rem {1.5 * item.depth:g}rem")
+
+
+def overview_markdown(overview: Overview) -> str:
+    blocks = []
+    for chapter in overview.chapters:
+        blocks += [f"## {text(chapter.title)}", *map(text, chapter.notes)]
+        blocks.append("\n".join(map(_bullet, chapter.items)))
+    return document(overview.headline, overview.warnings, blocks, overview.footer)
+
+
+def _bullet(item: ListItem) -> str:
+    line = "  " * item.depth + "- " + " \u2014 ".join(map(text, filter(None, item[:2])))
+    # A command is one printable line, so indenting it is enough to make it code.
+    return f"{line}\n\n      {item.command}\n" if item.command else line

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from agentrr.bundle.content import ContentHashes
-from agentrr.model.run import History, Part, Run, Span
+from agentrr.model import History, Part, Run, Span
 from agentrr.model.times import format_time
 from agentrr_cli.render.finding import Fact
 from agentrr_cli.render.run import duration, gap_list, model_of, tokens_of

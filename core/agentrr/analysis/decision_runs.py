@@ -8,13 +8,12 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from agentrr.assembly.session import JOINED_SPAN_ID
 from agentrr.bundle.to_tables import text_array
 from agentrr.decision.failures import FAILURE_SQL
-from agentrr.decision.read import is_attribute
+from agentrr.decision.read import JOINED_SPAN_ID, is_attribute
 from agentrr.diff.noise import ID_KEYS, MAY_HOLD_TIME
+from agentrr.model import Json, Run, Span
 from agentrr.model.paths import FieldPath
-from agentrr.model.run import Json, Run, Span
 from agentrr.query.database import Database
 from agentrr.text.jsontext import load_parts, loads
 

@@ -9,7 +9,7 @@ from agentrr.diff.noise import Noise
 from agentrr.diff.options import CompareOptions
 from agentrr.diff.weights import Weight
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Run
+from agentrr.model import Run
 from agentrr.query.database import open_database
 from agentrr.query.views import literal
 from agentrr.store.catalog import Catalog, stored_entries

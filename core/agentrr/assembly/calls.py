@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from agentrr.model import gaps
-from agentrr.model.run import History, Part, Span, unseen_links
+from agentrr.model import History, Part, Span, gaps, unseen_links
 from agentrr.text.jsontext import is_cut, parsed, text_of
 
 # How many earlier calls of one tool are searched for a span that has no call id.

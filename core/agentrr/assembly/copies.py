@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from agentrr.assembly.tree import Tree
-from agentrr.model import gaps
-from agentrr.model.run import STEP_KINDS, Span
+from agentrr.model import STEP_KINDS, Span, gaps
 
 _FILLED_FIELDS = (
     *("history", "reply", "input", "output", "tools", "call_id", "agent", "model"),

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from agentrr.assembly.tree import Tree
-from agentrr.model import gaps
-from agentrr.model.run import Span, text_in
+from agentrr.model import Span, gaps, text_in
 
 
 def input_of(spans: Sequence[Span], steps: Sequence[Span], tree: Tree) -> str | None:

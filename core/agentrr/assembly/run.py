@@ -8,8 +8,7 @@ from agentrr.assembly.calls import ToolCall, adopt_spans, fill_from_messages, li
 from agentrr.assembly.copies import distinct_steps
 from agentrr.assembly.input_outcome import input_of, outcome_of
 from agentrr.assembly.tree import Tree
-from agentrr.model import gaps
-from agentrr.model.run import Draft, Run, Span
+from agentrr.model import Draft, Run, Span, gaps
 from agentrr.text.jsontext import loads, parsed, text_of
 
 # Goes into each bundle's header. Raise it when the same draft would give another run.

@@ -1,16 +1,13 @@
 """Several runs as one: a conversation whose every turn, or every model call, is its own trace."""
 
-import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from agentrr.assembly.run import assemble
 from agentrr.bundle import merkle
-from agentrr.model import gaps
-from agentrr.model.run import Draft, Run, Span, message_text
+from agentrr.model import Draft, Run, Span, gaps
 
-JOINED_SPAN_ID = r"^\d+/"
 # Assembly finds these again, and a later trace may hold what an earlier one lacked.
 _FOUND_AGAIN = {gaps.UNANSWERED_CALL, gaps.NO_INPUT, gaps.NO_OUTPUT}
 
@@ -47,16 +44,3 @@ def _copy_for_turn(span: Span, turn: int) -> Span:
         caller=None,
         gaps=tuple(gap for gap in span.gaps if gap not in _FOUND_AGAIN),
     )
-
-
-def turn_answers(run: Run) -> list[str]:
-    """The answer of each turn, if the run is a session or was joined from several at ingest."""
-    is_session = run.trace_id == run.session_id or run.run_id.startswith("session:")
-    answers = []
-    for span in run.spans:
-        is_turn = is_session or re.match(JOINED_SPAN_ID, span.span_id or "")
-        if span.kind == "outcome" and span.output:
-            answers.append(span.output)
-        elif is_turn and span.step and span.reply and not span.calls:
-            answers.append(message_text(span.reply))
-    return list(filter(None, answers))

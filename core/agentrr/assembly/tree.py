@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentrr.model import gaps
-from agentrr.model.run import Span
+from agentrr.model import Span, gaps
 
 
 class Tree:

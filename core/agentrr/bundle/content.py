@@ -2,7 +2,7 @@
 
 from agentrr.bundle import merkle
 from agentrr.bundle.escape import escape
-from agentrr.model.run import History, Span, unseen_links
+from agentrr.model import History, Span, unseen_links
 from agentrr.text.jsontext import dump_parts
 
 

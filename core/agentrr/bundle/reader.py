@@ -18,7 +18,7 @@ from agentrr.bundle.parquet.table_file import TableFile
 from agentrr.bundle.schema import MANIFEST, TABLES, shard_file
 from agentrr.bundle.shard import Shard, check_rows
 from agentrr.errors import AgentrrError
-from agentrr.model.run import History, Message, Run, Span
+from agentrr.model import History, Message, Run, Span
 from agentrr.text.jsontext import load_parts, loads
 
 _BLOCK = 2**20

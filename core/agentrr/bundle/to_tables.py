@@ -11,7 +11,7 @@ from agentrr.bundle import hashing
 from agentrr.bundle.escape import escape, may_need_escape
 from agentrr.bundle.schema import RUN_ID_DIGITS, TABLES
 from agentrr.bundle.shard import Shard
-from agentrr.model.run import Run, Span, unseen_links
+from agentrr.model import Run, Span, unseen_links
 from agentrr.text.jsontext import dump_parts, dumps
 
 Row: TypeAlias = tuple[Any, ...]

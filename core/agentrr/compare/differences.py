@@ -149,6 +149,4 @@ class Difference:
         """Whether `step` is run b's label: unless only run a has the step or the failure."""
         if self.pair is None or not self.pair.attempts_b:
             return self.pair is None
-        return not (
-            self.changes and self.changes[0].path == ("error",) and self.changes[0].b is None
-        )
+        return not any(c.path == ("error",) and c.b is None for c in self.changes[:1])

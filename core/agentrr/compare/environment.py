@@ -8,8 +8,7 @@ import msgspec
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
 from agentrr.diff import vocabulary
-from agentrr.model import gaps
-from agentrr.model.run import Json, Run
+from agentrr.model import Json, Run, gaps
 from agentrr.text.jsontext import loads, text_of
 
 
@@ -63,11 +62,8 @@ def shared_settings(pairs: Sequence[StepPair], differences: Sequence[Difference]
 
 def environment(a: Run, b: Run) -> list[EnvironmentChange]:
     first, second = _environment(a), _environment(b)
-    return [
-        EnvironmentChange(k, first[k], second[k])
-        for k in first
-        if k in second and first[k] != second[k]
-    ]
+    changed = (key for key in first if key in second and first[key] != second[key])
+    return [EnvironmentChange(key, first[key], second[key]) for key in changed]
 
 
 def _environment(run: Run) -> dict[str, Json]:
@@ -90,9 +86,8 @@ def token_odds(origin: Difference) -> TokenOdds | None:
     if parting is None:
         return None
     x, y = parting
-    name, own, other = (
-        ("b", y, x) if x["token"] in y["top"] or y["token"] not in x["top"] else ("a", x, y)
-    )
+    in_b = x["token"] in y["top"] or y["token"] not in x["top"]
+    name, own, other = ("b", y, x) if in_b else ("a", x, y)
     chosen = _probability(own["logprob"])
     if chosen is None:
         return None

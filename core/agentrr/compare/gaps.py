@@ -7,9 +7,8 @@ import msgspec
 from agentrr.compare.differences import Difference
 from agentrr.diff import vocabulary
 from agentrr.diff.fields import ONE_SIDED, Differ
-from agentrr.model import gaps
+from agentrr.model import Run, Span, gaps
 from agentrr.model.paths import format_path
-from agentrr.model.run import Run, Span
 
 
 class Gap(msgspec.Struct):
@@ -53,9 +52,7 @@ def find_gaps(a: Run, b: Run, differ: Differ, origins: Sequence[Difference]) -> 
         note(code, message, "" if code in found else "ab", place.labels[-1:])
     sampled = [o for o in origins if o.cause in ("sampling", "tool_args") and o.pair]
     calls = [o.pair for o in sampled if o.pair and o.pair.step.kind == "llm"]
-    lacking = (
-        name for pair in calls for name in _unrecorded(pair.a or pair.step, pair.b or pair.step)
-    )
+    lacking = (name for p in calls for name in _unrecorded(p.a or p.step, p.b or p.step))
     if names := list(dict.fromkeys(lacking)):
         message = f"neither trace has {', '.join(names)}; a change there would look like sampling"
         note("unrecorded_request_fields", message, "ab", [pair.step.step for pair in calls])
@@ -67,13 +64,8 @@ def find_gaps(a: Run, b: Run, differ: Differ, origins: Sequence[Difference]) -> 
 def _unrecorded(a: Span, b: Span) -> Iterator[str]:
     params = (a.params or {}) | (b.params or {})
     yield from (name for name in (*vocabulary.SAMPLING_PARAMS, "tool_choice") if name not in params)
-    for name, field in (
-        ("messages", "history"),
-        ("tools", "tools"),
-        ("the model version", "response_model"),
-    ):
-        if getattr(a, field) is None and getattr(b, field) is None:
-            yield name
+    fields = {"history": "messages", "tools": "tools", "response_model": "the model version"}
+    yield from (name for f, name in fields.items() if getattr(a, f) is getattr(b, f) is None)
 
 
 def _is_hash_only(step: Span) -> bool:

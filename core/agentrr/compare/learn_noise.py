@@ -9,8 +9,8 @@ from agentrr.diff.fields import Change
 from agentrr.diff.ignores import Ignore
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
+from agentrr.model import Run
 from agentrr.model.paths import FieldPath, Wildcard, format_path
-from agentrr.model.run import Run
 from agentrr.text.words import hunks
 
 _MOST_WORDS, _CONTEXT = 4, 16

@@ -20,8 +20,7 @@ from agentrr.diff.options import CompareOptions
 from agentrr.diff.vocabulary import BOOKKEEPING_MASK
 from agentrr.diff.weights import Weight
 from agentrr.errors import AgentrrError
-from agentrr.model import gaps
-from agentrr.model.run import Run
+from agentrr.model import Run, gaps
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,8 @@ class Comparison:
     @property
     def rivals(self) -> list[Difference]:
         """The origins to list beside the one that leads, with mere wording last."""
-        others = (
-            self.suspects if self.decisive else [o for o in self.origins if o is not self.first]
-        )
+        later = [origin for origin in self.origins if origin is not self.first]
+        others = self.suspects if self.decisive else later
         listed = (o for o in others if o is not self.first or o.weight > Weight.WORDING)
         return sorted(listed, key=lambda origin: origin.weight is Weight.WORDING)
 
@@ -91,10 +89,8 @@ def compare(a: Run, b: Run, options: CompareOptions) -> Comparison:
     titles = a.title, b.title
     if a.title == b.title and a.run_id != b.run_id:
         titles = f"{a.title} ({a.run_id[:8]})", f"{b.title} ({b.run_id[:8]})"
-    indexed_a, indexed_b = (
-        IndexedRun(a, options.ignores, titles[0]),
-        IndexedRun(b, options.ignores, titles[1]),
-    )
+    indexed_a = IndexedRun(a, options.ignores, titles[0])
+    indexed_b = IndexedRun(b, options.ignores, titles[1])
     differ = Differ(indexed_a.noise, indexed_b.noise, options.ignores, options.level is Level.EXACT)
     pairs = align_steps(indexed_a, indexed_b)
     pair_of = {step: pair for pair in pairs for step in pair.attempts_a + pair.attempts_b}

@@ -7,8 +7,8 @@ from pathlib import Path
 from agentrr.diff.ignores import Ignores
 from agentrr.diff.level import Level
 from agentrr.diff.options import CompareOptions
+from agentrr.model import Run
 from agentrr.model.paths import parse_path
-from agentrr.model.run import Run
 from agentrr.settings import Settings, Table
 
 

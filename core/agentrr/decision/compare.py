@@ -13,9 +13,9 @@ from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise, has_mask, is_masked
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
+from agentrr.model import Json, Run
 from agentrr.model.gaps import REDACTION_MARK
 from agentrr.model.paths import FieldPath, Keys, parse_path
-from agentrr.model.run import Json, Run
 from agentrr.text.jsontext import dumps
 from agentrr.text.structure import parse_payload
 

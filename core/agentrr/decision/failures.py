@@ -7,7 +7,7 @@ as many do instead of raising. A property test holds the two forms to the same a
 import re
 from functools import lru_cache
 
-from agentrr.model.run import Span
+from agentrr.model import Span
 from agentrr.text.jsontext import parsed, text_of
 
 _NO_ERROR = r"(?i)|false|null|none|ok|\{\}|\[\]|-?[0-9.]+"  # a number may be a measurement

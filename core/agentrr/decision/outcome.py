@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from agentrr.diff import vocabulary, weights
 from agentrr.diff.noise import looks_random, mask_by_key
-from agentrr.model import gaps
+from agentrr.model import Json, gaps
 from agentrr.model.paths import Keys, format_path
-from agentrr.model.run import Json
 from agentrr.text.jsontext import is_cut
 from agentrr.text.structure import Prose, parse_payload, parse_string
 from agentrr.text.words import word_count

@@ -1,14 +1,15 @@
 """Read a run's decision: the fields that `--decision` names, or else those of its answer."""
 
+import re
 from dataclasses import dataclass
 
-from agentrr.assembly.session import turn_answers
 from agentrr.decision.failures import failed, failure_of
 from agentrr.decision.outcome import BARE, answer_fields, answer_value, is_stated
-from agentrr.model import gaps
+from agentrr.model import Json, Run, Span, gaps, message_text
 from agentrr.model.paths import FieldPath, Keys, format_path, select
-from agentrr.model.run import Json, Run, Span, message_text
 from agentrr.text.structure import parse_payload
+
+JOINED_SPAN_ID = r"^\d+/"  # joining a session puts the turn's number before each
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,3 +103,16 @@ def _select(value: Json, path: FieldPath, label: str | None = None) -> dict[str,
 
 def _by_path(fields: dict[Keys, Json], label: str | None = None) -> dict[str, Json]:
     return {format_path(keys, label) or BARE: leaf for keys, leaf in fields.items()}
+
+
+def turn_answers(run: Run) -> list[str]:
+    """The answer of each turn, if the run is a session or was joined from several at ingest."""
+    is_session = run.trace_id == run.session_id or run.run_id.startswith("session:")
+    answers = []
+    for span in run.spans:
+        is_turn = is_session or re.match(JOINED_SPAN_ID, span.span_id or "")
+        if span.kind == "outcome" and span.output:
+            answers.append(span.output)
+        elif is_turn and span.step and span.reply and not span.calls:
+            answers.append(message_text(span.reply))
+    return list(filter(None, answers))

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Literal
 
 from agentrr.diff import vocabulary
-from agentrr.model.run import Span
+from agentrr.model import Span
 from agentrr.text.words import name_words
 
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise, mask_by_key
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import dumps
 from agentrr.text.structure import Prose, parse_payload, parse_string
 

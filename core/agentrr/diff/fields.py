@@ -12,9 +12,8 @@ import msgspec
 from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise, is_id, mask_by_key
-from agentrr.model import gaps
+from agentrr.model import Json, gaps
 from agentrr.model.paths import Keys
-from agentrr.model.run import Json
 from agentrr.text.jsontext import dumps, is_cut, load_prefix
 from agentrr.text.structure import Prose, parse_payload, parse_string
 from agentrr.text.words import common_subsequence
@@ -102,9 +101,7 @@ class Differ:
         if gaps.REDACTION_MARK in (a, b) or self._ignored(a, b, place):
             return
         if isinstance(a, str) or isinstance(b, str):
-            first, second = (
-                parse_string(side) if isinstance(side, str) else side for side in (a, b)
-            )
+            first, second = (parse_string(v) if isinstance(v, str) else v for v in (a, b))
             if isinstance(a, str) and isinstance(b, str) and not _are_alike(first, second):
                 yield from self._texts(a, b, place, cut)
                 return
@@ -131,7 +128,6 @@ class Differ:
     def _ignored(self, a: Json, b: Json, place: Place) -> bool:
         rule = self.ignores.hiding(place)
         if rule is not None and dumps(a) != dumps(b):
-            self.ignores.used.add(rule)
             self._mask(rule, a, b)
             if is_id(a) and is_id(b):
                 self._ignored_ids[a] = b
@@ -163,13 +159,7 @@ class Differ:
             return
         anchors: list[tuple[int, int]] = []
         if not any(cut) and len(a) + len(b) > 2:
-            first, second = (
-                [
-                    dumps(canonical(item, noise, place / at, self.ignores))
-                    for at, item in enumerate(side)
-                ]
-                for side, noise in ((a, self.noise_a), (b, self.noise_b))
-            )
+            first, second = self._keys(a, self.noise_a, place), self._keys(b, self.noise_b, place)
             if first != second and sorted(first) == sorted(second):
                 yield Change(place.keys, a, b, "reordered")
                 return
@@ -185,6 +175,9 @@ class Differ:
             elif j is not None and not self._ignored(None, b[j], place / j):
                 yield Change((*place.keys, j), None, b[j], "added")
 
+    def _keys(self, items: list[Json], noise: Noise, place: Place) -> list[str]:
+        return [dumps(canonical(v, noise, place / at, self.ignores)) for at, v in enumerate(items)]
+
     def _texts(self, a: str, b: str, place: Place, cut: Cut) -> Iterator[Change]:
         for found in _ID.findall(a) if self._ignored_ids else ():
             if found in self._ignored_ids and found not in b:
@@ -193,13 +186,11 @@ class Differ:
         second, noise_b = self._mask_noise(b, self.noise_b, a, place)
         for (name, one), (_, other) in zip(noise_a, noise_b, strict=False):
             if one != other:
-                self.ignores.used.add(name)
                 self._mask(_named(name, place) if one == a else name, one, other)
         if first == second or _fits_redaction(first, second) or _fits_redaction(second, first):
             return
-        if (cut[0] and _is_start(a, b, first, second)) or (
-            cut[1] and _is_start(b, a, second, first)
-        ):
+        is_a_cut = cut[0] and _is_start(a, b, first, second)
+        if is_a_cut or (cut[1] and _is_start(b, a, second, first)):
             return
         if a in dict(noise_a).values() or b in dict(noise_b).values():
             first, second = a, b  # a value that is masked whole would show as nothing
@@ -270,12 +261,6 @@ def _keyed_changes(a: str, b: str, place: Place) -> list[Change]:
     """For texts that differ only in the values of `key=value`, `key: value` or XML elements."""
     if len(a) + len(b) > 100_000 or _PAIR.sub(r"\1\2", a) != _PAIR.sub(r"\1\2", b):
         return []
-    return [
-        Change(
-            (*place.keys, one[1]),
-            parse_payload(one[3].rstrip(".")),
-            parse_payload(other[3].rstrip(".")),
-        )
-        for one, other in zip(_PAIR.finditer(a), _PAIR.finditer(b), strict=False)
-        if one[3].rstrip(".") != other[3].rstrip(".")
-    ]
+    pairs = zip(_PAIR.findall(a), _PAIR.findall(b), strict=False)
+    values = ((one[0], one[2].rstrip("."), other[2].rstrip(".")) for one, other in pairs)
+    return [Change((*place.keys, k), *map(parse_payload, (x, y))) for k, x, y in values if x != y]

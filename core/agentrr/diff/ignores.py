@@ -39,7 +39,6 @@ class Ignore:
 @dataclass
 class Ignores:
     rules: list[Ignore] = field(default_factory=list)
-    used: set[str] = field(default_factory=set)  # paths that hid a difference
 
     @classmethod
     def of(cls, paths: Iterable[FieldPath]) -> "Ignores":

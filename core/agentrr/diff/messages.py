@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.fields import WHOLE, Change, Cut, Differ, paired
 from agentrr.diff.ignores import Place
+from agentrr.model import Part, calls_in, message_text
 from agentrr.model.gaps import REDACTION_MARK
-from agentrr.model.run import Part, calls_in, message_text
 from agentrr.text.structure import parse_payload
 
 

@@ -11,8 +11,8 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 
 from agentrr.diff import vocabulary
+from agentrr.model import Json, Run, Span
 from agentrr.model.paths import Key, Keys, format_path
-from agentrr.model.run import Json, Run, Span
 from agentrr.model.times import ISO_TIME, SECOND, parse_time
 from agentrr.text.structure import Prose, parse_payload, parse_string
 

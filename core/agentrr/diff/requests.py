@@ -6,7 +6,7 @@ Recorders spell one request in several ways. Each allowance for that is made her
 from itertools import groupby
 
 from agentrr.diff import vocabulary
-from agentrr.model.run import Json, Message, Span
+from agentrr.model import Json, Message, Span
 from agentrr.text.jsontext import parsed
 
 MODEL_FIELDS = ("model", "response_model", "fingerprint", "region")

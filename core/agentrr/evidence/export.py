@@ -18,7 +18,7 @@ from agentrr.evidence.redaction.redactor import RedactOptions, Redactor, make_re
 from agentrr.evidence.selection import Selection, bundles_holding, load_selected, select_runs
 from agentrr.evidence.signing.sign import SignOptions, sign
 from agentrr.evidence.sources import credentials_in, restore_sources
-from agentrr.model.run import Run
+from agentrr.model import Run
 from agentrr.store.folder import stored_name
 from agentrr.store.references import RunFinder
 

@@ -13,7 +13,7 @@ from agentrr.bundle.schema import MANIFEST, ORIGINAL, SIGNATURES
 from agentrr.bundle.writer import write_file, write_manifest, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.evidence.signing.seals import read_signatures
-from agentrr.model.run import Run, is_global_id
+from agentrr.model import Run, is_global_id
 from agentrr.store.entries import CatalogEntry, by_shard, load
 from agentrr.store.references import RunFinder, entries_in, matches
 

@@ -9,14 +9,16 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from agentrr.compare.align.indexed_run import IndexedRun
-from agentrr.decision.read import is_attribute, is_in_outcome
+from agentrr.decision.outcome import outcome_decision
+from agentrr.decision.read import decision_of, is_attribute, is_in_outcome
 from agentrr.diff.options import CompareOptions
+from agentrr.diff.vocabulary import SIGN_OFF
 from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.answers import ForkAnswers, LiveModel
 from agentrr.experiments.fork.plan import ForkPlan, RequestEdit
-from agentrr.experiments.printed_outcome import printed_outcome
+from agentrr.model import Run, Span
 from agentrr.model.gaps import NO_OUTCOME
-from agentrr.model.run import Run, Span
+from agentrr.model.paths import FieldPath
 from agentrr.replay.adapter import ProtocolAdapter, RunMode
 from agentrr.replay.agent_process import ExitStatus
 from agentrr.replay.check import refuse_unsafe
@@ -24,6 +26,7 @@ from agentrr.replay.engine import Agent, run_agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import LIVE, AnswerSource, Miss
 from agentrr.text.decoding import lossy_text
+from agentrr.text.jsontext import text_of
 
 GateStatus: TypeAlias = Literal["passed", "failed", "error"]  # error: it could not be decided
 
@@ -147,3 +150,29 @@ def pass_gate(statuses: Sequence[GateStatus], min_pass_rate: float) -> GateStatu
     if passed / len(statuses) >= min_pass_rate:
         return "passed"
     return "failed" if (passed + undecided) / len(statuses) < min_pass_rate else "error"
+
+
+_MOST_WORDS = 2
+
+
+def last_line(stdout: str) -> str:
+    return stdout.strip().rpartition("\n")[2].strip()
+
+
+def printed_outcome(
+    stdout: str, parent: Run, path: FieldPath | None, reply: str | None
+) -> str | None:
+    """What it printed, if that has the parent's decision fields or is a short outcome itself."""
+    wanted = decision_of(parent, path)
+    keys = set(wanted.fields if wanted else ()) - {"outcome"}
+    line = last_line(stdout)
+    for text in filter(None, (line, stdout.strip())):
+        found = decision_of(Run(trace_id="", spans=[], outcome=text), path)
+        if found is not None and (found.fields if path else keys & found.fields.keys()):
+            return text
+    is_bare = (outcome_decision(line) or {}).keys() == {"outcome"}
+    if len(line.split()) > _MOST_WORDS or not is_bare or SIGN_OFF.fullmatch(line):
+        return None
+    # "APPROVED" only repeats a reply of {"decision": "approve"}.
+    values = (outcome_decision(reply) or {}).values()
+    return None if any(text_of(v).lower().rstrip(".") in line.lower() for v in values) else line

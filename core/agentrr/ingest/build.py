@@ -18,7 +18,7 @@ from agentrr.ingest.regroup import Grouping
 from agentrr.ingest.report import LISTED, NewRun
 from agentrr.ingest.spill import RunKey, Segment, Spill, traces_in
 from agentrr.ingest.split import LocatedReject
-from agentrr.model.run import Run
+from agentrr.model import Run
 from agentrr.text.jsontext import dumps, loads
 
 

@@ -13,7 +13,7 @@ from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.pipeline import write_bundle
 from agentrr.ingest.reader import Reader
 from agentrr.ingest.report import IngestReport
-from agentrr.model.run import Run
+from agentrr.model import Run
 from agentrr.store.entries import load
 from agentrr.store.folder import Store, staging
 from agentrr.store.references import RunFinder, entries_in, matches, reference_to

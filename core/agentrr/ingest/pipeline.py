@@ -31,9 +31,7 @@ from agentrr.text.decoding import UTF_8
 from agentrr.workers import Progress, executor_for, no_progress, run_all
 
 _TYPICAL_COMPRESSION = 10
-_RANGES_PER_TASK = (
-    4  # to a task: small ones reuse their memory, where each large one is given fresh pages
-)
+_RANGES_PER_TASK = 4  # small ones reuse their memory, where each large one is given fresh pages
 
 
 def write_bundle(

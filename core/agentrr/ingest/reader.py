@@ -6,7 +6,7 @@ from typing import Protocol, TypeAlias, runtime_checkable
 
 import msgspec
 
-from agentrr.model.run import Draft
+from agentrr.model import Draft
 from agentrr.text.decoding import Buffer
 
 MAX_RECORD = 256 * 2**20

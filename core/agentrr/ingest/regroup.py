@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from agentrr.assembly.session import join_session
 from agentrr.ingest.discover import Input, stem
+from agentrr.model import Run
 from agentrr.model.paths import Pattern, parse_path, select
-from agentrr.model.run import Run
 from agentrr.text.jsontext import text_of
 
 SESSION, FILE = "session", "file"

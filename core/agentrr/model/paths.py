@@ -8,7 +8,7 @@ from enum import Enum
 from typing import TypeAlias
 
 from agentrr.errors import AgentrrError
-from agentrr.model.run import STEP_KINDS, Json, Run, Span
+from agentrr.model import STEP_KINDS, Json, Run, Span
 
 
 class Wildcard(Enum):

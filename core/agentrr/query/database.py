@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from agentrr.bundle.escape import unescape
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.query.views import VIEWS, definitions
 from agentrr.store.catalog import Catalog
 from agentrr.text.jsontext import loads

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from agentrr.ingest.reader import Reader
-from agentrr.model.run import Span
+from agentrr.model import Span
 from agentrr.replay.server.exchange import Request, Response
 from agentrr.replay.tools.hook.messages import RecordedException
 

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from agentrr.model.run import Json, Span
+from agentrr.model import Json, Span
 from agentrr.replay.server.exchange import Wire
 from agentrr.text.jsontext import dump_bytes
 

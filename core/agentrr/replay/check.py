@@ -9,8 +9,7 @@ from itertools import takewhile
 from typing import Literal
 
 from agentrr.errors import AgentrrError
-from agentrr.model import gaps
-from agentrr.model.run import Run, Span
+from agentrr.model import Run, Span, gaps
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.tools.hook import rewrite
 from agentrr.replay.tools.policy import ToolPolicy

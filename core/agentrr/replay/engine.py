@@ -13,7 +13,7 @@ import msgspec
 
 from agentrr.assembly.run import assemble
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Draft, Run, Span
+from agentrr.model import Draft, Run, Span
 from agentrr.replay.adapter import ProtocolAdapter, RunMode
 from agentrr.replay.agent_process import ExitStatus, interruptions, supervise, wait_for_stop
 from agentrr.replay.matching.recorded_calls import RecordedCalls

@@ -8,8 +8,7 @@ from blake3 import blake3
 from agentrr.bundle import merkle
 from agentrr.diff.ignores import Ignores
 from agentrr.errors import AgentrrError
-from agentrr.model import gaps
-from agentrr.model.run import Run, Span
+from agentrr.model import Run, Span, gaps
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.check import refuse_unsafe
 from agentrr.replay.engine import Agent, AgentExecution, AgentVariables, run_agent

@@ -10,7 +10,7 @@ from agentrr.errors import AgentrrError
 from agentrr.ingest.job import ingest
 from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.report import IngestReport
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.capture import CaptureWriter
 from agentrr.replay.engine import SEED_ATTRIBUTE, Agent, AgentExecution, run_agent

@@ -18,7 +18,7 @@ from agentrr.bundle.parquet.table_file import TableFile, unpacked_size
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import CHECKSUMS, MANIFEST, RUNS, TABLES, shard_file
 from agentrr.bundle.shard import COUNTED, counts_of
-from agentrr.model.run import Run
+from agentrr.model import Run
 
 _COPIED = ["run_id", "name", "source", "trace_id", "session_id", "start_ns", "origin", "hash"]
 ENTRIES = pa.schema([*map(RUNS.field, _COPIED), ("bundle", pa.string()), ("shard", pa.string())])

@@ -16,7 +16,7 @@ from agentrr.bundle.findings import Damage
 from agentrr.bundle.parquet.table_file import TableFile
 from agentrr.bundle.schema import SPANS, shard_file
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Run, Span, is_global_id
+from agentrr.model import Run, Span, is_global_id
 from agentrr.store.entries import CatalogEntry, as_entries, by_shard, load
 from agentrr.text.jsontext import dumps
 

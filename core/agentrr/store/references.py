@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentrr.bundle.files import looks_like_bundle
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Run, short_id
+from agentrr.model import Run, short_id
 from agentrr.model.times import format_time
 from agentrr.store.catalog import Catalog, open_catalog
 from agentrr.store.entries import CatalogEntry, as_entries, load

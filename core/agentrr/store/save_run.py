@@ -6,7 +6,7 @@ from agentrr.assembly.run import VERSION
 from agentrr.bundle.schema import REJECTS
 from agentrr.bundle.to_tables import encode
 from agentrr.bundle.writer import finish_bundle, write_shard
-from agentrr.model.run import Run
+from agentrr.model import Run
 from agentrr.store.folder import Store, staging
 
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import msgspec
 
-from agentrr.model.run import Json, Part
+from agentrr.model import Json, Part
 from agentrr.text.decoding import utf8_text
 
 MAX_DEPTH = 2000  # values are walked recursively, so a process must call `allow_deep_json`

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 
 _NOT_FINITE = {"nan": float("nan"), "inf": float("inf")}
 

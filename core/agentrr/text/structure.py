@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import msgspec
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import loads
 from agentrr.text.reprs import Dialect
 

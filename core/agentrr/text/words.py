@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.structure import Prose, parse_string
 
 _TOKEN = re.compile(r"\s+|\w+(?:[.,:+'-]\w+)*|.", re.DOTALL)
 _WORD = re.compile(r"\w+(?:[-.,:/@']\w+)*")
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_UNSPACED = re.compile(
-    "[\u3040-\u30ff\u3400-\u9fff]{1,2}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,5}"
-)
+_UNSPACED = "[\u3040-\u30ff\u3400-\u9fff]{1,2}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,5}"
 _MOST_TOKENS = 1_000_000
 
 
@@ -39,7 +37,7 @@ def common_subsequence(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[tup
 
 def hunks(a: str, b: str) -> tuple[list[Hunk], float]:
     """The changes, the last of them empty, and the share of the words that stayed."""
-    first, second = (_tokens(text) for text in (a, b))
+    first, second = ([c for t in _TOKEN.findall(text) for c in _cells(t)] for text in (a, b))
     if max(len(first), len(second)) > _MOST_TOKENS:
         return [Hunk("", a, b), Hunk("", "", "")], 0.0
     words = [[(at, t) for at, t in enumerate(own) if not t.isspace()] for own in (first, second)]
@@ -57,10 +55,6 @@ def hunks(a: str, b: str) -> tuple[list[Hunk], float]:
         i, j = stop_a + 1, stop_b + 1
     kept = len(common) / (max(len(words[0]), len(words[1])) or 1)
     return [*found, Hunk("".join(same), "", "")], kept
-
-
-def _tokens(text: str) -> list[str]:
-    return [piece for token in _TOKEN.findall(text) for piece in _cells(token)]
 
 
 def _cells(token: str) -> Iterator[str]:
@@ -105,4 +99,4 @@ def name_words(name: str) -> tuple[str, ...]:
 
 def word_count(text: str) -> int:
     """Chinese, Japanese and Thai have no spaces, so their words are estimated from their length."""
-    return len(_UNSPACED.sub(" w ", text).split())
+    return len((text if text.isascii() else re.sub(_UNSPACED, " w ", text)).split())

@@ -2,8 +2,7 @@
 
 from msgspec.structs import replace
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Part
+from agentrr.model import Json, Part, gaps
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.span_builder import Convention, SpanBuilder
 from agentrr_formats.messages.bodies import read_request, read_response

@@ -1,7 +1,6 @@
 """The OpenTelemetry GenAI conventions, with content in attributes (v1.37 and later)."""
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Kind, Part
+from agentrr.model import Json, Kind, Part, gaps
 from agentrr_formats.conventions.span_builder import Convention, SpanBuilder, columns, names_of
 from agentrr_formats.messages.bodies import add_params, finish_reason, tool_definitions
 from agentrr_formats.messages.chat import last_text, read_messages, read_reply

@@ -1,7 +1,6 @@
 """The GenAI conventions up to v1.36, with content in span events or log records."""
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Message
+from agentrr.model import Json, Message, gaps
 from agentrr.text.jsontext import parsed
 from agentrr_formats.conventions.frameworks import CLOUDWATCH_RECORDS
 from agentrr_formats.conventions.observed import with_blocks

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from agentrr.model import gaps
-from agentrr.model.run import Draft, Span
+from agentrr.model import Draft, Span, gaps
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions import genai, genai_events, openinference, openllmetry, vercel
 from agentrr_formats.conventions.frameworks import ADK, CLOUDWATCH, PYDANTIC_AI

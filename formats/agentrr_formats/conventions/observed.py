@@ -1,7 +1,6 @@
 """Interpret a call that a platform recorded as a type, an input and an output."""
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Message, Part, Span
+from agentrr.model import Json, Message, Part, Span, gaps
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.raw_span import Observed
 from agentrr_formats.conventions.span_builder import SpanBuilder

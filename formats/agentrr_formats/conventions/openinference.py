@@ -1,7 +1,6 @@
 """OpenInference, as written by the instrumentations for Arize Phoenix."""
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Kind, Message, Part
+from agentrr.model import Json, Kind, Message, Part, gaps
 from agentrr.text.jsontext import is_cut
 from agentrr_formats.conventions.observed import with_echo
 from agentrr_formats.conventions.span_builder import Convention, SpanBuilder, columns

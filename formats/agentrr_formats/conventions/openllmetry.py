@@ -1,7 +1,6 @@
 """OpenLLMetry (Traceloop): indexed prompts and completions, and its decorators' spans."""
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Kind, Message
+from agentrr.model import Json, Kind, Message, gaps
 from agentrr.text.jsontext import parsed
 from agentrr_formats.conventions.span_builder import Convention, SpanBuilder
 from agentrr_formats.messages.bodies import add_params, finish_reason, tool_definitions

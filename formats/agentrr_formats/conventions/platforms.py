@@ -1,6 +1,6 @@
 """The attributes that platforms' own SDKs put on spans, in their exports and over OTLP alike."""
 
-from agentrr.model.run import Json, Kind
+from agentrr.model import Json, Kind
 from agentrr.text.jsontext import parsed
 from agentrr_formats.conventions.observed import read_observed, set_defaults_aside
 from agentrr_formats.conventions.raw_span import Observed

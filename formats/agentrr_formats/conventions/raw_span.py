@@ -6,7 +6,7 @@ from typing import Self
 
 import msgspec
 
-from agentrr.model.run import Json, Kind
+from agentrr.model import Json, Kind
 
 _HEX = frozenset("0123456789abcdefABCDEF")
 

@@ -6,8 +6,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Kind, Message, Part, Span
+from agentrr.model import Json, Kind, Message, Part, Span, gaps
 from agentrr.text.jsontext import is_cut, load_prefix, loads, text_of
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages.bodies import count, finish_reason

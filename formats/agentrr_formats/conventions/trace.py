@@ -5,8 +5,7 @@ from functools import lru_cache
 
 import msgspec
 
-from agentrr.model import gaps
-from agentrr.model.run import History, Json, Message, Span
+from agentrr.model import History, Json, Message, Span, gaps
 from agentrr.text.jsontext import dumps
 from agentrr_formats.messages.fast_path import fast_messages, messages_in
 

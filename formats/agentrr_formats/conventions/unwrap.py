@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Message, Span
+from agentrr.model import Json, Message, Span, gaps
 from agentrr.text.jsontext import dumps, parsed, text_of
 from agentrr_formats.conventions.observed import with_blocks
 from agentrr_formats.messages import chat

@@ -1,7 +1,6 @@
 """The Vercel AI SDK's telemetry, versions 4 to 6."""
 
-from agentrr.model import gaps
-from agentrr.model.run import Kind, Part
+from agentrr.model import Kind, Part, gaps
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.span_builder import Convention, SpanBuilder, columns
 from agentrr_formats.messages.bodies import add_params, tool_definitions

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from agentrr.model.run import Json, Message, Part, Span
+from agentrr.model import Json, Message, Part, Span
 from agentrr.text.jsontext import dumps, parsed
 from agentrr_formats.messages.chat import read_messages, read_reply, unwrapped
 from agentrr_formats.parsing.json_values import as_str, first, json_or_text, without_nulls

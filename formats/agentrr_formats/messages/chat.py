@@ -1,6 +1,6 @@
 """Chat messages in every common spelling (OpenAI, Anthropic, Gemini, Bedrock, LangChain)."""
 
-from agentrr.model.run import Json, Message, Part, text_in
+from agentrr.model import Json, Message, Part, text_in
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.messages.parts import ITEMS, read_parts, result_text, tool_call
 from agentrr_formats.parsing.json_values import as_str, first

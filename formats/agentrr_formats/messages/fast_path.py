@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from agentrr.model.run import Json, Message, Part
+from agentrr.model import Json, Message, Part
 from agentrr.text.jsontext import dumps, exact_number, loads, may_be_too_deep
 from agentrr_formats.messages.chat import read_message
 from agentrr_formats.messages.parts import is_final_tool, result_text

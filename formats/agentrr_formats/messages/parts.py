@@ -2,7 +2,7 @@
 
 import re
 
-from agentrr.model.run import Json, Part
+from agentrr.model import Json, Part
 from agentrr.text.jsontext import dumps, parsed, text_of
 from agentrr_formats.parsing.json_values import as_str, first
 

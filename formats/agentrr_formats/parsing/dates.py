@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.model.times import ISO_TIME, parse_time
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

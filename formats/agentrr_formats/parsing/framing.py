@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from agentrr.ingest.reader import Reject
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.decoding import Buffer, utf8_text
 from agentrr.text.jsontext import MAX_DEPTH, is_json, load_prefix, loads
 

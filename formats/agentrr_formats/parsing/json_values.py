@@ -4,7 +4,7 @@ import ast
 import re
 from functools import lru_cache
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import dumps, loads, parsed
 from agentrr.text.reprs import Dialect
 

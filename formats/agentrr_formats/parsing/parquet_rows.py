@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Json
+from agentrr.model import Json
 
 MAGIC = b"PAR1"
 _BATCH = 512  # rows, each of which may hold a long conversation

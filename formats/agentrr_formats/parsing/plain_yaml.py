@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import MAX_DEPTH
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agentrr.model.run import Json, Part, Span
+from agentrr.model import Json, Part, Span
 from agentrr.text.jsontext import dumps, parsed
 from agentrr_formats.parsing.json_values import objects
 from agentrr_formats.protocols.events import Object, append_text, fields

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from agentrr.model.run import Json, Span
+from agentrr.model import Json, Span
 from agentrr.replay.server.exchange import Wire
 from agentrr.replay.tools.hook.messages import RecordedException
 from agentrr.text.jsontext import parsed

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import TypeAlias
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import loads
 
 Object: TypeAlias = dict[str, Json]

@@ -5,7 +5,7 @@ from typing import NotRequired, TypedDict
 
 from agentrr import __version__
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.replay.tools.control import ToolBackend
 from agentrr.replay.tools.hook.messages import ToolMissed, ToolReplayed
 from agentrr.text.jsontext import dumps_strict, loads, parsed

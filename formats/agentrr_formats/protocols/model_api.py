@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from agentrr.model import gaps
-from agentrr.model.run import Json, Message, Part, Span
+from agentrr.model import Json, Message, Part, Span, gaps
 from agentrr.replay.server import exchange
 from agentrr.replay.server.exchange import JSON_TYPE, STREAM_TYPE, Request, Response, Wire
 from agentrr.text.jsontext import dump_bytes, loads, text_of

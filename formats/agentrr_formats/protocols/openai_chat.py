@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from agentrr.model.run import Json, Span
+from agentrr.model import Json, Span
 from agentrr.model.times import SECOND
 from agentrr.replay.server.exchange import Request, Response
 from agentrr.text.jsontext import dump_bytes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agentrr.model.run import Json, Part, Span
+from agentrr.model import Json, Part, Span
 from agentrr.model.times import SECOND
 from agentrr.text.jsontext import parsed
 from agentrr_formats.parsing.json_values import objects

@@ -1,6 +1,6 @@
 """Turn an HTTP exchange into a span, for the server, `record`, HAR and vcrpy alike."""
 
-from agentrr.model.run import Span, extend
+from agentrr.model import Span, extend
 from agentrr.replay.server.exchange import Request, Response, Wire, body_bytes, body_text
 from agentrr.text.jsontext import loads
 from agentrr_formats.conventions.trace import Trace

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import ClassVar, TypeAlias
 
 from agentrr.ingest.reader import Chunk, Record, Reject
-from agentrr.model.run import Json, is_global_id
+from agentrr.model import Json, is_global_id
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import dump_bytes, loads, parsed
 from agentrr_formats.parsing import csv_rows, parquet_rows

@@ -9,7 +9,7 @@ from agentrr.bundle import to_tables
 from agentrr.bundle.reader import decode
 from agentrr.bundle.schema import RUNS, SPANS
 from agentrr.bundle.shard import check_rows
-from agentrr.model.run import Run, Span
+from agentrr.model import Run, Span
 
 NOT_PLAIN = {"kind", "origin", "params", "gaps", "attributes", "events", "history", "caller", "pos"}
 

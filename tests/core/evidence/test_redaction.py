@@ -116,7 +116,7 @@ def test_a_redacted_bundle_beside_its_original_counts_once(agentrr, bundle):
 
 def test_a_redacted_fork_is_still_a_fork():
     from agentrr.evidence.redaction.redactor import Redactor
-    from agentrr.model.run import Run, Span
+    from agentrr.model import Run, Span
 
     fork = Run(trace_id="t", spans=[Span(name="s", wire="{}")], origin="forked", parent_run="ab")
     redacted = Redactor(b"key", [], []).run(fork)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import accumulate
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.stats import Distribution, hypergeometric, upper_tail
 from agentrr.text.jsontext import text_of
 

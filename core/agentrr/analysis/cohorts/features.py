@@ -13,18 +13,13 @@ from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.differences import Cause
 from agentrr.decision.failures import failed, failure_of
 from agentrr.decision.writes import is_write
+from agentrr.diff import requests
 from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.level import Level
 from agentrr.diff.options import CompareOptions
-from agentrr.diff.requests import (
-    MODEL_FIELDS,
-    normal_params,
-    tools_by_name,
-)
-from agentrr.model import gaps
+from agentrr.model import Json, Run, Span, calls_in, gaps
 from agentrr.model.paths import Keys
-from agentrr.model.run import Json, Run, Span, calls_in
 from agentrr.text.jsontext import dumps, to_bytes
 from agentrr.text.structure import parse_payload
 
@@ -170,8 +165,8 @@ class _FeatureReader:
         """Settings count where they first appear or change, not again in every request."""
         label = step.label
         settings: list[tuple[Cause, str, Json]] = [
-            *(("model_version", name, getattr(step, name)) for name in MODEL_FIELDS),
-            ("params", "params", step.params and normal_params(step.params)),
+            *(("model_version", name, getattr(step, name)) for name in requests.MODEL_FIELDS),
+            ("params", "params", step.params and requests.normal_params(step.params)),
             ("tools", "tools", step.tools),
         ]
         for cause, name, value in settings:
@@ -183,7 +178,7 @@ class _FeatureReader:
                     (name,),
                     value
                     if name != "tools"
-                    else {k: _summary(v) for k, v in tools_by_name(value).items()},
+                    else {k: _summary(v) for k, v in requests.tools_by_name(value).items()},
                 )
         link, fresh = step.history, []
         while link is not None and link not in self._seen:

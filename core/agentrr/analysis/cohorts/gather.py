@@ -6,11 +6,10 @@ from functools import partial
 
 from agentrr.analysis.cohorts.features import RunFeatures, features_of
 from agentrr.analysis.cohorts.separate import CohortRun, Separation, separate
-from agentrr.analysis.scope import Scope
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database, open_database
-from agentrr.query.runs import condition, task_expression
+from agentrr.query.scope import Scope, condition, task_expression
 from agentrr.query.views import literal
 from agentrr.store.catalog import Catalog, stored_entries
 from agentrr.store.entries import CatalogEntry, load

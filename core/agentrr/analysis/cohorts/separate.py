@@ -9,8 +9,8 @@ import msgspec
 from agentrr.analysis.cohorts.candidates import Candidate, TaskValues, candidates
 from agentrr.analysis.cohorts.features import NO_ERROR, PRESENT, Feature, RunFeatures
 from agentrr.compare.differences import Cause
+from agentrr.model import Json
 from agentrr.model.paths import format_path
-from agentrr.model.run import Json
 
 ALPHA = 0.01
 

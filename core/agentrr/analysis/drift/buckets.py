@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentrr.analysis.drift.decisions import keep_decisions
-from agentrr.analysis.scope import Scope, errors_prefixed
 from agentrr.decision.failures import FAILURE_SQL
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
 from agentrr.query.database import Database
-from agentrr.query.runs import condition, named_field, task_expression
+from agentrr.query.scope import Scope, condition, errors_prefixed, named_field, task_expression
 
 _FAILED_SUFFIX = " (failed)"
 ToolPath = tuple[str, ...]

@@ -63,19 +63,13 @@ def keep_decisions(database: Database, options: CompareOptions) -> Decisions:
     )
     absent = "(prose only)" if path is None else "(none)"
     labels = [_label(form, named=len(uses) > 1) or absent for form in forms]
-    # 1 and "1" are two decisions, and must not read the same.
     counts = Counter(labels)
-    labels = [
-        _as_json(form) if counts[label] > 1 else label
-        for label, form in zip(labels, forms, strict=True)
-    ]
+    for at, form in enumerate(forms):
+        if counts[labels[at]] > 1:  # 1 and "1" are two decisions, and must not read the same
+            labels[at] = text_of({name: loads(value) for name, value in form.items()})
     return Decisions(labels, [name for name, _ in uses.most_common()])
 
 
 def _label(form: NormalForm, named: bool) -> str:
     texts = {name: text_of(loads(form[name])) or '""' for name in sorted(form)}
     return ", ".join(f"{name}={text}" if named else text for name, text in texts.items())
-
-
-def _as_json(form: NormalForm) -> str:
-    return text_of({name: loads(value) for name, value in form.items()})

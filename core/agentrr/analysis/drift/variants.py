@@ -15,7 +15,7 @@ from agentrr.analysis.drift.agreement import (
 )
 from agentrr.analysis.drift.buckets import RunBucket
 from agentrr.decision.failures import FAILURE_SQL
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.query.database import Database
 from agentrr.stats import Significance, independence
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from agentrr.analysis.scope import errors_prefixed
 from agentrr.analysis.triage.patterns import (
     ANY,
     FAILURES,
@@ -17,7 +16,7 @@ from agentrr.analysis.triage.patterns import (
 from agentrr.errors import AgentrrError
 from agentrr.model.times import SECOND
 from agentrr.query.database import Database, open_database
-from agentrr.query.runs import condition
+from agentrr.query.scope import condition, errors_prefixed
 from agentrr.query.views import literal
 from agentrr.store.catalog import Catalog
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentrr.analysis.scope import Scope
 from agentrr.analysis.triage import errors, replies, reproducibility
 from agentrr.analysis.triage.calls import keep_calls
 from agentrr.analysis.triage.repeats import repeat_hits
@@ -15,7 +14,7 @@ from agentrr.compare.settings import CompareChoices, merge_choices
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
-from agentrr.query.runs import condition
+from agentrr.query.scope import Scope, condition
 from agentrr.settings import Settings, Table
 
 ANY = "any"

@@ -8,7 +8,7 @@ from agentrr.decision.writes import writes
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise
-from agentrr.model.run import Run
+from agentrr.model import Run
 from agentrr.query.database import Database
 
 _ROUNDS = 3

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from agentrr.compare.align.indexed_run import IndexedRun, overlap
 from agentrr.decision.writes import writes
-from agentrr.model.run import Span, message_text
+from agentrr.model import Span, message_text
 from agentrr.text.words import common_subsequence, words_in
 
 KeyOf: TypeAlias = Callable[[IndexedRun, Span], Hashable]

@@ -10,7 +10,7 @@ from agentrr.diff import weights
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise
-from agentrr.model.run import History, Message, Run, Span, calls_in, message_text
+from agentrr.model import History, Message, Run, Span, calls_in, message_text
 from agentrr.text.structure import parse_payload
 from agentrr.text.words import words_in
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from agentrr.compare.align.aligner import Aligner
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.decision.failures import failed
-from agentrr.model.run import Span
+from agentrr.model import Span
 
 _MOST_FAILING = 64  # failed calls of one tool that wait for a retry
 
@@ -71,11 +71,8 @@ def _group_retries(run: IndexedRun, partner: dict[Span, Span]) -> dict[Span, lis
     failing: dict[Hashable, list[list[Span]]] = {}
     for step in run.steps:
         if step.kind in ("llm", "tool", "retrieval") and (failed(step) or failing):
-            key = (
-                run.parent_tool.get(step),
-                step.kind,
-                step.history if step.kind == "llm" else step.title,
-            )
+            call = step.history if step.kind == "llm" else step.title
+            key = run.parent_tool.get(step), step.kind, call
             waiting = failing.pop(key, [])
             attempts = _retried(run, step, waiting, partner)
             if attempts is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agentrr.compare.align.indexed_run import IndexedRun, overlap
 from agentrr.compare.align.pairs import StepPair
 from agentrr.decision.writes import is_write, reads
-from agentrr.model.run import Span
+from agentrr.model import Span
 
 _NEIGHBOURS = 48  # a step that moved further is still found, beside its nearest neighbours
 

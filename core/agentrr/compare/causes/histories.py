@@ -12,8 +12,7 @@ from agentrr.decision.failures import failed
 from agentrr.diff.fields import Change, Cut, Differ, one_sided, paired
 from agentrr.diff.ignores import Place
 from agentrr.diff.messages import compare_parts
-from agentrr.model import gaps
-from agentrr.model.run import History, Message, Span, calls_in, message_text
+from agentrr.model import History, Message, Span, calls_in, gaps, message_text
 from agentrr.text.words import common_subsequence
 
 Links = Sequence[History]
@@ -51,9 +50,7 @@ class Histories:
     ) -> HistoryDiff:
         base = self._base(a.history, b.history)
         new = links_since(a.history, (base or ())[:1]), links_since(b.history, (base or ())[1:])
-        lost = any(
-            part.type == "missing" for links in new for x in links for part in x.message.parts
-        )
+        lost = any(part.type == "missing" for x in new[0] + new[1] for part in x.message.parts)
         cut = gaps.CUT_INPUT in a.gaps, gaps.CUT_INPUT in b.gaps
         is_partial = lost or not _LOSSY.isdisjoint(a.gaps + b.gaps)
         calls = _Calls(a, b, Place((a.step, b.step), ("input",)), cut, is_partial)
@@ -69,9 +66,8 @@ class Histories:
         changes = [*self._omitted(calls, repeats), *_reordered(repeats)]
         for pair in repeats[0]:
             if pair in repeats[1] and pair in same_outputs:
-                changes += self._rewritten(
-                    calls, pair, repeats[0][pair], repeats[1][pair], has_same_recorder
-                )
+                x, y = repeats[0][pair], repeats[1][pair]
+                changes += self._rewritten(calls, pair, x, y, has_same_recorder)
         found += [("context", change) for change in changes]
         for side in (0, 1):
             self._seen[side].update(link.message for link in added[side])
@@ -112,9 +108,7 @@ class Histories:
                 for side, (link, links) in enumerate(((x, a), (y, b))):
                     if link is not None and (lone := self._one_sided(calls, link, side)):
                         head = (calls.a, calls.b)[side].history
-                        is_turn = link is head or (
-                            link.length == 1 and link.message.role == "system"
-                        )
+                        is_turn = link is head or (link.length, link.message.role) == (1, "system")
                         yield _cause(link, links, True) if is_turn else "context", lone
 
     def _key(self, run: IndexedRun, call: Span, link: History) -> tuple[object, ...]:

@@ -18,8 +18,7 @@ from agentrr.diff.messages import called_tool, compare_parts
 from agentrr.diff.requests import same_recorder
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
-from agentrr.model import gaps
-from agentrr.model.run import Span, message_text
+from agentrr.model import Span, gaps, message_text
 from agentrr.text.jsontext import dumps
 from agentrr.text.structure import parse_payload
 
@@ -60,10 +59,7 @@ class ModelSteps:
             return []
         first, second = a.reply, b.reply
         if not same_recorder(a, b):
-            first, second = (
-                tuple(part for part in reply if part.type != "reasoning")
-                for reply in (first, second)
-            )
+            first, second = (tuple(p for p in r if p.type != "reasoning") for r in (first, second))
         cut = gaps.CUT_OUTPUT in a.gaps, gaps.CUT_OUTPUT in b.gaps
         changes = compare_parts(differ, first, second, place / "output", cut)
         if "length" in (a.finish_reason, b.finish_reason) and a.finish_reason and b.finish_reason:

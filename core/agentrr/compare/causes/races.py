@@ -11,7 +11,7 @@ from agentrr.decision.writes import is_write
 from agentrr.diff.fields import Change
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
-from agentrr.model.run import Span
+from agentrr.model import Span
 from agentrr.text.structure import parse_payload
 from agentrr.text.words import words_in
 

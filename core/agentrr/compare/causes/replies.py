@@ -11,8 +11,8 @@ from agentrr.diff.fields import Change
 from agentrr.diff.messages import called_tool
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words, differs_in_filler
+from agentrr.model import Span, message_text
 from agentrr.model.paths import Keys
-from agentrr.model.run import Span, message_text
 
 
 @dataclass(frozen=True)

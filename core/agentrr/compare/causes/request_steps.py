@@ -1,23 +1,21 @@
 """Differences in a model call's request, each traced to its origins."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.causes.histories import Histories, MessageChange
 from agentrr.compare.causes.races import Races
-from agentrr.compare.causes.request_settings import compare_settings
 from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason
-from agentrr.diff import vocabulary
-from agentrr.diff.fields import Change
+from agentrr.diff import requests, vocabulary
+from agentrr.diff.fields import ONE_SIDED, Change, Differ
+from agentrr.diff.ignores import Place
 from agentrr.diff.level import Level
 from agentrr.diff.messages import called_tool
-from agentrr.diff.requests import same_recorder
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import is_targeted_edit
-from agentrr.model import gaps
-from agentrr.model.run import History, Span
+from agentrr.model import History, Json, Span, gaps
 
 _LOSSY = {gaps.CUT_INPUT, gaps.DROPPED, gaps.REDACTED}
 _REASONS: dict[Cause, Reason] = {
@@ -40,7 +38,7 @@ class RequestSteps:
 
     def visit(self, pair: StepPair, a: Span, b: Span) -> OriginSet:
         """Log the differences between two requests, and return all the origins behind them."""
-        state, log, is_alike = self._state, self._state.log, same_recorder(a, b)
+        state, log, is_alike = self._state, self._state.log, requests.same_recorder(a, b)
         settings = list(compare_settings(state.differ, a, b))
         origins = NO_ORIGINS
         if a.history is not None and b.history is not None:
@@ -150,3 +148,50 @@ def _is_observation(change: Change) -> bool:
     """A ReAct agent has no tool calls, and is given its results as user messages."""
     texts = (str(side).lstrip() for side in (change.a, change.b))
     return all(text.startswith(vocabulary.REACT_OBSERVATION) for text in texts)
+
+
+_CUT = {gaps.DROPPED, gaps.CUT_INPUT}
+
+
+def compare_settings(differ: Differ, a: Span, b: Span) -> Iterator[tuple[Cause, Change]]:
+    """What only one run recorded is a gap, and no difference."""
+    place, is_alike = Place((a.step, b.step)), requests.same_recorder(a, b)
+    is_whole = _CUT.isdisjoint(a.gaps + b.gaps)
+    for name in requests.MODEL_FIELDS:
+        if _both_have(differ, a, b, place / name):
+            changes = differ.values(getattr(a, name), getattr(b, name), place / name)
+            yield from (("model_version", change) for change in changes)
+    if _both_have(differ, a, b, place / "params"):
+        old, new = requests.normal_params(a.params), requests.normal_params(b.params)
+        if not (is_alike and is_whole):
+            old, new = _comparable(differ, old, new, place / "params", requests.are_comparable)
+        yield from (("params", change) for change in differ.values(old, new, place / "params"))
+    if _both_have(differ, a, b, place / "tools"):
+        old, new = requests.tools_by_name(a.tools), requests.tools_by_name(b.tools)
+        if not is_whole:
+            old, new = _comparable(differ, old, new, place / "tools", lambda *_: True)
+        if not is_alike and old != new:
+            old, new = requests.without_schema_details(old), requests.without_schema_details(new)
+            if old == new:
+                differ.unknown.append((place / "tools" / "schema details", ONE_SIDED))
+        yield from (("tools", change) for change in differ.values(old, new, place / "tools"))
+
+
+def _both_have(differ: Differ, a: Span, b: Span, place: Place) -> bool:
+    """Whether both recorded the field, and it may differ."""
+    first, second = (getattr(span, str(place.keys[0])) for span in (a, b))
+    if (first is None or second is None) and (first or second):
+        differ.unknown.append((place, ONE_SIDED))
+    return first is not None and second is not None and first != second
+
+
+def _comparable(
+    differ: Differ,
+    a: dict[str, Json],
+    b: dict[str, Json],
+    place: Place,
+    test: Callable[[Json, Json], bool],
+) -> tuple[dict[str, Json], dict[str, Json]]:
+    shared = {key for key in a.keys() & b.keys() if test(a[key], b[key])}
+    differ.unknown += [(place / key, ONE_SIDED) for key in sorted((a | b).keys() - shared)]
+    return {k: v for k, v in a.items() if k in shared}, {k: v for k, v in b.items() if k in shared}

@@ -13,8 +13,7 @@ from agentrr.diff.ignores import Place
 from agentrr.diff.level import Level
 from agentrr.diff.requests import same_recorder
 from agentrr.diff.weights import Weight
-from agentrr.model import gaps
-from agentrr.model.run import Span
+from agentrr.model import Span, gaps
 
 
 @dataclass

@@ -18,7 +18,7 @@ from agentrr.diff.messages import called_tool
 from agentrr.diff.noise import is_id
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import Words, changed_words, differs_in_filler, distinctive
-from agentrr.model.run import Span
+from agentrr.model import Span
 from agentrr.text.structure import parse_payload
 from agentrr.text.words import words_in
 

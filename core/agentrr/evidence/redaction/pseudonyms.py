@@ -13,7 +13,7 @@ from agentrr.bundle.scratch import publish, scratch_folder
 from agentrr.errors import AgentrrError
 from agentrr.evidence.redaction import detectors
 from agentrr.evidence.redaction.detectors import SensitiveValue
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import dumps, is_json, loads, text_of, to_bytes
 
 _DIGITS = 16

@@ -15,8 +15,7 @@ from agentrr.bundle.writer import finish_bundle, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.evidence.redaction.pseudonyms import Pseudonyms, load_key, value_of
 from agentrr.evidence.selection import Selection
-from agentrr.model import paths
-from agentrr.model.run import History, Json, Message, Part, Run, Span, text_in, unseen_links
+from agentrr.model import History, Json, Message, Part, Run, Span, paths, text_in, unseen_links
 from agentrr.settings import load_settings
 from agentrr.store.entries import by_shard, load
 from agentrr.text.jsontext import parsed

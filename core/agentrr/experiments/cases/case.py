@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, JsonValue
 from agentrr.bundle.reader import Bundle
 from agentrr.decision.read import is_attribute
 from agentrr.errors import AgentrrError
+from agentrr.model import Run
 from agentrr.model.paths import parse_path, split_assignment
-from agentrr.model.run import Run
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.settings import read_toml, validated
 from agentrr.store.references import RunFinder

@@ -17,8 +17,8 @@ from agentrr.experiments.cases.case import RUN_FOLDER, Case, Expectations, read_
 from agentrr.experiments.fork.answers import LiveModel
 from agentrr.experiments.fork.plan import ForkPlan
 from agentrr.experiments.trials import GateStatus, Trial, TrialRunner, pass_gate
+from agentrr.model import Json, Run
 from agentrr.model.paths import parse_path
-from agentrr.model.run import Json, Run
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.engine import Agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls

@@ -11,7 +11,7 @@ from agentrr.errors import AgentrrError
 from agentrr.experiments.confirm.swaps import OriginSwap, plan_for, swaps_for
 from agentrr.experiments.fork.plan import TextEdit
 from agentrr.experiments.trials import Trial, TrialRunner
-from agentrr.model.run import Run
+from agentrr.model import Run
 from agentrr.stats import Rate, hypergeometric, rate_of, upper_tail
 
 _SIGNIFICANCE_LEVEL = 0.05

@@ -10,7 +10,7 @@ from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
 from agentrr.experiments.fork.plan import BORROWED, ForkPlan, ParameterEdit, RequestEdit, TextEdit
-from agentrr.model.run import Span
+from agentrr.model import Span
 from agentrr.replay.matching.recorded_calls import why_unservable
 from agentrr.replay.server.answers import RecordedAnswer
 

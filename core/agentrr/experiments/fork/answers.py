@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from agentrr.diff.ignores import Ignores
 from agentrr.experiments.fork.plan import BORROWED, EDITED, ForkPlan, RequestEdit, TextEdit
 from agentrr.experiments.fork.request_edits import TurnMatcher, apply_edits
-from agentrr.model.run import Span
+from agentrr.model import Span
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording

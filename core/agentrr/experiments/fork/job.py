@@ -9,7 +9,7 @@ from agentrr.decision.compare import DecisionDiff, compare_decisions
 from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.plan import ForkPlan
 from agentrr.experiments.trials import Trial, TrialRunner
-from agentrr.model.run import Run
+from agentrr.model import Run
 from agentrr.store.references import RunFinder, matches
 from agentrr.store.save_run import save_run
 

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from agentrr.decision.read import step_fields
 from agentrr.errors import AgentrrError
-from agentrr.model import paths
-from agentrr.model.run import Json, Part, Run, Span
+from agentrr.model import Json, Part, Run, Span, paths
 from agentrr.replay.matching.recorded_calls import why_unservable
 from agentrr.replay.server.answers import RecordedAnswer
 from agentrr.text.jsontext import dumps, is_json, loads, payload, text_of

@@ -7,7 +7,7 @@ from rapidfuzz import fuzz
 
 from agentrr.diff.requests import turns
 from agentrr.experiments.fork.plan import ParameterEdit, RequestEdit, TextEdit
-from agentrr.model.run import Json, Span
+from agentrr.model import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.server.exchange import Request
 from agentrr.text.jsontext import dump_bytes

@@ -9,13 +9,8 @@ from agentrr.diff.canonical import fingerprint
 from agentrr.diff.noise import Noise
 from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.plan import ForkPlan
-from agentrr.experiments.perturb.perturbations import (
-    Perturbation,
-    PerturbedAnswers,
-    parse_perturbation,
-)
-from agentrr.experiments.printed_outcome import last_line
-from agentrr.experiments.trials import GateStatus, Trial, TrialRunner, pass_gate
+from agentrr.experiments.perturb import perturbations
+from agentrr.experiments.trials import GateStatus, Trial, TrialRunner, last_line, pass_gate
 from agentrr.replay.server.answers import AnswerSource
 from agentrr.stats import Rate, rate_of
 
@@ -28,7 +23,7 @@ _CONTROLS = 3
 
 @dataclass(frozen=True)
 class PerturbedTrial:
-    perturbation: Perturbation
+    perturbation: perturbations.Perturbation
     seed: int
     status: TrialStatus
     detail: str
@@ -54,7 +49,7 @@ def check_invariance(
     min_pass_rate: float,
     on_trial: Callable[[int], None],
 ) -> InvarianceResult:
-    perturbation = parse_perturbation(text)
+    perturbation = perturbations.parse_perturbation(text)
     called = {step.title for step in runner.parent.steps}
     for tool in set(perturbation.failing) - called:
         raise AgentrrError(f"--perturb fail={tool}: {runner.parent.title} never calls that tool")
@@ -95,11 +90,13 @@ class _Experimenter:
         self._masked_line = lines[0] if len(set(lines)) == 1 else None
         self._control_line = last_line(controls[0].stdout)
 
-    def run(self, perturbation: Perturbation, seed: int) -> PerturbedTrial:
-        sources: list[PerturbedAnswers] = []
+    def run(self, perturbation: perturbations.Perturbation, seed: int) -> PerturbedTrial:
+        sources: list[perturbations.PerturbedAnswers] = []
 
         def wrap(fork: AnswerSource) -> AnswerSource:
-            sources.append(PerturbedAnswers(fork, self._runner.parent, perturbation, seed))
+            sources.append(
+                perturbations.PerturbedAnswers(fork, self._runner.parent, perturbation, seed)
+            )
             return sources[0]
 
         trial = self._runner.run(ForkPlan(keeps_prefix=False), wrap)
@@ -107,7 +104,9 @@ class _Experimenter:
         status, detail = self._judge(trial, perturbation)
         return PerturbedTrial(perturbation, seed, status, detail, sources[0].actions, trial)
 
-    def _judge(self, trial: Trial, perturbation: Perturbation) -> tuple[TrialStatus, str]:
+    def _judge(
+        self, trial: Trial, perturbation: perturbations.Perturbation
+    ) -> tuple[TrialStatus, str]:
         if trial.failure is not None or trial.final is None:
             # A new request is normal after a failed tool, but after a delay it is a flip.
             is_expected = perturbation.failing or self._runner.live.is_exhausted
@@ -132,7 +131,10 @@ class _Experimenter:
         best = next(filter(None, repeats), flipped[0])
         for part in best.perturbation.parts():
             if rest := [other for other in best.perturbation.parts() if other != part]:
-                best = self._repeat(parse_perturbation(",".join(rest)), best.seed) or best
+                best = (
+                    self._repeat(perturbations.parse_perturbation(",".join(rest)), best.seed)
+                    or best
+                )
         while (half := best.perturbation.delay_ms // 2) >= _SHORTEST_DELAY_MS:
             smaller = self._repeat(replace(best.perturbation, delay_ms=half), best.seed)
             if smaller is None:
@@ -140,7 +142,7 @@ class _Experimenter:
             best = smaller
         return best
 
-    def _repeat(self, perturbation: Perturbation, seed: int) -> PerturbedTrial | None:
+    def _repeat(self, perturbation: perturbations.Perturbation, seed: int) -> PerturbedTrial | None:
         """A smaller perturbation must flip it twice in a row."""
         if self.run(perturbation, seed).status != "flipped":
             return None

@@ -10,7 +10,7 @@ import msgspec
 
 from agentrr.errors import AgentrrError
 from agentrr.experiments.fork.plan import EDITED, with_answer
-from agentrr.model.run import Message, Run, Span, extend
+from agentrr.model import Message, Run, Span, extend
 from agentrr.replay.server.answers import AnswerSource, CallAnswer, RecordedAnswer, RequestAnswer
 from agentrr.replay.server.exchange import Request
 

@@ -13,8 +13,8 @@ from agentrr.ingest.detect import DetectedInput
 from agentrr.ingest.explain.sample import Place, Sample, sample_of
 from agentrr.ingest.reader import Reader
 from agentrr.ingest.report import ColumnOrigin
+from agentrr.model import Draft, History, Json, Span
 from agentrr.model.paths import format_path
-from agentrr.model.run import Draft, History, Json, Span
 from agentrr.model.times import parse_time
 from agentrr.text.jsontext import parsed, text_of
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from agentrr.ingest.detect import DetectedInput, byte_ranges
 from agentrr.ingest.reader import Chunk, Record
 from agentrr.ingest.split import ByteRange, SplitResult, split_range
+from agentrr.model import Json
 from agentrr.model.paths import Pattern, Wildcard
-from agentrr.model.run import Json
 from agentrr.text.jsontext import dump_bytes, dumps, loads, parsed, to_bytes
 
 Place: TypeAlias = tuple[str, Pattern]  # which part of a record, and where in that

@@ -7,8 +7,7 @@ from functools import cached_property
 from agentrr.assembly.calls import link_calls
 from agentrr.assembly.tree import Tree
 from agentrr.diff.requests import tools_by_name
-from agentrr.model import gaps
-from agentrr.model.run import Json, Run, Span
+from agentrr.model import Json, Run, Span, gaps
 from agentrr.text.jsontext import is_json
 
 _CUT_MARK = re.compile(r"(\.\.\.|\u2026|truncated.{0,40})\W*\Z", re.IGNORECASE)

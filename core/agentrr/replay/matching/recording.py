@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from agentrr.diff.fields import Change
 from agentrr.diff.ignores import Ignores
 from agentrr.diff.requests import turns
+from agentrr.model import Message, Run, Span
 from agentrr.model.paths import format_path
-from agentrr.model.run import Message, Run, Span
 from agentrr.replay.matching.matcher import Matcher
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.request_fields import could_fit

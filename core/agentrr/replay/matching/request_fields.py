@@ -11,18 +11,11 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+from agentrr.diff import requests
 from agentrr.diff.fields import paired
-from agentrr.diff.requests import (
-    are_comparable,
-    normal_params,
-    tools_by_name,
-    turns,
-    without_schema_details,
-)
 from agentrr.diff.vocabulary import SAMPLING_PARAMS
-from agentrr.model import gaps
+from agentrr.model import Json, Message, Part, Run, Span, gaps, text_in
 from agentrr.model.paths import Keys
-from agentrr.model.run import Json, Message, Part, Run, Span, text_in
 from agentrr.text.jsontext import dumps, parsed
 from agentrr.text.words import common_subsequence
 
@@ -74,7 +67,7 @@ class RequestPairer:
         if recorded.history is None and not exact:
             pairing.unchecked.add("messages")
         else:
-            self._history(pairing, turns(recorded), sent, exact)
+            self._history(pairing, requests.turns(recorded), sent, exact)
         pairing.unchecked |= {
             gaps.describe(gap) for gap in (gaps.CUT_INPUT, gaps.REDACTED) if gap in recorded.gaps
         }
@@ -194,12 +187,16 @@ def _params(
     pairing: PairedFields, stored: dict[str, Json], sent: dict[str, Json], exact: bool
 ) -> None:
     if not exact:
-        stored, sent = normal_params(stored), normal_params(sent)
+        stored, sent = requests.normal_params(stored), requests.normal_params(sent)
     for name in sorted(stored.keys() | sent.keys()):
         one, other = stored.get(name), sent.get(name)
         if not exact and other is None and name not in SAMPLING_PARAMS:
             continue
-        if not exact and other is not None and (one is None or not are_comparable(one, other)):
+        if (
+            not exact
+            and other is not None
+            and (one is None or not requests.are_comparable(one, other))
+        ):
             pairing.unchecked.add(name)
             continue
         texts = (None if side is None else dumps(side) for side in (one, other))
@@ -208,15 +205,15 @@ def _params(
 
 @lru_cache(maxsize=64)
 def _tools(stored: str | None, sent: str | None, exact: bool, partial: bool) -> list[RequestField]:
-    before, now = tools_by_name(stored), tools_by_name(sent)
+    before, now = requests.tools_by_name(stored), requests.tools_by_name(sent)
     fields = []
     for name in before | ({} if partial else now):
         one, other = before.get(name), now.get(name)
         if not exact and one is not None and other is not None:
-            other = without_schema_details(
+            other = requests.without_schema_details(
                 {key: value for key, value in other.items() if key in one}
             )
-            one = without_schema_details(
+            one = requests.without_schema_details(
                 {key: value for key, value in one.items() if value or key in other}
             )
         texts = (None if side is None else dumps(side) for side in (one, other))

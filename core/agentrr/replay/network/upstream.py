@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Json, Span
+from agentrr.model import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.server.answers import LiveAnswer, Miss, RunRealTool
 from agentrr.replay.server.exchange import JSON_TYPE, Request, Response

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
 from agentrr.diff.fields import Change
-from agentrr.model.run import Span
+from agentrr.model import Span
 from agentrr.replay.server.exchange import Request, Response
 
 RECORDED, LIVE = "recorded", "live"  # values of `Span.provenance`

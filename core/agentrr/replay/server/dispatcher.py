@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from agentrr.diff.requests import tools_by_name
-from agentrr.model.run import Json, Span
+from agentrr.model import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.server import answers
 from agentrr.replay.server.answers import LIVE, LiveAnswer, Miss, RecordedAnswer, RunRealTool

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import msgspec
 
-from agentrr.model.run import Json, Span
+from agentrr.model import Json, Span
 from agentrr.text.decoding import reversible_text
 from agentrr.text.jsontext import dumps, loads
 

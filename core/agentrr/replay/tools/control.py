@@ -12,21 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from agentrr.errors import AgentrrError
-from agentrr.model.run import Json, Run
+from agentrr.model import Json, Run
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording
 from agentrr.replay.server.dispatcher import Dispatcher
 from agentrr.replay.tools import hook
 from agentrr.replay.tools.guard import ToolGuard
+from agentrr.replay.tools.hook import messages
 from agentrr.replay.tools.hook.client import SETTINGS_FILE, ControlClient
-from agentrr.replay.tools.hook.messages import (
-    ControlMessage,
-    HookSettings,
-    ToolCalled,
-    ToolMissed,
-    ToolReplayed,
-)
 from agentrr.replay.tools.policy import ToolPolicy
 from agentrr.text.jsontext import dumps, loads
 
@@ -69,7 +63,7 @@ class ControlEndpoint:
         return paths
 
     def _write_settings(self, folder: Path, port: int, clock_ns: int | None) -> None:
-        settings: HookSettings = {
+        settings: messages.HookSettings = {
             **self.dispatcher.guard.tools.hook_settings([*self._tools, *self.dispatcher.offered]),
             "port": port,
             "control_path": self.path,
@@ -80,7 +74,7 @@ class ControlEndpoint:
         draft.write_text(json.dumps(settings))
         draft.replace(folder / SETTINGS_FILE)
 
-    async def handle(self, message: ControlMessage) -> Json:
+    async def handle(self, message: messages.ControlMessage) -> Json:
         guard = self.dispatcher.guard
         if message["action"] == "hook_loaded":
             guard.hook_loaded = True
@@ -107,7 +101,7 @@ class ToolBackend:
     """Answers from `run`. Inside a replay, asks that replay, whose guard must see every call."""
 
     def __init__(self, run: Run | None, adapter: ProtocolAdapter) -> None:
-        self._send: Callable[[ControlMessage], Any]
+        self._send: Callable[[messages.ControlMessage], Any]
         folders = (f for f in os.get_exec_path() if os.path.isfile(os.path.join(f, SETTINGS_FILE)))
         if folder := next(filter(os.path.isabs, folders), None):
             client = ControlClient(folder)
@@ -129,7 +123,9 @@ class ToolBackend:
         """Tell the guard that the agent will call these tools here."""
         self._send({"action": "mocked_over_mcp", "targets": [], "tools": tools})
 
-    def call(self, tool: str, arguments: dict[str, Json]) -> ToolReplayed | ToolMissed:
-        message = ToolCalled(action="call_over_mcp", tool=tool, arguments=dumps(arguments))
-        answer: ToolReplayed | ToolMissed = self._send(message)
+    def call(
+        self, tool: str, arguments: dict[str, Json]
+    ) -> messages.ToolReplayed | messages.ToolMissed:
+        message = messages.ToolCalled(action="call_over_mcp", tool=tool, arguments=dumps(arguments))
+        answer: messages.ToolReplayed | messages.ToolMissed = self._send(message)
         return answer

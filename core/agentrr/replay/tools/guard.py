@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from agentrr.model.run import Part, Span
+from agentrr.model import Part, Span
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.server.answers import Miss
 from agentrr.replay.tools.policy import ToolPolicy

@@ -6,7 +6,7 @@ import msgspec
 from blake3 import blake3
 
 from agentrr.ingest.reader import Record, Refuse
-from agentrr.model.run import Draft, Json, Span
+from agentrr.model import Draft, Json, Span
 from agentrr.model.times import check_time_range
 from agentrr.replay.capture import CAPTURE_FORMAT, TOOL_FIELDS, CaptureLine
 from agentrr.replay.server.exchange import body_bytes

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from agentrr.ingest.reader import Chunk, Record, Reject
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.model.times import check_time_range, parse_time
 from agentrr.replay.server.exchange import body_bytes
 from agentrr.text.jsontext import loads, parsed

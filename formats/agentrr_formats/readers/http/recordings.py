@@ -9,7 +9,7 @@ import zstandard
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import MAX_RECORD, Record, Refuse, Reject
-from agentrr.model.run import Draft, Json
+from agentrr.model import Draft, Json
 from agentrr.replay.server.exchange import JSON_TYPE, STREAM_TYPE, Wire, body_text
 from agentrr.text.jsontext import dump_bytes, loads
 from agentrr_formats.conventions.trace import Trace

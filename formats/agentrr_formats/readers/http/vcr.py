@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from agentrr.ingest.reader import Chunk, Record, Reject
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.replay.server.exchange import body_bytes
 from agentrr.text.jsontext import dump_bytes, loads
 from agentrr_formats.parsing.framing import samples

@@ -11,8 +11,8 @@ from blake3 import blake3
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Chunk, ReaderSetup, Record, Refuse, Reject
+from agentrr.model import Draft, Json, is_global_id
 from agentrr.model.paths import format_path, select
-from agentrr.model.run import Draft, Json, is_global_id
 from agentrr.text.decoding import Buffer, utf8_text
 from agentrr.text.jsontext import dump_bytes, dumps, loads, payload
 from agentrr_formats.conventions.trace import Trace

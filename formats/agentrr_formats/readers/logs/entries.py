@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
+from agentrr.model import Json
 from agentrr.model.paths import Keys
-from agentrr.model.run import Json
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.parsing.json_values import as_str
 from agentrr_formats.readers.logs.mapping import Mapping, fold_key

@@ -2,7 +2,7 @@
 
 import re
 
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import dumps, loads
 from agentrr_formats.parsing.dates import time_in
 from agentrr_formats.parsing.json_values import structure

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from agentrr.errors import AgentrrError
+from agentrr.model import Json
 from agentrr.model.paths import Keys, format_path
-from agentrr.model.run import Json
 from agentrr.model.times import SECOND
 from agentrr.text.jsontext import text_of
 from agentrr_formats.parsing.dates import AmbiguousTime, read_time

@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import TypeAlias, get_args
 
 from agentrr.errors import AgentrrError
+from agentrr.model import Json, Kind
 from agentrr.model.paths import Keys, Pattern, parse_path, select
-from agentrr.model.run import Json, Kind
 from agentrr.text.jsontext import text_of
 
 Paths: TypeAlias = dict[str, tuple[Pattern, ...]]  # by field; of several, the first that is there

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from agentrr.ingest.reader import Record, Refuse
-from agentrr.model import gaps
-from agentrr.model.run import Draft, Json, Kind, Origin, Span, is_global_id
+from agentrr.model import Draft, Json, Kind, Origin, Span, gaps, is_global_id
 from agentrr.text.jsontext import dumps, loads, payload, text_of
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages import bodies

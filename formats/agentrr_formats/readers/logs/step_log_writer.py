@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from agentrr.model.run import Json, Part, Run, Span
+from agentrr.model import Json, Part, Run, Span
 from agentrr.model.times import format_time
 from agentrr.text.jsontext import dumps, is_json, loads, payload
 from agentrr_formats.parsing.json_values import json_or_text

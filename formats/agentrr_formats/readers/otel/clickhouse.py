@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from agentrr.ingest.reader import Record
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, scope_name
 from agentrr_formats.parsing.dates import time_of

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agentrr.ingest.reader import Record
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions.raw_span import RawSpan, SpanEvent
 from agentrr_formats.parsing.json_values import member, objects

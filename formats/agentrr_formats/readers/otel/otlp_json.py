@@ -8,7 +8,7 @@ from typing import Required, TypedDict
 import msgspec
 
 from agentrr.ingest.reader import Chunk, Record, Reject
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.decoding import Buffer
 from agentrr.text.jsontext import dump_bytes, loads
 from agentrr_formats.conventions.raw_span import otel_id

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 import msgspec
 
 from agentrr.ingest.reader import Record
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.model.times import TIME_LIMIT, check_time_range, parse_time
 from agentrr.text.jsontext import dumps, exact_number, loads, text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name

@@ -11,7 +11,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from agentrr.ingest.reader import Record, Reject
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.model.times import check_time_range
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name

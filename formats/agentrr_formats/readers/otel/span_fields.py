@@ -3,7 +3,7 @@
 from decimal import Decimal, InvalidOperation
 
 from agentrr.ingest.reader import Record
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.model.times import check_time_range
 from agentrr.text.jsontext import dumps, text_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan, SpanEvent, otel_id, scope_name

@@ -8,8 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from agentrr.ingest.reader import Record, Refuse
-from agentrr.model import gaps
-from agentrr.model.run import Draft
+from agentrr.model import Draft, gaps
 from agentrr.text.jsontext import dumps
 from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.raw_span import RawLog, RawSpan

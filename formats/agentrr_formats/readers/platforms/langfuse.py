@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from agentrr.ingest.reader import Record, Refuse
-from agentrr.model.run import Draft, Json
+from agentrr.model import Draft, Json
 from agentrr.text.jsontext import is_cut, parsed, text_of
 from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.platforms import LANGFUSE

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from agentrr.ingest.reader import Record, Refuse
-from agentrr.model.run import Draft, Json
+from agentrr.model import Draft, Json
 from agentrr.text.jsontext import loads
 from agentrr_formats.parsing.json_values import (
     as_str,

@@ -7,7 +7,7 @@ import msgspec
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
-from agentrr.model.run import Draft, Kind, Span
+from agentrr.model import Draft, Kind, Span
 from agentrr.text.jsontext import dump_bytes, loads, text_of, to_bytes
 from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.raw_span import Observed, RawSpan

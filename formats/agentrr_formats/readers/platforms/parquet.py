@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import Chunk, Reader, Record, Refuse, Reject
-from agentrr.model.run import Draft
+from agentrr.model import Draft
 from agentrr_formats.parsing import parquet_rows
 from agentrr_formats.readers.row_reader import Row
 

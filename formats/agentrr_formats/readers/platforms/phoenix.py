@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agentrr.ingest.reader import Record
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr_formats.parsing.json_values import member, objects, structure, without_nulls
 from agentrr_formats.readers.otel.span_dump import dumped_span
 from agentrr_formats.readers.otel.span_fields import SpanRowReader, attributes_of, raw_record

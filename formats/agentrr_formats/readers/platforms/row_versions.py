@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from agentrr.ingest.reader import Record, Refuse
-from agentrr.model.run import Json
+from agentrr.model import Json
 from agentrr.text.jsontext import loads
 from agentrr_formats.conventions.raw_span import RawSpan
 from agentrr_formats.parsing.dates import time_of

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from agentrr.ingest.reader import ReaderSetup, Record, Refuse
-from agentrr.model.run import Draft, Json, is_global_id
+from agentrr.model import Draft, Json, is_global_id
 from agentrr_formats.parsing.framing import samples
 from agentrr_formats.parsing.json_values import as_str, objects
 from agentrr_formats.readers.line_reader import LineReader

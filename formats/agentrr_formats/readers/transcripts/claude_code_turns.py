@@ -3,8 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from agentrr.model import gaps
-from agentrr.model.run import Draft, History, Json, Message, Span, extend, text_in
+from agentrr.model import Draft, History, Json, Message, Span, extend, gaps, text_in
 from agentrr.text.jsontext import parsed
 from agentrr_formats.messages.bodies import finish_reason, read_usage
 from agentrr_formats.messages.chat import missing_message, read_message

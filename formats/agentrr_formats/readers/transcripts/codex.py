@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import TypeAlias
 
 from agentrr.ingest.reader import ReaderSetup, Record, Refuse
-from agentrr.model.run import Draft, History, Json, Message, Span, extend, is_global_id
+from agentrr.model import Draft, History, Json, Message, Span, extend, is_global_id
 from agentrr_formats.messages.bodies import add_params, count, read_usage
 from agentrr_formats.messages.chat import read_message, text_message
 from agentrr_formats.parsing.framing import samples

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from agentrr.ingest.reader import Record
-from agentrr.model import gaps
-from agentrr.model.run import History, Json, Message, Part, Span, extend
+from agentrr.model import History, Json, Message, Part, Span, extend, gaps
 from agentrr.text.jsontext import loads
 from agentrr_formats.parsing.dates import read_time
 

@@ -8,7 +8,7 @@ from blake3 import blake3
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import stem
 from agentrr.ingest.reader import Chunk, ReaderSetup, Record, Refuse, Reject
-from agentrr.model.run import Draft, Json, Span
+from agentrr.model import Draft, Json, Span
 from agentrr.text.jsontext import dump_bytes, loads, parsed, to_bytes
 from agentrr_formats.messages.bodies import add_params, finish_reason, read_usage, tool_definitions
 from agentrr_formats.messages.chat import read_message, unwrapped

@@ -7,7 +7,7 @@ import msgspec
 from blake3 import blake3
 
 from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
-from agentrr.model.run import Draft, Json, Message, Span
+from agentrr.model import Draft, Json, Message, Span
 from agentrr.text.decoding import Buffer, utf8_text
 from agentrr.text.jsontext import dump_bytes, load_prefix, loads, text_of, to_bytes
 from agentrr_formats.messages.bodies import add_params, tool_definitions

@@ -1,7 +1,9 @@
-"""SQL over the `runs` view from a user's options: conditions, field paths and listings."""
+"""Choose runs by a user's SQL: `--where`, `--by`, and whether forks count."""
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import msgspec
 
@@ -9,6 +11,49 @@ from agentrr.errors import AgentrrError
 from agentrr.model.paths import Key, Wildcard, parse_path
 from agentrr.query.database import Database
 from agentrr.query.views import literal
+
+_STRING = re.compile(r"'[^']*'")
+_FORK_COLUMN = re.compile(r"\b(origin|parent_run|fork_point)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The chosen runs. Forks are experiments and not traffic, so by default they are not."""
+
+    where: str | None = None
+    include_forks: bool = False
+
+    def origin_filter(self, *conditions: str) -> str:
+        """SQL that leaves out forks, unless a flag or a condition on their columns asks."""
+        texts = (_STRING.sub("", text) for text in (self.where or "", *conditions))
+        asked = self.include_forks or any(map(_FORK_COLUMN.search, texts))
+        return "true" if asked else "origin <> 'forked'"
+
+    def count(self, database: Database, *conditions: str) -> tuple[int, int]:
+        """How many runs are chosen, and how many forks left out. Choosing none is an error."""
+        with errors_prefixed("--where"):
+            [(runs, forks)] = database.rows(
+                f"SELECT count(*) FILTER ({self.origin_filter(*conditions)}), "
+                f"count(*) FILTER (NOT {self.origin_filter(*conditions)}) "
+                f"FROM runs\nWHERE {condition(self.where)}"
+            )
+        if runs:
+            return runs, forks
+        if forks:
+            raise AgentrrError("only forked runs match; --include-forks counts them")
+        if self.where:
+            raise AgentrrError(f"no run matches --where {self.where}")
+        raise AgentrrError("the store holds no runs; start with `agentrr ingest FILE`")
+
+
+@contextmanager
+def errors_prefixed(source: str) -> Iterator[None]:
+    """Say which of the user's pieces of SQL an error is in."""
+    try:
+        yield
+    except AgentrrError as error:
+        raise AgentrrError(f"{source}: {error}") from None
+
 
 _NAME = re.compile(r"""[^\W\d][\w-]*(\.[\w-]+|\[(\d+|"[^"]*")\])*""")
 _JSON_COLUMNS = ("attributes", "input", "outcome")
