@@ -15,9 +15,13 @@ _ERROR_TEXT = r"^\s*(Error|ERROR):"
 _CALLS = ("tool", "retrieval")
 
 
+def is_call(step: Span) -> bool:
+    return step.kind in _CALLS
+
+
 def failure_of(step: Span) -> str | None:
     """What the failure said, or None if the step worked."""
-    if step.error is None and step.output is not None and step.kind in _CALLS:
+    if step.error is None and step.output is not None and is_call(step):
         return _reported(step.output)
     return step.error
 
@@ -30,9 +34,8 @@ def failed(step: Span) -> bool:
 def _reported(output: str) -> str | None:
     if re.match(_ERROR_TEXT, output):
         return output
-    if not re.search('"(error|success|ok)"', output) or not isinstance(
-        result := parsed(output), dict
-    ):
+    result = parsed(output) if re.search('"(error|success|ok)"', output) else None
+    if not isinstance(result, dict):
         return None
     if not re.fullmatch(_NO_ERROR, error := text_of(result.get("error"))):
         return error

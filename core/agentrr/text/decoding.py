@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from mmap import mmap
@@ -13,11 +14,10 @@ from agentrr.errors import AgentrrError
 Buffer: TypeAlias = bytes | mmap
 
 UTF_8 = "utf-8"
-# A few accented letters cannot tell code pages apart, so Western Windows' is the only candidate.
-_CANDIDATES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_NARROW = [UTF_8, "cp1252"]  # a few accented letters cannot tell further code pages apart
 _BLOCK, _AROUND = 2**18, 200
-_NOT_ASCII = re.compile(rb"\A.?\0|[\x80-\xff]")  # in UTF-16, the first character has a NUL
-_LINE_END = re.compile(rb"(?<=[^\0]\n)(?!\0)")  # nor does this split UTF-16
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 
 class CutTextError(AgentrrError):
@@ -25,22 +25,24 @@ class CutTextError(AgentrrError):
 
 
 def detect_encoding(file: BinaryIO) -> str:
-    """The encoding that chardet finds in the first line that is not ASCII.
+    """UTF-16 or UTF-32 by the first bytes, or else what chardet finds in the first non-ASCII line.
 
     It is shown no more, so that one damaged line cannot change how a whole log is read.
     """
-    while block := file.read(_BLOCK):
-        if at := _NOT_ASCII.search(block[:2] if block.isascii() else block):
-            import chardet
+    if (encoding := json.detect_encoding(block := file.read(_BLOCK))) in _WIDE:
+        return encoding
+    while block and block.isascii():
+        block = file.read(_BLOCK)
+    if (at := _NOT_ASCII.search(block)) is None:
+        return UTF_8
+    import chardet
 
-            start = max(block.rfind(b"\n", 0, at.start()) + 1, at.start() - _AROUND)
-            rest = (block[start:] + file.read(_AROUND))[: 2 * _AROUND]
-            # Padded, since chardet would take a line's last letter for a character cut in two.
-            line, *more = _LINE_END.split(rest, 1)
-            sample = line + b"    " if more else line
-            found = chardet.detect(sample, include_encodings=_CANDIDATES, no_match_encoding=UTF_8)
-            return codec_name(found["encoding"] or UTF_8)
-    return UTF_8
+    start = max(block.rfind(b"\n", 0, at.start()) + 1, at.start() - _AROUND)
+    line, end, _ = (block[start:] + file.read(_AROUND))[: 2 * _AROUND].partition(b"\n")
+    # Padded, since chardet would take a whole line's last letter for a character cut in two.
+    line += b"\n    " if end else b""
+    found = chardet.detect(line, include_encodings=_NARROW, no_match_encoding=UTF_8)
+    return codec_name(found["encoding"] or UTF_8)
 
 
 def codec_name(name: str) -> str:

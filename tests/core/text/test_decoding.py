@@ -134,7 +134,7 @@ def test_a_damaged_first_accent_is_reported_and_can_be_overruled(agentrr):
 
 
 @settings(max_examples=300)
-@given(st.text(st.characters(codec="utf-8", min_codepoint=1)), st.integers(1, 200))
+@given(st.text(), st.integers(1, 200))
 def test_valid_utf8_is_never_taken_for_anything_else(text, times):
     data = ("note=" + text * times).encode()
     assert detect_encoding(io.BytesIO(data)) == "utf-8"

@@ -94,9 +94,8 @@ class Races:
 
 
 def _described(step: Span) -> str:
-    if step.kind == "llm":
-        return step.label
-    return f"{step.title}({(step.input or step.output or '')[:60]})"
+    payload = (step.input or step.output or "")[:60]
+    return step.label if step.kind == "llm" else f"{step.title}({payload})"
 
 
 def _words(*payloads: str | None) -> set[str]:

@@ -10,7 +10,7 @@ from agentrr.compare.causes.replies import is_wording
 from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.causes.taint import TaintIndex
 from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason
-from agentrr.decision.failures import failed, failure_of
+from agentrr.decision.failures import failed, failure_of, is_call
 from agentrr.decision.writes import is_write, reads
 from agentrr.diff import vocabulary
 from agentrr.diff.fields import Change, one_sided
@@ -107,7 +107,7 @@ class ToolSteps:
         """Returns what explains the step's output, in the light of the failure."""
         state, change = self._state, failure.changes[0]
         is_retried = len(pair.attempts_a + pair.attempts_b) > 2
-        if _is_call(a):
+        if is_call(a):
             if is_retried and state.payload_changes(
                 pair.attempts_a[0], pair.attempts_b[0], "input"
             ):
@@ -127,7 +127,7 @@ class ToolSteps:
     def _log_result(self, pair: StepPair, changes: list[Change], explained_by: OriginSet) -> None:
         state, log, step = self._state, self._state.log, pair.step
         words, causes = changed_words(changes), STEP_CAUSES[step.kind]
-        is_incidental = _is_call(step) and (_are_new_ids(step, changes) or self._is_poll(pair))
+        is_incidental = is_call(step) and (_are_new_ids(step, changes) or self._is_poll(pair))
         weight = Weight.MINOR if is_incidental else Weight.MAJOR
         if pair in self._equivalent_calls and not self._inner_origins[pair]:
             arguments = TaintIndex()
@@ -144,7 +144,7 @@ class ToolSteps:
         log.escalate(explained_by)
         has_arguments = all(span.input is not None for _, span in state.sides(pair))
         is_same_call = has_arguments and not explained_by
-        reason = causes.output_reason if is_same_call or not _is_call(step) else Reason.RESULT
+        reason = causes.output_reason if is_same_call or not is_call(step) else Reason.RESULT
         difference = Difference(pair, step.label, changes, reason, weight, is_action=True)
         origins = log.add(difference, causes.output, explained_by)
         state.output_origins[pair] |= origins
@@ -214,10 +214,6 @@ class ToolSteps:
     def _weight(self) -> Weight:
         """The application may have derived its value from an earlier origin, with no trace."""
         return Weight.MINOR if self._state.log.at_least(Weight.MAJOR) else Weight.MAJOR
-
-
-def _is_call(step: Span) -> bool:
-    return step.kind in ("tool", "retrieval")
 
 
 def _are_new_ids(step: Span, changes: list[Change]) -> bool:
