@@ -9,7 +9,7 @@ from agentrr.errors import AgentrrError
 from agentrr.text.decoding import read_text
 
 DEFAULT_FILE = Path("agentrr.toml")
-SECTIONS = ("compare", "redact", "replay", "triage")
+SECTIONS = ("agent", "compare", "redact", "replay", "tools", "triage")
 
 _Model = TypeVar("_Model")
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")

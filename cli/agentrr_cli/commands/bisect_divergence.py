@@ -55,7 +55,6 @@ def command(
 
     With `-- CMD`, prove it by running the agent again.
     """
-    from agentrr.compare.runs import compare
 
     runs = runs or []
     by_groups = bool(good and bad and not runs)
@@ -67,11 +66,11 @@ def command(
     if not words and (agent_options.repeated_options(context) or timeout):
         raise AgentrrError("these options are for an experiment: end with `-- CMD`")
     finder = options.finder(store)
-    chosen = choose(finder.run, config, level, decision, ignore, noise_from, fail_on_gaps)
+    chosen = choose(finder, config, level, decision, ignore, noise_from, fail_on_gaps)
     if good and bad:
         _separate(finder, good, bad, by, chosen, as_json)
     elif len(runs) == 2:
-        comparison = compare(finder.run(runs[0]), finder.run(runs[1]), chosen.options)
+        comparison = chosen.compare(finder.run(runs[0]), finder.run(runs[1]))
         if not words:
             _report(comparison, runs, chosen, store, as_json)
             return

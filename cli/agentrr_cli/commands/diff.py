@@ -23,13 +23,12 @@ def command(
     as_json: bool = options.JSON,
 ) -> None:
     """Compare two runs step by step."""
-    from agentrr.compare.runs import compare
     from agentrr_cli.render.comparison import print_diff
     from agentrr_cli.render.comparison_json import diff_document
 
-    find = options.finder(store).run
-    chosen = choose(find, config, level, decision, ignore, noise_from, fail_on_gaps)
-    comparison = compare(find(a), find(b), chosen.options)
+    finder = options.finder(store)
+    chosen = choose(finder, config, level, decision, ignore, noise_from, fail_on_gaps)
+    comparison = chosen.compare(finder.run(a), finder.run(b))
     if as_json:
         terminal.emit_json(diff_document(comparison, chosen.from_file))
     else:

@@ -98,7 +98,7 @@ def command(
 
     stdout = agent_options.STDERR if as_json else None
     agent = Agent(words or (), tools, timeout, stdout=stdout, port=port)
-    chosen = choose(finder.run, config, None, decision, ignore, noise_from)
+    chosen = choose(finder, config, None, decision, ignore, noise_from)
     if masks := [line for line in chosen.from_file if line.startswith(("ignore", "noise"))]:
         terminal.note(f"{chosen.file} set {', '.join(masks)}")
     agent = agent.frozen_at(run) if freeze else agent

@@ -41,7 +41,6 @@ def command(
     as_json: bool = options.JSON,
 ) -> None:
     """Write up an incident or a store, as HTML or Markdown."""
-    from agentrr.compare.runs import compare
     from agentrr.evidence.audit import Trust
     from agentrr_cli.report.html_page import as_html
     from agentrr_cli.report.incident import audit_runs, comparison_report, single_report
@@ -66,8 +65,8 @@ def command(
         if len(references) == 1:
             report = single_report(audited, store, [["show", *references]], full)
         else:
-            chosen = choose(finder.run, config, level, decision, ignore, noise_from)
-            comparison = compare(audited.runs[0], audited.runs[1], chosen.options)
+            chosen = choose(finder, config, level, decision, ignore, noise_from)
+            comparison = chosen.compare(audited.runs[0], audited.runs[1])
             again = [[verb, *references, *chosen.flags] for verb in ("bisect-divergence", "diff")]
             report = comparison_report(comparison, audited, store, again, chosen.file_note, full)
         _write(as_html(report) if is_html else as_markdown(report, full), output)

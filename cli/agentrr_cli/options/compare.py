@@ -1,6 +1,5 @@
 """The options of the commands that compare runs, merged with agentrr.toml."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,8 +8,10 @@ from agentrr.diff.level import Level
 from agentrr_cli.options import flag, option
 
 if TYPE_CHECKING:
+    from agentrr.compare.runs import Comparison
     from agentrr.diff.options import CompareOptions
     from agentrr.model import Run
+    from agentrr.store.references import RunFinder
 
 
 LEVEL = option("--level", "What counts as a difference; default content.")
@@ -28,6 +29,12 @@ class CompareSettings:
     from_file: list[str]  # the settings that the file gave, in words
     masks_from_file: list[str]  # those of them that mask a field
     file: Path | None
+    finder: "RunFinder"
+
+    def compare(self, a: "Run", b: "Run") -> "Comparison":
+        from agentrr.compare.runs import compare
+
+        return compare(a, b, self.options)
 
     @property
     def file_note(self) -> str | None:
@@ -35,7 +42,7 @@ class CompareSettings:
 
 
 def choose(
-    find: "Callable[[str], Run]",
+    finder: "RunFinder",
     config: Path | None,
     level: Level | None = None,
     decision: str | None = None,
@@ -48,7 +55,7 @@ def choose(
 
     pairs = [noise_from] if noise_from else []
     choices = CompareChoices(level, decision, ignore or [], pairs, fail_on_gaps)
-    merged = merge_choices(choices, load_settings(config), find)
+    merged = merge_choices(choices, load_settings(config), finder.run)
     flags = ["--level", level.value] if level else []
     flags += ["--decision", decision] if decision else []
     flags += [word for path in ignore or () for word in ("--ignore", path)]
@@ -61,5 +68,5 @@ def choose(
     from_file += [f"decision {written.decision}"] if written.decision else []
     from_file += [*masks, "fail_on_gaps"] if written.fail_on_gaps else masks
     return CompareSettings(
-        merged.options, merged.fail_on_gaps, flags, from_file, masks, merged.file
+        merged.options, merged.fail_on_gaps, flags, from_file, masks, merged.file, finder
     )
