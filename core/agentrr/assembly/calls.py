@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 
 import msgspec
+from msgspec.structs import replace
 
-from agentrr.model import History, Part, Span, gaps, unseen_links
+from agentrr.model import History, Part, Span, calls_in, gaps, unseen_links
 from agentrr.text.jsontext import is_cut, parsed, text_of
 
 # How many earlier calls of one tool are searched for a span that has no call id.
@@ -41,7 +43,23 @@ def link_calls(steps: Sequence[Span], listed: bool = False) -> list[ToolCall]:
 def _new_results(history: History | None, seen: set[History]) -> list[Part]:
     """Results in the links that no earlier request had, latest first."""
     seen.update(links := unseen_links(history, seen))
-    return [p for link in links[::-1] for p in link.message.parts if p.type == "tool_result"]
+    results = [p for link in links for p in link.message.parts if p.type == "tool_result"]
+    if all(result.id for result in results):
+        return results[::-1]
+    results = []
+    for is_tool, group in groupby(links, lambda link: link.message.role == "tool"):
+        listed = list(group)
+        found = [p for link in listed for p in link.message.parts if p.type == "tool_result"]
+        results += _with_ids(found, listed[0].previous) if is_tool else found
+    return results[::-1]
+
+
+def _with_ids(results: list[Part], before: History | None) -> list[Part]:
+    """Results recorded with no id or name answer the calls of the message before, in order."""
+    calls = calls_in(before.message.parts) if before else []
+    if len(calls) != len(results) or any(result.id or result.name for result in results):
+        return results
+    return [replace(result, id=call.id) for call, result in zip(calls, results, strict=True)]
 
 
 def _match_results(waiting: dict[str | None, list[ToolCall]], results: list[Part]) -> None:
@@ -131,8 +149,9 @@ def _best_call(span: Span, candidates: list[ToolCall], order: dict[Span, int]) -
         for call in reversed(candidates):
             if call.asker is not latest.asker:
                 break
-            if call.spans and call.spans[-1].error and call.spans[-1].input == span.input:
-                return call  # the application's own retry
+            last = call.spans[-1] if call.spans else None
+            if last and (last.error or gaps.PAUSED in last.gaps) and last.input == span.input:
+                return call  # the application's own retry, or the call going on after approval
     choices = fitting or free
     if not choices:
         return latest if span.call_id and span.call_id == latest.part.id else None
@@ -172,7 +191,7 @@ def fill_from_messages(span: Span, call: ToolCall) -> None:
     result = call.result
     if result is None or result.content is None or span is not call.spans[-1]:
         return
-    if span.output is None and span.error is None:
+    if span.output is None and span.error is None and gaps.PAUSED not in span.gaps:
         span.output = result.content
         if gaps.CUT_INPUT in call.asker.gaps and is_cut(result.content):
             span.add_gap(gaps.CUT_OUTPUT)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from agentrr.assembly.answers import answer_in
 from agentrr.assembly.tree import Tree
-from agentrr.model import Span, gaps, text_in
+from agentrr.model import Span, gaps, message_text, text_in
 
 
 def input_of(spans: Sequence[Span], steps: Sequence[Span], tree: Tree) -> str | None:
@@ -17,7 +18,10 @@ def input_of(spans: Sequence[Span], steps: Sequence[Span], tree: Tree) -> str | 
 
 
 def outcome_of(spans: Sequence[Span], steps: Sequence[Span], tree: Tree) -> str | None:
-    """The best evidence first: a stated outcome, a wrapper's output, the model's last reply."""
+    """The best evidence first: a stated outcome, a wrapper's output, the model's last reply.
+
+    Where the output is a whole state that holds the model's structured answer, it is that answer.
+    """
     # What a sub-agent says inside a tool is that tool's result, not the run's answer.
     inside = tree.nearest({step for step in steps if step.kind == "tool"})
     stated = [span for span in spans if span.kind == "outcome" and span not in inside]
@@ -26,9 +30,11 @@ def outcome_of(spans: Sequence[Span], steps: Sequence[Span], tree: Tree) -> str 
     outer = [step for step in steps if step not in inside]
     wrappers = _wrappers(outer[-1] if outer else None, spans, tree)
     outputs = [span for span in wrappers if span.output not in (None, gaps.REDACTION_MARK)]
-    if outputs and gaps.CUT_OUTPUT not in outputs[0].gaps:
-        return outputs[0].output
     last = next((step for step in reversed(outer) if step.kind == "llm"), None)
+    if outputs and gaps.CUT_OUTPUT not in outputs[0].gaps:
+        answer = message_text(last.reply) if last and last.reply else ""
+        is_structured = answer.startswith("{") and answer_in(outputs[0].output or "", answer)
+        return answer if is_structured else outputs[0].output
     if last is not None and last.reply:
         if final := [part.content for part in last.reply if part.final]:
             return final[-1]

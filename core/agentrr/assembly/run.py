@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from operator import attrgetter
 
+from agentrr.assembly.answers import mark_answers
 from agentrr.assembly.calls import ToolCall, adopt_spans, fill_from_messages, link_calls
 from agentrr.assembly.copies import distinct_steps
 from agentrr.assembly.input_outcome import input_of, outcome_of
@@ -12,7 +13,7 @@ from agentrr.model import Draft, Run, Span, gaps
 from agentrr.text.jsontext import loads, parsed, text_of
 
 # Goes into each bundle's header. Raise it when the same draft would give another run.
-VERSION = 1
+VERSION = 2
 
 _START, _POS = attrgetter("start_ns"), attrgetter("pos")
 _opens_as_error = re.compile(r"""Error: |\s*\{\s*["']error["']""").match
@@ -28,6 +29,7 @@ def assemble(draft: Draft) -> Run:
     steps = distinct_steps(spans, tree)
     calls = link_calls(steps, draft.listed_in_order)
     steps += adopt_spans(calls, spans)
+    mark_answers(calls, spans, tree)
     steps += _complete_calls(calls)
     if not is_timed or [span for call in calls for span in call.spans if span.derived]:
         spans = _final_order(spans, calls, tree, draft.listed_in_order)
@@ -165,7 +167,8 @@ def _note_gaps_and_errors(step: Span) -> None:
             step.error = _reported_error(step.output)
     if not has_input and step.input_digest is None:
         step.add_gap(gaps.NO_INPUT)
-    if not has_output and step.error is None and step.output_digest is None:
+    is_explained = step.error is not None or gaps.PAUSED in step.gaps
+    if not has_output and not is_explained and step.output_digest is None:
         step.add_gap(gaps.NO_OUTPUT)
 
 

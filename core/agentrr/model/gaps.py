@@ -11,6 +11,7 @@ PARENT_CYCLE = "parent_cycle"
 DUPLICATE_ID = "duplicate_id"
 MISSING_SPAN = "missing_span"
 UNANSWERED_CALL = "unanswered_call"
+PAUSED = "paused"
 NO_OUTCOME = "no_outcome"
 NO_STEPS = "no_steps"
 
@@ -28,6 +29,7 @@ _DESCRIPTIONS = {
     DUPLICATE_ID: "different spans share one id",
     MISSING_SPAN: "log records whose span is missing",
     UNANSWERED_CALL: "tool call with no recorded result",
+    PAUSED: "paused for approval or input, so no result yet",
     NO_OUTCOME: "final answer not recorded",
     NO_STEPS: "no model or tool call recognised",
 }

@@ -7,6 +7,7 @@ import msgspec
 from agentrr.model import Draft, Span, gaps
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions import genai, genai_events, openinference, openllmetry, vercel
+from agentrr_formats.conventions.control_flow import name_handoffs, read_pause
 from agentrr_formats.conventions.frameworks import ADK, CLOUDWATCH, PYDANTIC_AI
 from agentrr_formats.conventions.observed import read_observed, set_defaults_aside
 from agentrr_formats.conventions.platforms import PLATFORMS
@@ -37,6 +38,7 @@ def draft_of(trace_id: str, raws: Iterable[RawSpan]) -> Draft:
     trace = Trace()
     spans = [interpret(raw, trace) for raw in raws]
     unwrap_input_outcome(spans)
+    name_handoffs(spans)
     return Draft(trace_id=trace_id, spans=spans, session_id=trace.session_id)
 
 
@@ -75,7 +77,7 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
         unwrap_tool(span)
         if "error" in (attributes.get("gen_ai.tool.status"), attributes.get("tool.status")):
             span.error = span.error or span.output or "error"
-    if raw.failed or "error.type" in attributes:
+    if raw.failed or raw.events or "error.type" in attributes:
         _read_error(raw, span)
     return span
 
@@ -101,9 +103,15 @@ def _finish_model_call(span: Span) -> None:
 
 def _read_error(raw: RawSpan, span: Span) -> None:
     raised = next((e.attributes for e in reversed(raw.events) if e.name == "exception"), {})
-    span.error_type = as_str(raised.get("exception.type") or raw.attributes.get("error.type"))
-    message = raised.get("exception.message") or raw.status_message or span.error
-    span.error = _without_traceback(text_of(message or span.error_type or "")) or "error"
+    error_type = as_str(raised.get("exception.type") or raw.attributes.get("error.type"))
+    stated = raised.get("exception.message") or raw.status_message or span.error
+    message = _without_traceback(text_of(stated or error_type or ""))
+    is_failed = raw.failed or "error.type" in raw.attributes
+    # Some instrumentations record a pause's exception, and leave the span's status at OK.
+    if (is_failed or raised) and read_pause(span, error_type, message):
+        span.error = None
+    elif is_failed:
+        span.error_type, span.error = error_type, message or "error"
 
 
 def _without_traceback(message: str) -> str:

@@ -75,7 +75,7 @@ def _read_model_call(builder: SpanBuilder) -> None:
     flattened = take_tree(attributes, "llm.input_messages")
     answer = attributes.get("output.value")
     response = builder.parse_json(answer, gaps.CUT_OUTPUT)
-    if isinstance(body, dict) and "model" in body and not _holds_reprs(body):
+    if isinstance(body, dict) and _is_api_body(body):
         builder.set_request(read_request(span, body))
     elif objects(body) and isinstance(response, dict) and response.get("object") == "response":
         builder.set_request(with_echo(builder, read_messages(body), response))
@@ -95,10 +95,15 @@ def _read_model_call(builder: SpanBuilder) -> None:
         builder.set_reply((Part("missing", answer),) if response is None else read_reply(answer))
 
 
-def _holds_reprs(body: dict[str, Json]) -> bool:
-    """Messages that were objects may have been recorded as the strings that they print as."""
+def _is_api_body(body: dict[str, Json]) -> bool:
+    """Messages that were objects may have been recorded as the strings that they print as.
+
+    LiteLLM's body has no model, and only there do its results have their calls' ids.
+    """
     listed = body.get("messages") or body.get("contents")
-    return isinstance(listed, list) and any(isinstance(message, str) for message in listed)
+    if isinstance(listed, list) and any(isinstance(message, str) for message in listed):
+        return False
+    return "model" in body or any(m.keys() >= {"role", "tool_call_id"} for m in objects(listed))
 
 
 def _messages(flattened: Json, trace: Trace) -> list[Message] | None:

@@ -22,6 +22,7 @@ _BEDROCK = {
 _TYPED = {"text", "tool_use", "tool_result", "image", "image_url", "thinking", "document"}
 _VERCEL = {"text", "json", "content", "error-text", "error-json"}  # types of a tool's output
 _FINAL_TOOL = re.compile(r"final_(result(_\w+)?|answer|output)")
+_FINAL_TOOLS = {"set_model_response", "StructuredOutput"}  # ADK's and Claude Code's
 
 
 def read_parts(content: Json) -> list[Part]:
@@ -104,7 +105,7 @@ def tool_call(block: dict[str, Json]) -> Part:
 
 
 def is_final_tool(name: str) -> bool:
-    return name.startswith("final_") and _FINAL_TOOL.fullmatch(name) is not None
+    return _FINAL_TOOL.fullmatch(name) is not None if name[:6] == "final_" else name in _FINAL_TOOLS
 
 
 def _tool_result(block: dict[str, Json]) -> Part:

@@ -7,7 +7,7 @@ from agentrr_formats.parsing.framing import Document, is_line_framed, read_each
 
 
 class LineReader:
-    version = 1
+    version = 2
 
     def by_line(self, head: bytes) -> bool:
         return is_line_framed(head)

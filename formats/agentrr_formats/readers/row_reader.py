@@ -30,7 +30,7 @@ class RowReader:
     """Finds the rows and rejects the rest. A subclass recognises rows and makes records of them."""
 
     name: ClassVar[str]
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     row_name: ClassVar[str]  # for messages
 
     def is_row(self, row: Row) -> bool:

@@ -46,7 +46,7 @@ class _AppLog:
 
     name: ClassVar[str]
     description: ClassVar[str]
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
         raise NotImplementedError

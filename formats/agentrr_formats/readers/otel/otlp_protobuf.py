@@ -25,7 +25,7 @@ class _Field(NamedTuple):
 
 class OtlpProtobuf(SpanContainer):
     name = "otlp-protobuf"
-    version = 1
+    version = 2
     is_binary = True
 
     def score(self, head: bytes) -> float:

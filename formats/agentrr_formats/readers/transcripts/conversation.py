@@ -8,6 +8,9 @@ from agentrr.model import History, Json, Message, Part, Span, extend, gaps
 from agentrr.text.jsontext import loads
 from agentrr_formats.parsing.dates import read_time
 
+# What LangChain and Pydantic AI give as the result of a call that only delivered the answer.
+_RECEIPTS = ("Returning structured response: ", "Final result processed.")
+
 
 class Conversation:
     """Each history extends the one before it, so the work and the storage are linear."""
@@ -58,6 +61,8 @@ class Conversation:
         tool.output, tool.end_ns, tool.gaps = result.content, time, ()
         if result.error:
             tool.error = result.content or "failed"
+        elif (result.content or "").startswith(_RECEIPTS):
+            tool.kind, tool.output = "outcome", tool.input
         return tool
 
     def end_reply(self) -> History | None:

@@ -44,7 +44,7 @@ _INSPECT = "an Inspect AI log"
 
 class MessageLists:
     name = family = "messages"
-    version = 1
+    version = 2
 
     def score(self, head: bytes) -> float:
         if _unsupported_format(head):

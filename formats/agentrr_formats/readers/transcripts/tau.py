@@ -23,7 +23,7 @@ _KEPT = ("task_id", "trial", "seed", "termination_reason", "agent_cost", "user_c
 
 
 class _TrialReader:
-    version = 1
+    version = 2
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         for record in records:
