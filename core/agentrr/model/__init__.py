@@ -32,6 +32,7 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     signature: str | None = None
     error: bool = False
     final: bool = False  # a call that only delivers the final answer
+    details: str | None = None  # JSON: what else the API said of it, such as citations
 
 
 class Message(msgspec.Struct, frozen=True, gc=False):
