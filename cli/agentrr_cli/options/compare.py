@@ -9,8 +9,9 @@ from agentrr_cli.options import flag, option
 
 if TYPE_CHECKING:
     from agentrr.compare.runs import Comparison
+    from agentrr.diff.fields import Change
     from agentrr.diff.options import CompareOptions
-    from agentrr.model import Run
+    from agentrr.model import Run, Span
     from agentrr.store.references import RunFinder
 
 
@@ -34,7 +35,14 @@ class CompareSettings:
     def compare(self, a: "Run", b: "Run") -> "Comparison":
         from agentrr.compare.runs import compare
 
-        return compare(a, b, self.options)
+        return compare(a, b, self.options, self._varies_in_store)
+
+    def _varies_in_store(self, step: "Span", change: "Change") -> bool:
+        if len(self.finder.catalog.entries) < 3:  # then DuckDB need not be loaded
+            return False
+        from agentrr.analysis.variation import varies_in_store
+
+        return varies_in_store(self.finder.catalog, self.options, step, change)
 
     @property
     def file_note(self) -> str | None:

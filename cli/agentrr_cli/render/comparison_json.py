@@ -1,6 +1,7 @@
 """A comparison as `--json` gives it. Keys are only ever added."""
 
 from agentrr.compare.align.pairs import StepPair
+from agentrr.compare.causes.divergence import Divergence
 from agentrr.compare.differences import Difference
 from agentrr.compare.environment import token_odds
 from agentrr.compare.runs import Comparison
@@ -21,12 +22,29 @@ def origin_document(origin: Difference | None) -> dict[str, Json] | None:
     lead = changes[0] if changes else {}
     return {
         "step": origin.step,
+        "step_a": origin.labels[0],
+        "step_b": origin.labels[1],
         "cause": origin.cause,
         **{key: lead.get(key) for key in ("path", "a", "b")},
         "note": reason_text(origin),
         "changes": changes,
+        "ordinary": origin.is_ordinary,
         "odds": token_odds(origin),
     }
+
+
+def _write(write: Divergence) -> dict[str, Json]:
+    return {
+        "tool": write.step.title,
+        "step_a": write.a and write.a.label,
+        "step_b": write.b and write.b.label,
+        "changes": [_change(change) for change in write.changes],
+    }
+
+
+def _evidence(comparison: Comparison) -> dict[str, Json]:
+    uses = [{"value": u.value, "run": "ab"[u.side], "step": u.step} for u in comparison.uses]
+    return {"strength": comparison.strength.value, "uses": uses}
 
 
 def _summary(comparison: Comparison, settings: list[str]) -> dict[str, Json]:
@@ -41,9 +59,12 @@ def _summary(comparison: Comparison, settings: list[str]) -> dict[str, Json]:
         "level": options.level.value,
         "decision": {
             "path": options.decision.text if options.decision else None,
+            "basis": "path" if options.decision else "writes" if decision.by_writes else "outcome",
             "a": decision.a.fields if decision.a else None,
             "b": decision.b.fields if decision.b else None,
         },
+        "writes": [_write(write) for write in comparison.writes],
+        "particulars": [_change(change) for change in comparison.particulars],
         "masked": comparison.masked,
         "gaps": comparison.gaps,
         "environment": comparison.environment,
@@ -73,6 +94,7 @@ def bisection_document(comparison: Comparison, settings: list[str]) -> dict[str,
     return _summary(comparison, settings) | {
         "first": origin_document(comparison.first),
         "decisive": origin_document(comparison.decisive),
+        "evidence": comparison.decisive and _evidence(comparison),
         "suspects": [origin_document(origin) for origin in comparison.suspects],
         "origins": [origin_document(origin) for origin in comparison.origins],
         "reached": [pair.step.label for pair in comparison.reached],

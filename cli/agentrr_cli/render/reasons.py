@@ -5,6 +5,7 @@ from agentrr.decision.failures import failed, failure_of
 
 _WORDS = {
     Reason.INPUT: "another input",
+    Reason.PARTICULARS: "another case: other particulars",
     Reason.OUTCOME: "another outcome",
     Reason.OUTCOME_ALONE: "the same recorded steps, another outcome",
     Reason.USER_MESSAGE: "another user message",
@@ -32,6 +33,7 @@ _WORDS = {
     Reason.ARGUMENTS: "other arguments",
     Reason.RESULT: "another result",
     Reason.RESULT_SAME_ARGUMENTS: "same arguments, another result",
+    Reason.CASE_DATA: "each case's own data",
     Reason.QUERY: "another query",
     Reason.RESULT_SAME_QUERY: "same query, another result",
     Reason.STATE_BEFORE: "another state before it",

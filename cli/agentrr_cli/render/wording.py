@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentrr.compare.differences import Difference
+from agentrr.compare.differences import BY_THE_MODEL, Difference
 from agentrr.compare.environment import token_odds
 from agentrr.compare.gaps import Gap
 from agentrr.compare.runs import Comparison
@@ -118,7 +118,7 @@ def caution(comparison: Comparison) -> str | None:
     if comparison.decisive is None:
         return None
     masked = comparison.masked_content
-    if comparison.decisive.cause in ("sampling", "tool_args") and masked:
+    if comparison.decisive.cause in BY_THE_MODEL and masked:
         return (
             "The real cause may be in what was not recorded, or in a value masked as noise "
             f"({abridged_list(masked, 4)}); --level exact shows those."

@@ -10,9 +10,13 @@ import pyarrow as pa
 
 from agentrr.bundle.to_tables import text_array
 from agentrr.decision.failures import FAILURE_SQL
+from agentrr.decision.identity import EMAIL, IDENTIFIER
 from agentrr.decision.read import JOINED_SPAN_ID, is_attribute
+from agentrr.decision.writes import READ_ONLY_HINT, ToolEffects
 from agentrr.diff.noise import ID_KEYS, MAY_HOLD_TIME
-from agentrr.model import Json, Run, Span
+from agentrr.diff.options import CompareOptions
+from agentrr.diff.vocabulary import ID_WORDS, PERSON_WORDS
+from agentrr.model import Json, Message, Part, Run, Span, extend, gaps
 from agentrr.model.paths import FieldPath
 from agentrr.query.database import Database
 from agentrr.text.jsontext import load_parts, loads
@@ -41,40 +45,88 @@ _ID_SOURCES = f"""
     GROUP BY run_id"""
 
 
-def reduced_runs(database: Database, path: FieldPath | None) -> Iterator[tuple[int, Run, int]]:
+# The calls that do not only read. A result is needed only for the id of what a write made.
+_ACTIONS = f"""
+    SELECT run_id, list({{'kind': kind, 'step': step, 'tool': coalesce(tool, name), 'gaps': gaps,
+        'input': input, 'input_digest': input_digest,
+        'output': CASE WHEN seq < last THEN output END}} ORDER BY seq) AS actions
+    FROM (
+        SELECT *, max(seq) OVER (PARTITION BY run_id) AS last FROM stored.spans
+        WHERE kind = 'tool' AND step IS NOT NULL
+            AND coalesce(tool, name) IN (FROM work.acting) AND {FAILURE_SQL} IS NULL)
+    GROUP BY run_id"""
+
+# Where `case_identifiers` looks, if the input names nothing.
+_OPENINGS = f"""
+    SELECT run_id, [
+        arg_min(array_to_string(regexp_extract_all(content, '{EMAIL}'), ' '), pos)
+            FILTER (role = 'system'),
+        arg_min(content, pos) FILTER (role = 'user' AND regexp_matches(content, '{IDENTIFIER}'))
+    ] AS opening
+    FROM messages SEMI JOIN (FROM work.parts WHERE names_case) USING (run_id)
+        LEFT JOIN (SELECT run_id, min(pos) AS first_result FROM stored.messages
+            WHERE role = 'tool' GROUP BY run_id) USING (run_id)
+    WHERE role IN ('system', 'user') AND pos < coalesce(first_result, pos + 1) GROUP BY run_id"""
+_NAMES_CASE = rf"{IDENTIFIER}|(?i:(?:{'|'.join(sorted(ID_WORDS | PERSON_WORDS))})\W*:)"
+
+
+def stored_effects(database: Database, options: CompareOptions) -> ToolEffects:
+    hinted = f"SELECT DISTINCT tools FROM stored.spans WHERE contains(tools, '{READ_ONLY_HINT}')"
+    return ToolEffects(options.tools, (tools for (tools,) in database.rows(hinted)))
+
+
+def reduced_runs(
+    database: Database, path: FieldPath | None, effects: ToolEffects
+) -> Iterator[tuple[int, Run, int]]:
     """Each distinct reduced run of `work.chosen`, between its key and how many runs it stands for.
 
     `work.reduced` is left with each run_id's key.
     """
-    columns, spans = "outcome", _ANSWERS
-    if path is not None and path.label is not None:
-        columns, spans = "gaps", _named_steps(database, path)
+    column, spans, actions = "outcome", _ANSWERS, _nothing("actions")
+    if path is None:
+        names = "SELECT DISTINCT coalesce(tool, name) FROM stored.spans WHERE kind = 'tool'"
+        acting = [name for (name,) in database.rows(names) if not effects.reads(name)]
+        database.keep_table("acting", pa.table({"tool": text_array(acting)}))
+        actions = _ACTIONS if acting else actions
+    elif path.label is not None:
+        column, spans = "gaps", _named_steps(database, path)
     elif is_attribute(path):
-        columns, spans = "attributes", "SELECT NULL::VARCHAR AS run_id, NULL AS spans"
+        column, spans = "attributes", _nothing("spans")
     database.keep(
         "parts",
-        rf"""SELECT *, len([word FOR word IN regexp_extract_all(text, '[\w-]{{8,}}')
-            IF regexp_matches(word, '\d')]) > 0 AS has_id
+        rf"""SELECT *, {path is None} AND regexp_matches(text, '{_NAMES_CASE}') AS names_case,
+            len([word FOR word IN regexp_extract_all(text, '[\w-]{{8,}}')
+                IF regexp_matches(word, '\d')]) > 0 AS has_id
         FROM (
-            SELECT run_id, start_ns, end_ns, trace_id, {columns}, spans,
-                concat({columns}, spans::VARCHAR) AS text
+            SELECT run_id, start_ns, end_ns, trace_id, input, gaps AS run_gaps, tool_calls,
+                {column} AS value, spans, actions,
+                concat({column}, spans::VARCHAR, [a.input FOR a IN actions]::VARCHAR) AS text
             FROM (SELECT * EXCLUDE (spans) FROM stored.runs) SEMI JOIN work.chosen USING (run_id)
-                LEFT JOIN ({spans}) USING (run_id))""",
+                LEFT JOIN ({spans}) USING (run_id) LEFT JOIN ({actions}) USING (run_id))""",
     )
-    has_ids = database.rows("SELECT 1 FROM work.parts WHERE has_id LIMIT 1")
-    id_sources = _ID_SOURCES if has_ids else "SELECT NULL::VARCHAR AS run_id, NULL AS id_sources"
+    [(has_ids, names_case)] = database.rows(
+        "SELECT bool_or(has_id), bool_or(names_case) FROM work.parts"
+    )
     database.keep(
         "reduced",
         f"""SELECT *, hash(parts) AS key FROM (
-            SELECT run_id, {{'{columns}': {columns}, 'spans': spans, 'id_sources': id_sources,
+            SELECT run_id, {{'{column}': value, 'spans': spans, 'actions': actions,
+                'run_gaps': run_gaps, 'has_calls': tool_calls > 0, 'id_sources': id_sources,
+                'input': CASE WHEN names_case THEN input END, 'opening': opening,
                 'trace_id': CASE WHEN contains(text, trace_id) THEN trace_id ELSE '' END,
                 'times': CASE WHEN regexp_matches(text, '{MAY_HOLD_TIME}')
                     THEN [start_ns, end_ns] END}} AS parts
-            FROM work.parts LEFT JOIN ({id_sources}) USING (run_id))""",
+            FROM work.parts
+                LEFT JOIN ({_ID_SOURCES if has_ids else _nothing("id_sources")}) USING (run_id)
+                LEFT JOIN ({_OPENINGS if names_case else _nothing("opening")}) USING (run_id))""",
     )
     distinct = "SELECT key, any_value(parts), count(*) FROM work.reduced GROUP BY key ORDER BY key"
     for key, parts, count in database.select(distinct).rows:
         yield key, _run(parts), count
+
+
+def _nothing(column: str) -> str:
+    return f"SELECT NULL::VARCHAR AS run_id, NULL::STRUCT(input VARCHAR)[] AS {column}"
 
 
 def _named_steps(database: Database, path: FieldPath) -> str:
@@ -91,14 +143,23 @@ def _named_steps(database: Database, path: FieldPath) -> str:
 
 def _run(parts: dict[str, Json]) -> Run:
     start, end = parts["times"] or (None, None)
+    spans = [_span(row) for name in ("spans", "actions", "id_sources") for row in parts[name] or ()]
+    if parts["opening"]:
+        texts = zip(("system", "user"), parts["opening"], strict=True)
+        messages = (Message(role, (Part("text", text),)) for role, text in texts if text)
+        spans.append(Span(name="", history=extend(None, messages)))
+    run_gaps = tuple(loads(parts["run_gaps"]))
+    if parts["has_calls"] and "outcome" in parts:  # so the calls that are not here only read
+        run_gaps = tuple(gap for gap in run_gaps if gap != gaps.NO_OUTPUT)
     return Run(
         trace_id=parts["trace_id"],
-        spans=[_span(row) for row in (*(parts["spans"] or ()), *(parts["id_sources"] or ()))],
+        spans=spans,
         start_ns=start,
         end_ns=end,
+        input=parts["input"],
         outcome=parts.get("outcome"),
         attributes=loads(parts.get("attributes") or "{}"),
-        gaps=tuple(loads(parts.get("gaps") or "[]")),
+        gaps=run_gaps,
     )
 
 

@@ -20,6 +20,7 @@ Cause: TypeAlias = Literal[
     "model_version",
     "context",
     "sampling",
+    "reply",
     "tool_args",
     "tool_result",
     "tool_error",
@@ -28,12 +29,14 @@ Cause: TypeAlias = Literal[
     "guardrail",
     "control_flow",
 ]
+BY_THE_MODEL: tuple[Cause, ...] = ("sampling", "reply", "tool_args")  # it chose otherwise
 
 
 class Reason(Enum):
     """In what way two steps differ. The CLI has the words for each."""
 
     INPUT = auto()
+    PARTICULARS = auto()
     OUTCOME = auto()
     OUTCOME_ALONE = auto()
     # In a model's request.
@@ -64,6 +67,7 @@ class Reason(Enum):
     ARGUMENTS = auto()
     RESULT = auto()
     RESULT_SAME_ARGUMENTS = auto()
+    CASE_DATA = auto()
     QUERY = auto()
     RESULT_SAME_QUERY = auto()
     STATE_BEFORE = auto()
@@ -138,15 +142,29 @@ class Difference:
     is_action: bool = False  # whether it counts at the level `actions`
     cause: Cause | None = None  # None for an effect
     origins: OriginSet = NO_ORIGINS  # those that explain it; for an origin, itself
-    # Particulars of the reason.
+    is_ordinary: bool = False  # variation that is no cause, such as a server's name
+    own_labels: tuple[str | None, str | None] | None = None  # where they are not the pair's
+    # Details of the reason.
     tools: tuple[str, ...] = ()  # those whose calls differ
     only_in: str | None = None  # the title of the run that alone has the step
     failed_in: str | None = None
     request: Literal["same", "similar"] | None = None  # of a reply that nothing earlier explains
 
     @property
+    def labels(self) -> tuple[str | None, str | None]:
+        """The step's label in each run; None where that run lacks the step."""
+        if self.own_labels or self.pair is None:
+            return self.own_labels or (self.step, self.step)
+        a, b = self.pair.labels
+        if self.reason in (Reason.FAILED, Reason.FAILED_THEN_WORKED):  # that of the failed attempt
+            return (a, self.step) if self.is_in_b else (self.step, b)
+        return a, b
+
+    @property
     def is_in_b(self) -> bool:
         """Whether `step` is run b's label: unless only run a has the step or the failure."""
+        if self.own_labels:
+            return self.own_labels[1] is not None
         if self.pair is None or not self.pair.attempts_b:
             return self.pair is None
         return not any(c.path == ("error",) and c.b is None for c in self.changes[:1])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from agentrr.compare.align.pairs import StepPair
-from agentrr.compare.differences import Difference
+from agentrr.compare.differences import BY_THE_MODEL, Difference
 from agentrr.diff import vocabulary
 from agentrr.model import Json, Run, gaps
 from agentrr.text.jsontext import loads, text_of
@@ -50,7 +50,7 @@ def shared_settings(pairs: Sequence[StepPair], differences: Sequence[Difference]
         same.append("tools")
     for name in ("response_model", "model"):
         if getattr(a, name) and getattr(b, name):
-            if name not in changed:
+            if getattr(a, name) == getattr(b, name) and name not in changed:
                 same.append(f"model {getattr(a, name)}")
             break
     first, second = a.params or {}, b.params or {}
@@ -79,7 +79,7 @@ def _environment(run: Run) -> dict[str, Json]:
 def token_odds(origin: Difference) -> TokenOdds | None:
     """From log probabilities: at the first token that differs."""
     a, b = (origin.pair.a, origin.pair.b) if origin.pair else (None, None)
-    if origin.cause not in ("sampling", "tool_args") or not (a and b and a.logprobs and b.logprobs):
+    if origin.cause not in BY_THE_MODEL or not (a and b and a.logprobs and b.logprobs):
         return None
     pairs = zip(loads(a.logprobs), loads(b.logprobs), strict=False)
     parting = next(((x, y) for x, y in pairs if x["token"] != y["token"]), None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from agentrr.compare.differences import Difference
+from agentrr.compare.differences import BY_THE_MODEL, Difference
 from agentrr.diff import vocabulary
 from agentrr.diff.fields import ONE_SIDED, Differ
 from agentrr.model import Run, Span, gaps
@@ -50,7 +50,7 @@ def find_gaps(a: Run, b: Run, differ: Differ, origins: Sequence[Difference]) -> 
         if code == ONE_SIDED and code not in found:
             message = f"recorded in one run only: {', '.join(dict.fromkeys(fields))}"
         note(code, message, "" if code in found else "ab", place.labels[-1:])
-    sampled = [o for o in origins if o.cause in ("sampling", "tool_args") and o.pair]
+    sampled = [o for o in origins if o.cause in BY_THE_MODEL and o.pair]
     calls = [o.pair for o in sampled if o.pair and o.pair.step.kind == "llm"]
     lacking = (name for p in calls for name in _unrecorded(p.a or p.step, p.b or p.step))
     if names := list(dict.fromkeys(lacking)):

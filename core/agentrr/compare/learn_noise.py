@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from agentrr.compare.runs import compare
 from agentrr.diff.fields import Change
 from agentrr.diff.ignores import Ignore
+from agentrr.diff.level import Level
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.model import Run
@@ -17,7 +19,7 @@ _MOST_WORDS, _CONTEXT = 4, 16
 
 
 def learn_noise(a: Run, b: Run, options: CompareOptions) -> list[Ignore]:
-    comparison = compare(a, b, CompareOptions(decision=options.decision, ignores=options.ignores))
+    comparison = compare(a, b, replace(options, level=Level.CONTENT))
     if comparison.decision.changed:
         raise AgentrrError(
             f"--noise-from needs equivalent runs, and {a.title} and {b.title} decided differently"

@@ -7,14 +7,19 @@ from functools import cached_property
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.align.pairs import StepPair, align_steps
 from agentrr.compare.causes.attribute import attribute
-from agentrr.compare.causes.ranking import rank
+from agentrr.compare.causes.divergence import Divergence, differing_writes
+from agentrr.compare.causes.explain import Strength, explain
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.differences import INPUT, OUTCOME, Difference, OriginSet
+from agentrr.compare.causes.uptake import Use
+from agentrr.compare.causes.variation import VariesElsewhere
+from agentrr.compare.differences import INPUT, OUTCOME, Difference, OriginSet, Reason
 from agentrr.compare.environment import EnvironmentChange, environment, shared_settings
 from agentrr.compare.gaps import Gap, find_gaps, has_content
+from agentrr.compare.particulars import find_renaming
 from agentrr.decision.compare import DecisionDiff, compare_decisions
 from agentrr.decision.read import is_in_outcome
-from agentrr.diff.fields import Differ
+from agentrr.decision.writes import ToolEffects
+from agentrr.diff.fields import Change, Differ
 from agentrr.diff.level import Level
 from agentrr.diff.options import CompareOptions
 from agentrr.diff.vocabulary import BOOKKEEPING_MASK
@@ -32,9 +37,15 @@ class Comparison:
     pairs: list[StepPair]
     differences: list[Difference]  # those that count at this level, with their origins
     decision: DecisionDiff
+    writes: list[Divergence]  # those that differ; the first is what went differently
     first: Difference | None
     decisive: Difference | None
     suspects: list[Difference]  # the decisive origin's rivals, likeliest first
+    strength: Strength  # of the evidence for the decisive origin
+    uses: list[Use]  # where its changed values turn up
+    is_reworded: bool  # the user put things another way, so every turn differs in its words
+    particulars: list[Change]  # for two customers: each one's name, address and ids
+    effects: ToolEffects
     reached: list[StepPair]  # the later steps that the decisive origin, or else the first, came to
     rejoined: StepPair | None  # from here on the runs are the same again
     same: list[str]  # what both runs recorded, and agree on
@@ -73,7 +84,9 @@ class Comparison:
         return {key: side for key, side in found.items() if side or isinstance(key, StepPair)}
 
 
-def compare(a: Run, b: Run, options: CompareOptions) -> Comparison:
+def compare(
+    a: Run, b: Run, options: CompareOptions, elsewhere: VariesElsewhere | None = None
+) -> Comparison:
     """Raises AgentrrError if the runs hold nothing to compare."""
     if a is b:  # steps are told apart by identity
         b = copy(a)
@@ -89,28 +102,29 @@ def compare(a: Run, b: Run, options: CompareOptions) -> Comparison:
     titles = a.title, b.title
     if a.title == b.title and a.run_id != b.run_id:
         titles = f"{a.title} ({a.run_id[:8]})", f"{b.title} ({b.run_id[:8]})"
-    indexed_a = IndexedRun(a, options.ignores, titles[0])
-    indexed_b = IndexedRun(b, options.ignores, titles[1])
-    differ = Differ(indexed_a.noise, indexed_b.noise, options.ignores, options.level is Level.EXACT)
-    pairs = align_steps(indexed_a, indexed_b)
-    pair_of = {step: pair for pair in pairs for step in pair.attempts_a + pair.attempts_b}
-    in_outcome = bool(decision.changed) and is_in_outcome(options.decision)
-    call = (indexed_b.answering_call or indexed_a.answering_call) if in_outcome else None
-    state = AttributionState(
-        indexed_a, indexed_b, differ, options.level, pair_of, pair_of.get(call) if call else None
-    )
-    behind_outcome = attribute(state, pairs, in_outcome)
-
-    ranked = _suspects(state, decision, behind_outcome, options)
+    state = _aligned(a, b, options, titles, decision)
+    pairs, differ, order = state.pairs, state.differ, state.order
+    particulars = [] if differ.exact else find_renaming(state.a, state.b, pairs)
+    if particulars:
+        differ.renamed |= {str(change.a): str(change.b) for change in particulars}
+        renaming = Difference(None, INPUT, particulars, Reason.PARTICULARS, Weight.WORDING, True)
+        state.log.add_aside(renaming, "input")
+    behind = attribute(state, _changed_in_outcome(decision, options))
+    writes = differing_writes(state, decision)
+    if decision.changed and not _changed_in_outcome(decision, options):
+        steps = (step for side in (decision.a, decision.b) if side for step in side.steps)
+        behind = OriginSet.union(state.behind(state.pair_of[step]) for step in steps)
+    explanation = explain(state, decision, next(iter(writes), None), behind, elsewhere)
+    ranked = explanation.ranked if decision.changed or options.decision is None else []
     differences = _at_level(state, ranked[:1], bool(decision.changed))
     ranked = ranked if differences else []
     origins = [difference for difference in differences if difference.cause is not None]
-    order: dict[StepPair | None, int] = {pair: at for at, pair in enumerate(pairs)}
     # A race is logged only when its effect is found, so the order of the log is not quite enough.
     first = min(
-        origins[:1] + [origin for origin in origins if origin.cause == "order"],
+        [o for o in origins if o.reason is not Reason.PARTICULARS][:1]
+        + [origin for origin in origins if origin.cause == "order"],
         key=lambda origin: order.get(origin.pair, len(pairs) if origin.step == OUTCOME else -1),
-        default=None,
+        default=next(iter(origins), None),
     )
     last = max(
         (order.get(d.pair, len(pairs) - 1 if d.step == OUTCOME else -1) for d in differences),
@@ -131,9 +145,15 @@ def compare(a: Run, b: Run, options: CompareOptions) -> Comparison:
         pairs=pairs,
         differences=differences,
         decision=decision,
+        writes=writes,
         first=first,
         decisive=ranked[0] if ranked else None,
         suspects=ranked[1:],
+        strength=explanation.strength,
+        uses=explanation.uses,
+        is_reworded=explanation.is_reworded,
+        particulars=particulars,
+        effects=state.effects,
         reached=_reached(state, pairs, ranked[0] if ranked else first),
         rejoined=pairs[last + 1] if ends_alike and last + 1 < len(pairs) else None,
         same=shared_settings(pairs, state.log.differences),
@@ -143,22 +163,28 @@ def compare(a: Run, b: Run, options: CompareOptions) -> Comparison:
     )
 
 
-def _suspects(
-    state: AttributionState, decision: DecisionDiff, behind: OriginSet, options: CompareOptions
-) -> list[Difference]:
-    log = state.log
-    if decision.changed is None and options.decision is None:
-        # The decision is unknown, yet a real cause of a changed outcome is worth naming.
-        return rank(log, log.origins, behind) if behind & log.at_least(Weight.MINOR) else []
-    if not decision.changed:
-        return []
-    candidates = log.origins
-    if not is_in_outcome(options.decision):
-        steps = (step for side in (decision.a, decision.b) if side for step in side.steps)
-        behind = OriginSet.union(state.behind(state.pair_of[step]) for step in steps)
-        if behind:  # nothing that came after a step can explain what it decided
-            candidates = candidates[: behind.latest + 1]
-    return rank(log, candidates, behind)
+def _changed_in_outcome(decision: DecisionDiff, options: CompareOptions) -> bool:
+    return (
+        bool(decision.changed)
+        and is_in_outcome(options.decision)
+        and not any(decision.unmatched if decision.by_writes else ())
+    )
+
+
+def _aligned(
+    a: Run, b: Run, options: CompareOptions, titles: tuple[str, str], decision: DecisionDiff
+) -> AttributionState:
+    effects = ToolEffects.of(options.tools, a, b)
+    first, second = (
+        IndexedRun(a, options, effects, titles[0]),
+        IndexedRun(b, options, effects, titles[1]),
+    )
+    differ = Differ(first.noise, second.noise, options.ignores, options.level is Level.EXACT)
+    answer = second.answering_call or first.answering_call
+    deciding = answer if _changed_in_outcome(decision, options) else None
+    return AttributionState(
+        first, second, differ, options.level, align_steps(first, second), deciding
+    )
 
 
 def _at_level(

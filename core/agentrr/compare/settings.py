@@ -1,4 +1,4 @@
-"""Merge the flags that say how to compare with the [compare] section of agentrr.toml."""
+"""Merge the comparing flags with the [compare] and [tools] sections of agentrr.toml."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentrr.diff.ignores import Ignores
 from agentrr.diff.level import Level
-from agentrr.diff.options import CompareOptions
+from agentrr.diff.options import CompareOptions, ToolLists
 from agentrr.model import Run
 from agentrr.model.paths import parse_path
 from agentrr.settings import Settings, Table
@@ -38,7 +38,9 @@ def merge_choices(
 
     Noise is learned from other runs only if there is a way to `find` them.
     """
-    written = CompareChoices()
+    written, tools = CompareChoices(), ToolLists()
+    if settings is not None and "tools" in settings.tables:
+        tools = settings.section("tools", ToolLists)
     if settings is not None and "compare" in settings.tables:
         written = settings.section("compare", CompareChoices)
     from_file = CompareChoices(
@@ -53,6 +55,7 @@ def merge_choices(
         flags.level or written.level or Level.CONTENT,
         None if decision is None else parse_path(decision),
         Ignores.of(map(parse_path, flags.ignore + written.ignore)),
+        tools,
     )
     if find is not None and (examples := flags.noise_from + written.noise_from):
         from agentrr.compare.learn_noise import learn_noise

@@ -1,58 +1,64 @@
-"""Whether runs decided alike. Two runs and a whole store are judged by the same function."""
+"""How the decisions of two runs differ."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, field, replace
 
-from agentrr.decision.outcome import BARE, names_decision, outcome_decision
-from agentrr.decision.read import Decision, decision_of, is_attribute
-from agentrr.diff.canonical import canonical
+from agentrr.decision.normal_form import Decided, GroupForms, normal_forms
+from agentrr.decision.outcome import BARE, outcome_decision
+from agentrr.decision.read import Decision, is_attribute
+from agentrr.decision.writes import ToolEffects
 from agentrr.diff.fields import Change, one_sided
-from agentrr.diff.ignores import Ignores, Place
-from agentrr.diff.noise import Noise, has_mask, is_masked
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
-from agentrr.model import Json, Run
-from agentrr.model.gaps import REDACTION_MARK
-from agentrr.model.paths import FieldPath, Keys, parse_path
-from agentrr.text.jsontext import dumps
-from agentrr.text.structure import parse_payload
+from agentrr.model import Run, Span
+from agentrr.model.paths import FieldPath
+from agentrr.text.jsontext import loads
 
-# A decision's fields without noise, each as JSON text. Equal forms are the same decision.
-NormalForm: TypeAlias = dict[str, str]
 _LISTED = 20
-
-
-class Decided(NamedTuple):
-    """The decision of one run, or of several whose recordings of it are equal."""
-
-    decision: Decision | None
-    noise: Noise
-    runs: int = 1
 
 
 @dataclass(frozen=True)
 class DecisionDiff:
-    a: Decision | None
+    a: Decision | None  # with just the fields that were compared
     b: Decision | None
     changed: bool | None  # None if the runs do not show it
-    changes: list[Change]  # each path has one key: the field's whole path
+    changes: list[Change] = field(default_factory=list)  # each path has one key: the whole path
+    by_writes: bool = False
+    # For each run, the successful writes that the other did not make with the same arguments.
+    unmatched: tuple[list[Span], list[Span]] = field(default_factory=lambda: ([], []))
 
     @property
     def why_unknown(self) -> str:
         if self.a is None or self.b is None:
             return "the decision was not recorded"
+        if self.by_writes:
+            return (
+                "the known writes are alike, but a message or a tool that may write differs; "
+                "[tools] in agentrr.toml says which tools write"
+            )
         return "the outcome is prose, and differs; --decision PATH says what the decision is"
 
 
 def compare_decisions(a: Run, b: Run, options: CompareOptions) -> DecisionDiff:
-    first, second = decision_of(a, options.decision), decision_of(b, options.decision)
+    effects = ToolEffects.of(options.tools, a, b)
+    group = [Decided.of(run, options, effects) for run in (a, b)]
+    found = normal_forms(group, options)
+    first, second = (_as_compared(decided.decision, found) for decided in group)
     if options.decision is not None:
         _require_somewhere(options.decision, a, b, first, second)
-    old, new = normal_forms([Decided(first, Noise.of(a)), Decided(second, Noise.of(b))], options)
+    old, new = found.forms
     if first is None or second is None or old is None or new is None:
-        return DecisionDiff(first, second, None, [])
+        return DecisionDiff(first, second, None, by_writes=found.by_writes)
+    unmatched = _unmatched(first, second, found.writes)
+    if found.by_writes:
+        changes = [
+            one_sided((step.label,), decision.fields[step.label], side)
+            for side, decision in enumerate((first, second))
+            for step in unmatched[side]
+        ]
+        if old.get(BARE) != new.get(BARE):
+            changes.append(Change((BARE,), loads(old[BARE]), loads(new[BARE])))
+        return DecisionDiff(first, second, old != new, changes, True, unmatched)
     first, second = (
         replace(decision, fields={path: decision.fields[path] for path in form})
         for decision, form in ((first, old), (second, new))
@@ -64,79 +70,29 @@ def compare_decisions(a: Run, b: Run, options: CompareOptions) -> DecisionDiff:
             changes.append(one_sided((path,), (first, second)[side].fields[path], side))
         elif old[path] != new[path]:
             changes.append(Change((path,), first.fields[path], second.fields[path]))
-    return DecisionDiff(first, second, bool(changes), changes)
+    return DecisionDiff(first, second, bool(changes), changes, False, unmatched)
 
 
-def normal_forms(group: Sequence[Decided], options: CompareOptions) -> list[NormalForm | None]:
-    """A form for each of the runs that are to be compared; None where the decision is not known."""
-    # What was learned by example never hides the decision, nor does --ignore a chosen one.
-    rules = [] if options.decision else [r for r in options.ignores.rules if not r.learned]
-    ignores = Ignores(rules)
-    forms = _without_redacted(group, _without_noise(group, ignores))
-    known = [(d, form) for d, form in zip(group, forms, strict=True) if form is not None]
-    if not any(_prose(decided) for decided, _ in known) or _have_one_answer(known, ignores):
-        return forms
-    # Prose may hold a decision that no field shows, so its runs are not known to agree.
-    pairs = zip(group, forms, strict=True)
-    if all(form == known[0][1] for _, form in known):
-        return [None if _prose(decided) else form for decided, form in pairs]
-    if 2 * sum(d.runs for d, form in known if not form) >= sum(d.runs for d, _ in known):
-        return [form or None for form in forms]
-    return forms
+def _as_compared(decision: Decision | None, found: GroupForms) -> Decision | None:
+    if decision is None or not found.by_writes:
+        return decision if decision and decision.is_answered else None
+    if decision.actions is None:
+        return None
+    writes = decision.actions.writes
+    return replace(decision, fields={s.label: writes[s] for s in writes}, steps=tuple(writes))
 
 
-def _without_noise(group: Sequence[Decided], ignores: Ignores) -> list[NormalForm | None]:
-    """A value that is noise in one run is so wherever it recurs: a fork repeats its parent's."""
-    masked: dict[tuple[str, str], Json] = {}
-    for decision, noise, _ in group:
-        for path, value in decision.fields.items() if decision else ():
-            place = Place((), (BARE, *(_keys(path) if ignores.rules else ())))
-            normal = canonical(value, noise, place, ignores)
-            if ignores.hiding(place) or is_masked(normal):
-                masked[path, dumps(value)] = None
-            elif has_mask(text := dumps(normal)) or (path, dumps(value)) not in masked:
-                masked[path, dumps(value)] = text
-    return [
-        {p: text for p, v in decision.fields.items() if (text := masked[p, dumps(v)])}
-        if decision
-        else None
-        for decision, _, _ in group
-    ]
-
-
-def _without_redacted(
-    group: Sequence[Decided], forms: list[NormalForm | None]
-) -> list[NormalForm | None]:
-    """A field that is mostly redacted is left out. Any other leaves its run's decision unknown."""
-    redacted: Counter[str] = Counter()
-    for decided, form in zip(group, forms, strict=True):
-        redacted.update({p: decided.runs for p, v in (form or {}).items() if REDACTION_MARK in v})
-    if not redacted:
-        return forms
-    total = sum(decided.runs for decided in group)
-    dropped = {p for p, n in redacted.items() if 2 * n >= total and not names_decision(_keys(p))}
-    kept = [form and {p: v for p, v in form.items() if p not in dropped} for form in forms]
-    return [
-        None if form and (not rest or any(REDACTION_MARK in v for v in rest.values())) else rest
-        for form, rest in zip(forms, kept, strict=True)
-    ]
-
-
-def _have_one_answer(known: Sequence[tuple[Decided, NormalForm]], ignores: Ignores) -> bool:
-    def normal(decided: Decided) -> Json:
-        value = parse_payload(_prose(decided) or "")
-        return canonical(value, decided.noise, Place((), (BARE,)), ignores)
-
-    first = known[0][0]
-    return all(_prose(d) == _prose(first) or normal(d) == normal(first) for d, _ in known)
-
-
-def _prose(decided: Decided) -> str | None:
-    return decided.decision.prose if decided.decision else None
-
-
-def _keys(path: str) -> Keys:
-    return tuple(key for key in parse_path(path).keys if isinstance(key, str | int))
+def _unmatched(a: Decision, b: Decision, forms: dict[Span, str]) -> tuple[list[Span], list[Span]]:
+    if a.actions is None or b.actions is None:
+        return [], []
+    unmatched: tuple[list[Span], list[Span]] = [], []
+    for side, (own, other) in enumerate(((a.actions, b.actions), (b.actions, a.actions))):
+        left = Counter((step.title, forms[step]) for step in other.writes)
+        for step in own.writes:
+            left[step.title, forms[step]] -= 1
+            if left[step.title, forms[step]] < 0:
+                unmatched[side].append(step)
+    return unmatched
 
 
 def _require_somewhere(

@@ -1,10 +1,12 @@
-"""Read a run's decision: the fields that `--decision` names, or else those of its answer."""
+"""Read a run's decision: the fields that `--decision` names, or else its answer and actions."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from agentrr.decision.actions import Actions, actions_of
 from agentrr.decision.failures import failed, failure_of
 from agentrr.decision.outcome import BARE, answer_fields, answer_value, is_stated
+from agentrr.decision.writes import ToolEffects
 from agentrr.model import Json, Run, Span, gaps, message_text
 from agentrr.model.paths import FieldPath, Keys, format_path, select
 from agentrr.text.structure import parse_payload
@@ -14,11 +16,18 @@ JOINED_SPAN_ID = r"^\d+/"  # joining a session puts the turn's number before eac
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """A decision as it was recorded, with its noise. `compare.py` says whether two are alike."""
+    """A decision as recorded, with its noise. `normal_form.py` says whether two are alike."""
 
     fields: dict[str, Json]  # by path; empty if the run is recorded and has no such field
     steps: tuple[Span, ...] = ()  # those that the fields were read from
     prose: str | None = None  # the answer, where that may decide more than the fields show
+    is_answered: bool = True  # False if only the run's actions were recorded
+    actions: Actions | None = None  # None if a path was chosen, or they were not recorded
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether the answer has decision fields, and is not prose or a bare word."""
+        return self.prose is None and bool(self.fields.keys() - {BARE})
 
 
 def is_attribute(path: FieldPath | None) -> bool:
@@ -29,14 +38,22 @@ def is_in_outcome(path: FieldPath | None) -> bool:
     return path is None or (path.label is None and not is_attribute(path))
 
 
-def decision_of(run: Run, path: FieldPath | None) -> Decision | None:
-    """None if the place where the decision would be was not recorded."""
+def decision_of(
+    run: Run, path: FieldPath | None, effects: ToolEffects | None = None
+) -> Decision | None:
+    """None if the place where the decision would be was not recorded.
+
+    With `effects` and no path, it includes what the run did.
+    """
     if path is not None and path.label is not None:
         return _in_steps(run, path)
     if path is not None and is_attribute(path):
         found = _select({"attributes": run.attributes}, path)
         return Decision(found) if found else None
-    return _in_answers(run, path)
+    decision = _in_answers(run, path)
+    if path is None and effects is not None and (actions := actions_of(run, effects)):
+        return replace(decision or Decision({}, is_answered=False), actions=actions)
+    return decision
 
 
 def step_fields(step: Span) -> dict[str, Json]:
@@ -63,7 +80,7 @@ def _in_answers(run: Run, path: FieldPath | None) -> Decision | None:
         return last
     for answer in reversed(answers):
         earlier = _in_answer(answer, path)
-        if earlier and earlier.fields.keys() - {BARE} and earlier.prose is None:
+        if earlier and earlier.is_stated:
             return earlier
     return last if path else Decision(last.fields if last else {}, prose="\n".join(answers))
 

@@ -24,7 +24,6 @@ Cut: TypeAlias = tuple[bool, bool]  # whether the exporter may have cut each sid
 ONE_SIDED = "one_sided"  # the code of the gap for a field that only one run recorded
 WHOLE: Cut = (False, False)
 _PAIR = re.compile(r"""([A-Za-z_][\w-]{0,40})(=|: |>)("[^"\n]*"|'[^'\n]*'|[^\s,;)<]+(?:,\d+)*)""")
-_ID = re.compile(r"[\w-]{8,}")
 _CUT_MID_TOKEN = 40  # a cut may fall inside a piece of noise, which then cannot be recognised
 
 
@@ -52,7 +51,8 @@ class Differ:
     masks: dict[tuple[str, str, str], None] = field(default_factory=dict)
     unknown: list[tuple[Place, str]] = field(default_factory=list)  # with the gap's code
 
-    _ignored_ids: dict[str, str] = field(default_factory=dict)  # stay masked where they recur
+    # Run b's value for one of run a's: a customer's particulars, and ignored ids, which recur.
+    renamed: dict[str, str] = field(default_factory=dict)
     _times_masked: int = 0  # with repeats
 
     def mask_counts(self) -> dict[str, int]:
@@ -98,6 +98,8 @@ class Differ:
     def _values(self, a: Json, b: Json, place: Place, cut: Cut) -> Iterator[Change]:
         if type(a) is type(b) and isinstance(a, str | int) and a == b:
             return
+        if type(a) is type(b) is int and self.renamed.get(str(a)) == str(b):
+            return
         if gaps.REDACTION_MARK in (a, b) or self._ignored(a, b, place):
             return
         if isinstance(a, str) or isinstance(b, str):
@@ -130,7 +132,7 @@ class Differ:
         if rule is not None and dumps(a) != dumps(b):
             self._mask(rule, a, b)
             if is_id(a) and is_id(b):
-                self._ignored_ids[a] = b
+                self.renamed[a] = b
         return rule is not None
 
     def _objects(
@@ -179,9 +181,9 @@ class Differ:
         return [dumps(canonical(v, noise, place / at, self.ignores)) for at, v in enumerate(items)]
 
     def _texts(self, a: str, b: str, place: Place, cut: Cut) -> Iterator[Change]:
-        for found in _ID.findall(a) if self._ignored_ids else ():
-            if found in self._ignored_ids and found not in b:
-                a = a.replace(found, self._ignored_ids[found])
+        for old, new in self.renamed.items():
+            if old in a and old not in b:
+                a = re.sub(rf"(?<![^\W_]){re.escape(old)}(?![^\W_])", new.replace("\\", r"\\"), a)
         first, noise_a = self._mask_noise(a, self.noise_a, b, place)
         second, noise_b = self._mask_noise(b, self.noise_b, a, place)
         for (name, one), (_, other) in zip(noise_a, noise_b, strict=False):

@@ -5,6 +5,19 @@ from dataclasses import dataclass, field
 from agentrr.diff.ignores import Ignores
 from agentrr.diff.level import Level
 from agentrr.model.paths import FieldPath
+from agentrr.settings import Table
+
+
+@dataclass(frozen=True)
+class ToolLists(Table):
+    """The [tools] section of agentrr.toml: names, or patterns such as `crm_*`."""
+
+    writes: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if both := sorted({*self.writes} & {*self.reads}):
+            raise ValueError(f"{both[0]} is in both writes and reads")
 
 
 @dataclass(frozen=True)
@@ -12,3 +25,4 @@ class CompareOptions:
     level: Level = Level.CONTENT
     decision: FieldPath | None = None
     ignores: Ignores = field(default_factory=Ignores)
+    tools: ToolLists = field(default_factory=ToolLists)

@@ -46,7 +46,7 @@ EXPLANATION_KEY = _pattern(
     r"(.*_)?(reasoning|explanation|rationale|justification|summary|(reason|thought|note|comment)s?)"
 )
 # These tell the user about it. Beside other fields they are wording, however short.
-MESSAGE_KEY = _pattern(r"(.*_)?(message|reply)|text")
+MESSAGE_KEY = _pattern(r"(.*_)?(message|reply)|text|body|subject")
 # What a program prints last, when that is not its answer.
 SIGN_OFF = _pattern(r"\W*(done|ok|finished|completed?|bye|success|end)?\W*")
 
@@ -55,19 +55,38 @@ SIGN_OFF = _pattern(r"\W*(done|ok|finished|completed?|bye|success|end)?\W*")
 SEARCH_VERBS = _words("search websearch retrieve retriever retrieval lookup query find fetch")
 READ_VERBS = SEARCH_VERBS | _words(
     "get list look read check view show describe browse calculate compute count think grep glob "
-    "ls cat inspect status details info"
+    "ls cat inspect verify validate estimate quote preview load download analyze analyse classify "
+    "summarize summarise translate parse extract compare evaluate assess convert test ping"
 )
 WRITE_VERBS = _words(
-    "set put post write update create add append insert delete remove cancel book reserve send "
-    "issue refund pay charge transfer withdraw deposit debit modify edit patch save store submit "
-    "approve reject exchange return apply commit move rename close enable disable toggle open "
-    "start reset grant revoke deploy upsert increment register checkin checkout"
+    "set put write update create add append insert delete remove cancel reserve send pay withdraw "
+    "modify edit patch save submit approve reject apply commit move rename close enable disable "
+    "toggle open start reset grant revoke deploy upsert increment register checkin checkout make "
+    "place notify publish upload assign unassign activate deactivate suspend resume restart reboot "
+    "stop terminate kill block unblock lock unlock freeze unfreeze change replace renew extend "
+    "upgrade downgrade subscribe unsubscribe enroll invite merge push install uninstall connect "
+    "disconnect archive restore purge drop buy sell waive void deny decline accept confirm "
+    "reschedule rebook reissue reopen resolve mark turn switch refuel reseat refill prescribe "
+    "disburse reimburse provision rollback revert dispatch initiate settle"
 )
+# `refund_order` writes, and `refund_policy` does not.
+WRITE_NOUNS = _words(
+    "post book issue refund charge transfer deposit debit store exchange return order schedule "
+    "ship purchase email payout"
+)
+READ_NOUNS = _words(
+    "status details info history policy policies rules eligibility score balance rate rates"
+)
+QUESTION_WORDS = _words("is has can")
 # A verb's next word can turn it round.
 WRITE_PHRASES = {("check", "in"), ("check", "out")}
 READ_PHRASES = {("open", noun) for noun in ("file", "page", "url", "link", "tab", "document")}
+READ_PHRASES |= {("todo", "write"), ("update", "plan")}  # an agent's notes to itself
 # A call that passes the conversation to another agent.
 HANDOFF = _pattern(r"transfer_(back_)?to_|hand_?off")
+# A hand-over to a person ends the agent's part, so it counts as a write.
+PEOPLE = _words("human person operator supervisor manager staff specialist representative live")
+HAND_VERBS = _words("transfer hand handoff handover route forward refer")
 # For these, silence is success, and the same call may rightly be made again.
 COMMAND_WORDS = _words("bash shell sh terminal exec command python code repl computer test tests")
 # These are meant to give a new result each time.
@@ -92,9 +111,16 @@ METADATA_WORDS = _words(
     "id at ms of time date status ok success code count total page pages size limit offset cursor "
     "next previous more token query q meta metadata pagination version took source message type"
 )
+# These say which case it was. With a name's shape, the second kind says whose.
+ID_WORDS = _words("id uuid guid number no ref reference phone iban username")
+PERSON_WORDS = _words(
+    "name surname first last full customer user client applicant patient guest passenger employee "
+    "member claimant recipient holder tenant student"
+)
 # These change all the time, and mostly to no effect, so they rank last.
 ROUTINE_KEY = re.compile(
-    r"fingerprint|(from_)?cache(d|_hit)?|etag|server|host|node|shard|attempts?"
+    r"fingerprint|(from_)?cache(d|_hit)?|etag|server|host(name)?|node|shard|attempts?|replica|pod"
+    r"|(last_)?modified|mtime|(fetched|retrieved|generated|cached)_at|as_of"
 )
 # Attributes that say which deployment ran, to be shown beside a finding.
 ENVIRONMENT_KEY = _pattern(

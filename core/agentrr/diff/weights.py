@@ -39,3 +39,16 @@ SHORT_WORDS, SHORT_CHARACTERS = 4, 64
 # Similarity out of 100. People do not retype a sentence so closely by chance, so it was edited.
 SAME_SENTENCE, SIMILAR_SENTENCE = 85, 50
 EDITED_WORDS = 2
+
+
+# Two texts share shorter words by chance. Figures, ids and labels count at any length.
+LONG_WORD = 7
+# Each question to the store is a query, and a cause is seldom behind more suspects than this.
+ASKED_OF_STORE = 6
+
+
+# A field varies all the time if it changes between this share of one call's successive results;
+# two servers that take turns at random give a half.
+VARYING_SHARE = 0.35
+# It has no effect if runs that differ in it agree at least this often, against those that do not.
+STILL_ALIKE = 0.5

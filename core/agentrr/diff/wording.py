@@ -6,7 +6,7 @@ from rapidfuzz import fuzz
 
 from agentrr.diff import vocabulary, weights
 from agentrr.diff.fields import Change
-from agentrr.text.words import word_list, words_in
+from agentrr.text.words import value_words, word_list, words_in
 
 Words = tuple[set[str], set[str]]  # run a's, and run b's
 
@@ -57,3 +57,11 @@ def distinctive(words: Words) -> Words:
     """Without flags and small numbers, which two unrelated values share by chance."""
     a, b = ({w for w in side if len(w) > 2 and w not in ("true", "false")} for side in words)
     return a, b
+
+
+def states_other_facts(change: Change) -> bool:
+    """Whether a user's message has other figures or a negation, or was edited in a word or two."""
+    if change.a is None or change.b is None or is_targeted_edit(change, by_any_word=True):
+        return True
+    words = value_words(change.a) ^ value_words(change.b)
+    return any(_is_figure(word) or vocabulary.NEGATION.fullmatch(word) for word in words)

@@ -130,7 +130,7 @@ class TrialRunner:
         ):
             gaps = tuple(gap for gap in run.gaps if gap != NO_OUTCOME)
             final = msgspec.structs.replace(run, outcome=outcome, gaps=gaps)
-            if IndexedRun(self.parent, self.options.ignores).answering_call is None:
+            if IndexedRun(self.parent, self.options).answering_call is None:
                 run = final
         return Trial(
             run,

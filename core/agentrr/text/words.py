@@ -70,14 +70,14 @@ def words_in(value: Json) -> set[str]:
     return {word.lower() for leaf in _leaves(value) for word in _WORD.findall(leaf)}
 
 
-def _leaves(value: Json) -> Iterator[str]:
+def _leaves(value: Json, with_keys: bool = True) -> Iterator[str]:
     pending = [value]
     while pending:
         item = pending.pop()
         if isinstance(item, str):
             item = parse_string(item)
         if isinstance(item, dict):
-            pending += (*item, *item.values())
+            pending += (*item, *item.values()) if with_keys else item.values()
         elif isinstance(item, list | tuple):
             pending += item
         elif isinstance(item, Prose):
@@ -85,6 +85,19 @@ def _leaves(value: Json) -> Iterator[str]:
             pending += item.values
         elif item is not None:
             yield str(item)
+
+
+def value_words(value: Json) -> set[str]:
+    """As `words_in`, without keys, and with 1,200.50 as 1200.5: a model respells figures."""
+    words = (word for leaf in _leaves(value, with_keys=False) for word in word_list(leaf))
+    return {_plain_number(word) if word[0].isdigit() else word for word in words}
+
+
+def _plain_number(word: str) -> str:
+    match = re.fullmatch(r"(\d{1,3}(?:,\d{3})+|\d+)(?:\.(\d*?)0*)?(?:-?[a-z]+)?", word)
+    if match is None or (match[0][-1].isalpha() and "-" not in word):
+        return word
+    return match[1].replace(",", "") + (f".{match[2]}" if match[2] else "")
 
 
 def word_list(text: str) -> list[str]:

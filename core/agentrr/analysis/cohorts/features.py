@@ -12,7 +12,6 @@ from blake3 import blake3
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.differences import Cause
 from agentrr.decision.failures import failed, failure_of
-from agentrr.decision.writes import is_write
 from agentrr.diff import requests
 from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
@@ -46,7 +45,7 @@ class RunFeatures:
 
 def features_of(run: Run, options: CompareOptions) -> RunFeatures:
     """The final answer is left out: the groups were made by it, so it explains nothing."""
-    indexed = IndexedRun(run, options.ignores)
+    indexed = IndexedRun(run, options)
     reader = _FeatureReader(indexed, options.ignores)
     if run.input is not None:
         reader.payload("input", "input", ("input",), run.input)
@@ -61,7 +60,12 @@ def features_of(run: Run, options: CompareOptions) -> RunFeatures:
         # A retry takes the label of the attempt that failed, as it would have had without it.
         stem, call = f"{step.kind}:{step.title}", (step.title, step.input)
         label = failing.pop(call, None)
-        if label is None and last is not None and last[0] == call and not is_write(step):
+        if (
+            label is None
+            and last is not None
+            and last[0] == call
+            and not indexed.effects.is_write(step)
+        ):
             label = last[1]  # a poll: its last result is the one that counts
             reader.forget(label, "tool_result")
         if label is None:

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from agentrr.analysis.decision_runs import reduced_runs
+from agentrr.analysis.decision_runs import reduced_runs, stored_effects
 from agentrr.compare.settings import CompareChoices, merge_choices
-from agentrr.decision.compare import Decided, NormalForm, normal_forms
-from agentrr.decision.read import decision_of
-from agentrr.diff.noise import Noise
+from agentrr.decision.normal_form import Decided, NormalForm, normal_forms
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
@@ -22,6 +20,7 @@ from agentrr.text.jsontext import loads, text_of
 class Decisions:
     labels: list[str]  # by the number in `work.decisions`
     fields: list[str]  # the paths that they were read from, most common first
+    by_writes: bool
 
 
 def decision_options(
@@ -35,16 +34,17 @@ def decision_options(
 
 def keep_decisions(database: Database, options: CompareOptions) -> Decisions:
     """Make `work.decisions`: run_id and decision, for the chosen runs that have one."""
-    path = options.decision
+    path, effects = options.decision, stored_effects(database, options)
     group = {
-        key: Decided(decision_of(run, path), Noise.of(run), count)
-        for key, run, count in reduced_runs(database, path)
+        key: Decided.of(run, options, effects, count)
+        for key, run, count in reduced_runs(database, path, effects)
     }
+    found = normal_forms(list(group.values()), options)
     numbers: dict[frozenset[tuple[str, str]], int] = {}
     forms: list[NormalForm] = []
     number_by_key: dict[int, int] = {}
     uses: Counter[str] = Counter()
-    for key, form in zip(group, normal_forms(list(group.values()), options), strict=True):
+    for key, form in zip(group, found.forms, strict=True):
         if form is not None:
             number_by_key[key] = numbers.setdefault(frozenset(form.items()), len(forms))
             if number_by_key[key] == len(forms):
@@ -61,13 +61,13 @@ def keep_decisions(database: Database, options: CompareOptions) -> Decisions:
     database.keep(
         "decisions", "SELECT run_id, decision FROM work.reduced JOIN work.decided USING (key)"
     )
-    absent = "(prose only)" if path is None else "(none)"
-    labels = [_label(form, named=len(uses) > 1) or absent for form in forms]
+    absent = "(no write)" if found.by_writes else "(prose only)" if path is None else "(none)"
+    labels = [_label(form, named=found.by_writes or len(uses) > 1) or absent for form in forms]
     counts = Counter(labels)
     for at, form in enumerate(forms):
         if counts[labels[at]] > 1:  # 1 and "1" are two decisions, and must not read the same
             labels[at] = text_of({name: loads(value) for name, value in form.items()})
-    return Decisions(labels, [name for name, _ in uses.most_common()])
+    return Decisions(labels, [name for name, _ in uses.most_common()], found.by_writes)
 
 
 def _label(form: NormalForm, named: bool) -> str:

@@ -36,7 +36,7 @@ def built_in_hits(database: Database, options: CompareOptions) -> list[str]:
     return [
         *result_hits(database),
         *(errors.TOOL_ERRORS, errors.MODEL_ERRORS, errors.RUN_ERRORS),
-        *repeat_hits(database, options.ignores),
+        *repeat_hits(database, options),
         *(replies.REPLIES, replies.VERSIONS),
         *state_hits(database),
         *(reproducibility.SETTINGS, reproducibility.GAPS),

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from agentrr.compare.align.indexed_run import IndexedRun, overlap
-from agentrr.decision.writes import writes
 from agentrr.model import Span, message_text
 from agentrr.text.words import common_subsequence, words_in
 
@@ -94,7 +93,9 @@ class Aligner:
             for group in self._grouped(between, _name):
                 self._by_similarity(group)
         # Two bookings are best seen side by side, at whichever turn each was made.
-        asked_writes = _only(others, lambda step: step.caller is not None and writes(step.title))
+        asked_writes = _only(
+            others, lambda step: step.caller is not None and self.a.effects.is_write(step)
+        )
         for group in self._grouped(asked_writes, _name):
             self._by_similarity(group)
 

@@ -6,23 +6,28 @@ from functools import cached_property
 
 from agentrr.assembly.tree import Tree
 from agentrr.decision.failures import failed
+from agentrr.decision.writes import ToolEffects
 from agentrr.diff import weights
 from agentrr.diff.canonical import fingerprint
-from agentrr.diff.ignores import Ignores, Place
+from agentrr.diff.ignores import Place
 from agentrr.diff.noise import Noise
+from agentrr.diff.options import CompareOptions
 from agentrr.model import History, Message, Run, Span, calls_in, message_text
 from agentrr.text.structure import parse_payload
-from agentrr.text.words import words_in
+from agentrr.text.words import value_words, words_in
 
 
 class IndexedRun:
-    def __init__(self, run: Run, ignores: Ignores, title: str | None = None) -> None:
+    def __init__(
+        self, run: Run, options: CompareOptions, effects: ToolEffects | None = None, title: str = ""
+    ) -> None:
         self.run = run
+        self.effects = effects or ToolEffects.of(options.tools, run)
         self.title = title or run.title
         self.steps = run.steps
         self.noise = Noise.of(run)
         self.tree = Tree(run.spans)
-        self._ignores = ignores
+        self._ignores = options.ignores
         self._keys: dict[tuple[Span, str], Hashable] = {}
         self.tool_calls: dict[Span, list[Span]] = defaultdict(list)  # a model call's tool steps
         self.message_source: dict[History, Span] = {}  # the step whose output a message repeats
@@ -45,15 +50,27 @@ class IndexedRun:
         return last if parse_payload(message_text(last.reply)) == parse_payload(outcome) else None
 
     @cached_property
-    def user_messages(self) -> list[str]:
-        """What any model call was given as the user's words, in order and each once."""
+    def messages(self) -> list[Message]:
+        """What any model call was given, in order and each once."""
         seen: set[History] = set()
-        texts = []
+        messages = []
         for step in self.steps:
             links = links_since(step.history, seen)
             seen.update(links)
-            texts += [link.message.text for link in links if link.message.role == "user"]
-        return list(dict.fromkeys(texts))
+            messages += [link.message for link in links]
+        return list(dict.fromkeys(messages))
+
+    @cached_property
+    def user_messages(self) -> list[str]:
+        return [message.text for message in self.messages if message.role == "user"]
+
+    @cached_property
+    def first_speaker(self) -> dict[str, str]:
+        """For each word in the conversation, the role of the first message that has it."""
+        roles: dict[str, str] = {}
+        for message in reversed(self.messages):
+            roles |= dict.fromkeys(value_words([p.content for p in message.parts]), message.role)
+        return roles | dict.fromkeys(value_words(self.run.input) - roles.keys(), "user")
 
     def caller(self, step: Span) -> Span | None:
         return None if step.caller is None else self.run.spans[step.caller]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from agentrr.compare.align.indexed_run import IndexedRun, overlap
 from agentrr.compare.align.pairs import StepPair
-from agentrr.decision.writes import is_write, reads
 from agentrr.model import Span
 
 _NEIGHBOURS = 48  # a step that moved further is still found, beside its nearest neighbours
@@ -49,7 +48,7 @@ def _is_sequential(first: StepPair, second: StepPair, a: IndexedRun, b: IndexedR
         (a, first.attempts_a[0], second.attempts_a[0]),
         (b, first.attempts_b[0], second.attempts_b[0]),
     )
-    both_write = is_write(first.step) and is_write(second.step)
+    both_write = a.effects.is_write(first.step) and a.effects.is_write(second.step)
     for run, x, y in sides:
         if x.caller is not None and x.caller == y.caller:
             # One reply's calls are unordered, unless the clock shows writes made one by one.
@@ -57,11 +56,11 @@ def _is_sequential(first: StepPair, second: StepPair, a: IndexedRun, b: IndexedR
                 return False
         elif x.caller is not None or y.caller is not None or run.concurrent(x, y):
             return False  # where a model chose the order, its replies differ
-        elif x.start_ns == y.start_ns and not both_write and _may_be_together(x, y):
+        elif x.start_ns == y.start_ns and not both_write and _may_be_together(run, x, y):
             return False
     return True
 
 
-def _may_be_together(x: Span, y: Span) -> bool:
+def _may_be_together(run: IndexedRun, x: Span, y: Span) -> bool:
     """For steps that no clock tells apart: a tie, or two look-ups in a log without times."""
-    return x.start_ns is not None or (reads(x.title) and reads(y.title))
+    return x.start_ns is not None or (run.effects.reads(x.title) and run.effects.reads(y.title))

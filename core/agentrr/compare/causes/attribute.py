@@ -1,7 +1,6 @@
 """Visit the aligned steps in order of time, and tell origins from effects."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.align.pairs import StepPair
@@ -19,15 +18,13 @@ from agentrr.model import gaps
 from agentrr.text.jsontext import is_cut
 
 
-def attribute(
-    state: AttributionState, pairs: Sequence[StepPair], decision_changed: bool
-) -> OriginSet:
+def attribute(state: AttributionState, decision_changed: bool) -> OriginSet:
     """Fill the state's log with every difference, and return the origins behind the outcome."""
-    races = Races(state, find_reorders(pairs, state.a, state.b))
+    races = Races(state, find_reorders(state.pairs, state.a, state.b))
     models, tools = ModelSteps(state, races), ToolSteps(state, races)
-    ending_at = _endings(state, pairs)
-    _visit_input(state, pairs)
-    for pair in pairs:
+    ending_at = _endings(state)
+    _visit_input(state)
+    for pair in state.pairs:
         races.visit(pair)
         if pair.step.kind == "llm":
             models.visit(pair)
@@ -41,21 +38,20 @@ def attribute(
     return _visit_outcome(state, races, decision_changed)
 
 
-def _endings(state: AttributionState, pairs: Sequence[StepPair]) -> dict[StepPair, list[StepPair]]:
+def _endings(state: AttributionState) -> dict[StepPair, list[StepPair]]:
     """The pairs that end at each pair: a tool's result comes after all that ran inside it."""
-    last_inside = {pair: pair for pair in pairs}
-    for pair in pairs:
+    last_inside = {pair: pair for pair in state.pairs}
+    for pair in state.pairs:
         for run, step in state.sides(pair):
             for tool in run.parent_tools(step):
                 last_inside[state.pair_of[tool]] = pair
-    order = {pair: at for at, pair in enumerate(pairs)}
     ending_at: dict[StepPair, list[StepPair]] = defaultdict(list)
-    for pair in reversed(pairs):
-        ending_at[max(pair, last_inside[pair], key=order.__getitem__)].append(pair)
+    for pair in reversed(state.pairs):
+        ending_at[max(pair, last_inside[pair], key=state.order.__getitem__)].append(pair)
     return ending_at
 
 
-def _visit_input(state: AttributionState, pairs: Sequence[StepPair]) -> None:
+def _visit_input(state: AttributionState) -> None:
     """Compare the runs' own inputs, unless the first model call shows them anyway."""
     a, b = state.a.run, state.b.run
     if a.input is None or b.input is None or not same_recorder(a.spans[0], b.spans[0]):
@@ -63,7 +59,7 @@ def _visit_input(state: AttributionState, pairs: Sequence[StepPair]) -> None:
     call = next((step for step in state.b.steps if step.history is not None), None)
     if call is not None and call.history is not None:
         texts = [message.text for message in call.history.messages()]
-        if call is pairs[0].b or b.input in texts:
+        if call is state.pairs[0].b or b.input in texts:
             return
     cut = gaps.CUT_INPUT in a.gaps, gaps.CUT_INPUT in b.gaps
     if changes := state.differ.payloads(a.input, b.input, Place((), (INPUT,)), cut):

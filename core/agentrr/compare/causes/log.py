@@ -53,6 +53,13 @@ class DifferenceLog:
         self.changed.add(changed_words(difference.changes), difference.origins)
         return difference.origins
 
+    def add_aside(self, difference: Difference, cause: Cause) -> None:
+        """Add an origin that explains nothing, since what it changed is masked from here on."""
+        difference.cause, difference.origins = cause, OriginSet.of(len(self.origins))
+        self.origins.append(difference)
+        self.differences.append(difference)
+        self._by_pair[difference.pair].append(difference)
+
     def add_once(self, difference: Difference, cause: Cause, explained_by: OriginSet) -> OriginSet:
         """As `add`, less the changes that were added before: every request repeats its prompt."""
         keyed = [(_change_key(change), change) for change in difference.changes]
@@ -64,6 +71,26 @@ class DifferenceLog:
         origins = self.add(difference, cause, explained_by)
         self._by_change |= {key: origins for key, _ in new}
         return known | origins
+
+    def promote(self, difference: Difference, cause: Cause) -> Difference:
+        """Make an effect an origin: what reached it has turned out not to explain it."""
+        if difference.cause is None:
+            difference.origins = OriginSet.of(len(self.origins))
+            difference.weight = Weight.MAJOR
+            self.origins.append(difference)
+            self._index_weight(difference)
+        difference.cause = cause
+        return difference
+
+    def replace(self, old: Difference | None, new: Difference) -> None:
+        """Put an effect in the place of another, or else after the others at its pair."""
+        at_pair = self._by_pair[new.pair]
+        if old is None:
+            at = self.differences.index(at_pair[-1]) + 1 if at_pair else len(self.differences)
+            self.differences.insert(at, new)
+            at_pair.append(new)
+        else:
+            self.differences[self.differences.index(old)] = at_pair[at_pair.index(old)] = new
 
     def escalate(self, origins: OriginSet, to: Weight = Weight.MINOR) -> None:
         """Raise the latest origin's weight: reworded text can change what a tool or agent does."""

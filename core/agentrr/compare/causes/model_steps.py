@@ -10,8 +10,7 @@ from agentrr.compare.causes.races import Races
 from agentrr.compare.causes.replies import ReplyChange, classify_reply
 from agentrr.compare.causes.request_steps import RequestSteps
 from agentrr.compare.causes.state import AttributionState
-from agentrr.compare.differences import Difference, OriginSet, Reason
-from agentrr.decision.writes import writes
+from agentrr.compare.differences import Cause, Difference, OriginSet, Reason
 from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.ignores import Place
 from agentrr.diff.messages import called_tool, compare_parts
@@ -85,9 +84,9 @@ class ModelSteps:
         in_moved = {dumps(change): change for found in moved.values() for change in found}
         if in_moved or any(called_tool(change) is not None for change in kept):
             changes, moved = [*in_moved.values(), *kept], {}
-        changes = sorted(changes, key=lambda change: not writes(called_tool(change) or ""))
-        decides = pair is self._state.deciding
-        return changes, classify_reply(changes, pair.a, pair.b, set(moved), decides)
+        effects, decides = self._state.effects, pair is self._state.deciding
+        changes = sorted(changes, key=lambda change: not effects.writes(called_tool(change) or ""))
+        return changes, classify_reply(changes, pair, set(moved), decides, effects)
 
     def _changes_if_moved(self, turn: StepPair, calls: Sequence[Span]) -> list[Change] | None:
         """How these calls differ from their counterparts, if those were made at another turn."""
@@ -121,7 +120,8 @@ class ModelSteps:
         difference.tools, difference.only_in = reply.tools, only_in
         if not explained_by and pair.is_in_both and reply.weight > Weight.WORDING:
             difference.request = "similar" if seen else "same"
-        state.output_origins[pair] |= log.add(difference, reply.cause, explained_by)
+        cause: Cause = "reply" if seen and reply.cause == "sampling" else reply.cause
+        state.output_origins[pair] |= log.add(difference, cause, explained_by)
         if reply.is_write:
             log.led_to_write |= state.output_origins[pair]
 

@@ -7,7 +7,6 @@ from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.align.reorders import Reorder
 from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.differences import NO_ORIGINS, Difference, OriginSet, Reason
-from agentrr.decision.writes import is_write
 from agentrr.diff.fields import Change
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words
@@ -73,7 +72,9 @@ class Races:
                 return True
             # A read that saw the other's write in one run only.
             written = _words(other.step.input) - _words(step.input)
-            return is_write(other.step) and any(w and w <= written for w in (only_a, only_b))
+            return self._state.effects.is_write(other.step) and any(
+                w and w <= written for w in (only_a, only_b)
+            )
         of_x, of_y = _all_words(x) - _all_words(y), _all_words(y) - _all_words(x)
         if not only_a and not only_b:  # the same pieces, put together in another order
             pieces = words_in([change.b for change in changes])
@@ -90,7 +91,7 @@ class Races:
         theirs = {c.path: c for c in self._state.payload_changes(other.a, other.b, "output")}
         shared = [(change, theirs[change.path]) for change in changes if change.path in theirs]
         traded = any(mine.a == their.b or mine.b == their.a for mine, their in shared)
-        return traded or (bool(shared) and is_write(other.step))
+        return traded or (bool(shared) and self._state.effects.is_write(other.step))
 
 
 def _described(step: Span) -> str:

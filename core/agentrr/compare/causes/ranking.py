@@ -3,12 +3,12 @@
 from decimal import Decimal
 
 from agentrr.compare.causes.log import DifferenceLog
+from agentrr.compare.causes.variation import is_routine
 from agentrr.compare.differences import Difference, OriginSet
 from agentrr.decision.outcome import is_short
-from agentrr.diff import vocabulary, weights
+from agentrr.diff import weights
 from agentrr.diff.fields import Change
 from agentrr.diff.weights import Weight
-from agentrr.diff.wording import changed_words
 
 
 def rank(
@@ -27,19 +27,11 @@ def _score(log: DifferenceLog, origin: Difference, behind_decision: OriginSet) -
         score += weights.QUOTED if origin.origins & log.quoted else 0
     if origin.cause == "tool_error":
         return score + (weights.UNMENDED_FAILURE if origin.weight is Weight.MAJOR else 0)
-    if origin.changes and all(map(_is_routine, origin.changes)):
+    if origin.changes and all(map(is_routine, origin.changes)):
         return score + weights.ROUTINE
     if origin.cause in ("tool_result", "state", "guardrail"):
         return score + max(map(_size, origin.changes), default=0)
     return score + (weights.SAMPLING if origin.cause == "sampling" else weights.SETTING)
-
-
-def _is_routine(change: Change) -> bool:
-    """What changes all the time, and mostly to no effect: a cache flag, or today's date."""
-    if vocabulary.ROUTINE_KEY.fullmatch(str(change.path[-1])):
-        return True
-    words = set.union(*changed_words([change]))
-    return "today" in str(change.a).lower() and all(map(vocabulary.DATE_WORD.fullmatch, words))
 
 
 def _size(change: Change) -> float:

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Cause, Reason
 from agentrr.decision.outcome import is_explanation, is_short, outcome_decision
-from agentrr.decision.writes import reads, writes
+from agentrr.decision.writes import ToolEffects
 from agentrr.diff import vocabulary
 from agentrr.diff.fields import Change
 from agentrr.diff.messages import called_tool
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import changed_words, differs_in_filler
-from agentrr.model import Span, message_text
+from agentrr.model import message_text
 from agentrr.model.paths import Keys
 
 
@@ -27,11 +28,12 @@ class ReplyChange:
 
 
 def classify_reply(
-    changes: Sequence[Change], a: Span | None, b: Span | None, moved: set[str], decides: bool
+    changes: Sequence[Change], pair: StepPair, moved: set[str], decides: bool, effects: ToolEffects
 ) -> ReplyChange:
     """`moved` names the tools whose calls here the other run makes too, at another turn."""
+    a, b = pair.a, pair.b
     if calls := [change for change in changes if called_tool(change) is not None]:
-        return _classify_calls(calls, moved, is_extra=a is None or b is None)
+        return _classify_calls(calls, moved, not pair.is_in_both, effects)
     if a is None or b is None:
         return ReplyChange(Reason.NO_CALL) if decides else _wording(Reason.NO_CALL)
     if a.reply is None or b.reply is None:
@@ -58,24 +60,33 @@ def _wording(reason: Reason) -> ReplyChange:
     return ReplyChange(reason, Weight.WORDING, needs=Weight.WORDING)
 
 
-def _classify_calls(changes: Sequence[Change], moved: set[str], is_extra: bool) -> ReplyChange:
+def _classify_calls(
+    changes: Sequence[Change], moved: set[str], is_extra: bool, effects: ToolEffects
+) -> ReplyChange:
     if all(len(change.path) == 1 or change.path[-1] == "call_id" for change in changes):
         return _wording(Reason.CALLS_RESPELLED)
     same_tools = not any(len(c.path) == 2 and c.op in ("added", "dropped") for c in changes)
     cause: Cause = "tool_args" if same_tools else "sampling"
     by_tool = [(str(called_tool(c)), c) for c in changes if called_tool(c) not in moved]
     if not by_tool:
-        weight = Weight.MINOR if any(map(writes, moved)) else Weight.WORDING
+        weight = Weight.MINOR if any(map(effects.writes, moved)) else Weight.WORDING
         return ReplyChange(Reason.CALLS_MOVED, weight, cause=cause, is_action=True)
-    tools = tuple(dict.fromkeys(tool for tool, c in by_tool if not is_wording(c.path[2:], c)))
+    # A call that only one run makes is wording only if it reads, as a scratchpad does.
+    acting = (
+        tool
+        for tool, c in by_tool
+        if not is_wording(c.path[2:], c)
+        or not (c.path[2:] or c.op == "changed" or effects.reads(tool))
+    )
+    tools = tuple(dict.fromkeys(acting))
     if not tools:
-        needs = Weight.WORDING if all(reads(tool) for tool, _ in by_tool) else Weight.MINOR
+        needs = Weight.WORDING if all(effects.reads(tool) for tool, _ in by_tool) else Weight.MINOR
         return ReplyChange(Reason.WORDING_IN_ARGUMENT, Weight.WORDING, needs, cause, is_action=True)
     reason = Reason.EXTRA_CALLS if is_extra else Reason.OTHER_CALLS
-    written = tuple(filter(writes, tools))
+    written = tuple(filter(effects.writes, tools))
     return ReplyChange(
         Reason.CALL_ARGUMENTS if same_tools else reason,
-        Weight.MINOR if all(map(reads, tools)) else Weight.MAJOR,
+        Weight.MINOR if all(map(effects.reads, tools)) else Weight.MAJOR,
         cause=cause,
         is_action=True,
         is_write=bool(written),

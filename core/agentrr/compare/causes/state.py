@@ -22,8 +22,8 @@ class AttributionState:
     b: IndexedRun
     differ: Differ
     level: Level
-    pair_of: dict[Span, StepPair]
-    deciding: StepPair | None  # the model call that gave the changed decision
+    pairs: list[StepPair]
+    deciding_call: Span | None  # the model call that gave the changed decision
     log: DifferenceLog = field(default_factory=DifferenceLog)
     input_origins: dict[StepPair, OriginSet] = field(default_factory=lambda: defaultdict(OriginSet))
     output_origins: dict[StepPair, OriginSet] = field(
@@ -31,6 +31,12 @@ class AttributionState:
     )
     same_outputs: set[StepPair] = field(default_factory=set)
     last_ended: StepPair | None = None
+
+    def __post_init__(self) -> None:
+        self.effects = self.b.effects
+        self.order: dict[StepPair | None, int] = {pair: at for at, pair in enumerate(self.pairs)}
+        self.pair_of = {s: pair for pair in self.pairs for s in pair.attempts_a + pair.attempts_b}
+        self.deciding = self.pair_of[self.deciding_call] if self.deciding_call else None
 
     def sides(self, pair: StepPair) -> list[tuple[IndexedRun, Span]]:
         """Each run that has the step, with its own span."""

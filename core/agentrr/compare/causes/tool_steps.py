@@ -11,7 +11,6 @@ from agentrr.compare.causes.state import AttributionState
 from agentrr.compare.causes.taint import TaintIndex
 from agentrr.compare.differences import NO_ORIGINS, Cause, Difference, OriginSet, Reason
 from agentrr.decision.failures import failed, failure_of, is_call
-from agentrr.decision.writes import is_write, reads
 from agentrr.diff import vocabulary
 from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.messages import called_tool
@@ -70,12 +69,12 @@ class ToolSteps:
         state.input_origins[pair] |= origins
         log.written.add(words, origins)
         has_new_ids = explained_by and explained_by <= self._new_ids
-        is_search = reads(step.title) and any(map(differs_in_filler, changes))
+        is_search = state.effects.reads(step.title) and any(map(differs_in_filler, changes))
         if has_new_ids or (not is_search and all(is_wording(c.path[1:], c) for c in changes)):
             self._equivalent_calls[pair] = words
         if step.caller is None:
             log.escalate(explained_by)
-        if is_write(step):
+        if state.effects.is_write(step):
             log.led_to_write |= origins
 
     def visit_output(self, pair: StepPair) -> None:
@@ -127,7 +126,8 @@ class ToolSteps:
     def _log_result(self, pair: StepPair, changes: list[Change], explained_by: OriginSet) -> None:
         state, log, step = self._state, self._state.log, pair.step
         words, causes = changed_words(changes), STEP_CAUSES[step.kind]
-        is_incidental = is_call(step) and (_are_new_ids(step, changes) or self._is_poll(pair))
+        are_new_ids = state.effects.is_write(step) and all(map(_is_other_id, changes))
+        is_incidental = is_call(step) and (are_new_ids or self._is_poll(pair))
         weight = Weight.MINOR if is_incidental else Weight.MAJOR
         if pair in self._equivalent_calls and not self._inner_origins[pair]:
             arguments = TaintIndex()
@@ -145,10 +145,12 @@ class ToolSteps:
         has_arguments = all(span.input is not None for _, span in state.sides(pair))
         is_same_call = has_arguments and not explained_by
         reason = causes.output_reason if is_same_call or not is_call(step) else Reason.RESULT
+        if is_same_call and is_call(step) and self._has_renamed_arguments(pair):
+            reason = Reason.CASE_DATA
         difference = Difference(pair, step.label, changes, reason, weight, is_action=True)
         origins = log.add(difference, causes.output, explained_by)
         state.output_origins[pair] |= origins
-        if difference.cause and _are_new_ids(step, changes):
+        if difference.cause and are_new_ids:
             self._new_ids |= origins
         if step.kind == "state":
             log.written.add(words, origins)
@@ -176,9 +178,13 @@ class ToolSteps:
         state.input_origins[pair] = state.output_origins[pair] = origins
         result = words_in(parse_payload(step.output or ""))
         log.changed.add((set(), result) if side else (result, set()), origins)
-        if is_write(step):
+        if state.effects.is_write(step):
             log.written.add(changed_words(changes), origins)
             log.led_to_write |= origins
+
+    def _has_renamed_arguments(self, pair: StepPair) -> bool:
+        keys = {run.key(step, "input") for run, step in self._state.sides(pair)}
+        return bool(self._state.differ.renamed) and len(keys) > 1
 
     def _is_poll(self, pair: StepPair) -> bool:
         """Whether one run repeated the call until it had the other's result."""
@@ -216,8 +222,5 @@ class ToolSteps:
         return Weight.MINOR if self._state.log.at_least(Weight.MAJOR) else Weight.MAJOR
 
 
-def _are_new_ids(step: Span, changes: list[Change]) -> bool:
-    """Whether the results differ only in the id of what the tool made."""
-    return is_write(step) and all(
-        str(c.path[-1]).lower().endswith("id") and is_id(c.a) and is_id(c.b) for c in changes
-    )
+def _is_other_id(change: Change) -> bool:
+    return str(change.path[-1]).lower().endswith("id") and is_id(change.a) and is_id(change.b)

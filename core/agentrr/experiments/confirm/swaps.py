@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rapidfuzz.distance import Postfix, Prefix
 
 from agentrr.compare.align.pairs import StepPair
-from agentrr.compare.differences import Difference
+from agentrr.compare.differences import BY_THE_MODEL, Difference
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
 from agentrr.experiments.fork.plan import BORROWED, ForkPlan, ParameterEdit, RequestEdit, TextEdit
@@ -65,7 +65,7 @@ def _swap(origin: Difference, comparison: Comparison) -> OriginSwap:
         at = 0 if origin.cause == "tool_error" else -1
         step, taken = pair.attempts_b[at], pair.attempts_a[at]
         return OriginSwap(origin, step, ForkPlan({step: RecordedAnswer(taken, BORROWED)}))
-    if origin.cause in ("sampling", "tool_args"):
+    if origin.cause in BY_THE_MODEL:
         return _in_reply(origin, pair, comparison.pairs)
     if pair.b is None:
         raise ValueError("the bad run has no such step")

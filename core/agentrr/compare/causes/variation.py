@@ -1,0 +1,70 @@
+"""Tell ordinary variation, such as a server's name or a file's date, from a possible cause."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from agentrr.compare.differences import Difference
+from agentrr.diff import vocabulary
+from agentrr.diff.fields import Change
+from agentrr.diff.noise import looks_random
+from agentrr.diff.wording import changed_words
+from agentrr.model import Span
+
+# Whether a field of this call's result also varies between stored runs that decided alike.
+VariesElsewhere: TypeAlias = Callable[[Span, Change], bool]
+
+_MONTH = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_CLOCK = re.compile(
+    rf"(?:\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +)?(?:\b(?:{_MONTH}) +\d\d?|\b\d\d? +(?:{_MONTH}))"
+    r" +(?:\d\d:\d\d(?::\d\d)?|\d{4})"
+    r"|\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
+    r"|\bin \d+(?:\.\d+)? ?m?s\b"
+)
+_OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{6,}")
+
+
+class Variation:
+    """Judges changes whose values nothing took up. It labels and ranks, and hides none."""
+
+    def __init__(
+        self, origins: Sequence[Difference], is_reworded: bool, elsewhere: VariesElsewhere | None
+    ) -> None:
+        self._is_reworded, self._elsewhere = is_reworded, elsewhere
+        self._calls: dict[object, list[tuple[Span, Change]]] = defaultdict(list)
+        for origin in origins:
+            for change in origin.changes if origin.cause == "tool_result" else ():
+                if origin.pair and len(change.path) > 1:
+                    self._calls[change.path].append((origin.pair.step, change))
+
+    def is_ordinary(self, origin: Difference, change: Change) -> bool:
+        if is_routine(change) and (origin.cause != "model_version" or self._is_reworded):
+            return True
+        if origin.cause != "tool_result" or change.op != "changed":
+            return False
+        a, b = change.a, change.b
+        if isinstance(a, str) and isinstance(b, str):
+            # Alone, a time may be a deadline. Among other text, it says when a thing was done.
+            rest = _CLOCK.sub("", a)
+            if (rest == _CLOCK.sub("", b) and " " in rest) or (looks_random(a) and looks_random(b)):
+                return True
+            # Where the conversations differ anyway, a code that nobody used is no lead.
+            if self._is_reworded and _OPAQUE.fullmatch(a) and _OPAQUE.fullmatch(b):
+                return True
+        # A field that changes in the results of different tools is about how they are served.
+        return len({step.title for step, _ in self._calls[change.path]}) > 1
+
+    def varies_elsewhere(self, origin: Difference, change: Change) -> bool:
+        """The store is asked only about the origin that would otherwise be blamed."""
+        if self._elsewhere is None or origin.pair is None or origin.cause != "tool_result":
+            return False
+        return self._elsewhere(origin.pair.step, change)
+
+
+def is_routine(change: Change) -> bool:
+    """What changes all the time, and mostly to no effect: a cache flag, or today's date."""
+    if vocabulary.ROUTINE_KEY.fullmatch(str(change.path[-1])):
+        return True
+    words = set.union(*changed_words([change]))
+    return "today" in str(change.a).lower() and all(map(vocabulary.DATE_WORD.fullmatch, words))

@@ -1,0 +1,82 @@
+"""Find the renaming between two customers' runs, so that the rest can be compared."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from agentrr.compare.align.indexed_run import IndexedRun
+from agentrr.compare.align.pairs import StepPair
+from agentrr.decision.identity import (
+    PERSON_NAME,
+    case_identifiers,
+    identifiers,
+    is_identity,
+    separate_cases,
+    shape,
+)
+from agentrr.diff.fields import Change, Differ
+from agentrr.diff.ignores import Place
+from agentrr.text.words import hunks, word_list
+
+
+def find_renaming(a: IndexedRun, b: IndexedRun, pairs: Sequence[StepPair]) -> list[Change]:
+    """Run a's name, address and ids, each with run b's. Empty if the runs are of one case."""
+    cases = case_identifiers(a.run), case_identifiers(b.run)
+    if not all(separate_cases([(case, 1) for case in cases])):
+        return []
+    renamed: dict[str, Change] = {}
+    taken: set[str] = set()
+    for change in (*_by_shape(*cases), *_by_place(a, b, pairs, cases)):
+        old, new = str(change.a), str(change.b)
+        if old not in renamed and new not in taken:  # only what is carried consistently
+            renamed[old] = change
+            taken.add(new)
+    return list(renamed.values())
+
+
+def _by_shape(a: Sequence[str], b: Sequence[str]) -> Iterator[Change]:
+    groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, (own, other) in enumerate(((a, b), (b, a))):
+        for value in own:
+            if value not in other:
+                groups[shape(value)][side].append(value)
+    for old, new in groups.values():
+        for x, y in zip(old, new, strict=False):
+            yield Change(("email" if "@" in x else "id",), x, y)
+
+
+def _by_place(
+    a: IndexedRun, b: IndexedRun, pairs: Sequence[StepPair], cases: tuple[Sequence[str], ...]
+) -> Iterator[Change]:
+    """Identifying fields of the input and of each call, and names and ids in the first request."""
+    payloads = [(a.run.input, b.run.input)]
+    first = next((p for p in pairs if p.a and p.b and p.a.history and p.b.history), None)
+    if first and first.a and first.b and first.a.history and first.b.history:
+        messages = zip(first.a.history.messages(), first.b.history.messages(), strict=False)
+        payloads += [(x.text, y.text) for x, y in messages]
+    opening = len(payloads)
+    for pair in pairs:
+        if pair.a and pair.b and pair.a.kind == "tool":
+            payloads += [(pair.a.input, pair.b.input), (pair.a.output, pair.b.output)]
+    differ = Differ(a.noise, b.noise)
+    in_emails = [set(re.findall(r"[a-z]+", " ".join(c).lower())) for c in cases]
+    for at, (old, new) in enumerate(payloads):
+        for change in differ.payloads(old, new, Place((), ("output",))) if old and new else ():
+            key = change.path[-1]
+            if is_identity(key, change.a) and is_identity(key, change.b):
+                yield Change((key,), change.a, change.b)
+            elif at < opening and isinstance(change.a, str) and isinstance(change.b, str):
+                yield from _by_shape(identifiers(change.a), identifiers(change.b))
+                yield from _names(change.a, change.b, in_emails)
+
+
+def _names(a: str, b: str, in_emails: Sequence[set[str]]) -> Iterator[Change]:
+    """One capitalised word may be a tier or a city, unless the e-mail address has it too."""
+    for _, *sides in hunks(a, b)[0]:
+        found = [PERSON_NAME.search(side) for side in sides]
+        old, new = (match[0] if match else "" for match in found)
+        if all(
+            " " in name or (name and set(word_list(name)) <= words)
+            for name, words in zip((old, new), in_emails, strict=True)
+        ):
+            yield Change(("name",), old, new)
