@@ -4,7 +4,8 @@ from pathlib import Path
 
 from agentrr.analysis.drift import agreement
 from agentrr.analysis.drift.buckets import DriftRequest
-from agentrr.analysis.drift.summary import Drift, Gate
+from agentrr.analysis.drift.gate import Gate
+from agentrr.analysis.drift.summary import Drift
 from agentrr.model import short_id
 from agentrr_cli import options
 from agentrr_cli.render import terminal

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentrr.analysis.drift.summary import Gate
+from agentrr.analysis.drift.gate import Gate
 from agentrr.analysis.drift.variants import Shift, VariantComparison
 from agentrr.stats import LEVEL, Significance
 from agentrr_cli.render import terminal

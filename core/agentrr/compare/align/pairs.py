@@ -1,14 +1,11 @@
 """Two runs side by side: each step with its counterpart, or alone if the other run lacks it."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from agentrr.compare.align.aligner import Aligner
 from agentrr.compare.align.indexed_run import IndexedRun
-from agentrr.decision.failures import failed
+from agentrr.compare.align.retries import group_retries
 from agentrr.model import Span
-
-_MOST_FAILING = 64  # failed calls of one tool that wait for a retry
 
 
 @dataclass(eq=False)
@@ -46,7 +43,7 @@ class StepPair:
 def align_steps(a: IndexedRun, b: IndexedRun) -> list[StepPair]:
     """In b's order, with each step that only a has after the one that it follows there."""
     partner = Aligner(a, b).align()
-    retried = _group_retries(a, partner) | _group_retries(b, partner)
+    retried = group_retries(a, partner) | group_retries(b, partner)
     folded = {step for attempts in retried.values() for step in attempts[1:]}
     following: dict[Span | None, list[StepPair]] = {}
     last = None
@@ -63,49 +60,3 @@ def align_steps(a: IndexedRun, b: IndexedRun) -> list[StepPair]:
             pairs.append(StepPair([] if other is None else retried.get(other, [other]), in_b))
             pairs += following.get(step, [])
     return pairs
-
-
-def _group_retries(run: IndexedRun, partner: dict[Span, Span]) -> dict[Span, list[Span]]:
-    """Fold each failure that only this run has into one pair with its retry."""
-    groups: list[list[Span]] = []
-    failing: dict[Hashable, list[list[Span]]] = {}
-    for step in run.steps:
-        if step.kind in ("llm", "tool", "retrieval") and (failed(step) or failing):
-            call = step.history if step.kind == "llm" else step.title
-            key = run.parent_tool.get(step), step.kind, call
-            waiting = failing.pop(key, [])
-            attempts = _retried(run, step, waiting, partner)
-            if attempts is None:
-                groups.append(attempts := [])
-            attempts.append(step)
-            waiting = [other for other in waiting[-_MOST_FAILING:] if other is not attempts]
-            if waiting or failed(step):
-                failing[key] = waiting if not failed(step) else [*waiting, attempts]
-    folded = {}
-    for attempts in groups:
-        paired = next((step for step in attempts if step in partner), None)
-        if paired is not None and len(attempts) > 1:
-            first, then = run.caller(attempts[0]), run.caller(paired)
-            if first is not None and first not in partner and then in partner and then is not None:
-                # The turn that asks again is the extra one.
-                _replace_in_pairing(partner, then, first)
-            _replace_in_pairing(partner, paired, attempts[0])
-            folded[attempts[0]] = attempts
-    return folded
-
-
-def _retried(
-    run: IndexedRun, step: Span, groups: list[list[Span]], partner: dict[Span, Span]
-) -> list[Span] | None:
-    """The failures that this step tries again: the same call, or a mended one a turn later."""
-    groups = [c for c in groups if step not in partner or not any(s in partner for s in c)]
-    same = (c for c in groups if run.key(c[-1], "input") == run.key(step, "input"))
-    caller = run.caller(step)
-    before = run.previous_call.get(caller) if caller else None
-    corrected = (c for c in groups if before is not None and c[-1].caller == before.pos)
-    return next(same, None) or next(corrected, None)
-
-
-def _replace_in_pairing(partner: dict[Span, Span], old: Span, new: Span) -> None:
-    other = partner.pop(old)
-    partner[other], partner[new] = new, other
