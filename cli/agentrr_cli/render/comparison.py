@@ -1,12 +1,14 @@
 """Print a finding, and the steps that differ, for `diff` and `bisect-divergence`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
+from agentrr.decision.failures import failed
 from agentrr.diff.level import Level
-from agentrr_cli.render import terminal
+from agentrr_cli.render import terminal, wording
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.finding import (
     MOST_FIELDS,
@@ -15,12 +17,14 @@ from agentrr_cli.render.finding import (
     cause_and_reason,
     describe,
     difference_fact,
+    write_fact,
 )
 from agentrr_cli.render.reasons import reason_text
 from agentrr_cli.render.terminal import Styled, abridge, plural
 
 _COLUMN = 18
 _MOST_ROWS = 30
+_MOST_WRITES, _MOST_SUSPECTS, _MOST_WRITE_FIELDS = 4, 3, 3
 
 
 def print_diff(comparison: Comparison, settings_note: str | None, full: bool) -> None:
@@ -29,7 +33,15 @@ def print_diff(comparison: Comparison, settings_note: str | None, full: bool) ->
     _print_facts(finding.summary)
     terminal.say()
     if comparison.differences:
-        _print_steps(comparison, full)
+        if any(pair.is_in_both and len(set(pair.labels)) > 1 for pair in comparison.pairs):
+            a, b = comparison.titles
+            terminal.wrap(
+                Styled(f"Labels are {a} / {b}; - is only in the first, + in the second.", "dim")
+            )
+        if comparison.is_reworded and not full:
+            _print_actions(comparison)
+        else:
+            _print_steps(comparison, full)
         terminal.say()
     else:
         steps = plural(len(comparison.pairs), "step")
@@ -63,6 +75,49 @@ def _print_details(fact: Fact, indent: int) -> None:
     print_changes(fact.changes, indent)
     for note in fact.notes:
         terminal.wrap(*note, lead=" " * indent)
+
+
+def _print_actions(comparison: Comparison) -> None:
+    """Two conversations differ at every turn. Lead with what they did, and fold what they said."""
+    for write in comparison.writes[:_MOST_WRITES]:
+        fact = write_fact(comparison, write, _MOST_WRITE_FIELDS)
+        label = " / ".join(dict.fromkeys(step.label for step in (write.a, write.b) if step))
+        terminal.wrap(Styled(label, "bold"), "  write", lead=_mark(write.a, write.b), hang=6)
+        _print_details(fact, 4)
+    if more := len(comparison.writes[_MOST_WRITES:]):
+        terminal.wrap(Styled(f"… {plural(more, 'more write')}", "dim"))
+    suspects = [
+        o for o in comparison.origins if o.is_suspect and not (o.is_ordinary or o.own_labels)
+    ]
+    suspects.sort(key=lambda origin: origin is not comparison.decisive)
+    for origin in suspects[:_MOST_SUSPECTS]:
+        _print_row(comparison, origin.pair or origin.step, [origin], _MOST_WRITE_FIELDS)
+    shown = {origin.pair for origin in suspects[:_MOST_SUSPECTS]}
+    written = {step for write in comparison.writes for step in (write.a, write.b)}
+    calls: dict[tuple[bool, bool], list[str]] = defaultdict(list)
+    turns = 0
+    for pair, differences in comparison.by_entry.items():
+        if not isinstance(pair, StepPair) or pair in shown or pair.step in written:
+            continue
+        if pair.step.kind == "llm":
+            turns += bool(differences)
+        elif not all(difference.is_ordinary for difference in differences):
+            is_failed = any(map(failed, pair.attempts_a + pair.attempts_b))
+            name = f"failed {pair.step.title}" if is_failed else pair.step.title
+            calls[pair.a is not None, pair.b is not None].append(name)
+    for sides, names in sorted(calls.items(), reverse=True):
+        terminal.wrap(
+            Styled("other calls: ", "dim"), wording.counted_list(names), lead=_mark(*sides), hang=2
+        )
+    if turns:
+        text = f"… {plural(turns, 'model call')} with other words; --full shows every step"
+        terminal.wrap(Styled(text, "dim"), hang=2)
+
+
+def _mark(in_a: object, in_b: object) -> Styled:
+    if in_a and in_b:
+        return Styled("~ ", "yellow")
+    return Styled("+ ", "green") if in_b else Styled("- ", "red")
 
 
 def _print_steps(comparison: Comparison, full: bool) -> None:
@@ -103,9 +158,7 @@ def _print_row(
     differences: Sequence[Difference],
     limit: int | None,
 ) -> None:
-    mark = Styled("~ ", "yellow")
-    if isinstance(pair, StepPair) and not pair.is_in_both:
-        mark = Styled("+ ", "green") if pair.b else Styled("- ", "red")
+    mark = _mark(pair.a, pair.b) if isinstance(pair, StepPair) else _mark(True, True)
     for difference in differences:
         label = difference.step
         if (

@@ -59,7 +59,8 @@ def notes(found: Drift, request: DriftRequest) -> list[str]:
         lines.append(f"The decision is {request.options.decision.text}{source}.")
     elif found.decision_fields:
         fields = terminal.abridge(", ".join(found.decision_fields), 120)
-        lines.append(f"The decision is the outcome's short fields: {fields}.")
+        basis = "writes that succeeded" if found.decided_by_writes else "outcome's short fields"
+        lines.append(f"The decision is the {basis}: {fields}.")
     prose = "" if request.options.decision else " (unrecorded or all prose; see --decision)"
     for count, noun, why in (
         (found.forks_left_out, "forked run", "left out; --include-forks counts them"),

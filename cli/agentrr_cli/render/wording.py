@@ -1,14 +1,15 @@
 """The sentences that describe a comparison. finding.py puts them in order."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from agentrr.compare.differences import BY_THE_MODEL, Difference
+from agentrr.compare.causes.explain import Strength
+from agentrr.compare.differences import BY_THE_MODEL, OUTCOME, Difference
 from agentrr.compare.environment import token_odds
 from agentrr.compare.gaps import Gap
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
 from agentrr.diff.level import Level
-from agentrr.diff.weights import Weight
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render.changes import spelled
 from agentrr_cli.render.terminal import abridge, plural
@@ -26,6 +27,20 @@ def abridged_list(names: Sequence[str], limit: int = 6) -> str:
 def headline(comparison: Comparison) -> str:
     a, b = comparison.titles
     decision = comparison.decision
+    if decision.changed and decision.by_writes and comparison.writes:
+        write = comparison.writes[0]
+        tool = abridge(write.step.title, 60)
+        if write.a and write.b:
+            return f"{a} and {b} called {tool} with other arguments."
+        side = int(write.b is not None)
+        did, other = (b, a) if side else (a, b)
+        made = (decision.b, decision.a)[side]
+        if made and any(step.title == write.step.title for step in made.steps):
+            return f"{did} made a call of {tool} that {other} did not."
+        calls = (comparison.b, comparison.a)[side].steps
+        tried = any(step.title == write.step.title for step in calls)
+        ending = f"which did not succeed in {other}" if tried else f"and {other} did not"
+        return f"{did} called {tool}, {ending}."
     if decision.changed:
         if len(decision.changes) == 1 and decision.changes[0].op == "changed":
             first, second = (
@@ -60,6 +75,8 @@ def decision_line(comparison: Comparison) -> str:
     decision, path = comparison.decision, comparison.options.decision
     if decision.changed is None:
         return f"not known: {decision.why_unknown}"
+    if decision.by_writes and (comparison.writes or not decision.changed):
+        return _writes_line(comparison)
     basis = "as chosen" if path else "the outcome's short fields"
     if decision.changed:
         return f"{abridged_list([old_and_new(change) for change in decision.changes], 4)} ({basis})"
@@ -68,6 +85,55 @@ def decision_line(comparison: Comparison) -> str:
         return "the outcome is the same prose in both"
     listed = [f"{key}: {abridge(spelled(value), 40)}" for key, value in fields.items()]
     return f"{abridged_list(listed, 4)} in both ({basis})"
+
+
+def _writes_line(comparison: Comparison) -> str:
+    decision = comparison.decision
+    sides = [[s.title for s in side.steps] if side else [] for side in (decision.a, decision.b)]
+    a, b = (counted_list(side) or "no write" for side in sides)
+    what = f"{a} → {b}" if a != b else f"{a}, with other arguments" if decision.changed else ""
+    guessed = (
+        ", guessed from their names"
+        if any(map(comparison.effects.is_guess, sides[0] + sides[1]))
+        else ""
+    )
+    return f"{what or f'{b} alike in both'} (the writes that succeeded{guessed})"
+
+
+def counted_list(names: Sequence[str], limit: int = 4) -> str:
+    counts = Counter(abridge(name, 60) for name in names)
+    return abridged_list(
+        [name if n == 1 else f"{name} ({n:,})" for name, n in counts.items()], limit
+    )
+
+
+def whose_label(comparison: Comparison, labels: tuple[str | None, str | None]) -> str:
+    """What follows a step's label, unless both runs have the step under that label."""
+    (a, b), (title_a, title_b) = labels, comparison.titles
+    if a and b:
+        return "" if a == b else f" in {title_b} ({abridge(a, 120)} in {title_a})"
+    return f" in {title_b if b else title_a}"
+
+
+def evidence_line(comparison: Comparison) -> str:
+    if comparison.strength is Strength.STRONG:
+        use = comparison.uses[0]
+        values = [abridge(u.value, 40) for u in comparison.uses if u[1:3] == use[1:3]]
+        where = "the answer" if use.step == OUTCOME else abridge(use.step, 120)
+        values = list(dict.fromkeys(values))
+        verb = "turns" if len(values) == 1 else "turn"
+        where += f" of {comparison.titles[use.side]}"
+        return f"strong: {abridged_list(values, 3)} {verb} up in {where}"
+    if comparison.strength is Strength.MODERATE:
+        return "moderate: no other recorded change could matter, but no value of it turns up later"
+    if comparison.strength is Strength.WEAK:
+        rival = (
+            "the user's wording differs too"
+            if comparison.is_reworded
+            else "there are other suspects"
+        )
+        return f"weak: no value of it turns up later, and {rival}"
+    return "none: these recordings do not show why"
 
 
 def old_and_new(change: Change) -> str:
@@ -125,6 +191,6 @@ def caution(comparison: Comparison) -> str | None:
         )
     if any(gap.code != "no_tool_spans" for gap in comparison.gaps):
         return "The real cause may be hidden by what was not recorded; see the gaps."
-    if any(suspect.weight > Weight.WORDING for suspect in comparison.suspects):
+    if any(suspect.is_suspect and not suspect.is_ordinary for suspect in comparison.suspects):
         return "Recordings alone cannot rule out the other suspects; only re-running can."
     return None

@@ -1,6 +1,6 @@
 """Ask the store whether a field of a result varies all the time, and to no effect."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import combinations, pairwise
 
 from agentrr.decision.compare import compare_decisions
@@ -41,7 +41,10 @@ def varies_in_store(catalog: Catalog, options: CompareOptions, step: Span, chang
     by_spread: dict[bool, list[tuple[str, str]]] = {True: [], False: []}
     for values in by_call.values():
         switches = sum(x != y for x, y in pairwise(values.values()))
-        if switches >= max(2, weights.VARYING_SHARE * (len(values) - 1)):
+        most_common = max(Counter(map(str, values.values())).values())
+        if switches > 1 and min(switches, len(values) - most_common) >= weights.VARYING_SHARE * len(
+            values
+        ):
             for a, b in combinations(list(values)[:_MOST_PAIRS], 2):
                 by_spread[_is_as_far(values[a], values[b], change)].append((a, b))
     far, near = (pairs[:: len(pairs) // _MOST_PAIRS + 1] for pairs in by_spread.values())

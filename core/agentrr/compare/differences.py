@@ -142,6 +142,7 @@ class Difference:
     is_action: bool = False  # whether it counts at the level `actions`
     cause: Cause | None = None  # None for an effect
     origins: OriginSet = NO_ORIGINS  # those that explain it; for an origin, itself
+    is_suspect: bool = True  # False for an origin that only follows from the user's rewording
     is_ordinary: bool = False  # variation that is no cause, such as a server's name
     own_labels: tuple[str | None, str | None] | None = None  # where they are not the pair's
     # Details of the reason.

@@ -66,6 +66,23 @@ class Comparison:
     def origins(self) -> list[Difference]:
         return [difference for difference in self.differences if difference.cause is not None]
 
+    @cached_property
+    def turn_before(self) -> str | None:
+        """What the user last said to the model whose reply is the likely cause."""
+        labels = self.decisive.labels if self.decisive else (None, None)
+        run, label = (self.b, labels[1]) if labels[1] else (self.a, labels[0])
+        call = next((step for step in run.steps if step.step == label and step.history), None)
+        messages = call.history.messages() if call and call.history else []
+        return next((m.text for m in reversed(messages) if m.role == "user"), None)
+
+    @property
+    def step_to_show(self) -> tuple[int, str] | None:
+        """Where to look next: a run, as 0 or 1, and the label of a step in it."""
+        lead = self.decisive or (None if self.writes or self.is_reworded else self.first)
+        if lead is not None and lead.pair is not None:
+            return int(lead.is_in_b), lead.step
+        return next(((int(write.b is not None), write.step.label) for write in self.writes), None)
+
     @property
     def rivals(self) -> list[Difference]:
         """The origins to list beside the one that leads, with mere wording last."""
@@ -131,9 +148,8 @@ def compare(
         default=len(pairs),
     )
     ends_alike = a.outcome is not None and b.outcome is not None and not decision.changed
-    found_gaps = find_gaps(
-        a, b, differ, [o for o in origins if o.weight or not ranked or o is ranked[0]]
-    )
+    unexplained = [o for o in origins if o.weight or not ranked or o is ranked[0]]
+    found_gaps = find_gaps(a, b, differ, [] if explanation.is_reworded else unexplained)
     if decision.changed is None:
         lacking = [name for name, side in (("a", decision.a), ("b", decision.b)) if side is None]
         found_gaps.append(Gap("decision_unknown", decision.why_unknown, lacking or ["a", "b"]))

@@ -25,6 +25,9 @@ def compare_parts(
         first, second = ([p.content or "" for p in side if p.type == kind] for side in (a, b))
         if first or second:
             changes += differ.values(first, second, beside / name)
+    first, second = ([p.details for p in side if p.type == "text" and p.details] for side in (a, b))
+    if first and second:
+        changes += differ.values(first, second, beside / "details")
     if any(part.final for part in a) and any(part.final for part in b):
         first, second = ([p.content or "" for p in side if p.type == "text"] for side in (a, b))
         changes += differ.payloads("\n".join(first), "\n".join(second), beside / "text", cut)
@@ -46,6 +49,8 @@ def compare_calls(
             first, second = a[i].content, b[j].content
             if first is not None and second is not None:
                 changes += differ.payloads(first or "{}", second or "{}", inner, cut)
+            if (old := a[i].details) and (new := b[j].details):  # most recorders keep none
+                changes += differ.payloads(old, new, inner / "details")
             changes += differ.noise("call id", a[i].id, b[j].id, inner / "call_id")
         elif differ.ignores.hiding(inner):
             continue

@@ -3,6 +3,7 @@
 Recorders spell one request in several ways. Each allowance for that is made here.
 """
 
+from collections import Counter
 from itertools import groupby
 
 from agentrr.diff import vocabulary
@@ -45,7 +46,12 @@ def tools_by_name(tools: str | None) -> dict[str, dict[str, Json]]:
     """A provider's built-in tool has only a type."""
     listed = parsed(tools)
     found = (tool for tool in listed if isinstance(tool, dict)) if isinstance(listed, list) else ()
-    return {str(tool.get("name") or tool.get("type") or at): tool for at, tool in enumerate(found)}
+    by_name: dict[str, dict[str, Json]] = {}
+    seen: Counter[str] = Counter()
+    for tool in found:
+        seen[name := str(tool.get("name") or tool.get("type"))] += 1
+        by_name[name if seen[name] == 1 else f"{name}#{seen[name]}"] = tool
+    return by_name
 
 
 def without_schema_details(schema: Json) -> Json:

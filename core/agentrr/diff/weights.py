@@ -47,8 +47,8 @@ LONG_WORD = 7
 ASKED_OF_STORE = 6
 
 
-# A field varies all the time if it changes between this share of one call's successive results;
-# two servers that take turns at random give a half.
+# A field varies all the time if this share of one call's results differ from the one before, and
+# from the commonest. Two servers that take turns at random give about a half.
 VARYING_SHARE = 0.35
 # It has no effect if runs that differ in it agree at least this often, against those that do not.
 STILL_ALIKE = 0.5

@@ -87,6 +87,7 @@ class BucketedRuns:
     buckets: list[RunBucket]
     tasks: list[str]  # each one's text, abridged
     decision_fields: list[str]
+    by_writes: bool
     forks_left_out: int
 
 
@@ -126,7 +127,9 @@ def bucket_runs(database: Database, request: DriftRequest) -> BucketedRuns:
             "passed, count(*), min(run_id) FROM work.bucketed GROUP BY ALL ORDER BY 7"
         )
     ]
-    return BucketedRuns(buckets, [title for _, title in tasks], decisions.fields, forks)
+    return BucketedRuns(
+        buckets, [title for _, title in tasks], decisions.fields, decisions.by_writes, forks
+    )
 
 
 def _keep_chosen(database: Database, request: DriftRequest) -> None:

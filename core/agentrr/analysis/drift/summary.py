@@ -36,6 +36,7 @@ class Drift(msgspec.Struct):
     runs_without_decision: int
     runs_without_path: int
     decision_fields: list[str]
+    decided_by_writes: bool
     decisions: list[DecisionCount]  # the most common
     decision: Agreement | None
     path: Agreement | None
@@ -78,6 +79,7 @@ def drift(database: Database, request: DriftRequest) -> Drift:
         runs_without_decision=total_runs(b for b in buckets if b.decision is None),
         runs_without_path=total_runs(b for b in buckets if b.path is None),
         decision_fields=bucketed.decision_fields[:_MOST_DECISIONS],
+        decided_by_writes=bucketed.by_writes,
         decisions=decision_counts(buckets)[:_MOST_DECISIONS],
         decision=agreed["decision"],
         path=agreed["path"],

@@ -16,7 +16,7 @@ from agentrr.compare.causes.variation import Variation, VariesElsewhere
 from agentrr.compare.differences import BY_THE_MODEL, OUTCOME, Cause, Difference, OriginSet, Reason
 from agentrr.decision.compare import DecisionDiff
 from agentrr.decision.writes import hands_to_person
-from agentrr.diff import weights
+from agentrr.diff import vocabulary, weights
 from agentrr.diff.fields import Change
 from agentrr.diff.messages import called_tool
 from agentrr.diff.weights import Weight
@@ -51,13 +51,17 @@ def explain(
 ) -> Explanation:
     """`behind` holds the origins that reached the decision. Marks wording and variation as such."""
     uptake = Uptake(state, decision, write)
-    uses = {origin: _uses(uptake, origin) for origin in state.log.origins}
+    refused = {origin for origin in state.log.origins if _is_refusal(state, origin)}
+    uses = {o: [] if o in refused else _uses(uptake, o) for o in state.log.origins}
     is_reworded = _demote_wording(state, uses)
     variation = Variation(state.log.origins, is_reworded, elsewhere)
     for origin in state.log.origins:
         ordinary = [c for c in origin.changes if variation.is_ordinary(origin, c)]
         origin.changes.sort(key=lambda change: change in ordinary and not uses[origin])
         origin.is_ordinary = not uses[origin] and 0 < len(ordinary) == len(origin.changes)
+        origin.is_suspect = bool(uses[origin]) or (
+            origin not in refused and _may_matter(origin, is_reworded)
+        )
     if decision.changed is False:
         return Explanation([], is_reworded=is_reworded)
 
@@ -68,7 +72,7 @@ def explain(
     ranked = [
         o for o in rank(state.log, state.log.origins, behind) if _precedes(state, o, last, decision)
     ]
-    suspects = [o for o in ranked if uses[o] or _may_matter(o, is_reworded)]
+    suspects = [o for o in ranked if o.is_suspect]
     suspects.sort(key=lambda origin: _by_evidence(state, origin, uses[origin]))
     for origin in suspects[: weights.ASKED_OF_STORE]:
         if uses[origin] or not origin.changes:
@@ -90,12 +94,22 @@ def explain(
     if not suspects:
         return Explanation([], is_reworded=is_reworded)
     lead = suspects[0]
+    lead.is_suspect = True
     strength = Strength.WEAK if is_reworded or suspects[1:] else Strength.MODERATE
     if used := uses.get(lead, []):
         strength = Strength.STRONG
     elif lead.cause in BY_THE_MODEL and _is_the_deed(state, lead, write):
         strength = Strength.NONE
     return Explanation(list(dict.fromkeys(suspects + ranked)), strength, used, is_reworded)
+
+
+def _is_refusal(state: AttributionState, origin: Difference) -> bool:
+    """A call with other arguments that was refused changed nothing, unlike an outage."""
+    if origin.cause != "tool_error" or origin.pair is None or origin.pair.step.kind == "llm":
+        return False
+    arguments = {run.key(step, "input") for run, step in state.sides(origin.pair)}
+    is_outage = any(vocabulary.OUTAGE.search(str(c.a or c.b)) for c in origin.changes)
+    return len(arguments) > 1 and not is_outage and not state.differ.renamed
 
 
 def _uses(uptake: Uptake, origin: Difference) -> list[Use]:

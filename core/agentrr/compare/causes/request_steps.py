@@ -171,6 +171,11 @@ def compare_settings(differ: Differ, a: Span, b: Span) -> Iterator[tuple[Cause, 
         if not is_whole:
             old, new = _comparable(differ, old, new, place / "tools", lambda *_: True)
         if not is_alike and old != new:
+            for name in old.keys() & new.keys():
+                at = place / "tools" / name
+                old[name], new[name] = _comparable(
+                    differ, old[name], new[name], at, lambda *_: True
+                )
             old, new = requests.without_schema_details(old), requests.without_schema_details(new)
             if old == new:
                 differ.unknown.append((place / "tools" / "schema details", ONE_SIDED))

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.causes.divergence import Divergence
@@ -13,11 +13,11 @@ from agentrr.decision.outcome import is_short
 from agentrr.diff import vocabulary, weights
 from agentrr.diff.fields import Change
 from agentrr.model import Json, Span, message_text
+from agentrr.text.jsontext import text_of
 from agentrr.text.words import value_words
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(NamedTuple):
     """A changed value that turns up later."""
 
     value: str
@@ -55,7 +55,7 @@ class Uptake:
         ]
         in_both = len({use.side for use in found if use.is_acted_on}) == 2
         return [
-            use
+            _as_written(use, change)
             for use in found
             if _is_telling(use.value, is_label) or (in_both and use.is_acted_on and is_label)
         ]
@@ -71,10 +71,10 @@ class Uptake:
             if word not in self._user_words[1 - side]
         ]
         if len({use.side for use in found}) == 2:
-            return found[::-1]
+            return [_as_written(use, change) for use in reversed(found)]
         # From one side alone, it must be a figure or an id that the other run never met.
         return [
-            use
+            _as_written(use, change)
             for use in found
             if _is_telling(use.value, False) and not use.value.isalpha()
             if use.value not in self._runs[1 - use.side].first_speaker
@@ -103,6 +103,12 @@ def _changed_values(changes: Iterable[Change]) -> tuple[set[str], set[str]]:
         old, new = value_words(_shown(change.a)), value_words(_shown(change.b))
         a, b = a | (old - new), b | (new - old)
     return a, b
+
+
+def _as_written(use: Use, change: Change) -> Use:
+    text = text_of((change.a, change.b)[use.side])
+    match = re.search(re.escape(use.value), text, re.IGNORECASE)
+    return use._replace(value=match[0]) if match else use
 
 
 def _shown(value: Json) -> Json:
