@@ -26,6 +26,8 @@ class ProtocolAdapter:
     agent_variables: Callable[[str, Mapping[str, str], RunMode], dict[str, str]]
     # Where a request goes live, under the URL given with --upstream if there is one.
     upstream_url: Callable[[Request, str | None], str]
+    # From the URL, headers and body that go live: the headers, signed again if they need to be.
+    upstream_headers: Callable[[Request, str, dict[str, str], bytes], dict[str, str]]
     # The exceptions that a failed tool step recorded, first cause first; and the inverse.
     read_exceptions: Callable[[Span], list[RecordedException]]
     write_exception: Callable[[Span, RecordedException], None]

@@ -5,8 +5,22 @@ from functools import lru_cache
 
 from agentrr.model import Json, Message, Part, Span
 from agentrr.text.jsontext import dumps, parsed
-from agentrr_formats.messages.chat import read_messages, read_reply, unwrapped
-from agentrr_formats.parsing.json_values import as_str, first, json_or_text, without_nulls
+from agentrr_formats.messages.chat import (
+    RESPONSE_DETAILS,
+    further_choices,
+    read_messages,
+    read_reply,
+    unwrapped,
+)
+from agentrr_formats.messages.parts import with_details
+from agentrr_formats.parsing.json_values import (
+    as_str,
+    first,
+    json_or_text,
+    member,
+    objects,
+    without_nulls,
+)
 
 _PARAM_NAMES = {
     **dict.fromkeys(("max_completion_tokens", "max_output_tokens"), "max_tokens"),
@@ -29,6 +43,7 @@ _UNSET = re.compile(r"(NOT_GIVEN|Infinity|\[\]|)\Z|<[\w.]+\.(NotGiven|Omit) obje
 _GROUPS = (
     *("kwargs", "extra_body", "config", "generation_config", "generationConfig"),
     *("inferenceConfig", "additionalModelRequestFields", "toolConfig"),
+    "textGenerationConfig",
 )
 _ANY_GROUP = frozenset(_GROUPS)
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
@@ -36,6 +51,8 @@ _SCHEMAS = (
     *("parameters", "input_schema", "inputSchema"),
     *("parameters_json_schema", "parametersJsonSchema"),
 )
+_NOT_DEFINING = {*_SCHEMAS, "cache_control"}
+STOP_SEQUENCE = "stop_sequence"  # the attribute for the one that ended a reply, or else True
 _MESSAGE_KEYS = ("messages", "contents", "input", "prompt")
 # Kept elsewhere, or about transport and not about the answer.
 _NOT_PARAMS = {
@@ -43,6 +60,7 @@ _NOT_PARAMS = {
     *("functions", "_type", "stream", "stream_options", "streaming", "timeout", "max_retries"),
     *("api_key", "headers", "extra_headers", "extra_query", "base_url", "api_base"),
     *("maxRetries", "http_options", "httpOptions", "labels", "finishReason"),
+    "anthropic_version",  # a header, which Bedrock and Vertex take in the body
     "prompt_cache_key",  # the OpenAI Agents SDK makes up a new one for each run
     *("context_window", "num_output", "is_chat_model", "is_function_calling_model"),
     *("system_role", "model_impl", "include_usage"),  # these describe a framework's client
@@ -89,6 +107,12 @@ def finish_reason(value: Json) -> str | None:
     return reason and _FINISH_REASONS.get(reason, reason)
 
 
+def note_stop_sequence(span: Span, reason: Json, sequence: Json = None) -> None:
+    """The finish reason is "stop" either way, and a replay has to tell the two apart."""
+    if reason in (STOP_SEQUENCE, [STOP_SEQUENCE]):
+        span.attributes[STOP_SEQUENCE] = sequence if isinstance(sequence, str) else True
+
+
 def add_params(span: Span, values: dict[str, Json]) -> None:
     params = {}
     for key, value in _ungrouped(values).items():
@@ -114,7 +138,7 @@ def _ungrouped(values: dict[str, Json]) -> dict[str, Json]:
 
 
 def tool_definitions(value: Json) -> str | None:
-    """Definitions as a JSON list of name, description and parameters."""
+    """Definitions as a JSON list of name, description, parameters and whatever else they set."""
     return _definitions_in(value) if isinstance(value, str) else _definitions(value)
 
 
@@ -124,7 +148,11 @@ def _definitions(value: Json) -> str | None:
     tools: list[Json] = []
     for item in map(parsed, value):
         declared = first(without_nulls(item), "function_declarations", "functionDeclarations")
-        tools += map(_definition, declared if isinstance(declared, list) else [item])
+        if isinstance(declared, list):  # Gemini's built-in tools may stand beside these
+            built_in = {k: v for k, v in without_nulls(item).items() if v is not declared}
+            tools += [*map(_definition, declared), *([built_in] if built_in else [])]
+        elif not isinstance(item, dict) or item.keys() != {"cachePoint"}:
+            tools.append(_definition(item))
     return dumps(tools)
 
 
@@ -132,15 +160,19 @@ _definitions_in = lru_cache(maxsize=64)(_definitions)
 
 
 def _definition(item: Json) -> Json:
-    if isinstance(inner := first(without_nulls(item), "function", "toolSpec"), dict):
-        item = inner
+    if isinstance(inner := first(without_nulls(item), "function", "toolSpec", "custom"), dict):
+        item = {key: value for key, value in item.items() if value is not inner} | inner
     if not isinstance(item, dict) or "name" not in item:
         return item
     schema = parsed(first(item, *_SCHEMAS))
     if isinstance(schema, dict) and schema.keys() == {"json"}:
         schema = schema["json"]
     fields = {"name": item["name"], "description": item.get("description"), "parameters": schema}
-    return without_nulls(fields)
+    rest = {key: value for key, value in item.items() if key not in _NOT_DEFINING}
+    # To Anthropic an ordinary function is "custom". OpenAI's custom tools have no schema.
+    if rest.get("type") == "function" or (rest.get("type") == "custom" and schema is not None):
+        del rest["type"]
+    return without_nulls(fields | rest)
 
 
 def read_request(span: Span, body: dict[str, Json]) -> list[Message] | None:
@@ -177,9 +209,16 @@ def read_response(span: Span, body: Json) -> tuple[Part, ...] | None:
     span.fingerprint = span.fingerprint or as_str(details.get("system_fingerprint"))
     stop = first(details, "finish_reason", "stop_reason", "finishReason", "stopReason")
     span.finish_reason = span.finish_reason or finish_reason(stop)
+    extras = member(details, "additionalModelResponseFields") or details
+    note_stop_sequence(span, stop, extras.get("stop_sequence"))
     span.logprobs = span.logprobs or log_probabilities(details.get("logprobs"))
     read_usage(span, first(details, "usage", "token_usage", "usage_metadata", "usageMetadata"))
-    return None if reply is None else read_reply(reply)
+    if reply is None:
+        return None
+    parts = read_reply(reply)
+    if parts and "candidates" in body:
+        parts = (*parts[:-1], with_details(parts[-1], details, RESPONSE_DETAILS))
+    return parts + further_choices(objects(first(body, "choices", "candidates"))[1:])
 
 
 def is_response(body: Json) -> bool:
@@ -191,7 +230,11 @@ def _reply_in(body: dict[str, Json]) -> tuple[Json, dict[str, Json]] | None:
     if (choice := _first_object(body.get("choices"))) is not None:
         return first(choice, "message", "text"), choice | body
     if (candidate := _first_object(body.get("candidates"))) is not None:
-        return candidate.get("content"), candidate | body
+        said = without_nulls(candidate.get("content"))  # a blocked reply has none
+        return {"role": "model", "parts": [], **said}, candidate | body
+    if member(body, "promptFeedback").get("blockReason"):
+        blocked = {"role": "model", "parts": [{"promptFeedback": body["promptFeedback"]}]}
+        return blocked, body | {"finishReason": "content_filter"}
     if (generation := _first_object(body.get("generations"))) is not None:
         message = first(generation, "message", "text")
         reply = unwrapped(message) if isinstance(message, dict) else message

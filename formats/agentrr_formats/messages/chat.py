@@ -1,9 +1,17 @@
 """Chat messages in every common spelling (OpenAI, Anthropic, Gemini, Bedrock, LangChain)."""
 
 from agentrr.model import Json, Message, Part, text_in
-from agentrr.text.jsontext import parsed, text_of
-from agentrr_formats.messages.parts import ITEMS, read_parts, result_text, tool_call
-from agentrr_formats.parsing.json_values import as_str, first
+from agentrr.text.jsontext import dumps, parsed, text_of
+from agentrr_formats.messages.parts import (
+    ITEMS,
+    read_parts,
+    refusal_part,
+    result_text,
+    tool_call,
+    with_details,
+    with_server_tools,
+)
+from agentrr_formats.parsing.json_values import as_str, first, member
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -15,6 +23,9 @@ _ROLES = {
     "tool-response": "user",
 }
 _MESSAGE_KEYS = ("role", "content", "parts", "tool_calls", "function_call")
+CHOICE = "choice"  # names the part that holds a further choice of a reply
+# Gemini cites its sources beside the content, for all of it.
+RESPONSE_DETAILS = ("groundingMetadata", "citationMetadata", "urlContextMetadata")
 
 
 def text_message(role: str, text: str) -> Message:
@@ -47,6 +58,25 @@ def read_reply(value: Json) -> tuple[Part, ...]:
     return tuple(part for message in read_messages(value, "assistant") for part in message.parts)
 
 
+def read_choices(choices: list[dict[str, Json]]) -> tuple[Part, ...]:
+    """The parts of the first choice, and then one part for each further choice."""
+    if not choices:
+        return ()
+    return read_reply(choices[:1]) + further_choices(choices[1:])
+
+
+def further_choices(choices: list[dict[str, Json]]) -> tuple[Part, ...]:
+    """Each is a message, or holds one. The agent may count votes, or pick any of them."""
+    found = []
+    for choice in choices:
+        is_bare = "role" in choice or "parts" in choice
+        message = choice if is_bare else first(choice, "message", "content", "text")
+        parts = () if message is None else read_reply(message)
+        reason = first(choice, "finish_reason", "finishReason")
+        found.append(Part("other", dumps({"parts": parts, "finish_reason": reason}), name=CHOICE))
+    return tuple(found)
+
+
 def read_message(item: Json, role: str = "user") -> list[Message]:
     """Usually one message; each tool result in it becomes a message of its own."""
     if not isinstance(item, dict):
@@ -62,7 +92,7 @@ def read_message(item: Json, role: str = "user") -> list[Message]:
         return [Message(role, tuple(read_parts([item] if is_call else item)))]
     role = _role(stated_role) or (as_str(item.get("role")) or role)
     content = first(item, "parts", "content", "blocks")
-    parts = read_parts(content)
+    parts = read_parts(with_server_tools(content) if role == "assistant" else content)
     if role == "tool" and not any(part.type == "tool_result" for part in parts):
         call_id = as_str(first(item, "tool_call_id", "toolCallId", "id"))
         failed = item.get("status") == "error" or item.get("error") is True
@@ -127,7 +157,13 @@ def _with_extras(item: dict[str, Json], parts: list[Part]) -> list[Part]:
     if isinstance(thought := first(item, "reasoning_content", "reasoning"), str) and thought:
         parts = [Part("reasoning", thought), *parts]
     if isinstance(refusal := item.get("refusal"), str):
-        parts = [*parts, Part("text", refusal)]
+        parts = [*parts, refusal_part(refusal)]
+    if isinstance(spoken := (audio := member(item, "audio")).get("transcript"), str):
+        sound = {key: value for key, value in audio.items() if key != "transcript"}
+        parts = [*parts, Part("text", spoken, details=dumps({"audio": sound}))]
+    if item.get("annotations") or item.get("phase"):
+        keys = ("annotations", "phase")
+        parts = [with_details(p, item, keys) if p.type == "text" else p for p in parts]
     calls = parsed(item.get("tool_calls"))
     if not calls and isinstance(extras := item.get("additional_kwargs"), dict):
         calls = extras.get("tool_calls") or [extras.get("function_call")]

@@ -1,7 +1,7 @@
 """All that core's replay needs from this package, as one value."""
 
 from agentrr.replay.adapter import ProtocolAdapter
-from agentrr_formats.protocols import environment, errors, steps
+from agentrr_formats.protocols import environment, errors, routing, steps
 from agentrr_formats.readers.http.capture import Capture
 
 ADAPTER = ProtocolAdapter(
@@ -9,7 +9,8 @@ ADAPTER = ProtocolAdapter(
     read_response=steps.read_response,
     refusal=steps.refusal,
     agent_variables=environment.agent_variables,
-    upstream_url=environment.upstream_url,
+    upstream_url=routing.upstream_url,
+    upstream_headers=routing.upstream_headers,
     read_exceptions=errors.read_exceptions,
     write_exception=errors.write_exception,
     capture_reader=Capture(),

@@ -1,10 +1,9 @@
 """The environment variables through which SDKs and trace exporters find their servers."""
 
-import os
 from collections.abc import Mapping
 
 from agentrr.replay.adapter import RunMode
-from agentrr.replay.server.exchange import SINK_PATH, Request
+from agentrr.replay.server.exchange import SINK_PATH
 from agentrr_formats.protocols.registry import PROVIDERS
 
 DUMMY_KEY = "agentrr-replay-not-a-key"
@@ -57,10 +56,3 @@ def agent_variables(url: str, environment: Mapping[str, str], mode: RunMode) -> 
     if mode == "live_model":
         changed |= {key: environment[key] for key in (*_KEYS, *_TOKENS) if key in environment}
     return changed | _SWITCHED_OFF
-
-
-def upstream_url(request: Request, upstream: str | None) -> str:
-    headers, path = set(map(str.lower, request.headers)), request.path
-    found = (p for p in PROVIDERS if p.request_header in headers or path.startswith(p.path_prefix))
-    provider = max(found, key=lambda provider: len(provider.path_prefix))
-    return provider.url_for(path, os.environ, upstream)

@@ -7,13 +7,15 @@ from contextlib import suppress
 import msgspec
 
 from agentrr.model import Json, Span
-from agentrr.replay.server.exchange import Wire
+from agentrr.model.times import SECOND
+from agentrr.replay.server.exchange import NO_ANSWER, Response, Wire
+from agentrr.replay.server.failures import names_time_out
 from agentrr.replay.tools.hook.messages import RecordedException
-from agentrr.text.jsontext import parsed
+from agentrr.text.jsontext import parsed, to_bytes
 from agentrr_formats.parsing.json_values import objects
 from agentrr_formats.protocols.events import fields
 
-_STATUS = re.compile(r"(?:Error code: |status_code: |^|Error: )([45]\d\d)\b(?: - | )?")
+_STATUS = re.compile(r"(?:Error code: |status_code: |^|Error: )([45]\d\d)\b(?: - | [A-Z_]+\. | )?")
 _PATH = re.compile(r" \(path: \S+\)$")
 # The exception classes of the OpenAI and Anthropic SDKs, for errors recorded without a status.
 _STATUS_OF = {
@@ -24,16 +26,31 @@ _STATUS_OF = {
     "ConflictError": 409,
     "UnprocessableEntityError": 422,
     "RateLimitError": 429,
-    "APIConnectionError": 502,
-    "APITimeoutError": 504,
     "OverloadedError": 529,
 }
+_NO_CONNECTION = re.compile(r"Connect\w*Error|Connection error|RemoteProtocolError|ECONNRE")
+_MARGIN = 1.0  # seconds that a silence lasts beyond the recorded one, so that the client ends it
 _EXACT = "agentrr.raised"
 _TRACEBACK = "Traceback (most recent call last):\n"
 _LINK = re.compile(r"\n+(?:The above exception was the direct|During handling of the above).*\s*\Z")
 _CLASS = re.compile(r"\w\.[A-Z]|[a-z](Error|Exception)$")
 _FRAME = re.compile(r'^  File ".*", line \d+, in (.+)$', re.MULTILINE)
 _LAST = re.compile(r"^([A-Za-z_][\w.<>]*)(?:: (.*))?$", re.MULTILINE | re.DOTALL)
+
+
+def no_answer(step: Span) -> Response | None:
+    """For a call that timed out or lost its connection, and so has no status."""
+    error, kind = step.error or "", step.error_type or ""
+    if _STATUS.search(error) or _STATUS.search(kind) or kind.rpartition(".")[2] in _STATUS_OF:
+        return None
+    if names_time_out(step):
+        waited = step.end_ns - step.start_ns if step.end_ns and step.start_ns else 0
+        silence = max(waited, 0) / SECOND + _MARGIN
+    elif _NO_CONNECTION.search(f"{kind} {error}"):
+        silence = 0
+    else:
+        return None
+    return Response(NO_ANSWER, kind, to_bytes(error), silence=silence)
 
 
 def recorded_error(step: Span) -> tuple[int, str | dict[str, Json]]:

@@ -4,20 +4,31 @@ from collections.abc import Iterator
 
 from agentrr.model import Json, Part, Span
 from agentrr.model.times import SECOND
-from agentrr.text.jsontext import parsed
+from agentrr.replay.server.exchange import Unservable
+from agentrr_formats.messages.parts import SERVER_CALL, SERVER_RESULT
 from agentrr_formats.parsing.json_values import objects
 from agentrr_formats.protocols.events import Object, append_text, fields
-from agentrr_formats.protocols.model_api import ModelApi, call_id, model_name, response_id
-from agentrr_formats.protocols.openai_chat import OPENAI
+from agentrr_formats.protocols.model_api import ModelApi
+from agentrr_formats.protocols.openai_chat import OPENAI, is_custom
+from agentrr_formats.protocols.rebuilding import (
+    call_id,
+    details_of,
+    model_name,
+    other_block,
+    response_id,
+    stop_reason,
+    unservable,
+)
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
-_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_INCOMPLETE = {"length": "max_output_tokens"}
 # Built-in tools that the client runs, not the provider.
 _CLIENT_TOOLS = {
     "computer_call": "computer",
     "local_shell_call": "local_shell",
     "shell_call": "shell",
     "apply_patch_call": "apply_patch",
+    "tool_search_call": "tool_search",
 }
 
 
@@ -29,9 +40,8 @@ class OpenAiResponses(ModelApi):
     pinnable = ("temperature",)
 
     def build_body(self, step: Span, request: Object) -> Object:
-        items = (_item(step, part, index) for index, part in enumerate(step.reply or ()))
-        custom = [t.get("name") for t in objects(request.get("tools")) if t.get("type") == "custom"]
-        reason = _INCOMPLETE.get(step.finish_reason or "")
+        items = [_item(step, part, at, request) for at, part in enumerate(step.reply or ())]
+        reason = stop_reason(step, _INCOMPLETE)
         cached = step.cached_tokens or 0
         tokens_in, tokens_out = step.input_tokens or 0, step.output_tokens or 0
         return {
@@ -42,7 +52,7 @@ class OpenAiResponses(ModelApi):
             "error": None,
             "incomplete_details": {"reason": reason} if reason else None,
             "model": model_name(step, request),
-            "output": [_as_declared(item, custom) for item in items if item],
+            "output": items,
             "parallel_tool_calls": request.get("parallel_tool_calls", True),
             "tool_choice": request.get("tool_choice", "auto"),
             "tools": request.get("tools", []),
@@ -89,22 +99,31 @@ class OpenAiResponses(ModelApi):
     def tools_in(self, body: Object) -> list[Json]:
         kinds = (*_CLIENT_TOOLS, "function_call", "custom_tool_call")
         calls = [item for item in objects(body.get("output")) if item.get("type") in kinds]
-        return [_CLIENT_TOOLS.get(call["type"], call.get("name")) for call in calls]
+        return [_CLIENT_TOOLS.get(c["type"], c.get("name")) for c in calls if not _is_hosted(c)]
 
 
-def _item(step: Span, part: Part, index: int) -> Object | None:
+def _is_hosted(call: Object) -> bool:
+    """A shell and a tool search may run on either side."""
+    in_container = fields(call.get("environment")).get("type") == "container_reference"
+    return in_container or call.get("execution") == "server"
+
+
+def _item(step: Span, part: Part, index: int, request: Object) -> Object:
     suffix = f"{response_id(step, 'resp_').removeprefix('resp_')}_{index}"
+    details, text = details_of(part), part.content or ""
+    item: Object
     if part.type == "text":
-        text = {"type": "output_text", "text": part.content or "", "annotations": []}
-        item = {"type": "message", "id": f"msg_{suffix}", "role": "assistant", "content": [text]}
+        said = {"type": "output_text", "text": text, "annotations": details.get("annotations", [])}
+        content = {"type": "refusal", "refusal": text} if details.get("refusal") else said
+        item = {"type": "message", "id": f"msg_{suffix}", "role": "assistant", "content": [content]}
     elif part.type == "tool_call":
-        item = {
-            "type": "function_call",
-            "id": f"fc_{suffix}",
-            "call_id": call_id(step, part, index, "call_"),
-            "name": part.name or "",
-            "arguments": part.content or "{}",
-        }
+        item = {"call_id": call_id(step, part, index, "call_"), "name": part.name or ""}
+        if is_custom(part, request):
+            item |= {"type": "custom_tool_call", "id": f"ctc_{suffix}", "input": text}
+        else:
+            item |= {"type": "function_call", "id": f"fc_{suffix}", "arguments": text or "{}"}
+        if namespace := _declared_namespace(part, request):
+            item["namespace"] = namespace
     elif part.type == "reasoning":
         return {
             "type": "reasoning",
@@ -113,16 +132,28 @@ def _item(step: Span, part: Part, index: int) -> Object | None:
             "encrypted_content": part.signature,
         }
     else:
-        return fields(parsed(part.content)) if part.type == "other" else None
-    return item | {"status": "completed"}
+        block = other_block(part, typed=True)
+        if block["type"] in (SERVER_CALL, SERVER_RESULT):
+            raise unservable(part)
+        return block
+    kept = {
+        key: details[key] for key in ("phase", "namespace", "caller", "async") if key in details
+    }
+    return item | kept | {"status": "completed"}
 
 
-def _as_declared(item: Object, custom: list[Json]) -> Object:
-    """A custom tool takes free text, and traces do not tell its calls from a function's."""
-    if item.get("type") != "function_call" or item.get("name") not in custom:
-        return item
-    kept = {key: value for key, value in item.items() if key != "arguments"}
-    return kept | {"type": "custom_tool_call", "input": item.get("arguments")}
+def _declared_namespace(call: Part, request: Object) -> Json:
+    """For a trace that left a call's namespace out: the only one that has such a tool."""
+    tools = objects(request.get("tools"))
+    homes = [None for tool in tools if tool.get("name") == call.name and "tools" not in tool]
+    homes += [
+        group.get("name")
+        for group in tools
+        if any(tool.get("name") == call.name for tool in objects(group.get("tools")))
+    ]
+    if len(homes) > 1 and None not in homes and "namespace" not in details_of(call):
+        raise Unservable(f"the trace does not say in which namespace {call.name} was called")
+    return homes[0] if homes else None
 
 
 def _events(item: Object) -> Iterator[tuple[str, Object]]:

@@ -1,14 +1,12 @@
 """Turn an HTTP exchange into a span, for the server, `record`, HAR and vcrpy alike."""
 
 from agentrr.model import Span, extend
-from agentrr.replay.server.exchange import Request, Response, Wire, body_bytes, body_text
+from agentrr.replay.server.exchange import NO_ANSWER, Request, Response, Wire, body_bytes, body_text
 from agentrr.text.jsontext import loads
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.protocols.model_api import ModelApi
 from agentrr_formats.protocols.registry import APIS, PROVIDERS
 
-# No other request's body is kept: it may be a file or a credential.
-_KEPT_PATHS = tuple(path for api in APIS for path in api.other_paths)
 _KEPT_HEADERS = (*(name for p in PROVIDERS for name in p.response_headers), "x-should-retry")
 
 
@@ -17,15 +15,20 @@ def api_for(method: str, path: str) -> ModelApi | None:
     return next((api for api in APIS if is_post and api.serves(path.rstrip("/"))), None)
 
 
+def _kept_as(path: str) -> str | None:
+    """No other request's body is kept: it may be a file or a credential."""
+    return next(filter(None, (api.kept_as(path) for api in APIS)), None)
+
+
 def keeps_body(path: str) -> bool:
-    return api_for("POST", path) is not None or path.endswith(_KEPT_PATHS)
+    return api_for("POST", path) is not None or _kept_as(path) is not None
 
 
 def read_request(method: str, path: str, body: bytes, trace: Trace | None = None) -> Request:
     """Raises ValueError for a model call that is not a JSON object."""
     api = api_for(method, path)
     if api is None:
-        kept = next((ending for ending in _KEPT_PATHS if path.endswith(ending)), None)
+        kept = _kept_as(path)
         span = Span(name=f"{method} {kept or path}", input=body_text(body) if kept else None)
         return Request(method, path, body, span)
     document = loads(body)
@@ -40,6 +43,9 @@ def read_request(method: str, path: str, body: bytes, trace: Trace | None = None
 
 def read_response(request: Request, response: Response) -> None:
     step, api = request.step, api_for(request.method, request.path)
+    if response.status == NO_ANSWER and response.body:  # a recorded time-out, served again
+        step.error, step.error_type = body_text(response.body), response.content_type or None
+        return
     if api is not None or step.input is not None:
         headers = {name.lower(): value for name, value in response.headers.items()}
         kept = {name: headers[name] for name in _KEPT_HEADERS if name in headers}

@@ -1,11 +1,14 @@
 """The real model endpoint as a source of answers."""
 
+import asyncio
 import urllib.request
 from collections.abc import AsyncGenerator, Mapping
 from copy import copy
 from urllib.parse import urlsplit
 
 import aiohttp
+from msgspec.structs import replace
+from yarl import URL
 
 from agentrr.errors import AgentrrError
 from agentrr.model import Json, Span
@@ -36,24 +39,34 @@ class Upstream:
             cookie_jar=aiohttp.DummyCookieJar(),
             connector=aiohttp.TCPConnector(limit=0),
         )
-        body, url = self._pinned_body(request), self._adapter.upstream_url(request, self._url)
+        body = self._pinned_body(request)
+        try:
+            url = self._adapter.upstream_url(request, self._url)
+            url += request.query and f"?{request.query}"
+            # In a thread, since looking for credentials may take a request of its own.
+            headers = await asyncio.to_thread(
+                self._adapter.upstream_headers, request, url, passed_on(request.headers), body
+            )
+        except AgentrrError as error:
+            refusal = self._adapter.refusal(request.path, str(error))
+            return LiveAnswer(replace(refusal, body=b""), _once(refusal.body), body)
         try:
             response = await self._client.request(
                 request.method,
-                url + (request.query and f"?{request.query}"),
+                URL(url, encoded=True),  # a signature covers the path as it is spelled
                 data=body or None,
-                headers=_passed_on(request.headers),
+                headers=headers,
                 allow_redirects=False,
-                proxy=_proxy_for(url),
+                proxy=proxy_for(url),
             )
         except (aiohttp.ClientError, ValueError) as error:
             cause = getattr(error, "strerror", None) or type(error).__name__
             message = f"agentrr: no answer from {urlsplit(url).hostname}: {cause}"
             failure = dump_bytes({"error": {"type": "api_connection_error", "message": message}})
             return LiveAnswer(Response(502, JSON_TYPE, b""), _once(failure), body)
-        headers = _passed_on(response.headers)
+        headers = passed_on(response.headers)
         head = Response(response.status, headers.pop("content-type", JSON_TYPE), b"", headers)
-        return LiveAnswer(head, _chunks(response), body)
+        return LiveAnswer(head, chunks_of(response), body)
 
     def _pinned_body(self, request: Request) -> bytes:
         pinned = copy(request)
@@ -76,11 +89,11 @@ def check_url(url: str | None) -> None:
         raise AgentrrError(f"--upstream {url}: give a URL that starts with http:// or https://")
 
 
-def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
     return {k.lower(): value for k, value in headers.items() if k.lower() not in _NOT_PASSED_ON}
 
 
-def _proxy_for(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     parts = urlsplit(url)
     host = parts.hostname or ""
     if host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(host):
@@ -92,7 +105,7 @@ async def _once(body: bytes) -> AsyncGenerator[bytes, None]:
     yield body
 
 
-async def _chunks(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+async def chunks_of(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
     try:
         async for chunk in response.content.iter_any():
             yield chunk

@@ -12,6 +12,7 @@ from agentrr.text.jsontext import dumps, loads
 
 JSON_TYPE = "application/json"
 STREAM_TYPE = "text/event-stream"
+NO_ANSWER = 0  # the status of a request that got no response
 SINK_PATH = "/discard"  # takes what trace exporters send, and keeps none of it
 
 
@@ -20,6 +21,7 @@ class Response(msgspec.Struct, frozen=True):
     content_type: str
     body: bytes
     headers: dict[str, str] = {}
+    silence: float = 0  # with NO_ANSWER, the seconds until the connection is dropped
 
 
 class Wire(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -58,6 +60,10 @@ def body_bytes(text: str) -> bytes:
         return text.encode("utf-8", "backslashreplace")  # in JSON, this is the same string
 
 
+class Unservable(Exception):
+    """A step's answer cannot be given in the form that is asked for and keep its meaning."""
+
+
 @dataclass
 class Request:
     """What an agent sent. `step` is the same request as a span, with no answer yet."""
@@ -78,7 +84,13 @@ class ServedApi(Protocol):
     pinnable: tuple[str, ...]
 
     def reply_to(self, request: Request, step: Span) -> Response:
-        """The step's answer or error, in the form that the request asks for."""
+        """The step's answer or error, in the form that the request asks for. Raises Unservable."""
+
+    def is_retry(self, request: Request) -> bool:
+        """Whether the SDK says that it has sent this request before."""
+
+    def update_tools(self, step: Span) -> None:
+        """Read a step's tools again from its wire bytes, of which an older reader kept less."""
 
     def requested_tools(self, response: Response) -> list[str]:
         """Every tool that this response would make a client run."""

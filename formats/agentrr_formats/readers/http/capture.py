@@ -20,6 +20,7 @@ from agentrr_formats.readers.line_reader import LineReader
 
 class Capture(LineReader):
     name = family = "capture"
+    version = 2
 
     def score(self, head: bytes) -> float:
         return 1.0 if any("agentrr_capture" in fields(line) for line in samples(head)) else 0.0
@@ -55,7 +56,9 @@ def _span(line: CaptureLine, trace: Trace) -> Span:
     if line.method and line.wire:
         span = span_of(line.method, line.wire, trace)
         if span.wire is not None:
-            span.attributes = _hashes(body_bytes(line.wire.request), body_bytes(line.wire.response))
+            span.attributes |= _hashes(
+                body_bytes(line.wire.request), body_bytes(line.wire.response)
+            )
     elif line.tool is not None:
         span = Span(name=line.tool, kind="tool", tool=line.tool)
         for name in TOOL_FIELDS:

@@ -13,6 +13,7 @@ from agentrr.model import Draft, Json
 from agentrr.replay.server.exchange import JSON_TYPE, STREAM_TYPE, Wire, body_text
 from agentrr.text.jsontext import dump_bytes, loads
 from agentrr_formats.conventions.trace import Trace
+from agentrr_formats.protocols.aws_event_stream import EVENT_STREAM_TYPE, is_event_stream
 from agentrr_formats.protocols.registry import API_TITLES
 from agentrr_formats.protocols.steps import api_for, keeps_body, span_of
 
@@ -37,7 +38,8 @@ def wire_of(url: Json, request: bytes, status: Json, headers: dict[str, str], bo
     if headers.get("content-encoding") == "br" and body.lstrip()[:1] not in b"{[de:":
         raise ValueError("the response is in Brotli, which is not read; record it decoded")
     is_stream = body.lstrip().startswith((b"data:", b"event:"))
-    content_type = headers.get("content-type") or (STREAM_TYPE if is_stream else JSON_TYPE)
+    usual = STREAM_TYPE if is_stream else EVENT_STREAM_TYPE if is_event_stream(body) else JSON_TYPE
+    content_type = headers.get("content-type") or usual
     code = status if type(status) is int and 200 <= status < 600 else 0
     sent = body_text(_decompressed(request))
     return Wire(path, sent, code, content_type, body_text(body), headers)
@@ -73,7 +75,7 @@ def records_of(
 
 
 class HttpRecording:
-    version = 1
+    version = 2
     family = "http"
 
     def by_line(self, head: bytes) -> bool:
