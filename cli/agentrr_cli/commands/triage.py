@@ -12,6 +12,7 @@ def command(
         "PATTERN", "Exit 1 if a run shows it; `any` is every failure."
     ),
     listed: str | None = option("--list PATTERN", "List the runs of a pattern or a group."),
+    success: str | None = option("SQL", "When a run passed; ranks groups by how their runs fare."),
     limit: int = option("N", "Groups to print.", 15, min=1),
     include_forks: bool = flag("--include-forks", "Count forked runs too."),
     store: Path = options.STORE,
@@ -26,7 +27,8 @@ def command(
     from agentrr_cli.render.triage import TriageView, print_hits
 
     selectors = [word.strip() for text in fail_on or () for word in text.split(",")]
-    request = triage_request(Scope(where, include_forks), load_settings(config), selectors, listed)
+    scope = Scope(where, include_forks)
+    request = triage_request(scope, load_settings(config), selectors, listed, success)
     catalog = options.finder(store).catalog
     found, hits, failed_on = triage_store(catalog, request)
     view = TriageView(found, request, store)

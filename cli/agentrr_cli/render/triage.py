@@ -1,24 +1,28 @@
 """Triage's groups, for a terminal and as JSON."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from agentrr.analysis.triage.groups import PatternGroup, PatternHit, Triage
+from agentrr.analysis.triage.outcomes import FailureRates
 from agentrr.analysis.triage.patterns import TriageRequest
+from agentrr.analysis.triage.unusual import ChangeFacts, RangeFacts
 from agentrr.model import Json, short_id
 from agentrr.settings import DEFAULT_FILE
 from agentrr_cli import options
 from agentrr_cli.render import terminal
-from agentrr_cli.render.figures import moment, percent, period
+from agentrr_cli.render.figures import moment, p_value, percent, period
 from agentrr_cli.render.rows import print_table
-from agentrr_cli.render.terminal import Styled, plural
+from agentrr_cli.render.terminal import Styled, abridge, plural
 
 _INDENT = " " * 4
 _LONGEST_NAME = 24
-_NAMED = 3
+_NAMED, _CHANGES = 3, 2
+_LONGEST = 200
 
 
 def headline(found: Triage) -> str:
@@ -58,13 +62,49 @@ def counts(group: PatternGroup) -> str:
     return ", ".join(parts)
 
 
-def details(group: PatternGroup) -> dict[str, str]:
-    lines = {
-        "Such as": group.message if (group.message or "") not in title(group) else None,
-        "Seen": period(group.first_ns, group.last_ns),
-        "Examples": ", ".join(map(_example, group.examples)),
-    }
-    return {label: text for label, text in lines.items() if text}
+def details(group: PatternGroup) -> list[tuple[str, str]]:
+    lines = [
+        ("Failing", group.failing and _failing(group.failing)),
+        ("Such as", group.message if (group.message or "") not in title(group) else None),
+        *(line for change in group.changes[:_CHANGES] for line in _change_lines(change)),
+        ("Also", _more_changes(group.changes[_CHANGES:])),
+        *(("Amounts", _range_text(facts)) for facts in group.ranges[:_NAMED]),
+        ("Seen", period(group.first_ns, group.last_ns)),
+        ("Examples", ", ".join(map(_example, group.examples))),
+    ]
+    return [(label, text) for label, text in lines if text]
+
+
+def _failing(rates: FailureRates) -> str:
+    own, others = rates.group, rates.others
+    text = f"{own.count:,} of {plural(own.total, 'run')} ({percent(own.rate)})"
+    if others is None or rates.test is None:
+        return f"{text}; there are no other runs to compare with"
+    verdict = p_value(rates.test) if rates.is_beyond_chance else "which may be chance"
+    return f"{text}, against {percent(others.rate)} of the others; {verdict}"
+
+
+def _change_lines(change: ChangeFacts) -> Iterator[tuple[str, str]]:
+    call = "several queries" if change.arguments is None else abridge(change.arguments, _LONGEST)
+    until = f", until {moment(change.until_ns)} UTC" if change.until_ns else ""
+    yield "Changed", f"at {moment(change.since_ns)} UTC{until}, for {call or 'no arguments'}"
+    for field in change.fields[:_CHANGES]:
+        path = "" if field.path == "output" else f"{field.path}: "
+        yield "Before", path + abridge(field.old or "(nothing)", _LONGEST)
+        yield "After", path + abridge(field.new or "(nothing)", _LONGEST)
+
+
+def _more_changes(changes: list[ChangeFacts]) -> str | None:
+    return f"{plural(len(changes), 'more change')}; --json has all" if changes else None
+
+
+def _range_text(facts: RangeFacts) -> str:
+    def between(low: float, high: float) -> str:
+        ends = dict.fromkeys(f"{end:,.12g}" for end in (low, high))
+        return " to ".join(ends) + (f" {facts.unit}" if facts.unit else "")
+
+    usual = f"{plural(facts.usual_calls, 'other call')} had {between(facts.low, facts.high)}"
+    return f"{between(facts.least, facts.most)}, where {usual}"
 
 
 def reproducibility_lines(found: Triage) -> dict[str, str]:
@@ -118,6 +158,12 @@ class TriageView(NamedTuple):
         found, parts = self.found, []
         if not found.failures and (found.patterns["lost_content"] or found.patterns["lost_spans"]):
             parts.append("Some spans or content were lost, and a failure there cannot be seen.")
+        if rate := found.unsuccessful:
+            runs = f"{rate.count:,} of {plural(rate.total, 'run')} ({percent(rate.rate)})"
+            unjudged = f", and {left:,} have no value" if (left := found.runs - rate.total) else ""
+            parts.append(f"By --success, {runs} failed{unjudged}.")
+            if found.failures:
+                parts[-1] += " Groups are ranked by how much more often their runs do."
         if found.forks_left_out:
             forks = plural(found.forks_left_out, "forked run")
             parts.append(f"{forks} left out; --include-forks counts them.")
@@ -134,7 +180,7 @@ class TriageView(NamedTuple):
         for rank, group in enumerate(found.failures[:limit], 1):
             self._print_group(rank, group)
         if rest := found.failures[limit:]:
-            most = plural(rest[0].runs, "run")
+            most = plural(max(group.runs for group in rest), "run")
             terminal.say()
             terminal.wrap(f"{plural(len(rest), 'more group')} of at most {most}; see --limit.")
         if found.reproducibility:
@@ -148,7 +194,7 @@ class TriageView(NamedTuple):
         terminal.say()
         terminal.wrap(Styled(title(group), "bold"), lead=f"{rank}. ".ljust(len(_INDENT)))
         terminal.wrap(Styled(group.pattern, "red"), "  ", counts(group), lead=_INDENT)
-        for label, text in details(group).items():
+        for label, text in details(group):
             terminal.wrap(text, lead=Styled(f"{_INDENT}{label:10}", "dim"))
         terminal.say(Styled(f"{_INDENT}{'List':10}", "dim"), Styled(self.command(group.id), "cyan"))
 

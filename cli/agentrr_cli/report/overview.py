@@ -70,14 +70,18 @@ def store_overview(
 ) -> Overview:
     """The options are those of `triage` and `drift`. `full` lists every group, task and bundle."""
     settings, scope = load_settings(config), Scope(where)
-    triage = triage_request(scope, settings)
+    triage = triage_request(scope, settings, success=success)
     comparing, file = decision_options(decision, settings)
     request = DriftRequest(scope, by, comparing, success, settings_file=file)
     summary = summarize_store(catalog, triage, request)
     view, drift = triage_words.TriageView(summary.triage, triage, store), summary.drift
     shared = _flags(where=where, config=config)
     asked = _flags(by=by, decision=decision, success=success)
-    commands = [["triage", *shared], ["drift", *shared, *asked], ["verify"]]
+    commands = [
+        ["triage", *shared, *_flags(success=success)],
+        ["drift", *shared, *asked],
+        ["verify"],
+    ]
     chapters = [
         _failures(view, summary.over_time, _ALL if full else _GROUPS),
         _reproducibility(view),
@@ -106,12 +110,13 @@ def _failures(view: triage_words.TriageView, slots: list[TimeSlot], most: int) -
     for group in groups[:most]:
         title, figure = triage_words.title(group), f"{group.runs:,} ({percent(group.share)})"
         facts = [f"{group.pattern}: {triage_words.counts(group)}"]
-        facts += [f"{label} {text}" for label, text in triage_words.details(group).items()]
+        facts += [f"{label} {text}" for label, text in triage_words.details(group)]
         items.append(ListItem(title, ". ".join(facts), view.command(group.id)))
         bars.append(Bar(title, group.share, figure))
     charts = [time_chart(slots)] if slots else []
     if bars:
-        charts.append(bar_chart("Runs in each group", bars[:_GROUPS], "red", bars[0].share))
+        widest = max(bar.share for bar in bars[:_GROUPS])
+        charts.append(bar_chart("Runs in each group", bars[:_GROUPS], "red", widest))
     when = period(view.found.first_ns, view.found.last_ns)
     notes = [f"The runs started {when}."] if when else []
     notes += view.notes()

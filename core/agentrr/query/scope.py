@@ -84,6 +84,16 @@ def task_expression(database: Database, by: str | None) -> str:
     return named_field(database, by, "--by") or f"({by}\n)::VARCHAR"
 
 
+def success_expression(database: Database, success: str | None) -> str:
+    """SQL over `runs` for `--success`: a condition, or a field that is true or at least 1."""
+    if success is None:
+        return "NULL::BOOLEAN"
+    if (text := named_field(database, success, "--success")) is None:
+        return f"{condition(success)}::BOOLEAN"
+    return f"""CASE WHEN try_cast({text} AS DOUBLE) IS NULL THEN {text}::BOOLEAN
+        ELSE {text}::DOUBLE >= 1 END"""
+
+
 def named_field(database: Database, text: str, option: str) -> str | None:
     """SQL for the text of the attribute or field that `text` names. None if it is SQL already."""
     name = text.strip()

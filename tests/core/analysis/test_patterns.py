@@ -1,6 +1,7 @@
 """Each pattern finds its failure, and leaves alone what only looks like it."""
 
 import json
+from datetime import date
 
 from support.traffic import START, ingest, llm, many, run, tool
 
@@ -74,6 +75,21 @@ def test_malformed_results(agentrr):
         ("malformed_result", "bureau", "returned plain text, not JSON"): ["text"],
         ("malformed_result", "bureau", "returned no score"): ["other"],
         ("malformed_result", "bureau", "returned score as text, not a number"): ["typed"],
+    }
+
+
+def test_any_valid_python_dict_is_well_formed(agentrr):
+    places = "Mom's Home", 'The "Inn"', '\'t \\ "Huis"\n', ("a", 1), date(2026, 1, 2)
+    assert found(
+        agentrr,
+        many(40, "good", tool("address", repr({"place": "Work", "floor": 1}))),
+        *(run(repr(p), tool("address", repr({"place": p, "floor": 2}))) for p in places),
+        run("key", tool("address", repr({"Mom's": None, "place": "Home", "floor": 3}))),
+        run("typed", tool("address", repr({"place": "Mom's Home", "floor": "top"}))),
+        run("cut", tool("address", "{'place': 'Wo")),
+    ) == {
+        ("malformed_result", "address", "returned floor as text, not a number"): ["typed"],
+        ("malformed_result", "address", "returned plain text, not JSON"): ["cut"],
     }
 
 

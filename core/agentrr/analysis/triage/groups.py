@@ -4,20 +4,23 @@ from typing import NamedTuple
 
 import msgspec
 
+from agentrr.analysis.calls import GROUP_ID_SQL, keep_known_runs
+from agentrr.analysis.triage.outcomes import FailureRates, failure_rates, rank
 from agentrr.analysis.triage.patterns import (
     ANY,
     FAILURES,
-    ID_DIGITS,
     REPRODUCIBILITY,
     CustomPattern,
     TriageRequest,
     built_in_hits,
 )
+from agentrr.analysis.triage.unusual import ChangeFacts, RangeFacts, find_unusual
 from agentrr.errors import AgentrrError
 from agentrr.model.times import SECOND
 from agentrr.query.database import Database, open_database
-from agentrr.query.scope import condition, errors_prefixed
+from agentrr.query.scope import condition, errors_prefixed, success_expression
 from agentrr.query.views import literal
+from agentrr.stats import Rate
 from agentrr.store.catalog import Catalog
 
 _EXAMPLES = 3
@@ -27,7 +30,6 @@ _NO_HITS = """
         NULL::VARCHAR AS example, NULL::BOOLEAN AS recovered, NULL::BIGINT AS calls
     WHERE false"""
 _IS_FAILURE = f"pattern NOT IN {REPRODUCIBILITY}"
-_ID = f"pattern || ':' || md5(concat(subject, chr(0), detail))[:{ID_DIGITS}]"
 
 
 class PatternHit(msgspec.Struct):
@@ -54,6 +56,9 @@ class PatternGroup(msgspec.Struct):
     first_ns: int | None
     last_ns: int | None
     examples: list[PatternHit]  # the newest
+    changes: list[ChangeFacts] = []  # for `changed_answer`
+    ranges: list[RangeFacts] = []  # for `unusual_amount`
+    failing: FailureRates | None = None  # with a test of success
 
 
 class TimeSlot(msgspec.Struct):
@@ -72,6 +77,7 @@ class Triage(msgspec.Struct):
     patterns: dict[str, int]  # the runs that show each pattern
     failures: list[PatternGroup]
     reproducibility: list[PatternGroup]
+    unsuccessful: Rate | None  # of the runs that the test of success could judge
 
     def matching(self, selector: str) -> list[PatternGroup]:
         """The groups of a pattern, the one with this id, or for `any` every failure."""
@@ -97,12 +103,23 @@ def triage_store(catalog: Catalog, request: TriageRequest) -> TriageResult:
 def find_groups(database: Database, request: TriageRequest) -> Triage:
     """Rank the groups, and leave `work.chosen` and `work.hits` for further queries."""
     runs, forks = request.scope.count(database)
-    _keep_hits(database, request)
+    _keep_chosen(database, request)
+    selects = [_custom_hits(database, p, number) for number, p in enumerate(request.custom)]
+    selects += built_in_hits(database, request.options)
+    unusual = find_unusual(database, request.options)
+    _keep_hits(database, [*selects, unusual.hits])
     order = [*(pattern.name for pattern in request.custom), *FAILURES, *REPRODUCIBILITY]
     groups = sorted(
         _groups(database, runs),
         key=lambda group: (-group.runs, order.index(group.pattern), group.subject or "", group.id),
     )
+    unsuccessful, rates = failure_rates(database, request.success)
+    for group in groups:
+        group.changes = unusual.changes.get(group.id, [])
+        group.ranges = unusual.ranges.get(group.id, [])
+        group.failing = rates.get(group.id)
+    if unsuccessful:
+        groups.sort(key=lambda group: rank(group.failing))
     [(failed, first, last)] = database.rows(
         f"SELECT (SELECT count(DISTINCT run_id) FROM work.hits WHERE {_IS_FAILURE}), "
         "min(start_ns), max(start_ns) FROM work.chosen"
@@ -111,12 +128,12 @@ def find_groups(database: Database, request: TriageRequest) -> Triage:
     patterns = dict.fromkeys(order, 0) | dict(counts)
     failures = [group for group in groups if group.pattern not in REPRODUCIBILITY]
     others = [group for group in groups if group.pattern in REPRODUCIBILITY]
-    return Triage(runs, failed, forks, first, last, patterns, failures, others)
+    return Triage(runs, failed, forks, first, last, patterns, failures, others, unsuccessful)
 
 
 def _hits_of(database: Database, selector: str) -> list[PatternHit]:
     """Every run of a pattern or group, oldest first. Call it after `find_groups`."""
-    test = _IS_FAILURE if selector == ANY else f"{literal(selector)} IN (pattern, {_ID})"
+    test = _IS_FAILURE if selector == ANY else f"{literal(selector)} IN (pattern, {GROUP_ID_SQL})"
     rows = database.rows(f"""
         SELECT run_id, name, trace_id, session_id, start_ns, step
         FROM (SELECT run_id, arg_min(step, coalesce(seq, 0)) AS step FROM work.hits WHERE {test}
@@ -141,18 +158,19 @@ def failures_over_time(database: Database, found: Triage, most: int) -> list[Tim
     ]
 
 
-def _keep_hits(database: Database, request: TriageRequest) -> None:
-    scope, custom = request.scope, request.custom
-    origins = scope.origin_filter()
-    database.keep("known", f"SELECT run_id, session_id, start_ns FROM runs WHERE {origins}")
-    database.keep(
-        "chosen",
-        f"""SELECT run_id, name, trace_id, session_id, start_ns, error, gaps,
-            outcome IS NOT NULL AND error IS NULL AS answered
-        FROM runs WHERE {origins} AND {condition(scope.where)}""",
-    )
-    selects = [_custom_hits(database, pattern, number) for number, pattern in enumerate(custom)]
-    selects += built_in_hits(database, request.options)
+def _keep_chosen(database: Database, request: TriageRequest) -> None:
+    scope, passed = request.scope, success_expression(database, request.success)
+    keep_known_runs(database, scope)
+    with errors_prefixed("--success"):  # `--where` has been tried already
+        database.keep(
+            "chosen",
+            f"""SELECT run_id, name, trace_id, session_id, start_ns, error, gaps,
+                outcome IS NOT NULL AND error IS NULL AS answered, {passed} AS passed
+            FROM runs WHERE {scope.origin_filter()} AND {condition(scope.where)}""",
+        )
+
+
+def _keep_hits(database: Database, selects: list[str]) -> None:
     every = " UNION ALL BY NAME ".join(f"({select})" for select in (_NO_HITS, *selects))
     # One row a run and group.
     database.keep(
@@ -179,7 +197,7 @@ def _custom_hits(database: Database, pattern: CustomPattern, number: int) -> str
 
 def _groups(database: Database, runs: int) -> list[PatternGroup]:
     rows = database.rows(f"""
-        SELECT {_ID}, pattern, subject, detail, min(example), count(*), count(*) / {runs},
+        SELECT {GROUP_ID_SQL}, pattern, subject, detail, min(example), count(*), count(*) / {runs},
             sum(occurrences)::BIGINT, sum(recovered::INT)::BIGINT, min(start_ns), max(start_ns),
             max({{'at': coalesce(start_ns, 0), 'id': run_id, 'step': step}}, {_EXAMPLES})
         FROM work.hits JOIN work.chosen USING (run_id) GROUP BY pattern, subject, detail""")
@@ -194,7 +212,7 @@ def _groups(database: Database, runs: int) -> list[PatternGroup]:
     }
     return [
         msgspec.convert(
-            dict(zip(PatternGroup.__struct_fields__, row, strict=True))
+            dict(zip(PatternGroup.__struct_fields__, row, strict=False))
             | {"examples": [PatternHit(*(*about[e["id"]], e["step"])) for e in row[-1]]},
             PatternGroup,
         )

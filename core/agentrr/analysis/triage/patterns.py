@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentrr.analysis.calls import ID_DIGITS
 from agentrr.analysis.triage import errors, replies, reproducibility
-from agentrr.analysis.triage.calls import keep_calls
+from agentrr.analysis.triage.calls import keep_steps
 from agentrr.analysis.triage.repeats import repeat_hits
 from agentrr.analysis.triage.results import result_hits
 from agentrr.analysis.triage.state import state_hits
@@ -18,21 +19,20 @@ from agentrr.query.scope import Scope, condition
 from agentrr.settings import Settings, Table
 
 ANY = "any"
-ID_DIGITS = 8
 _GROUP_ID = re.compile(rf"(.+):[0-9a-f]{{{ID_DIGITS}}}")
 
 # Where two groups hit equally many runs, the earlier pattern comes first.
 FAILURES = (
     *("run_error", "empty_result", "malformed_result", "tool_error", "model_error", "loop"),
     *("repeated_call", "invalid_output", "cut_off_output", "guardrail", "overlapping_writes"),
-    "model_changed",
+    *("model_changed", "changed_answer", "unusual_amount"),
 )
 REPRODUCIBILITY = ("temperature", "no_seed", "unpinned_model", "lost_spans", "lost_content")
 
 
 def built_in_hits(database: Database, options: CompareOptions) -> list[str]:
     """SELECTs of hits. Each has run_id, pattern and detail, and any other column of a hit."""
-    keep_calls(database)
+    keep_steps(database)
     return [
         *result_hits(database),
         *(errors.TOOL_ERRORS, errors.MODEL_ERRORS, errors.RUN_ERRORS),
@@ -61,10 +61,15 @@ class TriageRequest:
     fail_on: list[str]  # selectors: each a pattern, a group's id or `any`
     listed: str | None  # the selector whose runs are wanted
     options: CompareOptions  # what [compare] says is noise
+    success: str | None  # when a run passed, as SQL or an attribute's name
 
 
 def triage_request(
-    scope: Scope, settings: Settings | None, fail_on: Sequence[str] = (), listed: str | None = None
+    scope: Scope,
+    settings: Settings | None,
+    fail_on: Sequence[str] = (),
+    listed: str | None = None,
+    success: str | None = None,
 ) -> TriageRequest:
     """Read the custom patterns and check the selectors, since a misspelt one must not pass."""
     custom = _custom_patterns(settings)
@@ -76,6 +81,7 @@ def triage_request(
         [_checked_selector(text, known) for text in fail_on],
         None if listed is None else _checked_selector(listed, known),
         merge_choices(CompareChoices(), settings).options,
+        success,
     )
 
 

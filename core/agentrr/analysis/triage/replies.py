@@ -1,6 +1,7 @@
 """Model output that is invalid or cut off, and the model version behind an alias."""
 
-from agentrr.analysis.triage.calls import OUTPUT_LOST, broken_json, has_gap
+from agentrr.analysis.calls import OUTPUT_LOST, has_gap
+from agentrr.analysis.triage.calls import broken_json
 from agentrr.analysis.triage.reproducibility import is_pinned
 from agentrr.model import gaps
 

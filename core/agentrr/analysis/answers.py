@@ -1,0 +1,109 @@
+"""A tool's answers as fields that can be followed over time, less noise and clocks."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import date
+from itertools import pairwise
+from typing import TypeAlias
+
+from agentrr.diff import vocabulary
+from agentrr.diff.canonical import canonical
+from agentrr.diff.ignores import Ignores, Place
+from agentrr.diff.noise import Noise
+from agentrr.model import Json
+from agentrr.model.paths import Pattern, Wildcard
+from agentrr.text.jsontext import text_of
+from agentrr.text.structure import parse_payload
+from agentrr.text.words import name_words
+
+Answer: TypeAlias = dict[Pattern, tuple[str, ...]]  # a field of a list has a value for each row
+
+# What these name is meant to move, however seldom it did in one store.
+RUNNING_WORDS = frozenset(
+    ["balance", "balances", "stock", "inventory", "remaining", "queue", "uptime", "weather"]
+)
+
+_MOST_FIELDS, _DEEPEST = 100, 8
+_ANY_TIME = Noise([(0, 2**63)])
+_CLAUSE_END = re.compile(r"(?<=[.!?;])\s+|[\n()\[\]|]")
+_FIGURE = re.compile(r"(?<![\w.-])[\w.-]*\d[\w.-]*")
+_DATE = re.compile(r"\b\d{4}-\d\d-\d\d")
+_MONTH = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_CLOCK = re.compile(
+    rf"{vocabulary.DATE_WORD.pattern}|\b\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?"
+    rf"|\b\d\d?[/.]\d\d?[/.]\d{{4}}|{_MONTH} \d\d?\b|\b\d\d? {_MONTH}",
+    re.IGNORECASE,
+)
+_CLOCK_DAYS = 7  # a date that moved by no more has moved with the calendar
+
+
+def read_answer(text: str, tool: str, ignores: Ignores) -> Answer:
+    place = Place((f"tool:{tool}", f"retrieval:{tool}"), ("output",))
+    fields: dict[Pattern, list[str]] = defaultdict(list)
+    for path, leaf in _leaves(canonical(parse_payload(text), _ANY_TIME, place, ignores), ()):
+        fields[path].append(leaf)
+    return {path: tuple(leaves) for path, leaves in fields.items()}
+
+
+def _leaves(value: Json, path: Pattern) -> Iterator[tuple[Pattern, str]]:
+    if value and isinstance(value, dict) and len(path) < _DEEPEST:
+        for key, item in value.items():
+            if not (vocabulary.ROUTINE_KEY.fullmatch(key) or is_running(key)):
+                yield from _leaves(item, (*path, Wildcard.ANY if re.search(r"\d{3}", key) else key))
+    elif value and isinstance(value, list) and len(path) < _DEEPEST:
+        for item in value:
+            yield from _leaves(item, (*path, Wildcard.ANY))
+    else:
+        yield path, text_of(value)
+
+
+def is_running(name: str) -> bool:
+    return not RUNNING_WORDS.isdisjoint(name_words(name))
+
+
+def field_histories(answers: Sequence[Answer]) -> Iterator[tuple[Pattern, list[frozenset[str]]]]:
+    """For each field that varies, its clauses in every answer, less those that always vary."""
+    paths = Counter(path for answer in answers for path in answer)
+    for path, _ in paths.most_common(_MOST_FIELDS):
+        values = [answer.get(path, ()) for answer in answers]
+        if len(clauses := {value: _clauses(value) for value in set(values)}) > 1:
+            restless = _restless_forms([clauses[value] for value in values])
+            kept = {
+                value: frozenset(c for form in forms.keys() - restless for c in forms[form])
+                for value, forms in clauses.items()
+            }
+            yield path, [kept[value] for value in values]
+
+
+def _clauses(texts: tuple[str, ...]) -> dict[str, set[str]]:
+    """By their form, which is the clause without its figures."""
+    forms: dict[str, set[str]] = defaultdict(set)
+    for text in texts:
+        for clause in filter(None, map(str.strip, _CLAUSE_END.split(text))):
+            forms[_FIGURE.sub("#", clause)].add(clause)
+    return dict(forms)
+
+
+def _restless_forms(history: Sequence[dict[str, set[str]]]) -> set[str]:
+    """Those such as "Found in # ms.", whose figures differ from one call to the next."""
+    moves = Counter(
+        form
+        for earlier, later in pairwise(history)
+        if earlier is not later
+        for form in earlier.keys() & later.keys()
+        if earlier[form] != later[form]
+    )
+    return {form for form, count in moves.items() if count > max(3, len(history) / 4)}
+
+
+def is_clock(old: frozenset[str], new: frozenset[str]) -> bool:
+    """Whether two values differ only as today's date or the time of day does."""
+    texts = ["\n".join(sorted(clauses)) for clauses in (old, new)]
+    if _CLOCK.sub("", texts[0]) != _CLOCK.sub("", texts[1]):
+        return False
+    try:
+        days = [map(date.fromisoformat, _DATE.findall(text)) for text in texts]
+        return all(abs((b - a).days) <= _CLOCK_DAYS for a, b in zip(*days, strict=False))
+    except ValueError:
+        return False
