@@ -23,7 +23,7 @@ from agentrr_cli.render.reasons import reason_text
 from agentrr_cli.render.terminal import Styled, abridge, plural
 
 _COLUMN = 18
-_MOST_ROWS = 30
+_MOST_ROWS, _MOST_UNFOLDED = 30, 12
 _MOST_WRITES, _MOST_SUSPECTS, _MOST_WRITE_FIELDS = 4, 3, 3
 
 
@@ -38,7 +38,8 @@ def print_diff(comparison: Comparison, settings_note: str | None, full: bool) ->
             terminal.wrap(
                 Styled(f"Labels are {a} / {b}; - is only in the first, + in the second.", "dim")
             )
-        if comparison.is_reworded and not full:
+        is_long = sum(map(bool, comparison.by_entry.values())) > _MOST_UNFOLDED
+        if not full and (comparison.is_reworded or (is_long and comparison.decision.by_writes)):
             _print_actions(comparison)
         else:
             _print_steps(comparison, full)

@@ -42,11 +42,10 @@ def headline(comparison: Comparison) -> str:
         ending = f"which did not succeed in {other}" if tried else f"and {other} did not"
         return f"{did} called {tool}, {ending}."
     if decision.changed:
-        if len(decision.changes) == 1 and decision.changes[0].op == "changed":
-            first, second = (
-                abridge(spelled(v), 60) for v in (decision.changes[0].a, decision.changes[0].b)
-            )
-            field = str(decision.changes[0].path[0])
+        stated = [c for c in decision.changes if c.path[0] == "decision"] or decision.changes
+        if len(stated) == 1 and stated[0].op == "changed":
+            first, second = (abridge(spelled(value), 60) for value in (stated[0].a, stated[0].b))
+            field = str(stated[0].path[0])
             if field in ("decision", "outcome"):
                 return f"{a} decided {first}, {b} decided {second}."
             return f"{field} is {first} in {a} and {second} in {b}."
@@ -116,14 +115,16 @@ def whose_label(comparison: Comparison, labels: tuple[str | None, str | None]) -
 
 
 def evidence_line(comparison: Comparison) -> str:
-    if comparison.strength is Strength.STRONG:
+    if comparison.uses:
         use = comparison.uses[0]
         values = [abridge(u.value, 40) for u in comparison.uses if u[1:3] == use[1:3]]
         where = "the answer" if use.step == OUTCOME else abridge(use.step, 120)
         values = list(dict.fromkeys(values))
         verb = "turns" if len(values) == 1 else "turn"
         where += f" of {comparison.titles[use.side]}"
-        return f"strong: {abridged_list(values, 3)} {verb} up in {where}"
+        traced = f"{comparison.strength}: {abridged_list(values, 3)} {verb} up in {where}"
+        is_strong = comparison.strength is Strength.STRONG
+        return traced if is_strong else f"{traced}, but so do values of another suspect"
     if comparison.strength is Strength.MODERATE:
         return "moderate: no other recorded change could matter, but no value of it turns up later"
     if comparison.strength is Strength.WEAK:

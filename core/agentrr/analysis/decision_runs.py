@@ -56,7 +56,7 @@ _ACTIONS = f"""
             AND coalesce(tool, name) IN (FROM work.acting) AND {FAILURE_SQL} IS NULL)
     GROUP BY run_id"""
 
-# Where `case_identifiers` looks, if the input names nothing.
+# Where `case_ids` looks, if the input names nothing.
 _OPENINGS = f"""
     SELECT run_id, [
         arg_min(array_to_string(regexp_extract_all(content, '{EMAIL}'), ' '), pos)
@@ -67,6 +67,12 @@ _OPENINGS = f"""
         LEFT JOIN (SELECT run_id, min(pos) AS first_result FROM stored.messages
             WHERE role = 'tool' GROUP BY run_id) USING (run_id)
     WHERE role IN ('system', 'user') AND pos < coalesce(first_result, pos + 1) GROUP BY run_id"""
+_USED_IDS = f"""
+    SELECT run_id, [{{'kind': 'tool',
+        'input': string_agg(array_to_string(regexp_extract_all(input, '{IDENTIFIER}'), ' '), ' '
+            ORDER BY pos)}}] AS used_ids
+    FROM stored.spans SEMI JOIN (FROM work.parts WHERE names_case) USING (run_id)
+    WHERE kind = 'tool' GROUP BY run_id"""
 _NAMES_CASE = rf"{IDENTIFIER}|(?i:(?:{'|'.join(sorted(ID_WORDS | PERSON_WORDS))})\W*:)"
 
 
@@ -113,12 +119,14 @@ def reduced_runs(
             SELECT run_id, {{'{column}': value, 'spans': spans, 'actions': actions,
                 'run_gaps': run_gaps, 'has_calls': tool_calls > 0, 'id_sources': id_sources,
                 'input': CASE WHEN names_case THEN input END, 'opening': opening,
+                'used_ids': used_ids,
                 'trace_id': CASE WHEN contains(text, trace_id) THEN trace_id ELSE '' END,
                 'times': CASE WHEN regexp_matches(text, '{MAY_HOLD_TIME}')
                     THEN [start_ns, end_ns] END}} AS parts
             FROM work.parts
                 LEFT JOIN ({_ID_SOURCES if has_ids else _nothing("id_sources")}) USING (run_id)
-                LEFT JOIN ({_OPENINGS if names_case else _nothing("opening")}) USING (run_id))""",
+                LEFT JOIN ({_OPENINGS if names_case else _nothing("opening")}) USING (run_id)
+                LEFT JOIN ({_USED_IDS if names_case else _nothing("used_ids")}) USING (run_id))""",
     )
     distinct = "SELECT key, any_value(parts), count(*) FROM work.reduced GROUP BY key ORDER BY key"
     for key, parts, count in database.select(distinct).rows:
@@ -143,7 +151,11 @@ def _named_steps(database: Database, path: FieldPath) -> str:
 
 def _run(parts: dict[str, Json]) -> Run:
     start, end = parts["times"] or (None, None)
-    spans = [_span(row) for name in ("spans", "actions", "id_sources") for row in parts[name] or ()]
+    spans = [
+        _span(row)
+        for name in ("spans", "actions", "id_sources", "used_ids")
+        for row in parts[name] or ()
+    ]
     if parts["opening"]:
         texts = zip(("system", "user"), parts["opening"], strict=True)
         messages = (Message(role, (Part("text", text),)) for role, text in texts if text)

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.align.pairs import StepPair
 from agentrr.decision.identity import (
-    PERSON_NAME,
-    case_identifiers,
+    case_ids,
     identifiers,
     is_identity,
     separate_cases,
@@ -21,9 +20,10 @@ from agentrr.text.words import hunks, word_list
 
 def find_renaming(a: IndexedRun, b: IndexedRun, pairs: Sequence[StepPair]) -> list[Change]:
     """Run a's name, address and ids, each with run b's. Empty if the runs are of one case."""
-    cases = case_identifiers(a.run), case_identifiers(b.run)
-    if not all(separate_cases([(case, 1) for case in cases])):
+    first, second = case_ids(a.run), case_ids(b.run)
+    if not all(separate_cases([(first, 1), (second, 1)])):
         return []
+    cases = first.named, second.named
     renamed: dict[str, Change] = {}
     taken: set[str] = set()
     for change in (*_by_shape(*cases), *_by_place(a, b, pairs, cases)):
@@ -72,11 +72,13 @@ def _by_place(
 
 def _names(a: str, b: str, in_emails: Sequence[set[str]]) -> Iterator[Change]:
     """One capitalised word may be a tier or a city, unless the e-mail address has it too."""
-    for _, *sides in hunks(a, b)[0]:
-        found = [PERSON_NAME.search(side) for side in sides]
-        old, new = (match[0] if match else "" for match in found)
-        if all(
-            " " in name or (name and set(word_list(name)) <= words)
-            for name, words in zip((old, new), in_emails, strict=True)
-        ):
-            yield Change(("name",), old, new)
+    for before, *sides in hunks(a, b)[0]:
+        old, new = (
+            [w for w in word_list(side) if w.isalpha() and len(w) > 1 and w.title() in side]
+            for side in sides
+        )
+        is_in_email = old and new and {*old} <= in_emails[0] and {*new} <= in_emails[1]
+        is_full_name = before.strip() and len(old) == len(new) == 2
+        x, y = " ".join(old).title(), " ".join(new).title()
+        if (is_in_email or is_full_name) and x != y and x in sides[0] and y in sides[1]:
+            yield Change(("name",), x, y)

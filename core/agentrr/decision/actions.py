@@ -38,7 +38,9 @@ def actions_of(run: Run, effects: ToolEffects) -> Actions | None:
         if effects.is_write(call):
             if call.input_digest is None and not _LOST.isdisjoint(call.gaps):
                 return None
-            actions.writes[call] = _without_prose(arguments, call.title, actions.doubtful)
+            actions.writes[call] = _ids_sorted(
+                _without_prose(arguments, call.title, actions.doubtful)
+            )
             actions.new_ids.update(_new_ids(call))
         elif not effects.reads(call.title) and not is_handoff(call):
             actions.doubtful.append((call.title, arguments))
@@ -56,6 +58,19 @@ def _without_prose(value: Json, tool: str, doubtful: list[tuple[str, Json]]) -> 
         elif item is not None and not (is_prose and is_explanation(key)):
             kept[key] = _without_prose(item, tool, doubtful)
     return kept
+
+
+def _ids_sorted(arguments: Json) -> Json:
+    """A list of ids is a set. Lists of one length go together, as old items and new ones do."""
+    if not isinstance(arguments, dict):
+        return arguments
+    lists = {k: v for k, v in arguments.items() if isinstance(v, list) and len(v) > 1}
+    ids = next((v for key, v in sorted(lists.items()) if name_words(key)[-1] == "ids"), [])
+    rows = [key for key in sorted(lists) if len(lists[key]) == len(ids)]
+    order = sorted(
+        range(len(ids)), key=lambda at: [str(v[at]) for v in (ids, *map(lists.get, rows)) if v]
+    )
+    return arguments | {key: [lists[key][at] for at in order] for key in rows}
 
 
 def _new_ids(write: Span) -> Iterator[tuple[str, str]]:

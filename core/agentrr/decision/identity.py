@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
+from typing import NamedTuple
 
 from agentrr.diff import vocabulary
 from agentrr.diff.canonical import fingerprint
@@ -32,12 +33,18 @@ def shape(identifier: str) -> str:
     return separators if len(separators) > 1 else str(len(identifier))
 
 
-def case_identifiers(run: Run) -> tuple[str, ...]:
-    """Those that the user gave first, and any e-mail address in the first prompt."""
+class CaseIds(NamedTuple):
+    named: tuple[str, ...] = ()  # those that the user gave first, and e-mails in the first prompt
+    used: frozenset[str] = frozenset()  # those that any tool was given
+
+
+def case_ids(run: Run) -> CaseIds:
     named = next(filter(None, map(identifiers, _user_texts(run))), [])
     first = next((span.history for span in run.spans if span.history), None)
     prompts = (m.text for m in (first.messages() if first else ()) if m.role == "system")
-    return tuple(dict.fromkeys(named + re.findall(EMAIL, next(prompts, ""))))
+    named += re.findall(EMAIL, next(prompts, ""))
+    arguments = (span.input for span in run.spans if named and span.kind == "tool" and span.input)
+    return CaseIds(tuple(dict.fromkeys(named)), frozenset(chain(*map(identifiers, arguments))))
 
 
 def _user_texts(run: Run) -> Iterator[str]:
@@ -49,19 +56,19 @@ def _user_texts(run: Run) -> Iterator[str]:
         yield from (message.text for message in opening if message.role == "user")
 
 
-def separate_cases(cases: Sequence[tuple[Sequence[str], int]]) -> list[bool]:
-    """For each set of identifiers and its number of runs: whether no other run is of that case.
+def separate_cases(cases: Sequence[tuple[CaseIds, int]]) -> list[bool]:
+    """For each run's ids and its number of runs: whether no other run is of that case.
 
     So it is with an e-mail address of its own, or if it shares no identifier at all. Another run
     must have one of the same shape, since a user may give a customer number or an order number.
     """
     runs_with: Counter[str] = Counter()
     for case, runs in cases:
-        runs_with.update(dict.fromkeys(case, runs))
-    unique = [[value for value in case if runs_with[value] == 1] for case, _ in cases]
+        runs_with.update(dict.fromkeys(case.used.union(case.named), runs))
+    unique = [[value for value in case.named if runs_with[value] == 1] for case, _ in cases]
     shapes = Counter(found for values in unique for found in set(map(shape, values)))
     separate = [
-        any(shapes[shape(v)] > 1 and ("@" in v or len(values) == len(case)) for v in values)
+        any(shapes[shape(v)] > 1 and ("@" in v or len(values) == len(case.named)) for v in values)
         for (case, _), values in zip(cases, unique, strict=True)
     ]
     return separate if sum(separate) > 1 else [False] * len(cases)

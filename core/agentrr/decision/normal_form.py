@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from agentrr.decision.identity import case_identifiers, is_identity, separate_cases
+from agentrr.decision.identity import CaseIds, case_ids, is_identity, separate_cases
 from agentrr.decision.outcome import BARE, names_decision
 from agentrr.decision.read import Decision, decision_of
 from agentrr.decision.writes import ToolEffects
@@ -33,7 +33,7 @@ class Decided(NamedTuple):
 
     decision: Decision | None
     noise: Noise
-    case: tuple[str, ...]
+    case: CaseIds
     runs: int = 1
 
     @classmethod
@@ -41,7 +41,7 @@ class Decided(NamedTuple):
         cls, run: Run, options: CompareOptions, effects: ToolEffects, runs: int = 1
     ) -> "Decided":
         decision = decision_of(run, options.decision, effects)
-        case = () if options.decision else case_identifiers(run)
+        case = CaseIds() if options.decision else case_ids(run)
         return cls(decision, Noise.of(run), case, runs)
 
 
@@ -149,7 +149,7 @@ class _Normaliser:
             return value
         if is_identity(key, value):
             return _CASE
-        for identifier in case if isinstance(value, str) else ():
+        for identifier in case.named if isinstance(value, str) else ():
             value = value.replace(identifier, _CASE)
         return value
 

@@ -30,7 +30,7 @@ _FOLLOW_THE_USER = (*BY_THE_MODEL, "context", "control_flow")
 class Strength(StrEnum):
     STRONG = "strong"  # its changed values turn up in the write or the answer
     MODERATE = "moderate"  # it is the only change that could matter
-    WEAK = "weak"  # it is one of several, or the user's wording differs too
+    WEAK = "weak"  # there are others as good, or the user's wording differs too
     NONE = "none"  # the recordings do not show why
 
 
@@ -97,7 +97,10 @@ def explain(
     lead.is_suspect = True
     strength = Strength.WEAK if is_reworded or suspects[1:] else Strength.MODERATE
     if used := uses.get(lead, []):
-        strength = Strength.STRONG
+        values = {use.value for use in used}
+        others = (use for origin in suspects[1:] for use in uses.get(origin, ()))
+        is_rivalled = any(use.side >= used[0].side and use.value not in values for use in others)
+        strength = Strength.WEAK if is_rivalled else Strength.STRONG
     elif lead.cause in BY_THE_MODEL and _is_the_deed(state, lead, write):
         strength = Strength.NONE
     return Explanation(list(dict.fromkeys(suspects + ranked)), strength, used, is_reworded)

@@ -41,6 +41,8 @@ class Variation:
     def is_ordinary(self, origin: Difference, change: Change) -> bool:
         if is_routine(change) and (origin.cause != "model_version" or self._is_reworded):
             return True
+        if self._is_reworded and change.path == ("params", "seed"):
+            return True
         if origin.cause != "tool_result" or change.op != "changed":
             return False
         a, b = change.a, change.b
