@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.driver import PUBLIC, SHARED
+from support.corpus import PUBLIC, SHARED
 
 AIRLINE = PUBLIC / "tau-bench" / "gpt-4o-airline-tasks-0-33.json"
 WANTED = {"failed": 0.85, "failed+noise": 0.85, "planted": 0.9, "passed": 0.95}
