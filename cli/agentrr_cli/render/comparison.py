@@ -29,8 +29,8 @@ _MOST_WRITES, _MOST_SUSPECTS, _MOST_WRITE_FIELDS = 4, 3, 3
 
 def print_diff(comparison: Comparison, settings_note: str | None, full: bool) -> None:
     finding = describe(comparison, settings_note)
-    _print_headline(finding)
-    _print_facts(finding.summary)
+    print_headline(finding)
+    print_facts(finding.summary)
     terminal.say()
     if comparison.differences:
         if any(pair.is_in_both and len(set(pair.labels)) > 1 for pair in comparison.pairs):
@@ -46,27 +46,27 @@ def print_diff(comparison: Comparison, settings_note: str | None, full: bool) ->
         terminal.say()
     else:
         steps = plural(len(comparison.pairs), "step")
-        _print_facts([Fact("Compared", [f"{steps} at level {comparison.options.level}"])])
-    _print_facts(finding.context)
+        print_facts([Fact("Compared", [f"{steps} at level {comparison.options.level}"])])
+    print_facts(finding.context)
 
 
 def print_bisection(comparison: Comparison, settings_note: str | None) -> None:
     finding = describe(comparison, settings_note)
-    _print_headline(finding)
-    _print_facts(finding.explanation + finding.context)
+    print_headline(finding)
+    print_facts(finding.explanation + finding.context)
     if finding.caution:
         terminal.say()
         terminal.wrap(finding.caution)
 
 
-def _print_headline(finding: Finding) -> None:
+def print_headline(finding: Finding) -> None:
     terminal.wrap(Styled(finding.headline, "bold"))
     for warning in finding.warnings:
         terminal.wrap(Styled(warning, "yellow"))
     terminal.say()
 
 
-def _print_facts(facts: Sequence[Fact]) -> None:
+def print_facts(facts: Sequence[Fact]) -> None:
     for fact in facts:
         terminal.field(fact.label, *fact.line, column=_COLUMN)
         _print_details(fact, _COLUMN + 2)

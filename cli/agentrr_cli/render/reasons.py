@@ -43,6 +43,7 @@ _WORDS = {
     Reason.ERROR: "another error",
     Reason.FAILED: "{failed} in {run} only",
     Reason.FAILED_THEN_WORKED: "{failed} in {run}, then worked on a retry",
+    Reason.FAILED_MORE_OFTEN: "{failed} in both, and more often in {run}",
     Reason.EXTRA_STEP: "only in {run}",
     Reason.GOES_ON: "only {run} goes on",
     Reason.ORDER: "in another order",

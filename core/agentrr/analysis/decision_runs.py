@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from agentrr.bundle.to_tables import text_array
-from agentrr.decision.failures import FAILURE_SQL
+from agentrr.decision.failures import FAILURE_SQL, PAUSED_SQL
 from agentrr.decision.identity import EMAIL, IDENTIFIER
 from agentrr.decision.read import JOINED_SPAN_ID, is_attribute
 from agentrr.decision.writes import READ_ONLY_HINT, ToolEffects
@@ -53,7 +53,8 @@ _ACTIONS = f"""
     FROM (
         SELECT *, max(seq) OVER (PARTITION BY run_id) AS last FROM stored.spans
         WHERE kind = 'tool' AND step IS NOT NULL
-            AND coalesce(tool, name) IN (FROM work.acting) AND {FAILURE_SQL} IS NULL)
+            AND coalesce(tool, name) IN (FROM work.acting) AND {FAILURE_SQL} IS NULL
+            AND NOT {PAUSED_SQL})
     GROUP BY run_id"""
 
 # Where `case_ids` looks, if the input names nothing.

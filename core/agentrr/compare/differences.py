@@ -77,6 +77,7 @@ class Reason(Enum):
     ERROR = auto()
     FAILED = auto()
     FAILED_THEN_WORKED = auto()
+    FAILED_MORE_OFTEN = auto()
     # In which steps there are, and their order.
     EXTRA_STEP = auto()
     GOES_ON = auto()
@@ -157,7 +158,7 @@ class Difference:
         if self.own_labels or self.pair is None:
             return self.own_labels or (self.step, self.step)
         a, b = self.pair.labels
-        if self.reason in (Reason.FAILED, Reason.FAILED_THEN_WORKED):  # that of the failed attempt
+        if self.failed_in:  # that of the failed attempt
             return (a, self.step) if self.is_in_b else (self.step, b)
         return a, b
 

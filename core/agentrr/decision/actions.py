@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from agentrr.decision.failures import failed
+from agentrr.decision.failures import failed, paused
 from agentrr.decision.outcome import is_explanation, is_short
 from agentrr.decision.writes import ToolEffects, is_handoff
 from agentrr.diff import vocabulary
@@ -27,7 +27,7 @@ class Actions:
 def actions_of(run: Run, effects: ToolEffects) -> Actions | None:
     """None if the recording may lack a write, or lacks the arguments of one."""
     calls = [step for step in run.steps if step.kind == "tool" and not failed(step)]
-    calls = [step for step in calls if gaps.PAUSED not in step.gaps]  # they have not run yet
+    calls = [step for step in calls if not paused(step)]  # they have not run yet
     # Without the replies, a run that shows no tool call may still have made some.
     has_calls = any(step.kind == "tool" for step in run.steps)
     if gaps.NO_STEPS in run.gaps or (gaps.NO_OUTPUT in run.gaps and not has_calls):

@@ -145,7 +145,10 @@ REACT_OBSERVATION = "Observation:"
 # Words in errors and results.
 
 # No argument explains these.
-OUTAGE = _pattern(r"\b(429|50[0-4])\b|time[ d]*out|unavailable|rate.?limit|overloaded|connection")
+OUTAGE = _pattern(
+    r"(^|error|status|code|http|returned)\W{0,4}(429|50[0-4])\b"
+    r"|time[ d]*out|unavailable|rate.?limit|too many requests|overloaded|connection|bad gateway"
+)
 # A search's way to say that it came back empty.
 NOTHING_FOUND = (
     r"(?i)\s*(no|0) (\w+ ){0,3}?(results?|documents?|match(es)?|records?|rows?|hits?|data|found)"

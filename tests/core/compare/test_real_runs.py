@@ -127,6 +127,12 @@ def test_a_refused_call_changed_nothing_but_an_outage_may_be_why(agentrr):
     assert "which did not succeed in b" in agentrr("diff", *runs, code=1).words
 
 
+def test_a_call_that_failed_in_both_runs_is_not_said_to_fail_in_one(agentrr):
+    refused = "book_visit", {"slot_id": "SL-0"}, "Error: the fee is 375"
+    runs = booking("a", extra=[refused], slot=None), booking("b", 1, extra=[refused] * 3, slot=None)
+    assert "in both, and more often in b" in agentrr("diff", *runs, "--full", code=1).words
+
+
 def test_a_changed_model_is_shown_beside_the_action(agentrr):
     runs = booking("a"), booking("b", 1, slot="SL-9000", model="m2")
     assert cause(bisect(agentrr, *runs)) == ("llm#3", "llm#3", "model_version")

@@ -11,7 +11,13 @@ from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.model import gaps
 from agentrr.query.database import Database
-from agentrr.query.scope import Scope, condition, errors_prefixed, named_field, task_expression
+from agentrr.query.scope import (
+    Scope,
+    condition,
+    errors_prefixed,
+    success_expression,
+    task_expression,
+)
 
 _FAILED_SUFFIX = " (failed)"
 ToolPath = tuple[str, ...]
@@ -134,7 +140,10 @@ def bucket_runs(database: Database, request: DriftRequest) -> BucketedRuns:
 
 def _keep_chosen(database: Database, request: DriftRequest) -> None:
     scope, variants = request.scope, request.variants or ()
-    task, passed = task_expression(database, request.by), _passed(database, request.success)
+    task, passed = (
+        task_expression(database, request.by),
+        success_expression(database, request.success),
+    )
     for option, sql in (("--by", task), ("--success", passed)):
         with errors_prefixed(option):
             database.rows(f"SELECT count({sql}) FROM runs WHERE {condition(scope.where)}")
@@ -153,15 +162,6 @@ def _keep_chosen(database: Database, request: DriftRequest) -> None:
                 error, duration_ms, input_tokens, output_tokens
             FROM runs WHERE {chosen})""",
     )
-
-
-def _passed(database: Database, success: str | None) -> str:
-    if success is None:
-        return "NULL::BOOLEAN"
-    if (text := named_field(database, success, "--success")) is None:
-        return f"{condition(success)}::BOOLEAN"
-    return f"""CASE WHEN try_cast({text} AS DOUBLE) IS NULL THEN {text}::BOOLEAN
-        ELSE {text}::DOUBLE >= 1 END"""
 
 
 def _check_variants(database: Database, chosen: str, baseline: str, candidate: str) -> None:

@@ -90,13 +90,15 @@ class AttributionState:
             return Difference(pair, b.label, changes, Reason.ERROR, Weight.MINOR, is_action=True)
         side = int(len(failures[1]) > len(failures[0]))
         step = failures[side][len(failures[1 - side])]
-        recovered = not failed(attempts[side][-1])
+        reason = Reason.FAILED if failed(attempts[side][-1]) else Reason.FAILED_THEN_WORKED
+        if reason is Reason.FAILED and failed(attempts[1 - side][-1]):
+            reason = Reason.FAILED_MORE_OFTEN
         return Difference(
             pair,
             step.label,
             [Change(place.keys, *((None, failure_of(step)) if side else (failure_of(step), None)))],
-            Reason.FAILED_THEN_WORKED if recovered else Reason.FAILED,
-            Weight.MINOR if recovered else Weight.MAJOR,
+            reason,
+            Weight.MAJOR if reason is Reason.FAILED else Weight.MINOR,
             is_action=step.kind != "llm",
             failed_in=(self.a, self.b)[side].title,
         )
