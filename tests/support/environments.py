@@ -11,6 +11,17 @@ from support.driver import FIXTURES
 
 # Read on import, because tests move HOME.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "agentrr-tests")
+_VENV = [sys.executable, "-m", "venv", "."]
+_PIP_INSTALL = ["bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+_NPM_INSTALL = [
+    "npm",
+    "install",
+    "--prefix",
+    ".",
+    "--no-audit",
+    "--no-fund",
+    "--no-update-notifier",
+]
 
 
 def _installed(name, commands):
@@ -26,16 +37,32 @@ def _installed(name, commands):
     return folder
 
 
+def _key(files):
+    return hashlib.sha256(
+        b"".join([sys.version.encode(), *map(Path.read_bytes, files)])
+    ).hexdigest()[:12]
+
+
 def frameworks_python():
     """The Python that has every agent framework. Other pins give another environment."""
     pins = FIXTURES / "capture" / "requirements.txt"
-    key = hashlib.sha256(sys.version.encode() + pins.read_bytes()).hexdigest()[:12]
-    install = ["bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    commands = [sys.executable, "-m", "venv", "."], [*install, "-r", pins]
-    return _installed(f"frameworks-{key}", commands) / "bin" / "python"
+    commands = _VENV, [*_PIP_INSTALL, "-r", pins]
+    return _installed(f"frameworks-{_key([pins])}", commands) / "bin" / "python"
+
+
+def python_with(*requirements):
+    """A Python that meets all of these requirement files. uv installs large stacks in seconds."""
+    listed = [word for file in requirements for word in ("-r", file)]
+    install = ["bin/uv", "pip", "install", "--quiet", "--system-certs", "-p", "bin/python", *listed]
+    commands = _VENV, [*_PIP_INSTALL, "uv"], install
+    return _installed(f"python-{_key(requirements)}", commands) / "bin" / "python"
 
 
 def node_modules(package):
-    quiet = "--no-audit", "--no-fund", "--no-update-notifier"
-    install = ["npm", "install", "--prefix", ".", *quiet, package]
-    return _installed(f"node-{package}", [install]) / "node_modules"
+    return _installed(f"node-{package}", [[*_NPM_INSTALL, package]]) / "node_modules"
+
+
+def node_modules_of(manifest):
+    """The dependencies of a package.json."""
+    commands = ["cp", manifest, "package.json"], _NPM_INSTALL
+    return _installed(f"node-{_key([manifest])}", commands) / "node_modules"

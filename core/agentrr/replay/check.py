@@ -1,21 +1,24 @@
 """Check what a replay can serve, without running or importing the agent's code."""
 
+import glob
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from functools import cached_property
 from typing import Literal
 
 from agentrr.errors import AgentrrError
 from agentrr.model import Run, Span, gaps
-from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
+from agentrr.replay.matching.recorded_calls import RecordedCalls, ancestors, why_unservable
+from agentrr.replay.tools.discovery import find_functions, with_found_tools
 from agentrr.replay.tools.hook import rewrite
 from agentrr.replay.tools.policy import ToolPolicy
+from agentrr.replay.tools.sources import AgentSources, parsed_file
 
-_PYTHON = re.compile(r"(python|pypy)[\d.]*")
-_IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqRsuvx]*[IES]")
+# Span names that show a call of an embedding model, and a search that makes one.
+_EMBEDDING = re.compile(r"embed", re.IGNORECASE)
+_VECTOR_SEARCH = re.compile(r"embed|vector|semantic|similar", re.IGNORECASE)
 _INPUT_GAPS = (gaps.NO_INPUT, gaps.CUT_INPUT, gaps.REDACTED, gaps.DROPPED)
 
 
@@ -23,13 +26,16 @@ _INPUT_GAPS = (gaps.NO_INPUT, gaps.CUT_INPUT, gaps.REDACTED, gaps.DROPPED)
 class StepCheck:
     step: str
     # wire: the recorded bytes. own: the agent's own code does it again. skipped: inside a tool.
-    status: Literal["wire", "rebuilt", "stand_in", "live", "own", "skipped", "missing"]
+    # filled: the tool runs and fails, and the model is given the recorded result.
+    status: Literal["wire", "rebuilt", "stand_in", "filled", "live", "own", "skipped", "missing"]
     notes: list[str]
 
 
 @dataclass(frozen=True)
 class ReplayCheck:
     steps: list[StepCheck]
+    runs_for_real: list[str]  # the recorded spans whose code the agent will run again
+    assumes_stand_ins: bool  # for tools whose functions nobody looked for
 
     @property
     def missing(self) -> int:
@@ -42,22 +48,131 @@ class ReplayCheck:
         return is_served and not self.missing
 
 
-def check_replay(run: Run, tools: ToolPolicy, command: Sequence[str]) -> ReplayCheck:
-    recorded = RecordedCalls(run, tools.functions)
-    defined = defined_tools(recorded, tools, command)
-    rows = []
-    for step in sorted([*recorded.run.steps, *recorded.other_requests], key=lambda step: step.pos):
+def check_replay(
+    run: Run, tools: ToolPolicy, command: Sequence[str], is_offline: bool = False
+) -> ReplayCheck:
+    tools = with_found_tools(tools, [run], command, is_offline)
+    recorded = RecordedCalls(run, tools.named)
+    _refuse_unknown_names(recorded, tools)
+    return _Checker(recorded, tools, command).check()
+
+
+class _Checker:
+    def __init__(self, recorded: RecordedCalls, tools: ToolPolicy, command: Sequence[str]) -> None:
+        self._recorded, self._tools = recorded, tools
+        self._sources, self._tree = AgentSources(command), recorded.tree
+        self._defined = _defined_tools(recorded, tools, self._sources)
+        self._assumes_stand_ins = False
+
+    def check(self) -> ReplayCheck:
+        recorded, rows, checked = self._recorded, [], dict[Span, StepCheck]()
+        listed = {*recorded.run.steps, *recorded.other_requests, *recorded.nodes}
+        for span in recorded.run.spans:
+            if span in listed or self._is_lost_embedding(span):
+                rows.append(checked.setdefault(span, self._step(span)))
+                rows += [self._tool(s) for s in recorded.unanswered if s.caller == span.pos]
+        return ReplayCheck(rows, self._real_spans(checked), self._assumes_stand_ins)
+
+    def _step(self, step: Span) -> StepCheck:
+        recorded = self._recorded
         outer = recorded.inside.get(step)
-        if outer is not None and not _runs(outer, tools, defined):
-            rows.append(StepCheck(step.label, "skipped", [f"taken inside {outer.label}"]))
-        elif step.kind in ("llm", "other"):
-            rows.append(_request(step))
-        elif step in recorded.tool_calls:
-            rows.append(_tool(step, tools, defined))
-        else:
-            rows.append(StepCheck(step.label, "own", []))
-        rows += [_tool(s, tools, defined) for s in recorded.unanswered if s.caller == step.pos]
-    return ReplayCheck(rows)
+        if outer is not None and self._is_mocked(outer):
+            return StepCheck(step.label, "skipped", [f"taken inside {outer.label}"])
+        if step in recorded.tool_calls:
+            return self._tool(step)
+        if step.kind == "llm" or step.wire is not None:
+            return _request(step)
+        if step.kind == "other" or (step.kind == "retrieval" and self._needs_embeddings(step)):
+            note = "it runs again, and the trace has no embeddings to serve it"
+            return StepCheck(step.label, "missing", [note, self._remedy(step)])
+        return StepCheck(step.label, "own", [])
+
+    def _is_lost_embedding(self, span: Span) -> bool:
+        """A call of an embedding model that was traced as a plain span, outside any step."""
+        if span.kind != "other" or not _EMBEDDING.search(span.name):
+            return False
+        around = ancestors(span, self._tree)
+        return not any(a.step or _EMBEDDING.search(a.name) for a in around)
+
+    def _needs_embeddings(self, step: Span) -> bool:
+        if step.title in self._tools.live or self._recorded.other_requests:
+            return False
+        inner = (s for s in self._recorded.run.spans if step in ancestors(s, self._tree))
+        if any(_VECTOR_SEARCH.search(span.name) for span in (step, *inner)):
+            return True
+        return bool(self._sources.command) and self._sources.mentions("embed")
+
+    def _remedy(self, step: Span) -> str:
+        if step.kind == "retrieval" and not self._tools.has_searched:
+            return f"give --offline, or --tool {step.title}"
+        return "stand in for it, or for a node around it, with --tool NAME=MODULE:FUNCTION"
+
+    def _runs(self, step: Span) -> bool:
+        tools = self._tools
+        return tools.may_run(step.title) or (tools.others_live and step.title not in self._defined)
+
+    def _is_mocked(self, step: Span) -> bool:
+        is_unmocked = self._tools.allows(step.title) and step.title not in self._defined
+        return not (self._runs(step) or is_unmocked)
+
+    def _tool(self, step: Span) -> StepCheck:
+        problem, is_defined = why_unservable(step), step.title in self._defined
+        if self._runs(step):
+            return StepCheck(step.label, "live", [problem] if problem else [])
+        if step.title in self._tools.handoffs and not is_defined:
+            return StepCheck(step.label, "own", ["a hand-off"])
+        if problem := problem or self._why_not_mocked(step):
+            return StepCheck(step.label, "missing", [problem])
+        notes = [] if step.error is None else ["a recorded failure"]
+        return StepCheck(step.label, "filled" if self._is_filled(step) else "stand_in", notes)
+
+    def _is_filled(self, step: Span) -> bool:
+        return self._tools.fills(step.title) and step.title not in self._defined
+
+    def _why_not_mocked(self, step: Span) -> str | None:
+        tools, sources = self._tools, self._sources
+        if self._is_filled(step):
+            can_fill = step.caller is not None and step.call_id is not None
+            return None if can_fill else "no call with an id asks for it, so it cannot be filled in"
+        if step.title in self._defined:
+            is_early = step in self._recorded.early and tools.requires_mock(step)
+            if sources.loads_hook is False or (is_early and not _trusts_hook(tools, sources)):
+                return "its stand-in needs `python ...`, without -I, -E or -S"
+            return None
+        if tools.named_targets:
+            return f"no such function found in {', '.join(dict.fromkeys(tools.named_targets))}"
+        if self._sources.command and (path := self._unmocked_files.get(step.title)):
+            return f"it has no stand-in; give --offline, or --tools {os.path.relpath(path)}"
+        if (self._sources.command or tools.has_searched) and not self._may_use_mcp:
+            return "no Python function found; name it with --tool, or give --offline --fill-results"
+        self._assumes_stand_ins = True
+        return None
+
+    @cached_property
+    def _unmocked_files(self) -> dict[str, str]:
+        return {f.tool: f.target for f in find_functions(self._sources.texts, self._recorded.tools)}
+
+    @cached_property
+    def _may_use_mcp(self) -> bool:
+        return self._sources.mentions("mcp") or bool(glob.glob("*mcp*", include_hidden=True))
+
+    def _real_spans(self, checked: dict[Span, StepCheck]) -> list[str]:
+        """The steps that are not served, and the outermost spans that hold no step."""
+        holders = {above for span in checked for above in ancestors(span, self._tree)}
+        found = []
+        for span in self._recorded.run.spans:
+            if span in checked:
+                is_real = checked[span].status in ("live", "own", "filled")
+                is_real &= span.title not in self._tools.handoffs
+                is_real |= span.kind == "retrieval" and checked[span].status == "missing"
+            else:
+                parent = self._tree.parent.get(span)
+                is_outermost = parent is None or parent in holders
+                is_inside_step = any(above in checked for above in ancestors(span, self._tree))
+                is_code = span.kind in ("other", "agent") and span not in holders
+                is_real = is_code and is_outermost and not is_inside_step
+            found += [span.label] if is_real else []
+        return list(dict.fromkeys(found))
 
 
 def _request(step: Span) -> StepCheck:
@@ -72,54 +187,42 @@ def _request(step: Span) -> StepCheck:
     return StepCheck(step.label, "rebuilt", notes)
 
 
-def _runs(step: Span, tools: ToolPolicy, defined: set[str]) -> bool:
-    return tools.may_run(step.title) or (tools.others_live and step.title not in defined)
-
-
-def _tool(step: Span, tools: ToolPolicy, defined: set[str]) -> StepCheck:
-    problem = why_unservable(step)
-    if _runs(step, tools, defined):
-        return StepCheck(step.label, "live", [problem] if problem else [])
-    if problem:
-        return StepCheck(step.label, "missing", [problem])
-    if tools.targets and step.title not in defined:
-        where = ", ".join(dict.fromkeys(tools.targets))
-        return StepCheck(step.label, "missing", [f"no such function found in {where}"])
-    return StepCheck(step.label, "stand_in", [] if step.error is None else ["a recorded failure"])
-
-
-def defined_tools(recorded: RecordedCalls, tools: ToolPolicy, command: Sequence[str]) -> set[str]:
+def _defined_tools(recorded: RecordedCalls, tools: ToolPolicy, sources: AgentSources) -> set[str]:
     """The tools whose functions are in this folder, beside the script or on PYTHONPATH."""
-    scripts = [word for word in command if word.endswith(".py") and os.path.isfile(word)]
-    folders = [*map(os.path.dirname, scripts), ".", "src"]
-    folders += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    settings, found = tools.hook_settings(list(recorded.tools)), set[str]()
-    for target in tools.targets:
-        is_main = target == "__main__" and scripts
-        path = scripts[0] if is_main else rewrite.source_file(target, folders)
-        for file in _files_of(path):
-            with suppress(SyntaxError, ValueError):
-                tree = rewrite.parse_file(file)
-                found.update(name for name, _ in rewrite.tools_in(tree, target, file, settings))
+    settings = tools.hook_settings(list(recorded.tools))
+    found = {function.tool for function in tools.found}
+    for target in tools.named_targets:
+        for file in sources.files_of(target):
+            found.update(n for n, _ in rewrite.tools_in(parsed_file(file), target, file, settings))
     return found
 
 
-def _files_of(path: str | None) -> list[str]:
-    if path is None or os.path.basename(path) != "__init__.py":
-        return [path] if path else []
-    walk = os.walk(os.path.dirname(path))
-    return [os.path.join(at, name) for at, _, names in walk for name in names if name[-3:] == ".py"]
+def _refuse_unknown_names(recorded: RecordedCalls, tools: ToolPolicy) -> None:
+    replies = (part.name for step in recorded.model_calls for part in step.reply or ())
+    spans = (span.title for span in recorded.run.spans if span.kind != "llm")
+    unknown = (tools.live - {*replies, *spans}) | tools.functions.keys() | tools.wanted
+    for name in sorted(unknown - recorded.tools.keys()):
+        if any(name in (step.wire or "") for step in recorded.model_calls):
+            continue  # a vendor's built-in tool, such as a shell, has no definition
+        known = ", ".join(recorded.tools) or "none"
+        form = "\nTo name a function, write NAME=MODULE:FUNCTION" if name in tools.wanted else ""
+        raise AgentrrError(f"{recorded.run.title} has no tool {name}; its tools are {known}{form}")
+
+
+def _trusts_hook(tools: ToolPolicy, sources: AgentSources) -> bool:
+    """Whether to start the agent before the hook has answered. Offline, little rides on it."""
+    if sources.loads_hook is None:
+        return tools.has_searched or not sources.command
+    return sources.loads_hook
 
 
 def refuse_unsafe(recorded: RecordedCalls, tools: ToolPolicy, command: Sequence[str]) -> None:
     """Refuse unknown tool names, and unmocked tools that run before the first model reply."""
-    for name in sorted((tools.live | tools.functions.keys()) - recorded.tools.keys()):
-        if any(name in (step.wire or "") for step in recorded.model_calls):
-            continue  # a vendor's built-in tool, such as a shell, has no definition
-        known = ", ".join(recorded.tools) or "none"
-        raise AgentrrError(f"{recorded.run.title} has no tool {name}; its tools are {known}")
-    early = [step for step in recorded.early if not tools.allows(step.title)]
-    defined = defined_tools(recorded, tools, command) if early and _loads_hook(command) else set()
+    _refuse_unknown_names(recorded, tools)
+    early = [s for s in recorded.early if tools.requires_mock(s) and not tools.allows(s.title)]
+    sources = AgentSources(command)
+    is_hooked = early and _trusts_hook(tools, sources)
+    defined = _defined_tools(recorded, tools, sources) if is_hooked else set()
     for step in early:
         if step.title not in defined:
             raise AgentrrError(
@@ -128,12 +231,3 @@ def refuse_unsafe(recorded: RecordedCalls, tools: ToolPolicy, command: Sequence[
                 "Run it as `python ...`, without -I, -E or -S, and give --tools FILE.py or "
                 f"--tool {step.title}=FILE.py:FUNCTION; or allow it with --live-tools {step.title}"
             )
-
-
-def _loads_hook(command: Sequence[str]) -> bool:
-    """Whether the command is plainly Python, with no flag that ignores PYTHONPATH."""
-    if not command:
-        return True
-    is_python = _PYTHON.fullmatch(os.path.basename(command[0])) is not None
-    flags = takewhile(lambda w: not w.endswith(".py") and w not in ("-m", "-c"), command[1:])
-    return is_python and not any(map(_IGNORES_PYTHONPATH.match, flags))

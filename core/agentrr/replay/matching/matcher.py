@@ -11,6 +11,7 @@ from agentrr.diff.noise import Noise
 from agentrr.diff.requests import turns
 from agentrr.model import Json, Message, Part, Run, Span, gaps, text_in
 from agentrr.model.times import ISO_TIME, parse_time
+from agentrr.replay.matching.recorded_calls import is_node
 from agentrr.replay.matching.request_fields import (
     PairedFields,
     RequestField,
@@ -42,6 +43,8 @@ class Matcher:
     def request(self, recorded: Span, asked: Span, sent: Sequence[Message] = ()) -> PairedFields:
         if recorded.kind == "llm":
             return self._pairer.pair(recorded, asked, sent or turns(asked))
+        if is_node(recorded):
+            return PairedFields(unchecked={f"the input of {recorded.title}"})
         if recorded.kind == "other":
             return PairedFields([RequestField(("input",), recorded.input, asked.input)])
         return self._arguments(recorded, asked)
@@ -60,6 +63,8 @@ class Matcher:
         ]
         if not recorded_texts:
             return PairedFields(unchecked={"arguments"})
+        if asked.kind != "tool":  # it was matched, and then took the recorded retrieval's input
+            return PairedFields([RequestField(("input",), recorded.input, asked.input)])
         actual = loads(asked.input or "{}")
         fields = [
             RequestField(

@@ -1,27 +1,69 @@
 """The calls of a run that a replay can answer, and the tools that its agent will call."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from agentrr.assembly.calls import link_calls
+from agentrr.assembly.answers import answer_in
+from agentrr.assembly.calls import ToolCall, link_calls
 from agentrr.assembly.tree import Tree
+from agentrr.diff import vocabulary
 from agentrr.diff.requests import tools_by_name
 from agentrr.model import Json, Run, Span, gaps
-from agentrr.text.jsontext import is_json
+from agentrr.text.jsontext import is_json, parsed
 
 _CUT_MARK = re.compile(r"(\.\.\.|\u2026|truncated.{0,40})\W*\Z", re.IGNORECASE)
 
 
 class RecordedCalls:
-    def __init__(self, run: Run, retrievals: Collection[str] = ()) -> None:
-        """`retrievals` names the mocked retrieval steps. The others run in the agent's code."""
+    def __init__(self, run: Run, named: Collection[str] = ()) -> None:
+        """Retrievals and graph nodes are mocked if they are `named`, and else run for real."""
         steps = run.steps
         self.run = run
         self.model_calls = [step for step in steps if step.kind == "llm"]
-        mocked = {s for s in steps if s.kind == "retrieval" and s.title in retrievals}
-        self.tool_calls = [step for step in steps if step.kind == "tool" or step in mocked]
+        calls = [
+            s for s in steps if s.kind == "tool" or (s.kind == "retrieval" and s.title in named)
+        ]
+        # Some tracers add a span of their own to a hand-off, beside the call that the model made.
+        self._notices = [step for step in calls if step.caller is None and self._is_handoff(step)]
+        calls = [step for step in calls if step not in self._notices]
+        self.nodes = self._nodes(set(named) - {step.title for step in calls})
+        self.tool_calls = sorted([*calls, *self.nodes], key=lambda step: step.pos)
         self.other_requests = [s for s in run.spans if s.kind == "other" and s.wire is not None]
+
+    def _nodes(self, names: set[str]) -> list[Span]:
+        """The outermost spans with these names. A tracer may wrap one function in two."""
+        offered = {n for s in self.model_calls for n in tools_by_name(s.tools)} if names else set()
+        nodes = [
+            s for s in self.run.spans if is_node(s) and s.title in names and s.title not in offered
+        ]
+        outer = self.tree.nearest(set(nodes)) if nodes else {}
+        return [node for node in nodes if node not in outer or outer[node].title != node.title]
+
+    @cached_property
+    def handoffs(self) -> set[str]:
+        """The tools that only pass the conversation to another agent of the same program."""
+        calls = [*self.tool_calls, *self.unanswered, *self._notices]
+        return {step.title for step in calls if self._is_handoff(step)}
+
+    def _is_handoff(self, step: Span) -> bool:
+        """The name is not enough, since `transfer_to_account` moves money: another took over."""
+        found = vocabulary.HANDOFF.match(step.title) if step.kind == "tool" else None
+        at = step.pos if step.caller is None else step.caller
+        after = next((s for s in self.model_calls if s.pos > at), None) if found else None
+        if found is None or after is None:
+            return False
+        before = next((s for s in reversed(self.model_calls) if s.pos <= at), None)
+        around = set(ancestors(after, self.tree))
+        around -= set(ancestors(before, self.tree)) if before else set()
+        takers = {_letters(span.agent or span.name) for span in around}
+        takers |= {_letters(after.agent or "")} if before and after.agent != before.agent else set()
+        arguments = parsed(step.input or "{}")
+        given = arguments.values() if isinstance(arguments, dict) else ()
+        named = {re.sub(r"^[\W_]*to[\W_]", "", step.title[found.end() :]), *map(str, given)}
+        if (takers - {""}) & set(map(_letters, named)):
+            return True
+        return arguments == {} and before is not None and _system(before) != _system(after)
 
     @cached_property
     def unanswered(self) -> list[Span]:
@@ -36,9 +78,13 @@ class RecordedCalls:
                 caller=call.asker.pos,
                 gaps=(gaps.NO_OUTPUT,),
             )
-            for call in link_calls(self.run.steps)
-            if not call.spans and not call.part.final
+            for call in self._without_span
+            if call.part.name not in self.answer_tools
         ]
+
+    @cached_property
+    def _without_span(self) -> list[ToolCall]:
+        return [call for call in link_calls(self.run.steps) if not (call.spans or call.part.final)]
 
     @cached_property
     def tools(self) -> dict[str, dict[str, Json]]:
@@ -46,14 +92,29 @@ class RecordedCalls:
         found: dict[str, dict[str, Json]] = {}
         for offered in dict.fromkeys(step.tools for step in self.model_calls):
             found = tools_by_name(offered) | found
-        for step in (*self.tool_calls, *self.unanswered):
+        for step in (*self.tool_calls, *self.unanswered, *self._notices):
             found.setdefault(step.title, {})
-        final = {p.name for step in self.model_calls for p in step.reply or () if p.final}
-        return {name: tool for name, tool in found.items() if name not in final}
+        return {name: tool for name, tool in found.items() if name not in self.answer_tools}
+
+    @cached_property
+    def answer_tools(self) -> set[str | None]:
+        """The tools whose calls only deliver the answer. Older bundles do not mark them all."""
+        final = {part.name for step in self.model_calls for part in step.reply or () if part.final}
+        returned = {
+            call.part.name
+            for call in self._without_span
+            for span in ancestors(call.asker, self.tree)
+            if answer_in(span.output or "", call.part.content or "")
+        }
+        return final | (returned - {step.title for step in self.tool_calls})
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.run.spans)
 
     @cached_property
     def _ancestor_tool(self) -> dict[Span, Span]:
-        return Tree(self.run.spans).nearest(set(self.tool_calls))
+        return self.tree.nearest(set(self.tool_calls))
 
     @cached_property
     def inside(self) -> dict[Span, Span]:
@@ -83,6 +144,24 @@ class RecordedCalls:
         return [s for s in self.unprompted if s.pos < first_pos or (s.start_ns or 0) < first_end]
 
 
+def is_node(span: Span) -> bool:
+    """Whether a span is a piece of the agent's own code, such as a node of a graph."""
+    return span.kind not in ("llm", "tool", "retrieval") and span.wire is None
+
+
+def ancestors(span: Span, tree: Tree) -> Iterator[Span]:
+    while span in tree.parent:
+        yield (span := tree.parent[span])
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _system(step: Span) -> list[str]:
+    return [m.text for m in (step.history.messages() if step.history else ()) if m.role == "system"]
+
+
 def why_unservable(step: Span) -> str | None:
     """Why a step has no whole answer to serve, or None. A cut one would mislead the agent."""
     if step.wire is not None:
@@ -97,6 +176,8 @@ def why_unservable(step: Span) -> str | None:
     is_short = gaps.CUT_OUTPUT in step.gaps and not _is_under_the_limit(step)
     if is_short or lacks_arguments or any(p.type == "missing" for p in parts):
         return gaps.describe(gaps.CUT_OUTPUT)
+    if is_node(step) and step.input is not None and gaps.DROPPED not in step.gaps:
+        return None  # its content was traced, so no output means that it returned nothing
     answer = step.reply if step.kind == "llm" else step.output
     return gaps.describe(gaps.NO_OUTPUT) if answer is None else None
 

@@ -199,8 +199,21 @@ def _params(
         ):
             pairing.unchecked.add(name)
             continue
+        one = one if exact else _with_wire_names(one, other)
         texts = (None if side is None else dumps(side) for side in (one, other))
         pairing.fields.append(RequestField(("params", name), *texts))
+
+
+def _with_wire_names(stored: Json, sent: Json) -> Json:
+    """Tracers dump an SDK's objects, which spell `schema` as `schema_` and have unset fields."""
+    if not isinstance(stored, dict) or not isinstance(sent, dict):
+        return stored
+    named = {
+        k if k in sent or k.removesuffix("_") not in sent else k[:-1]: v for k, v in stored.items()
+    }
+    return {
+        k: _with_wire_names(v, sent.get(k)) for k, v in named.items() if v is not None or k in sent
+    }
 
 
 @lru_cache(maxsize=64)

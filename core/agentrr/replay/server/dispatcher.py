@@ -14,9 +14,10 @@ from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.server import answers
 from agentrr.replay.server.answers import LIVE, LiveAnswer, Miss, RecordedAnswer, RunRealTool
 from agentrr.replay.server.exchange import Request, Response, Wire
+from agentrr.replay.tools.fill import with_result
 from agentrr.replay.tools.guard import ToolGuard
 from agentrr.replay.tools.hook.messages import ToolAnswer, ToolFinished, ToolReplayed
-from agentrr.text.jsontext import dumps, payload
+from agentrr.text.jsontext import dump_bytes, dumps, parsed, payload
 
 LITERAL_ATTRIBUTE = "python.literal"  # a tool's result as a repr, where JSON would not restore it
 _SECRET_HEADERS = ("key", "authorization", "token", "cookie", "secret")
@@ -41,9 +42,13 @@ class Dispatcher:
     on_offer: Callable[[], None] = lambda: None
     events: list[AgentEvent] = field(default_factory=list)
     offered: dict[str, dict[str, Json]] = field(default_factory=dict)  # in requests and replies
+    filled: list[str] = field(default_factory=list)  # the tool of each result that was replaced
+    _results: dict[str, str] = field(default_factory=dict)  # what replaces them, by call id
     _open: dict[int, AgentEvent] = field(default_factory=dict)
 
     async def request(self, request: Request) -> Response | LiveAnswer:
+        if self.guard.to_fill or self._results:
+            await self._fill_results(request)
         event = self._begin(request.step)
         try:
             answer = self.guard.check_request(request.step) or await self.source.answer(request)
@@ -76,6 +81,29 @@ class Dispatcher:
         self._refuse(event, answer)
         return self.adapter.refusal(request.path, answer.message)
 
+    async def _fill_results(self, request: Request) -> None:
+        """Change the request as if each tool that ran with no network had been mocked."""
+        messages = request.step.history.messages() if request.step.history else []
+        document = request.document
+        for part in (p for m in messages for p in m.parts if p.type == "tool_result" and p.id):
+            call_id = part.id or ""
+            if call := self.guard.to_fill.pop(call_id, None):
+                arguments = parsed(call.content or "{}")
+                arguments = arguments if isinstance(arguments, dict) else {"input": arguments}
+                self.filled.append(call.name or "")
+                answer = await self.call(call.name or "", arguments, has_body=False)
+                if answer["action"] == "replayed":
+                    self._results[call_id] = answer["output"]
+            if call_id in self._results:
+                document = with_result(
+                    document, call_id, part.content or "", self._results[call_id]
+                )
+        if document != request.document:
+            request.document, request.body = document, dump_bytes(document)
+            request.step = self.adapter.read_request(
+                request.method, request.path, request.body
+            ).step
+
     def _response(self, request: Request, step: Span) -> Response:
         if request.api is not None:
             return request.api.reply_to(request, step)
@@ -87,7 +115,7 @@ class Dispatcher:
         if request.api is None:
             return None
         reply = step or request.step
-        final = {part.name for part in reply.reply or () if part.final}
+        final = {part.name for part in reply.reply or () if part.final} | self.guard.answer_tools
         names = [name for name in request.api.requested_tools(response) if name not in final]
         return self.guard.check_reply(names, reply, step)
 
@@ -132,6 +160,9 @@ class Dispatcher:
             event.recorded_step, event.step.provenance = answer.step, answer.provenance
             for name in ("output", "error", "error_type", "call_id", "events"):
                 setattr(event.step, name, getattr(answer.step, name))
+            if answer.step.kind != "tool":  # a retrieval or a node stays one, in a fork too
+                event.step.kind, event.step.tool = answer.step.kind, answer.step.tool
+                event.step.name, event.step.input = answer.step.name, answer.step.input
             self._end(event)
             return self._replayed(answer.step)
         miss = answer if isinstance(answer, Miss) else Miss("no_stand_in", f"{tool} may not run")
@@ -182,6 +213,14 @@ class Dispatcher:
 
     def _end(self, event: AgentEvent) -> None:
         event.step.end_ns = time.time_ns()
+        if event.step.reply and (final := self.guard.answer_tools):
+            # The wire does not say which call delivers the answer; the recording does.
+            event.step.reply = tuple(
+                replace(part, final=True)
+                if part.type == "tool_call" and part.name in final
+                else part
+                for part in event.step.reply
+            )
         if self._open.pop(id(event), None):
             self.on_step(event.step)
 

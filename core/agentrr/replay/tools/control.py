@@ -65,6 +65,7 @@ class ControlEndpoint:
     def _write_settings(self, folder: Path, port: int, clock_ns: int | None) -> None:
         settings: messages.HookSettings = {
             **self.dispatcher.guard.tools.hook_settings([*self._tools, *self.dispatcher.offered]),
+            "nodes": [node.title for node in self._recorded.nodes] if self._recorded else [],
             "port": port,
             "control_path": self.path,
             "clock_ns": clock_ns,
@@ -86,7 +87,8 @@ class ControlEndpoint:
             arguments, has_body = loads(message["arguments"]), message["action"] == "call"
             return await self.dispatcher.call(message["tool"], arguments, has_body)
         if message["action"] == "list_tools":
-            return self._tools
+            nodes = {node.title for node in self._recorded.nodes} if self._recorded else ()
+            return {name: tool for name, tool in self._tools.items() if name not in nodes}
         if message["action"] == "mocked" or message["action"] == "mocked_over_mcp":
             guard.targets_loaded.update(message["targets"])
             guard.mocked.update(message["tools"])

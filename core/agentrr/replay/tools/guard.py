@@ -17,13 +17,16 @@ class ToolGuard:
         self.targets_loaded: set[str] = set()
         self.mocked: set[str] = set()  # as the agent's own process has confirmed
         # The agent's own code may call these after any reply.
-        self._unprompted = [step.title for step in recorded.unprompted] if recorded else []
+        unprompted = recorded.unprompted if recorded else []
+        self._unprompted = [step.title for step in unprompted if tools.requires_mock(step)]
+        self.answer_tools = recorded.answer_tools if recorded else set()
         self.over_mcp: set[str] = set()
         self._waiting: dict[str, str] = {}  # calls handed out, by id
         self.calls: Counter[str] = Counter()  # of mocks, whose results no request has shown yet
         # The framework may have refused such a call, before any function ran.
         self._failed = {s.call_id for s in recorded.tool_calls if s.error} if recorded else set()
         self._fatal_miss: Miss | None = None
+        self.to_fill: dict[str, Part] = {}  # calls handed out whose real tool is to fail, by id
 
     def check_reply(self, asked_for: Iterable[str], reply: Span, step: Span | None) -> Miss | None:
         """Withhold the reply, or else note its calls. `step` is None for a live reply."""
@@ -33,6 +36,8 @@ class ToolGuard:
             for call in reply.calls:
                 if call.id and call.name and not self.tools.allows(call.name):
                     self._waiting[call.id] = call.name
+                elif call.id and call.name not in self.mocked and self.tools.fills(call.name or ""):
+                    self.to_fill[call.id] = call
             return None
         message = (
             f"the reply{f' of {step.label}' if step else ''} was held back: the agent would call "
@@ -43,9 +48,17 @@ class ToolGuard:
     def _advice(self, tool: str) -> str:
         named = f"--tool {tool}=MODULE:FUNCTION"
         allow = f"or let it run for real with --live-tools {tool}"
-        targets = self.tools.targets
+        targets = self.tools.named_targets
+        if found := [function.target for function in self.tools.found if function.tool == tool]:
+            targets = found
+        elif self.tools.has_searched and not targets:
+            return (
+                f"No Python function was found for it. Name one with {named}, let it fail and "
+                f"be given its recorded result with --fill-results, use `agentrr mcp`, {allow}"
+            )
         if not targets:
-            return f"Name its Python module with --tools MODULE, use `agentrr mcp`, {allow}"
+            ways = "Give --offline, name its Python module with --tools MODULE, use `agentrr mcp`"
+            return f"{ways}, {allow}"
         if not self.hook_loaded:
             return (
                 "The hook for --tools did not load: the agent is not Python 3.9 or later, or it "

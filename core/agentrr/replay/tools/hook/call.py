@@ -27,10 +27,12 @@ class HookedCall:
         function: str,
         arguments: dict[str, Any],
         is_text: bool,
+        only_key: str | None,
         annotation: Callable[[], Any],
     ) -> None:
         self._client, self._tool, self._function = client, tool, function
         self._arguments, self._is_text, self._annotation = arguments, is_text, annotation
+        self._only_key, self._is_node = only_key, tool in client.settings["nodes"]
         self._answer: ToolAnswer | None = None  # None where the function is not acting as a tool
         self._outer = _running.get()
         self._value: Any = None
@@ -46,6 +48,8 @@ class HookedCall:
             raise ReplayMiss(f"agentrr: {answer['message']}")
         if answer["raised"]:
             raise values.recorded_error(answer["raised"], self._function)
+        if self._is_node:
+            return values.recorded_update(answer, self._is_text, self._only_key, self._annotation)
         return values.recorded_result(answer, self._is_text, self._annotation)
 
     def keep(self, value: Any) -> Any:
@@ -87,7 +91,8 @@ class HookedCall:
         return _running.get() != self._tool
 
     def _ask(self) -> None:
-        arguments = json.dumps(values.plain_arguments(self._arguments))
+        # A node gets the graph's whole state, which no trace holds in a form to compare.
+        arguments = json.dumps(values.plain_arguments({} if self._is_node else self._arguments))
         message = ToolCalled(action="call", tool=self._tool, arguments=arguments)
         self._answer = self._client.send(message)
 

@@ -17,6 +17,7 @@ from typing import Any
 from . import rewrite
 from .call import HookedCall
 from .client import ControlClient
+from .functions import Function
 
 _EXIT_CANNOT_START = 2
 
@@ -40,6 +41,7 @@ class Hook:
         self._client = client
         modules, functions = client.settings["modules"], client.settings["functions"]
         self._targets = [*modules, *(module for module, _ in functions.values())]
+        self._targets += dict.fromkeys(target for _, target, _ in client.settings["found"])
         self._rewritten: list[CodeType] = []
         # Each file that has tools, with the module name under which it was asked for.
         self._tool_files = dict.fromkeys(filter(rewrite.is_file_target, self._targets), "")
@@ -84,7 +86,7 @@ class Hook:
         self._found(name, path, tools)
         return code
 
-    def _found(self, module: str, path: str, tools: list[tuple[str, rewrite.Function]]) -> None:
+    def _found(self, module: str, path: str, tools: list[tuple[str, Function]]) -> None:
         targets = [target for target in self._targets if rewrite.covers(target, module, path)]
         self._seen.update(targets)
         if tools:

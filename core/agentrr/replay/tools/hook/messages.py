@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict, Union
+from typing import Any, Literal, NamedTuple, TypedDict, Union
+
+
+class FoundFunction(NamedTuple):
+    tool: str
+    target: str  # a module's name, or a file's absolute path
+    function: str  # with the classes and functions around it
 
 
 class ToolSettings(TypedDict):
     modules: Sequence[str]  # from --tools
     functions: Mapping[str, tuple[str, str]]  # from --tool; tool: module, function
+    found: Sequence[FoundFunction]  # in the agent's source, by the server
     names: list[str]  # of the tools known so far
     discover: bool  # while recording, any public function may turn out to be a tool
 
 
 class HookSettings(ToolSettings):
+    nodes: list[str]  # those of the names that are graph nodes
     port: int
     control_path: str
     clock_ns: int | None

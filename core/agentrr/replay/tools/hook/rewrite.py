@@ -8,12 +8,10 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Iterator
-from typing import Any, Union
+from typing import Any
 
+from .functions import Function, FunctionIndex, is_generator, nodes_in_scope
 from .messages import ToolSettings
-
-Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]  # noqa: UP007
 
 CALL = "__agentrr_call__"
 _TEMPLATE = """
@@ -22,7 +20,6 @@ async def template():
         if __agentrr__.is_served:
             return __agentrr__.result()
 """
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _MAKES_TEXT = {"dumps", "str", "repr", "format", "join", "model_dump_json"}
 
 
@@ -50,16 +47,23 @@ def tools_in(
         for tool, (target, function) in settings["functions"].items()
         if covers(target, module, path)
     }
+    index, placed = FunctionIndex({path: tree}), {}
+    if by_name:
+        strings = {str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+        known = index.registered(strings) if settings["discover"] else index.find(settings["names"])
+        placed = {d.qualified: tool for tool, definitions in known.items() for d in definitions}
+    placed |= {name: tool for tool, at, name in settings["found"] if covers(at, module, path)}
     found = []
-    for qualified, node in _functions(tree, ""):
-        tool = named.get(qualified) or named.get(node.name)
-        if tool is None and by_name and node.name not in settings["functions"]:
+    for _, qualified, node, _ in index.definitions:
+        tool = placed.get(qualified)
+        if tool is None and by_name:
             may_be_tool = settings["discover"] and not node.name.startswith("_")
             tool = node.name if may_be_tool or node.name in settings["names"] else None
-        if tool is not None:
+        tool = None if tool in settings["functions"] else tool
+        if tool := named.get(qualified) or named.get(node.name) or tool:
             found.append((tool, node))
     # A generator has no single result, and a tool is mocked only if all its functions are.
-    generators = {tool for tool, node in found if _is_generator(node)}
+    generators = {tool for tool, node in found if is_generator(node)}
     return [(tool, node) for tool, node in found if tool not in generators]
 
 
@@ -86,9 +90,10 @@ def add_hook(tool: str, node: Function) -> None:
     pairs = [f"{name!r}: {name}" for name in names if name not in ("self", "cls")]
     pairs += [f"{spec.vararg.arg!r}: {spec.vararg.arg}"] if spec.vararg else []
     pairs += [f"**{spec.kwarg.arg}"] if spec.kwarg else []
-    returns = [inner for inner in _nodes_in_scope(node) if isinstance(inner, ast.Return)]
+    returns = [inner for inner in nodes_in_scope(node) if isinstance(inner, ast.Return)]
     arguments, is_text = ", ".join(pairs), _returns_text(node, returns)
-    call = f"{tool!r}, {node.name!r}, {{{arguments}}}, {is_text}, lambda: {_annotation(node)}"
+    shape = f"{is_text}, {_only_key(returns)!r}, lambda: {_annotation(node)}"
+    call = f"{tool!r}, {node.name!r}, {{{arguments}}}, {shape}"
     prefix = "async " if isinstance(node, ast.AsyncFunctionDef) else ""
     block: Any = ast.parse(_TEMPLATE.format(prefix=prefix, call=call)).body[0]
     block = block.body[0]
@@ -103,25 +108,12 @@ def add_hook(tool: str, node: Function) -> None:
     ast.fix_missing_locations(node)
 
 
-def _functions(node: ast.AST, prefix: str) -> Iterator[tuple[str, Function]]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, _SCOPES) and not isinstance(child, ast.Lambda):
-            if not isinstance(child, ast.ClassDef):
-                yield prefix + child.name, child
-            yield from _functions(child, f"{prefix}{child.name}.")
-        elif not isinstance(child, ast.expr):
-            yield from _functions(child, prefix)
-
-
-def _nodes_in_scope(node: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, _SCOPES):
-            yield child
-            yield from _nodes_in_scope(child)
-
-
-def _is_generator(node: Function) -> bool:
-    return any(type(inner) in (ast.Yield, ast.YieldFrom) for inner in _nodes_in_scope(node))
+def _only_key(returns: list[ast.Return]) -> str | None:
+    """The key, if the function returns dict literals that have one and the same."""
+    values = (statement.value for statement in returns)
+    literals = (value for value in values if isinstance(value, ast.Dict) and len(value.keys) == 1)
+    keys = {getattr(literal.keys[0], "value", None) for literal in literals}
+    return key if len(keys) == 1 and isinstance(key := keys.pop(), str) else None
 
 
 def _annotation(node: Function) -> str:

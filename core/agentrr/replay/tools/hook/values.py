@@ -13,9 +13,9 @@ from typing import Any
 
 from .messages import RecordedException, ToolFinished, ToolReplayed
 
-_DEEPEST = 400
+_DEEPEST = 200
 # What frameworks hand to a tool beside its arguments. It holds clients and keys.
-_CONTEXTS = ("Context", "ContextWrapper", "Runtime", "CallbackManagerForToolRun")
+_CONTEXTS = ("Context", "ContextWrapper", "Runtime", "ForToolRun", "ForRetrieverRun")
 _NOT_LITERAL = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
 
 
@@ -91,16 +91,54 @@ def recorded_result(answer: ToolReplayed, is_text: bool, annotation: Callable[[]
         return value
 
 
+def recorded_update(
+    answer: ToolReplayed, is_text: bool, only_key: str | None, annotation: Callable[[], Any]
+) -> Any:
+    """A graph node's result. Tracers drop the key of an update that is a single text."""
+    if not answer["output"]:
+        return None
+    value = recorded_result(answer, is_text, annotation)
+    if only_key is not None and not (isinstance(value, dict) and only_key in value):
+        is_quoted = isinstance(value, str)
+        is_other_update = isinstance(value, dict) and len(value) != 1
+        return value if is_other_update else {only_key: value if is_quoted else answer["output"]}
+    return _with_objects(value)
+
+
+def _with_objects(value: Any) -> Any:
+    """Turn `{"type": T, ...}` back into the loaded pydantic model whose `type` defaults to T."""
+    if isinstance(value, list):
+        return list(map(_with_objects, value))
+    if not isinstance(value, dict):
+        return value
+    base = getattr(sys.modules.get("pydantic"), "BaseModel", None)
+    if base and isinstance(value.get("type"), str):
+        fields = value["data"] if value.keys() == {"type", "data"} else value
+        for kind in _subclasses(base):
+            with suppress(Exception):
+                known = kind.model_fields
+                if known["type"].default == value["type"] and known.keys() == fields.keys():
+                    return kind.model_validate(fields)
+    return {key: _with_objects(item) for key, item in value.items()}
+
+
 def _as_declared(value: Any, declared: Any) -> Any:
     """A function that is declared to return a pydantic model or a dataclass returns one."""
-    inner = list(getattr(declared, "__args__", ()))
-    if isinstance(value, list) and getattr(declared, "__origin__", None) is list:
+    inner, origin = list(getattr(declared, "__args__", ())), getattr(declared, "__origin__", None)
+    if origin is list and isinstance(value, dict) and value.keys() == {"documents"}:
+        value = value["documents"]  # a retrieval's
+    if origin is list and isinstance(value, list):
         return [_as_declared(item, inner[0]) for item in value]
     if len(inner) == 2 and inner[1] is type(None):
         return _as_declared(value, inner[0])
     if isinstance(value, dict) and hasattr(declared, "model_validate"):
+        lacking = [
+            n for n, f in declared.model_fields.items() if f.is_required() and n not in value
+        ]
+        if len(lacking) == 1 and "content" in value.keys() - declared.model_fields.keys():
+            value = {lacking[0] if k == "content" else k: v for k, v in value.items()}
         return declared.model_validate(value)
-    if isinstance(value, dict) and hasattr(declared, "__dataclass_fields__"):
+    if isinstance(value, dict) and hasattr(declared := origin or declared, "__dataclass_fields__"):
         kinds = declared.__dataclass_fields__
         return declared(**{key: _as_declared(item, kinds[key].type) for key, item in value.items()})
     return value
@@ -146,7 +184,7 @@ def _exception_class(name: str) -> type[Exception]:
     return alike[0] if alike else type(short, (Exception,), {"__module__": module or "builtins"})
 
 
-def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
+def _subclasses(kind: type[object]) -> Iterator[Any]:
     for subclass in type.__subclasses__(kind):
         yield subclass
         yield from _subclasses(subclass)
