@@ -1,6 +1,7 @@
 """The output of `bisect-divergence --good --bad`."""
 
-from agentrr.analysis.cohorts.separate import ALPHA, Separation, Separator
+from agentrr.analysis.cohorts.candidates import ALPHA
+from agentrr.analysis.cohorts.separate import Separation, Separator
 from agentrr.model import Json
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render import terminal
@@ -27,17 +28,18 @@ def separation_document(found: Separation, settings: list[str]) -> dict[str, Jso
 
 def print_separation(found: Separation, by: str | None, settings_note: str | None) -> None:
     groups = f"{plural(found.bad, 'bad run')} from {plural(found.good, 'good run')}"
-    if found.origins:
-        verb = "separates" if len(found.origins) == 1 else "separate"
-        terminal.wrap(Styled(f"{plural(len(found.origins), 'origin')} {verb} {groups}.", "bold"))
+    ties = _ties(found.origins)
+    if ties:
+        verb = "separates" if len(ties) == 1 else "separate"
+        terminal.wrap(Styled(f"{plural(len(ties), 'origin')} {verb} {groups}.", "bold"))
     else:
         terminal.wrap(Styled(f"Nothing separates {groups}, beyond chance.", "bold"))
-    for rank, origin in enumerate(found.origins[:_MOST_SHOWN], 1):
+    for rank, tie in enumerate(ties[:_MOST_SHOWN], 1):
         terminal.say()
-        _print_separator(found, f"{rank}. ", origin)
+        _print_origin(found, f"{rank}. ", tie)
     terminal.say()
-    if len(found.origins) > _MOST_SHOWN:
-        terminal.field("More", f"{len(found.origins) - _MOST_SHOWN:,} origins; --json lists all")
+    if len(ties) > _MOST_SHOWN:
+        terminal.field("More", f"{len(ties) - _MOST_SHOWN:,} origins; --json lists all")
     for at, symptom in enumerate(found.symptoms[:_MOST_SHOWN]):
         counts = f"{symptom.bad:,} bad, {symptom.good:,} good"
         text = f"{symptom.step} {symptom.path or 'call'} ({counts}) follows {symptom.symptom_of}"
@@ -71,12 +73,29 @@ def print_separation(found: Separation, by: str | None, settings_note: str | Non
         terminal.field("Settings", settings_note)
 
 
-def _print_separator(found: Separation, lead: str, origin: Separator) -> None:
-    terminal.wrap(Styled(origin.step, "bold"), Styled(f"  {origin.cause}", "yellow"), lead=lead)
-    indent = " " * len(lead)
-    terminal.wrap(Styled(origin.path or "the step", "cyan"), f" {origin.rule}", lead=indent)
-    a, b = (abridge(text_of(value), 70) for value in (origin.a, origin.b))
-    terminal.wrap("such as ", Styled(a, "red"), " → ", Styled(b, "green"), lead=indent)
-    p = "p < 1e-300" if origin.p < 1e-300 else f"p ≤ {origin.p:.1g}"
-    counts = f"{origin.bad:,} of {found.bad:,} bad, {origin.good:,} of {found.good:,} good"
+def _ties(origins: list[Separator]) -> list[list[Separator]]:
+    """The origins in order, with those that are tied together."""
+    ties: list[list[Separator]] = []
+    for origin in origins:
+        own = (t for t in ties if t[0].step == origin.step and origin.path in t[0].tied_with)
+        if tie := next(own, None):
+            tie.append(origin)
+        else:
+            ties.append([origin])
+    return ties
+
+
+def _print_origin(found: Separation, lead: str, tie: list[Separator]) -> None:
+    first, indent = tie[0], " " * len(lead)
+    terminal.wrap(Styled(first.step, "bold"), Styled(f"  {first.cause}", "yellow"), lead=lead)
+    if len(tie) > 1:
+        text = f"A tie: {len(tie)} fields split the runs equally well, so any may be the cause"
+        terminal.wrap(text, lead=indent)
+    for origin in tie[:_MOST_SHOWN]:
+        terminal.wrap(Styled(origin.path or "the step", "cyan"), f" {origin.rule}", lead=indent)
+        if None not in (origin.a, origin.b):
+            a, b = (abridge(text_of(value), 70) for value in (origin.a, origin.b))
+            terminal.wrap("such as ", Styled(a, "red"), " → ", Styled(b, "green"), lead=indent)
+    p = "p < 1e-300" if first.p < 1e-300 else f"p ≤ {first.p:.1g}"
+    counts = f"{first.bad:,} of {found.bad:,} bad, {first.good:,} of {found.good:,} good"
     terminal.wrap(f"{counts}; {p}", lead=indent)

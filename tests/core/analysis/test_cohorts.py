@@ -95,6 +95,81 @@ def test_one_run_is_compared_with_its_closest_counterpart(agentrr):
     assert agentrr.json("bisect-divergence", "bad", code=1)["decisive"]["step"] == "tool:score"
 
 
+def cohorts(agentrr, steps_of, count=120):
+    """`steps_of` gives a run's steps, and whether it is bad."""
+    lines = []
+    for number in range(count):
+        steps, is_bad = steps_of(number)
+        steps.append(outcome({"decision": "decline" if is_bad else "approve"}))
+        lines += [step | {"run_id": f"r{number}", "time": 1_800_000_000 + number} for step in steps]
+    agentrr("ingest", write_lines("day.jsonl", lines))
+    return agentrr.json("bisect-divergence", *GROUPS, code=1)
+
+
+def opening(number, chance, rules=""):
+    """A request that names the patient, the day and a ticket, as real ones do."""
+    name = "".join(chance.choices("abcdefgh", k=7))
+    prompt = f"Today is 2026-03-0{1 + number // 80}. Serve {name} ({name}@clinic.test).{rules}"
+    question = (
+        f"{chance.choice(['Hi', 'Hello there', 'Sorry'])}, can I renew ticket {700 + number}?"
+    )
+    messages = [{"role": "system", "content": prompt}, {"role": "user", "content": question}]
+    return llm(messages, "Looking.")
+
+
+def test_a_phrase_is_found_in_texts_that_all_differ(agentrr):
+    chance = random.Random(2)
+
+    def steps(number):
+        words = ["".join(chance.choices("klmnop", k=3)) for _ in range(8)]
+        pages = [{"text": " ".join(words[at:])} for at in range(5)]
+        chance.choice(pages)["text"] += " and was recalled by its maker" * (number % 5 == 0)
+        rules = " Renew whenever in doubt." * (number % 5 != 1)
+        return [opening(number, chance, rules), tool("leaflets", {}, pages)], number % 5 < 2
+
+    origins = cohorts(agentrr, steps, 200)["origins"]
+    assert sorted((o["step"], o["path"], o["rule"], o["bad"], o["good"]) for o in origins) == [
+        ("llm#1", "input[0]", 'lacks "renew whenever in doubt"', 40, 0),
+        ("tool:leaflets", "output.any.text", 'has "and was recalled by its maker"', 40, 0),
+    ]
+
+
+def test_fields_of_one_result_that_split_equally_well_are_a_tie(agentrr):
+    def steps(number):
+        is_bad = number % 3 == 0
+        result = {"lab": "B", "unit": "mmol", "level": 5} if is_bad else {"lab": "A", "unit": "mg"}
+        steps = [tool("assay", {}, {"level": 90} | result)]
+        return steps + [tool("renew", {}, "ok")] * (not is_bad), is_bad
+
+    found = cohorts(agentrr, steps)
+    assert {o["path"]: (o["tied_with"], o["step_a"], o["step_b"]) for o in found["origins"]} == {
+        "output.lab": (["output.level", "output.unit"], "tool:assay", "tool:assay"),
+        "output.level": (["output.lab", "output.unit"], "tool:assay", "tool:assay"),
+        "output.unit": (["output.lab", "output.level"], "tool:assay", "tool:assay"),
+    }
+    assert [(s["step_a"], s["step_b"]) for s in found["symptoms"]] == [("tool:renew", None)]
+    words = agentrr("bisect-divergence", *GROUPS, code=1).words
+    assert words.startswith("1 origin separates")
+    assert "A tie: 3 fields split the runs equally well" in words
+
+
+@pytest.mark.parametrize("oldest", [12, 24])
+def test_a_changed_rule_and_the_case_that_it_hits_are_both_origins(agentrr, oldest):
+    chance = random.Random(3)
+
+    def steps(number):
+        months, limit = chance.randint(1, oldest), 12 if number < 160 else 6
+        rule = tool("rules", {}, f"A prescription is good for {limit} months.")
+        steps = [opening(number, chance), tool("record", {"id": number}, {"months": months}), rule]
+        return steps + [tool("renew", {}, "ok")] * (months <= limit), months > limit
+
+    origins = cohorts(agentrr, steps, 240)["origins"]
+    assert [(o["step"], o["path"]) for o in origins] == [
+        ("tool:rules", "output"),
+        ("tool:record", "output.months"),
+    ][:: 1 if oldest == 12 else -1]
+
+
 def test_one_task_gives_fishers_exact_test():
     expected = stats.fisher_exact([[14, 6], [9, 31]], alternative="greater").pvalue
     assert upper_tail(14, {hypergeometric(60, 23, 20): 1}) == pytest.approx(expected)

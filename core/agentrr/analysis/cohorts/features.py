@@ -3,12 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeAlias
 
 from blake3 import blake3
 
+from agentrr.analysis.cohorts.phrases import Sentences, sentences_of
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.differences import Cause
 from agentrr.decision.failures import failed, failure_of
@@ -17,6 +18,7 @@ from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.level import Level
 from agentrr.diff.options import CompareOptions
+from agentrr.diff.vocabulary import DATE_WORD
 from agentrr.model import Json, Run, Span, calls_in, gaps
 from agentrr.model.paths import Keys
 from agentrr.text.jsontext import dumps, to_bytes
@@ -25,10 +27,13 @@ from agentrr.text.structure import parse_payload
 Feature: TypeAlias = tuple[str, Cause, Keys]  # step, cause, path
 PRESENT: Keys = ()  # the path of the feature that says whether a step ran
 NO_ERROR = "no error"
+PHRASES = "phrases"  # the last key of a feature that is a whole text
 
 _LONGEST, _DEEPEST, _MOST_ITEMS, _MOST_KEYS = 72, 6, 3, 64
 _MOST_NUMBERS, _LONGEST_PROSE = 4, 200
 _FIGURE = re.compile(r"(?<![\w-])(?=[\w-]{0,80}\d)[\w-]++(?:\.\d+)?")
+_TODAY = re.compile(r"(?i)\b(?:today|current date)\b[^.\n]{0,40}")  # seldom why a run went wrong
+_DATE = re.compile(DATE_WORD.pattern, re.IGNORECASE)
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,6})?")
 _CAUSES: dict[str, tuple[Cause, Cause]] = {
     "state": ("state", "state"),
@@ -41,9 +46,25 @@ class RunFeatures:
     run_id: str
     values: dict[Feature, Json]  # each a hashable summary; their order is the run's
     lacks_content: bool
+    texts: dict[Feature, Sentences] = field(default_factory=dict)
+    relabelled: dict[str, str] = field(default_factory=dict)  # the run's own label, if another
 
 
-def features_of(run: Run, options: CompareOptions) -> RunFeatures:
+def source_of(feature: Feature) -> Feature:
+    """The payload, message or setting that a feature is part of."""
+    step, cause, keys = feature
+    return step, cause, keys[: 2 if step.startswith("llm#") and keys[:1] == ("input",) else 1]
+
+
+def field_of(feature: Feature) -> Feature:
+    """The field whose wording, numbers or phrases a feature is. For any other, itself."""
+    step, cause, keys = feature
+    if keys[-2:-1] == ("numbers",):
+        return step, cause, keys[:-2]
+    return (step, cause, keys[:-1]) if keys[-1:] in (("wording",), (PHRASES,)) else feature
+
+
+def features_of(run: Run, options: CompareOptions, with_texts: bool = False) -> RunFeatures:
     """The final answer is left out: the groups were made by it, so it explains nothing."""
     indexed = IndexedRun(run, options)
     reader = _FeatureReader(indexed, options.ignores)
@@ -52,6 +73,7 @@ def features_of(run: Run, options: CompareOptions) -> RunFeatures:
     final = indexed.answering_call
     uses: Counter[str] = Counter()
     failing: dict[tuple[str, object], str] = {}
+    relabelled: dict[str, str] = {}
     last: tuple[object, str] | None = None
     for step in _by_ending(indexed):
         if step.kind == "llm":
@@ -73,13 +95,17 @@ def features_of(run: Run, options: CompareOptions) -> RunFeatures:
             label = stem if uses[stem] == 1 else f"{stem}#{uses[stem]}"
         if failed(step):
             failing[call] = label
+        if label != step.label:
+            relabelled[label] = step.label
         reader.other_step(step, label)
         last = call, label
     lacks = not {gaps.NO_INPUT, gaps.NO_OUTPUT, gaps.CUT_OUTPUT, gaps.REDACTED}.isdisjoint(run.gaps)
-    values = reader.values
+    values, texts = reader.values, reader.texts if with_texts else {}
     if options.level in (Level.ACTIONS, Level.DECISION):
         values = {f: v for f, v in values.items() if f[1] not in ("input", "context")}
-    return RunFeatures(run.run_id, values, lacks)
+        texts = {f: v for f, v in texts.items() if f[1] not in ("input", "context")}
+    sentences = {feature: sentences_of("\n".join(parts)) for feature, parts in texts.items()}
+    return RunFeatures(run.run_id, values, lacks, sentences, relabelled)
 
 
 def _by_ending(indexed: IndexedRun) -> Iterator[Span]:
@@ -97,13 +123,15 @@ def _by_ending(indexed: IndexedRun) -> Iterator[Span]:
 class _FeatureReader:
     def __init__(self, indexed: IndexedRun, ignores: Ignores) -> None:
         self.values: dict[Feature, Json] = {}
+        self.texts: dict[Feature, list[str]] = defaultdict(list)
         self._indexed, self._ignores = indexed, ignores
         self._settings: dict[tuple[str | None, str], Json] = {}
         self._seen: set[object] = set()
 
     def forget(self, label: str, cause: Cause) -> None:
-        for feature in [f for f in self.values if f[:2] == (label, cause)]:
-            del self.values[feature]
+        for features in (self.values, self.texts):
+            for feature in [f for f in features if f[:2] == (label, cause)]:
+                del features[feature]
 
     def payload(self, label: str, cause: Cause, keys: Keys, text: str) -> None:
         if gaps.REDACTION_MARK not in text:
@@ -112,9 +140,23 @@ class _FeatureReader:
     def _value(self, label: str, cause: Cause, keys: Keys, value: Json) -> None:
         place = Place((label,), keys)
         if not self._ignores.hiding(place):
-            self._flatten(
-                label, cause, keys, canonical(value, self._indexed.noise, place, self._ignores)
-            )
+            value = canonical(value, self._indexed.noise, place, self._ignores)
+            if cause == "prompt" and isinstance(value, str):
+                value = _TODAY.sub(lambda match: _DATE.sub("\u27e8date\u27e9", match[0]), value)
+            self._flatten(label, cause, keys, value)
+            self._collect_texts(label, cause, keys, value)
+
+    def _collect_texts(self, label: str, cause: Cause, keys: Keys, value: Json) -> None:
+        """The rows of a list count as one text, so a phrase is found wherever its row stands."""
+        if isinstance(value, str):
+            if " " in value or not value.isascii():
+                self.texts[label, cause, (*keys, PHRASES)].append(value)
+        elif len(keys) < _DEEPEST and isinstance(value, dict) and len(value) <= _MOST_KEYS:
+            for key, item in value.items():
+                self._collect_texts(label, cause, (*keys, key), item)
+        elif len(keys) < _DEEPEST and isinstance(value, list):
+            for item in value:
+                self._collect_texts(label, cause, (*keys, "any"), item)
 
     def _flatten(self, label: str, cause: Cause, keys: Keys, value: Json) -> None:
         values, feature = self.values, (label, cause, keys)

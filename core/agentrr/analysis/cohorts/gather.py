@@ -44,10 +44,10 @@ def _gather(
 ) -> list[CohortRun]:
     task = task_expression(database, by) if by else "0"
     chosen = database.select(
-        f"""SELECT * FROM (
+        f"""SELECT * EXCLUDE (start_ns) FROM (
             SELECT run_id, ({task}\n)::VARCHAR AS task,
-                {_any_of(catalog, good)} AS good, {_any_of(catalog, bad)} AS bad
-            FROM runs) WHERE good OR bad ORDER BY run_id"""
+                {_any_of(catalog, good)} AS good, {_any_of(catalog, bad)} AS bad, start_ns
+            FROM runs) WHERE good OR bad ORDER BY start_ns, run_id"""
     )
     rows = list(chosen.rows)
     for at, flag in ((2, "--good"), (3, "--bad")):
@@ -82,7 +82,7 @@ def _gather(
 
 
 def _load_features(entries: list[CatalogEntry], options: CompareOptions) -> list[RunFeatures]:
-    return [features_of(run, options) for run in load(entries)]
+    return [features_of(run, options, with_texts=True) for run in load(entries)]
 
 
 def _any_of(catalog: Catalog, choices: Sequence[str]) -> str:

@@ -1,18 +1,34 @@
 """Rank what separates bad runs from good ones, each origin ahead of its symptoms."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
-from agentrr.analysis.cohorts.candidates import Candidate, TaskValues, candidates
-from agentrr.analysis.cohorts.features import NO_ERROR, PRESENT, Feature, RunFeatures
+from agentrr.analysis.cohorts.candidates import (
+    ALPHA,
+    Candidate,
+    TaskValues,
+    candidates,
+    phrase_candidates,
+    try_rule,
+)
+from agentrr.analysis.cohorts.features import (
+    NO_ERROR,
+    PHRASES,
+    PRESENT,
+    Feature,
+    RunFeatures,
+    field_of,
+    source_of,
+)
+from agentrr.analysis.cohorts.origins import Role, roles
 from agentrr.compare.differences import Cause
+from agentrr.diff.vocabulary import ID_WORDS
 from agentrr.model import Json
 from agentrr.model.paths import format_path
-
-ALPHA = 0.01
+from agentrr.text.words import name_words
 
 RunsByTask = dict[object, tuple[list[int], list[int]]]  # by task, the good and the bad runs
 
@@ -28,6 +44,8 @@ class Separator(msgspec.Struct, kw_only=True):
     """A step's field, and the rule by which it tells bad runs from good ones."""
 
     step: str
+    step_a: str | None  # its label in `example_good`, which may lack it
+    step_b: str | None  # in `example_bad`
     cause: Cause
     path: str
     a: Json  # a good run's value
@@ -35,9 +53,10 @@ class Separator(msgspec.Struct, kw_only=True):
     rule: str
     bad: int
     good: int
-    first_in: int = 0  # bad runs in which nothing that separates comes before it
+    first_in: int = 0  # bad runs in which nothing that separates accounts for it
     p: float  # corrected for the number of candidates
     symptom_of: str | None = None
+    tied_with: list[str] = []  # other paths of the step that split the runs as well
     example_good: str
     example_bad: str
 
@@ -67,21 +86,26 @@ def separate(members: Sequence[CohortRun]) -> Separation:
         by_task[member.task][member.is_bad].append(number)
     tasks = [group for group in by_task.values() if group[0] and group[1]]
     observed = _observations(members, tasks)
-    found = {feature: list(candidates(values)) for feature, values in observed.items()}
-    tested = sum(candidate.tries for tried in found.values() for candidate in tried)
-    significant = {
-        feature: max(passing, key=lambda c: (c.sharpness, not c.is_departure))
-        for feature, tried in found.items()
-        if (passing := [candidate for candidate in tried if candidate.p * tested < ALPHA])
-    }
+    significant, tested = _significant(observed)
     # With enough runs even a slight lead is beyond chance. What most runs of both groups have
     # would come first in each of them, and turn the real origins into its symptoms.
     leading = {f: c for f, c in significant.items() if _leads(c, observed[f])} or significant
-    origins, symptoms = _ranked(members, by_task, leading, tested)
+    found = _roles(members, by_task, leading)
+    if hidden := _hidden_by_origins(observed, leading, found, tested):
+        leading = leading | hidden
+        found = _roles(members, by_task, leading)
+    # A text's wording, numbers and phrases are one finding, and not symptoms of each other.
+    separators = [
+        _separator(members, by_task, feature, leading[feature], role, tested)
+        for feature, role in found.items()
+        if role.follows is None or field_of(role.follows) != field_of(feature)
+    ]
+    origins = [separator for separator in separators if separator.symptom_of is None]
+    symptoms = [separator for separator in separators if separator.symptom_of is not None]
     weak = [
-        _separator(members, by_task, feature, candidate, candidate.bad[0], tested)
+        _separator(members, by_task, feature, candidate, Role([], None, []), tested)
         for feature, candidate in significant.items()
-        if feature not in leading
+        if field_of(feature) not in set(map(field_of, leading))
     ]
     good, bad = (sum(len(group[at]) for group in tasks) for at in (0, 1))
     all_bad = sum(member.is_bad for member in members)
@@ -93,11 +117,68 @@ def separate(members: Sequence[CohortRun]) -> Separation:
         unmatched_bad=all_bad - bad,
         lacking_content=sum(member.features.lacks_content for member in members),
         candidates=tested,
-        origins=origins,
-        symptoms=symptoms,
+        origins=sorted(origins, key=lambda origin: (-origin.first_in, origin.p)),
+        symptoms=sorted(symptoms, key=lambda symptom: (-symptom.bad, symptom.p)),
         weak=sorted(weak, key=lambda separator: separator.p),
         unexplained=bad - len({run for c in leading.values() for run in c.bad}),
     )
+
+
+def _significant(observed: dict[Feature, list[TaskValues]]) -> tuple[dict[Feature, Candidate], int]:
+    """Each field's best rule, if it has any beyond chance, and how many rules were tried."""
+    tested, promising = 0, {}
+    for feature, values in observed.items():
+        _, cause, keys = feature
+        is_id = bool(keys) and name_words(str(keys[-1]))[-1] in ID_WORDS
+        tried = list(
+            phrase_candidates(values)
+            if _is_text(feature, values)
+            else candidates(values, may_be_serial=is_id or cause in ("input", "prompt"))
+        )
+        tested += sum(candidate.tries for candidate in tried)
+        promising[feature] = [candidate for candidate in tried if candidate.p < ALPHA]
+    return {
+        feature: max(passing, key=lambda c: (c.sharpness, -c.obscurity))
+        for feature, tried in promising.items()
+        if (passing := [candidate for candidate in tried if candidate.p * tested < ALPHA])
+    }, tested
+
+
+def _is_text(feature: Feature, values: Sequence[TaskValues]) -> bool:
+    seen = (value for task in values for side in task for _, value in side)
+    return feature[2][-1:] == (PHRASES,) and all(isinstance(value, tuple) for value in seen)
+
+
+def _hidden_by_origins(
+    observed: dict[Feature, list[TaskValues]],
+    leading: dict[Feature, Candidate],
+    found: dict[Feature, Role],
+    tested: int,
+) -> dict[Feature, Candidate]:
+    """What separates only once the bad runs that an origin marks are set aside.
+
+    A new fault may be a small part of the bad runs, most of which are bad for an old reason.
+    """
+    origins = [leading[feature] for feature, role in found.items() if role.follows is None]
+    explained = {run for origin in origins for run in origin.bad}
+    rest = {
+        feature: tasks
+        for feature, values in observed.items()
+        if explained
+        and feature not in leading
+        and (
+            tasks := [
+                (good, left)
+                for good, bad in values
+                if (left := [seen for seen in bad if seen[0] not in explained])
+            ]
+        )
+    }
+    return {
+        feature: replace(try_rule(observed[feature], c.rule, c.marks), p=2 * c.p, phrase=c.phrase)
+        for feature, c in _significant(rest)[0].items()
+        if c.marks and 2 * c.p * tested < ALPHA and _leads(c, rest[feature])
+    }
 
 
 def _is_strong(marked_bad: int, bad: int, marked_good: int, good: int) -> bool:
@@ -107,7 +188,7 @@ def _is_strong(marked_bad: int, bad: int, marked_good: int, good: int) -> bool:
 
 def _leads(candidate: Candidate, tasks: Sequence[TaskValues]) -> bool:
     good, bad = (sum(len(task[at]) for task in tasks) for at in (0, 1))
-    return _is_strong(len(candidate.bad), bad, candidate.good, good)
+    return _is_strong(len(candidate.bad), bad, len(candidate.good), good)
 
 
 def _observations(
@@ -119,7 +200,8 @@ def _observations(
         in_task: dict[Feature, TaskValues] = defaultdict(lambda: ([], []))
         for at, runs in enumerate(task):
             for run in runs:
-                for feature, value in members[run].features.values.items():
+                features = members[run].features
+                for feature, value in (features.values | features.texts).items():
                     in_task[feature][at].append((run, value))
         for feature, (good, bad) in in_task.items():
             step, _, keys = feature
@@ -137,39 +219,18 @@ def _observations(
     }
 
 
-def _ranked(
-    members: Sequence[CohortRun],
-    by_task: RunsByTask,
-    significant: dict[Feature, Candidate],
-    tested: int,
-) -> tuple[list[Separator], list[Separator]]:
-    """The origins and the symptoms. An origin comes first in most of the runs that it marks."""
-    significant = _without_repeated_input(significant)
-    marks: dict[int, list[Feature]] = defaultdict(list)
-    for feature, candidate in significant.items():
-        for run in candidate.bad:
-            marks[run].append(feature)
-    earliest = {}
-    for run, features in marks.items():
+def _roles(
+    members: Sequence[CohortRun], by_task: RunsByTask, leading: dict[Feature, Candidate]
+) -> dict[Feature, Role]:
+    def order_of(run: int) -> dict[Feature, int]:
         # A step that the run skipped has its place from a good run of the task.
-        peer = members[by_task[members[run].task][0][0]].features
-        order = {f: at for one in (peer, members[run].features) for at, f in enumerate(one.values)}
-        earliest[run] = min(features, key=lambda f: (order.get(f, len(order)), f[0]))
-    firsts = Counter(earliest.values())
-    origins, symptoms = [], []
-    for feature, candidate in significant.items():
-        run = next((r for r in candidate.bad if earliest[r] == feature), candidate.bad[0])
-        separator = _separator(members, by_task, feature, candidate, run, tested)
-        separator.first_in = firsts[feature]
-        if 2 * firsts[feature] >= len(candidate.bad) - candidate.good and firsts[feature]:
-            origins.append(separator)
-        else:
-            before = Counter(earliest[r] for r in candidate.bad if earliest[r] != feature)
-            label, _, keys = before.most_common(1)[0][0]
-            separator.symptom_of = format_path(keys, label if label != "input" else None)
-            symptoms.append(separator)
-    origins.sort(key=lambda origin: (-origin.first_in, origin.p))
-    return origins, sorted(symptoms, key=lambda symptom: (-symptom.bad, symptom.p))
+        order: dict[Feature, int] = {}
+        for one in (by_task[members[run].task][0][0], run):
+            sources = dict.fromkeys(map(source_of, members[one].features.values))
+            order |= {source: at for at, source in enumerate(sources)}
+        return order
+
+    return roles(_without_repeated_input(leading), order_of)
 
 
 def _separator(
@@ -177,22 +238,49 @@ def _separator(
     by_task: RunsByTask,
     feature: Feature,
     candidate: Candidate,
-    example: int,
+    role: Role,
     tested: int,
 ) -> Separator:
+    step, cause, _ = feature
+    example = (role.first_in or candidate.bad)[0]
+    marked, bad = set(candidate.good), members[example].features
+    good = min(
+        by_task[members[example].task][0],
+        key=lambda run: (run in marked, field_of(feature) not in members[run].features.values),
+    )
+    examples = members[good].features, bad
+    step_a, step_b = (
+        one.relabelled.get(step, step) if any(f[0] == step for f in one.values) else None
+        for one in examples
+    )
+    a, b = candidate.example
+    if candidate.phrase:
+        a, b = (None, candidate.phrase)[:: 1 if candidate.rule.startswith("has") else -1]
+    follows = role.follows and field_of(role.follows)
     return Separator(
-        step=feature[0],
-        cause=feature[1],
-        path=format_path(feature[2]),
-        a=candidate.example[0],
-        b=candidate.example[1],
+        step=step,
+        step_a=step_a,
+        step_b=step_b,
+        cause=cause,
+        path=_path(feature),
+        a=a,
+        b=b,
         rule=candidate.rule,
         bad=len(candidate.bad),
-        good=candidate.good,
+        good=len(candidate.good),
+        first_in=len(role.first_in),
         p=min(1.0, candidate.p * tested),
-        example_good=members[by_task[members[example].task][0][0]].features.run_id,
-        example_bad=members[example].features.run_id,
+        symptom_of=follows
+        and format_path(follows[2], follows[0] if follows[0] != "input" else None),
+        tied_with=[_path(tie) for tie in role.ties],
+        example_good=examples[0].run_id,
+        example_bad=bad.run_id,
     )
+
+
+def _path(feature: Feature) -> str:
+    keys = feature[2]
+    return format_path(keys[:-1] if keys[-1:] == (PHRASES,) else keys)
 
 
 def _without_repeated_input(significant: dict[Feature, Candidate]) -> dict[Feature, Candidate]:
