@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from agentrr.bundle.escape import escape
-from agentrr.decision.failures import FAILURE_SQL
+from agentrr.decision.failures import FAILURE_SQL, PAUSED_SQL
 from agentrr.model import Run, gaps
 from agentrr.query.database import Database
 from agentrr.query.scope import Scope
@@ -55,7 +55,10 @@ def keep_known_runs(database: Database, scope: Scope) -> None:
 
 
 def calls_select(tools: str = "true", more_columns: str = "") -> str:
-    """The SELECT behind `work.calls`: a row a tool or retrieval step of `work.known`."""
+    """The SELECT behind `work.calls`: a row a tool or retrieval step of `work.known`.
+
+    A call that paused for approval is left out: it did nothing, and is made again on resuming.
+    """
     return f"""
         SELECT run_id, seq, step, kind, title AS tool, agent, caller, failure,
             coalesce(s.start_ns, known.start_ns) AS start_ns,
@@ -69,7 +72,9 @@ def calls_select(tools: str = "true", more_columns: str = "") -> str:
         FROM (
             SELECT *, coalesce(tool, name) AS title,
                 coalesce(error || {_WITH_OUTPUT}, {FAILURE_SQL}) AS failure
-            FROM stored.spans WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL AND {tools}
+            FROM stored.spans
+            WHERE kind IN ('tool', 'retrieval') AND step IS NOT NULL AND NOT {PAUSED_SQL}
+                AND {tools}
         ) s JOIN work.known USING (run_id)"""
 
 

@@ -148,6 +148,17 @@ def test_a_repeat_is_not_a_retry_a_poll_or_a_fresh_read(agentrr):
     }
 
 
+def test_a_pause_for_approval_is_no_failure_even_if_it_is_stored_as_an_error(agentrr):
+    pause = tool("pay", error="GraphInterrupt((Interrupt(value='Pay 5?'),))", amount=5)
+    assert found(
+        agentrr,
+        run("waiting", pause, outcome=None),
+        run("resumed", pause, pause, pause, tool("pay", "ok", amount=5)),
+        run("stopped", tool("pay", error="KeyboardInterrupt: at the console")),
+    ) == {("tool_error", "pay", "KeyboardInterrupt: at the console"): ["stopped"]}
+    assert agentrr.json("query", "SELECT count(error) AS errors FROM steps") == [{"errors": 5}]
+
+
 def test_loops(agentrr):
     a, b, c = (tool(name, "same") for name in ("plan", "look", "mull"))
     groups = found(

@@ -1,5 +1,6 @@
 """Errors of tools, model calls and whole runs, grouped by message less its variable parts."""
 
+from agentrr.decision.failures import PAUSED_SQL
 from agentrr.diff.vocabulary import ERROR_WORDS, UNINFORMATIVE_ERROR
 from agentrr.query.views import literal
 
@@ -73,8 +74,12 @@ MODEL_ERRORS = f"""
         SELECT run_id, seq, step, coalesce(model, response_model) AS subject,
             {headline("error")} AS example
         FROM stored.spans SEMI JOIN work.chosen USING (run_id)
-        WHERE kind = 'llm' AND step IS NOT NULL AND error IS NOT NULL)"""
+        WHERE kind = 'llm' AND step IS NOT NULL AND error IS NOT NULL AND NOT {PAUSED_SQL})"""
 
+# A run that paused may fail later, so only its error counts here, and not its gaps.
 RUN_ERRORS = f"""
     SELECT run_id, 'run_error' AS pattern, example, {template("example")} AS detail
-    FROM (SELECT run_id, {headline("error")} AS example FROM work.chosen WHERE error IS NOT NULL)"""
+    FROM (
+        SELECT run_id, {headline("error")} AS example
+        FROM (SELECT run_id, error, '' AS gaps FROM work.chosen)
+        WHERE error IS NOT NULL AND NOT {PAUSED_SQL})"""

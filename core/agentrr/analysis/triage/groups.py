@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from agentrr.analysis.calls import GROUP_ID_SQL, keep_known_runs
+from agentrr.analysis.decision_runs import stored_effects
 from agentrr.analysis.triage.outcomes import FailureRates, failure_rates, rank
 from agentrr.analysis.triage.patterns import (
     ANY,
@@ -105,8 +106,9 @@ def find_groups(database: Database, request: TriageRequest) -> Triage:
     runs, forks = request.scope.count(database)
     _keep_chosen(database, request)
     selects = [_custom_hits(database, p, number) for number, p in enumerate(request.custom)]
-    selects += built_in_hits(database, request.options)
-    unusual = find_unusual(database, request.options)
+    effects = stored_effects(database, request.options)
+    selects += built_in_hits(database, request.options, effects)
+    unusual = find_unusual(database, request.options, effects)
     _keep_hits(database, [*selects, unusual.hits])
     order = [*(pattern.name for pattern in request.custom), *FAILURES, *REPRODUCIBILITY]
     groups = sorted(

@@ -12,6 +12,7 @@ from agentrr.analysis.triage.repeats import repeat_hits
 from agentrr.analysis.triage.results import result_hits
 from agentrr.analysis.triage.state import state_hits
 from agentrr.compare.settings import CompareChoices, merge_choices
+from agentrr.decision.writes import ToolEffects
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database
@@ -30,13 +31,13 @@ FAILURES = (
 REPRODUCIBILITY = ("temperature", "no_seed", "unpinned_model", "lost_spans", "lost_content")
 
 
-def built_in_hits(database: Database, options: CompareOptions) -> list[str]:
+def built_in_hits(database: Database, options: CompareOptions, effects: ToolEffects) -> list[str]:
     """SELECTs of hits. Each has run_id, pattern and detail, and any other column of a hit."""
     keep_steps(database)
     return [
         *result_hits(database),
         *(errors.TOOL_ERRORS, errors.MODEL_ERRORS, errors.RUN_ERRORS),
-        *repeat_hits(database, options),
+        *repeat_hits(database, options.ignores, effects),
         *(replies.REPLIES, replies.VERSIONS),
         *state_hits(database),
         *(reproducibility.SETTINGS, reproducibility.GAPS),

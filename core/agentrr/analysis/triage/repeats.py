@@ -2,13 +2,12 @@
 
 import pyarrow as pa
 
-from agentrr.analysis.decision_runs import stored_effects
 from agentrr.analysis.triage import names
 from agentrr.bundle.to_tables import text_array
+from agentrr.decision.writes import ToolEffects
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.noise import Noise
-from agentrr.diff.options import CompareOptions
 from agentrr.model import Run
 from agentrr.query.database import Database
 
@@ -106,8 +105,7 @@ _RUNAWAYS = f"""
     WHERE calls >= {_RUNAWAY_TIMES} * most AND NOT (polls OR runs_commands)"""
 
 
-def repeat_hits(database: Database, options: CompareOptions) -> list[str]:
-    ignores, effects = options.ignores, stored_effects(database, options)
+def repeat_hits(database: Database, ignores: Ignores, effects: ToolEffects) -> list[str]:
     tools = [tool for (tool,) in database.rows("SELECT DISTINCT tool FROM work.calls")]
     traits = {
         trait.__name__: pa.array(map(trait, tools), pa.bool_())

@@ -1,5 +1,6 @@
 """What keeps a run from being reproduced. None of it is a failure."""
 
+from agentrr.decision.failures import PAUSED_SQL
 from agentrr.diff.vocabulary import PINNED_MODEL
 from agentrr.model import gaps
 from agentrr.query.views import literal
@@ -45,4 +46,5 @@ _CODES = ", ".join(
 GAPS = f"""
     SELECT run_id, pattern, detail
     FROM (FROM work.chosen WHERE gaps <> '[]')
-    JOIN (VALUES {_CODES}) AS codes(pattern, code, detail) ON contains(gaps, code)"""
+    JOIN (VALUES {_CODES}) AS codes(pattern, code, detail) ON contains(gaps, code)
+    WHERE NOT ({PAUSED_SQL} AND code = '"{gaps.NO_OUTCOME}"')"""

@@ -1,6 +1,7 @@
 """Guardrails that rejected something, and writes to one state key that overlapped in time."""
 
 from agentrr.analysis.triage.errors import headline, template
+from agentrr.decision.failures import PAUSED_SQL
 from agentrr.diff.vocabulary import REJECTION
 from agentrr.query.database import Database
 
@@ -14,7 +15,7 @@ _GUARDRAILS = f"""
         SELECT run_id, seq, step, name AS subject, {headline("reason")} AS example
         FROM (
             SELECT *, {_REASON} AS reason FROM stored.spans SEMI JOIN work.chosen USING (run_id)
-            WHERE kind = 'guardrail' AND step IS NOT NULL
+            WHERE kind = 'guardrail' AND step IS NOT NULL AND NOT {PAUSED_SQL}
                 AND (error IS NOT NULL OR regexp_matches(output, '{REJECTION}'))))"""
 
 # A step writes the key that it names; or the fields of its output that differ from its input's;

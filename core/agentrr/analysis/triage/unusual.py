@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from agentrr.analysis import changes, outliers
 from agentrr.analysis.calls import CallRef
-from agentrr.analysis.decision_runs import stored_effects
 from agentrr.bundle.to_tables import text_array
+from agentrr.decision.writes import ToolEffects
 from agentrr.diff.options import CompareOptions
 from agentrr.query.database import Database
 
@@ -42,8 +42,7 @@ class Unusual(NamedTuple):
     ranges: dict[str, list[RangeFacts]]
 
 
-def find_unusual(database: Database, options: CompareOptions) -> Unusual:
-    effects = stored_effects(database, options)
+def find_unusual(database: Database, options: CompareOptions, effects: ToolEffects) -> Unusual:
     found = Unusual(
         "FROM work.unusual JOIN (SELECT run_id, step, seq FROM work.calls) USING (run_id, step)",
         defaultdict(list),
