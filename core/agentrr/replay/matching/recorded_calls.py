@@ -172,6 +172,10 @@ def why_unservable(step: Span) -> str | None:
         return gaps.describe(gaps.REDACTED)
     if step.error is not None and not parts:
         return None
+    choices = (step.params or {}).get("n")
+    kept = 1 + sum((part.type, part.name) == ("other", "choice") for part in parts)
+    if parts and isinstance(choices, int) and choices > kept:
+        return f"the trace has only {kept} of its {choices} choices"
     lacks_arguments = gaps.DROPPED in step.gaps and any(p.content is None for p in parts)
     is_short = gaps.CUT_OUTPUT in step.gaps and not _is_under_the_limit(step)
     if is_short or lacks_arguments or any(p.type == "missing" for p in parts):

@@ -12,7 +12,7 @@ from agentrr.replay.matching.matcher import Matcher
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.request_fields import could_fit
 from agentrr.replay.server.answers import Miss, RecordedAnswer, RunRealTool
-from agentrr.replay.server.exchange import Request
+from agentrr.replay.server.exchange import Request, ServedApi
 from agentrr.text.jsontext import parsed
 
 _MOST_COMPARED = 25  # candidates for the nearest recording
@@ -28,6 +28,7 @@ class Recording:
         """`other_runs` are those that values in the agent's requests may have come from."""
         self.recorded = recorded
         self.matcher = Matcher(recorded.run, ignores or Ignores(), other_runs)
+        self._apis: list[ServedApi] = []  # those that have read the recorded tools again
         self._used: set[Span] = set()
         self._turns: dict[Span, list[Message]] = {}
         self._by_tool: dict[str, list[Span]] = defaultdict(list)
@@ -37,6 +38,10 @@ class Recording:
     async def answer(self, request: Request) -> RecordedAnswer | Miss:
         asked = request.step
         steps = self.recorded.model_calls
+        if request.api is not None and request.api not in self._apis:
+            self._apis.append(request.api)
+            for step in steps:
+                request.api.update_tools(step)
         if asked.kind != "llm":
             steps = [step for step in self.recorded.other_requests if step.name == asked.name]
         return self._checked(self._take(steps, asked, turns(asked)), steps, asked)

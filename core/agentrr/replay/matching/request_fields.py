@@ -21,6 +21,7 @@ from agentrr.text.words import common_subsequence
 
 _SNAPSHOT = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 _LOST_ROLE = "unknown"
+_DEFINITION = ("name", "description", "parameters")  # a trace may add a framework's own keys
 PINNED_PREFIX = "pinned."  # starts the run attribute for a parameter that `record` overrode
 
 
@@ -227,7 +228,11 @@ def _tools(stored: str | None, sent: str | None, exact: bool, partial: bool) -> 
                 {key: value for key, value in other.items() if key in one}
             )
             one = requests.without_schema_details(
-                {key: value for key, value in one.items() if value or key in other}
+                {
+                    key: value
+                    for key, value in one.items()
+                    if key in other or (value and key in _DEFINITION)
+                }
             )
         texts = (None if side is None else dumps(side) for side in (one, other))
         fields.append(RequestField(("tools", name), *texts))

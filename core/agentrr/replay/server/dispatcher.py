@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from agentrr.diff.requests import tools_by_name
 from agentrr.model import Json, Span
 from agentrr.replay.adapter import ProtocolAdapter
-from agentrr.replay.server import answers
+from agentrr.replay.server import answers, failures
 from agentrr.replay.server.answers import LIVE, LiveAnswer, Miss, RecordedAnswer, RunRealTool
-from agentrr.replay.server.exchange import Request, Response, Wire
+from agentrr.replay.server.exchange import Request, Response, Unservable, Wire
 from agentrr.replay.tools.fill import with_result
 from agentrr.replay.tools.guard import ToolGuard
 from agentrr.replay.tools.hook.messages import ToolAnswer, ToolFinished, ToolReplayed
@@ -44,11 +44,14 @@ class Dispatcher:
     offered: dict[str, dict[str, Json]] = field(default_factory=dict)  # in requests and replies
     filled: list[str] = field(default_factory=list)  # the tool of each result that was replaced
     _results: dict[str, str] = field(default_factory=dict)  # what replaces them, by call id
+    _retries: failures.Retries = field(default_factory=failures.Retries)
     _open: dict[int, AgentEvent] = field(default_factory=dict)
 
     async def request(self, request: Request) -> Response | LiveAnswer:
         if self.guard.to_fill or self._results:
             await self._fill_results(request)
+        if failure := self._retries.failure_for(request):  # an SDK's own retry is no new step
+            return failures.delivered(request, failure)
         event = self._begin(request.step)
         try:
             answer = self.guard.check_request(request.step) or await self.source.answer(request)
@@ -70,12 +73,18 @@ class Dispatcher:
             event.miss = miss = self._check(request, response, None)
             return self.adapter.refusal(request.path, miss.message) if miss else response
         if isinstance(answer, RecordedAnswer):
-            response = self._response(request, answer.step)
-            if (miss := self._check(request, response, answer.step)) is None:
-                event.recorded_step, event.step.provenance = answer.step, answer.provenance
+            step = answer.step
+            try:
+                response = self._response(request, step)
+                miss = self._check(request, response, step)
+            except Unservable as error:
+                miss = Miss("not_recorded", f"{step.label} cannot be served: {error}", step)
+            if miss is None:
+                event.recorded_step, event.step.provenance = step, answer.provenance
                 self.adapter.read_response(request, response)
                 self._end(event)
-                return response
+                self._retries.note(request, step, response)
+                return failures.delivered(request, response)
             answer.put_back()
             answer = miss
         self._refuse(event, answer)

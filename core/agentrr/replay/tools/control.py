@@ -17,6 +17,7 @@ from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording
 from agentrr.replay.server.dispatcher import Dispatcher
+from agentrr.replay.server.failures import names_time_out
 from agentrr.replay.tools import hook
 from agentrr.replay.tools.guard import ToolGuard
 from agentrr.replay.tools.hook import messages
@@ -46,6 +47,7 @@ class ControlEndpoint:
         self.path = f"/agentrr/{secrets.token_hex(16)}"
         self.dispatcher, self._recorded, self._seed = dispatcher, recorded, seed
         self._tools = recorded.tools if recorded else {}
+        self._times_out = recorded is not None and any(map(names_time_out, recorded.model_calls))
         self._started: Counter[str] = Counter()
 
     def install(self, folder: Path, port: int, clock_ns: int | None) -> dict[str, str]:
@@ -54,7 +56,8 @@ class ControlEndpoint:
         self._write_settings(folder, port, clock_ns)
         # MCP clients pass PATH on to their servers, and little else.
         paths = {"PATH": str(folder)}
-        if self.dispatcher.guard.tools.targets or (self._seed, clock_ns) != (None, None):
+        is_pinned = (self._seed, clock_ns) != (None, None)
+        if self.dispatcher.guard.tools.targets or is_pinned or self._times_out:
             shutil.copytree(Path(hook.__file__).parent, folder / _PACKAGE)
             is_required = bool(self._recorded and self._recorded.early)
             source = _SITECUSTOMIZE.format(package=_PACKAGE, is_required=is_required)
@@ -68,6 +71,7 @@ class ControlEndpoint:
             "nodes": [node.title for node in self._recorded.nodes] if self._recorded else [],
             "port": port,
             "control_path": self.path,
+            "times_out": self._times_out,
             "clock_ns": clock_ns,
             "run_hash": self._recorded.run.hash.hex() if self._recorded else None,
         }

@@ -21,7 +21,7 @@ class ToolGuard:
         self._unprompted = [step.title for step in unprompted if tools.requires_mock(step)]
         self.answer_tools = recorded.answer_tools if recorded else set()
         self.over_mcp: set[str] = set()
-        self._waiting: dict[str, str] = {}  # calls handed out, by id
+        self._waiting: list[Part] = []  # calls handed out
         self.calls: Counter[str] = Counter()  # of mocks, whose results no request has shown yet
         # The framework may have refused such a call, before any function ran.
         self._failed = {s.call_id for s in recorded.tool_calls if s.error} if recorded else set()
@@ -34,8 +34,8 @@ class ToolGuard:
         lacking = tuple(n for n in names if n not in self.mocked and not self.tools.allows(n))
         if not lacking:
             for call in reply.calls:
-                if call.id and call.name and not self.tools.allows(call.name):
-                    self._waiting[call.id] = call.name
+                if call.name and not self.tools.allows(call.name):
+                    self._waiting.append(call)
                 elif call.id and call.name not in self.mocked and self.tools.fills(call.name or ""):
                     self.to_fill[call.id] = call
             return None
@@ -80,7 +80,7 @@ class ToolGuard:
             results += link.message.parts
             link = link.previous
         for part in sorted(results, key=lambda part: part.id in self._failed):
-            tool = self._waiting.pop(part.id or "", None)
+            tool = self._answered_tool(part)
             if tool is None or (not self.calls[tool] and part.id in self._failed):
                 continue
             self.calls[tool] -= 1
@@ -92,6 +92,13 @@ class ToolGuard:
                 )
                 self._fatal_miss = self._fatal_miss or Miss("bypassed", message, tools=(tool,))
         return self._fatal_miss
+
+    def _answered_tool(self, result: Part) -> str | None:
+        """Take the call that a result answers from those waiting. Some APIs give calls no id."""
+        for at, call in enumerate(self._waiting):
+            if call.id == result.id if call.id and result.id else call.name == result.name:
+                return self._waiting.pop(at).name
+        return None
 
     def _check_duplicate_tools(self, asked: Span) -> Miss | None:
         """A tool that is offered twice comes both from `agentrr mcp` and from a real server."""

@@ -56,6 +56,10 @@ class Hook:
             import random
 
             random.seed(seed)
+        if settings["times_out"]:
+            from . import timeouts
+
+            timeouts.install()
         if settings["clock_ns"] is not None:
             from .clock import Clock
 
