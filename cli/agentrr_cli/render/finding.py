@@ -184,7 +184,9 @@ def _rivals(comparison: Comparison, full: bool) -> Iterator[Fact]:
     if more := len(suspects) - len(shown):
         yield Fact("", [Styled(f"and {more:,} more; diff shows them", "dim")])
     if comparison.is_reworded:
-        yield Fact("Wording", ["the user put things another way, which is not counted as a cause"])
+        yield Fact(
+            "Wording", ["the user's words differ too; wording alone is not counted as a cause"]
+        )
     elif reworded := list(dict.fromkeys(o.step for o in rivals if o.weight is Weight.WORDING)):
         yield Fact(
             next(labels), [f"wording or order only, at {wording.abridged_list(reworded, 4)}"]
