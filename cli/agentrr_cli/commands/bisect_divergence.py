@@ -1,7 +1,7 @@
 """`agentrr bisect-divergence`: of two runs, one run, or two groups."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
@@ -10,14 +10,16 @@ from agentrr.errors import AgentrrError
 from agentrr_cli import options
 from agentrr_cli.exits import finish
 from agentrr_cli.options import agent as agent_options
-from agentrr_cli.options import argument, option
+from agentrr_cli.options import argument, flag, option
 from agentrr_cli.options import compare as compare_options
 from agentrr_cli.options.compare import CompareSettings, choose
 from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
+    from agentrr.analysis.baseline.explain import OneRun
     from agentrr.compare.runs import Comparison
     from agentrr.experiments.trials import TrialRunner
+    from agentrr.store.catalog import Catalog
     from agentrr.store.references import RunFinder
 
 _GROUP = "A condition over the `runs` view, or run references; may be repeated."
@@ -28,11 +30,12 @@ _TRIALS = 5
 def command(
     context: typer.Context,
     runs: list[str] | None = argument(
-        "[GOOD] [BAD]", "Two runs, or one to find a counterpart for.", None
+        "[GOOD] [BAD]", "Two runs, or one to judge against the store.", None
     ),
     good: list[str] | None = option("WHERE", _GROUP),
     bad: list[str] | None = option("WHERE", _GROUP),
     by: str | None = option("EXPR", "Compare only runs that agree on this."),
+    only_list: bool = flag("--list", "List the other runs that one run's cause reached."),
     level: Level | None = compare_options.LEVEL,
     decision: str | None = compare_options.DECISION,
     ignore: list[str] | None = compare_options.IGNORE,
@@ -60,6 +63,8 @@ def command(
     by_groups = bool(good and bad and not runs)
     if not by_groups and (good or bad or by or len(runs) not in (1, 2)):
         raise AgentrrError("give two runs, or one run, or --good and --bad with an optional --by")
+    if only_list and len(runs) != 1:
+        raise AgentrrError("--list needs one run: bisect-divergence RUN --list")
     words = agent_options.agent_command(context)
     if words and len(runs) != 2:
         raise AgentrrError("an experiment needs two runs: GOOD BAD -- CMD")
@@ -87,8 +92,7 @@ def command(
         runner = TrialRunner(comparison.b, agent, ADAPTER, chosen.options, live_model, other_runs)
         _confirm(comparison, runner, trials, chosen, as_json)
     else:
-        comparison, other = _with_nearest(finder, runs[0], chosen, as_json)
-        _report(comparison, [other, runs[0]], chosen, store, as_json, bool(finder.catalog.damaged))
+        _one_run(runs[0], chosen, store, only_list, as_json)
 
 
 def _confirm(
@@ -119,7 +123,6 @@ def _report(
     chosen: CompareSettings,
     store: Path,
     as_json: bool,
-    incomplete: bool = False,
 ) -> None:
     from agentrr_cli.render.comparison import print_bisection
     from agentrr_cli.render.comparison_json import bisection_document
@@ -128,29 +131,68 @@ def _report(
         terminal.emit_json(bisection_document(comparison, chosen.from_file))
     else:
         print_bisection(comparison, chosen.file_note)
-        if (lead := comparison.decisive or comparison.first) is not None:
-            words = ["diff", *references, *chosen.flags]
-            if lead.pair is not None:
-                words = ["show", references[lead.is_in_b], "--step", lead.step]
-            terminal.suggest(options.command_line(store, *words))
+        _suggest(comparison, references, chosen, store)
     has_gaps = chosen.fail_on_gaps and bool(comparison.gaps)
-    finish(finding=comparison.differs or has_gaps, incomplete=incomplete)
+    finish(finding=comparison.differs or has_gaps)
 
 
-def _with_nearest(
-    finder: "RunFinder", reference: str, chosen: CompareSettings, as_json: bool
-) -> "tuple[Comparison, str]":
-    from agentrr.analysis.similar import nearest
+def _suggest(
+    comparison: "Comparison", references: list[str], chosen: CompareSettings, store: Path
+) -> None:
+    if shown := comparison.step_to_show:
+        side, label = shown
+        terminal.suggest(options.command_line(store, "show", references[side], "--step", label))
+    elif comparison.decisive or comparison.first:
+        terminal.suggest(options.command_line(store, "diff", *references, *chosen.flags))
+
+
+def _one_run(
+    reference: str, chosen: CompareSettings, store: Path, only_list: bool, as_json: bool
+) -> None:
+    from agentrr.analysis.baseline.explain import explain_run
     from agentrr.store.references import reference_to
+    from agentrr_cli.render import one_run
+    from agentrr_cli.render.comparison import print_bisection
+    from agentrr_cli.render.comparison_json import bisection_document
 
-    run = finder.run(reference)
-    comparison, count = nearest(run, finder.catalog, chosen.options)
-    other = reference_to(finder.catalog, comparison.a.run_id, comparison.a.name)
-    if not as_json:
-        which = "the only stored run" if count == 1 else f"the closest of {count:,} stored runs"
-        terminal.wrap(f"Compared with {other}, {which} with the same input and another decision.")
-        terminal.say()
-    return comparison, other
+    catalog = chosen.finder.catalog
+    found = explain_run(chosen.finder.run(reference), catalog, chosen.options)
+    if only_list:
+        _list_reached(found, catalog, as_json)
+    comparison = found.comparison
+    other = reference_to(catalog, comparison.a.run_id, comparison.a.name)
+    lister = options.command_line(store, "bisect-divergence", reference, *chosen.flags, "--list")
+    if as_json:
+        document = bisection_document(comparison, chosen.from_file)
+        terminal.emit_json(document | one_run.baseline_document(found, lister))
+    else:
+        if found.baseline:
+            one_run.print_one_run(found, found.baseline, other, lister, chosen.file_note)
+        else:
+            count = len(found.twins)
+            which = "the only stored run" if count == 1 else f"the closest of {count:,} stored runs"
+            terminal.wrap(
+                f"Compared with {other}, {which} with the same input and another decision."
+            )
+            terminal.say()
+            print_bisection(comparison, chosen.file_note)
+            one_run.print_reach(found, lister)
+        _suggest(comparison, [other, reference], chosen, store)
+    finish(finding=True, incomplete=bool(catalog.damaged))
+
+
+def _list_reached(found: "OneRun", catalog: "Catalog", as_json: bool) -> NoReturn:
+    from agentrr.analysis.baseline.reach import list_reached
+    from agentrr_cli.render.one_run import print_reached
+
+    runs = list_reached(catalog, found.reach) if found.reach else []
+    if as_json:
+        terminal.emit_json({"runs": runs})
+    elif runs:
+        print_reached(found, runs)
+    else:
+        terminal.note("No change in the store is known to have reached this run and others.")
+    finish(incomplete=bool(catalog.damaged))
 
 
 def _separate(

@@ -1,6 +1,10 @@
 """Find the run to compare one with: the same input, another decision, and otherwise most alike."""
 
-from agentrr.bundle.escape import escape
+import re
+from functools import partial
+
+from agentrr.analysis.baseline.sample import is_session, load_like, sql_text
+from agentrr.analysis.variation import varies_in_store
 from agentrr.compare.runs import Comparison, compare
 from agentrr.decision.compare import compare_decisions
 from agentrr.decision.read import is_in_outcome
@@ -10,44 +14,51 @@ from agentrr.diff.options import CompareOptions
 from agentrr.diff.weights import Weight
 from agentrr.errors import AgentrrError
 from agentrr.model import Run
-from agentrr.query.database import open_database
-from agentrr.query.views import literal
-from agentrr.store.catalog import Catalog, stored_entries
-from agentrr.store.entries import load
+from agentrr.query.database import Database
+from agentrr.store.catalog import Catalog
 
 _MOST_LOADED, _MOST_COMPARED = 500, 40
+_LONGEST_INPUT, _MOST_FIGURES = 10_000, 5
 
 
-def nearest(run: Run, catalog: Catalog, options: CompareOptions) -> tuple[Comparison, int]:
-    """The comparison with the closest such run, and how many runs it was chosen from."""
+def closest_twin(
+    database: Database, catalog: Catalog, run: Run, options: CompareOptions
+) -> tuple[Comparison, list[str]] | None:
+    """The comparison with the closest such run, and the ids of all that it was chosen from."""
     if run.input is None:
-        raise AgentrrError(f"the input of {run.title} was not recorded; name a second run")
+        return None
     # Inputs that hold a time or an id differ in their digits, which only Python can judge.
     shape = r"regexp_replace({}, '[\w:.+-]*\d[\w:.+-]*', '', 'g')"
-    text = literal(escape(run.input).replace("\0", ""))
-    outcome = literal(escape(run.outcome or "").replace("\0", ""))
-    sql = f"""SELECT run_id FROM runs
-        WHERE origin <> 'forked' AND run_id <> {literal(run.run_id)}
-            AND {shape.format("input")} = {shape.format(text)}
-            {f"AND outcome <> {outcome}" if is_in_outcome(options.decision) else ""}
+    text = sql_text(run.input)
+    tests = ["origin <> 'forked'", f"run_id <> {sql_text(run.run_id)}"]
+    tests.append(f"{shape.format('input')} = {shape.format(text)}")
+    # What is no noise, such as an order number, a twin has too. This spares loading the rest.
+    kept = re.findall(r"[0-9]{3,}", (_input(run) or "")[:_LONGEST_INPUT])[:_MOST_FIGURES]
+    tests += [f"contains(input, '{figure}')" for figure in kept if figure in run.input]
+    if is_session(run):
+        tests.append(f"session_id IS DISTINCT FROM {sql_text(run.session_id or '')}")
+    elif options.decision and is_in_outcome(options.decision):
+        tests.append(f"outcome <> {sql_text(run.outcome or '')}")
+    rows = database.rows(
+        f"""SELECT run_id FROM runs WHERE {" AND ".join(tests)}
         ORDER BY input <> {text},
             row_number() OVER (PARTITION BY input = {text}, outcome ORDER BY run_id),
             abs(start_ns::HUGEINT - {run.start_ns or 0}), run_id
         LIMIT {_MOST_LOADED}"""
-    with open_database(catalog) as database:
-        run_ids = [run_id for (run_id,) in database.select(sql).rows]
+    )
     others = [
         other
-        for other in load(stored_entries(catalog, run_ids))
+        for other in load_like(run, catalog, [run_id for (run_id,) in rows])
         if _input(other) == _input(run) and _decides_otherwise(other, run, options)
     ]
     if not others:
-        raise AgentrrError(
-            f"no stored run has the input of {run.title} and another decision; name a second run"
-        )
+        return None
     others.sort(key=lambda other: abs((other.start_ns or 0) - (run.start_ns or 0)))
     comparisons = [compare(other, run, options) for other in others[:_MOST_COMPARED]]
-    return min(comparisons, key=_distance), len(others)
+    closest = min(comparisons, key=_distance)
+    if closest.suspects:  # the store may show that one of them varies all the time
+        closest = compare(closest.a, run, options, partial(varies_in_store, catalog, options))
+    return closest, [other.run_id for other in others]
 
 
 def _input(run: Run) -> str | None:
