@@ -1,9 +1,10 @@
 """The OpenTelemetry GenAI conventions, with content in attributes (v1.37 and later)."""
 
 from agentrr.model import Json, Kind, Part, gaps
+from agentrr.text.jsontext import parsed
 from agentrr_formats.conventions.span_builder import Convention, SpanBuilder, columns, names_of
 from agentrr_formats.messages.bodies import add_params, finish_reason, tool_definitions
-from agentrr_formats.messages.chat import last_text, read_messages, read_reply
+from agentrr_formats.messages.chat import last_text, read_choices, read_messages, read_reply
 from agentrr_formats.messages.fast_path import sole_message
 from agentrr_formats.messages.parts import blocks_in, result_text
 from agentrr_formats.parsing.json_values import as_str, objects
@@ -20,7 +21,11 @@ _MODEL_CALL = columns(
     response_model=["gen_ai.response.model"],
     provider=["gen_ai.provider.name", "gen_ai.system"],
     response_id=["gen_ai.response.id"],
-    finish_reason=["gen_ai.response.finish_reasons", "gen_ai.response.finish_reason"],
+    finish_reason=[
+        "gen_ai.response.finish_reasons",
+        "gen_ai.response.finish_reason",
+        "anthropic.message.stop_reason",
+    ],
     input_tokens=["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"],
     output_tokens=["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"],
     cached_tokens=["gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"],
@@ -69,6 +74,11 @@ def _read(builder: SpanBuilder) -> None:
             messages = builder.parse_messages(answer, "assistant", gaps.CUT_OUTPUT)
             builder.set_output(last_text(messages[-1:], "assistant"))
         builder.set_output(builder.take("gen_ai.output"))
+    if attributes.get("anthropic.content.truncated") in (True, "true"):
+        # Anthropic's SDK cuts text inside valid JSON, and does not say on which side.
+        span.add_gap(gaps.CUT_INPUT)
+        span.add_gap(gaps.CUT_OUTPUT)
+        span.reply = span.reply and (*span.reply, Part("missing"))
 
 
 def _read_tool(builder: SpanBuilder) -> None:
@@ -81,6 +91,7 @@ def _read_tool(builder: SpanBuilder) -> None:
     if isinstance(result, str) and result.startswith(('[{"text":', '[{"json":')):
         result = result_text(blocks_in(result))
     builder.set_output(result)
+    builder.set_output(result_text(parsed(builder.take("anthropic.tool_result.content"))))
     # Strands records the call and its result as messages.
     if (asked := span.attributes.pop("gen_ai.input.messages", None)) is not None:
         builder.set_input(_last_part(builder, asked, gaps.CUT_INPUT))
@@ -160,9 +171,7 @@ def _reply(builder: SpanBuilder, answer: Json) -> tuple[Part, ...]:
         return read_reply(answer)
     if choices and span.finish_reason is None:
         span.finish_reason = finish_reason(choices[-1].get("finish_reason"))
-    if not has_one_choice:
-        builder.attributes["other_choices"], choices = choices[1:], choices[:1]
-    return read_reply(choices)
+    return read_reply(choices) if has_one_choice else read_choices(choices)
 
 
 _MARKERS = {

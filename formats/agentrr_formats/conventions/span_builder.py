@@ -9,7 +9,7 @@ import msgspec
 from agentrr.model import Json, Kind, Message, Part, Span, gaps
 from agentrr.text.jsontext import is_cut, load_prefix, loads, text_of
 from agentrr_formats.conventions.trace import Trace
-from agentrr_formats.messages.bodies import count, finish_reason
+from agentrr_formats.messages.bodies import count, finish_reason, note_stop_sequence
 from agentrr_formats.messages.chat import missing_message, read_messages
 from agentrr_formats.messages.fast_path import sole_message
 from agentrr_formats.parsing.json_values import as_str
@@ -76,7 +76,9 @@ class SpanBuilder(msgspec.Struct, gc=False):
                 value = convert(value)
             if value is not None and getattr(span, field) is None:
                 setattr(span, field, value)
-                del attributes[key]
+                recorded = attributes.pop(key)
+                if field == "finish_reason":
+                    note_stop_sequence(span, recorded)
 
     def set_session(self, *keys: str) -> None:
         for key in keys:

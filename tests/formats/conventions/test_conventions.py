@@ -141,3 +141,17 @@ def test_a_plain_span_is_a_tool_only_with_the_arguments_asked_for(agentrr, recor
     )
     [tool] = [step for step in run.steps if step.kind == "tool"]
     assert (tool.derived, json.loads(tool.input)) == (derived, call["arguments"])
+
+
+def test_the_anthropic_sdks_own_attributes(agentrr):
+    said = [{"role": "assistant", "parts": [{"type": "text", "content": "Approve unl"}]}]
+    cut = {"anthropic.content.truncated": "true", "anthropic.message.stop_reason": "stop_sequence"}
+    content = [{"type": "text", "text": "720"}]
+    call, tool = run_of(
+        agentrr,
+        ("create", CHAT | cut | {"gen_ai.output.messages": said}),
+        ("use", {"gen_ai.tool.name": "score", "anthropic.tool_result.content": content}),
+    ).steps
+    assert parts(call) == [("text", "Approve unl"), ("missing", None)]
+    assert (call.finish_reason, call.attributes["stop_sequence"]) == ("stop", True)
+    assert "cut_output" in call.gaps and tool.output == "720"

@@ -117,7 +117,7 @@ def read_step(step: dict[str, Json], trace: Trace) -> Span:
         if any(gaps.REDACTION_MARK in (text or "") for text in (span.input, span.output)):
             span.add_gap(gaps.REDACTED)
     stated = step.pop("attributes") if isinstance(step.get("attributes"), dict) else {}
-    span.attributes = step | stated
+    span.attributes = span.attributes | step | stated
     span.provenance = as_str(span.attributes.pop(PROVENANCE, None))
     return span
 
