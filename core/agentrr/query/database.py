@@ -1,10 +1,15 @@
-"""A read-only DuckDB over a store's bundles."""
+"""A read-only DuckDB over a store's bundles.
+
+Each statement is checked before it runs. Should that check miss something, DuckDB lives in a thread
+that the kernel does not let write.
+"""
 
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain, islice
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -12,17 +17,16 @@ import pyarrow as pa
 from agentrr.bundle.escape import unescape
 from agentrr.errors import AgentrrError
 from agentrr.model import Json
+from agentrr.query.landlock import forbid_writes
+from agentrr.query.read_only import require_read_only
 from agentrr.query.views import VIEWS, definitions
 from agentrr.store.catalog import Catalog
 from agentrr.text.jsontext import loads
 
-# Some table functions write files or run other SQL, so only those known to read are let in.
-_TABLE_FUNCTIONS = {
-    *("unnest", "range", "generate_series", "repeat", "json_each", "json_tree", "glob"),
-    *("read_csv", "read_csv_auto", "read_json", "read_json_auto", "read_ndjson", "read_text"),
-    *("read_parquet", "histogram", "duckdb_columns", "duckdb_functions", "duckdb_extensions"),
-    *("duckdb_settings", "duckdb_views"),
-}
+_T = TypeVar("_T")
+_Connection = duckdb.DuckDBPyConnection
+
+_ROWS_AT_ONCE = 2048
 # Python has no type that keeps these whole, or none that JSON can hold.
 _AS_TEXT = ("timestamp", "time", "date", "interval", "uuid", "blob", "bit")
 
@@ -33,82 +37,92 @@ class QueryResult(NamedTuple):
 
 
 class Database:
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
+    def __init__(self, thread: ThreadPoolExecutor, connection: _Connection) -> None:
+        self._thread, self._connection = thread, connection
 
     def select(self, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
         """Run one SELECT, which may hold text from the user."""
-        with _user_errors():
-            self._require_read_only(sql)
-            relation = self._connection.sql(sql, params=parameters or None)
-            columns, types = relation.columns, relation.types
-            if any(kind.id.startswith(_AS_TEXT) for kind in types):
-                casts = ["::VARCHAR" if kind.id.startswith(_AS_TEXT) else "" for kind in types]
-                relation = relation.project(", ".join(f"#{n}{c}" for n, c in enumerate(casts, 1)))
-            rows = relation.iter_rows()
-            first = list(islice(rows, 1))  # runs the statement, so that any error is raised here
-        is_json = [str(kind) == "JSON" for kind in types]
-        converted = (tuple(map(_from_sql, row, is_json)) for row in chain(first, rows))
-        return QueryResult(columns, converted)
+        columns, is_json, cursor = self._run(_select, self._connection, sql, parameters)
+
+        def fetch() -> list[tuple[Json, ...]]:
+            return self._run(list, islice(cursor, _ROWS_AT_ONCE))
+
+        def converted(rows: list[tuple[Json, ...]]) -> Iterator[tuple[Json, ...]]:
+            while rows:
+                yield from (tuple(map(_from_sql, row, is_json)) for row in rows)
+                rows = fetch() if len(rows) == _ROWS_AT_ONCE else []
+
+        return QueryResult(columns, converted(fetch()))  # fetched now, so that errors come here
 
     def keep(self, name: str, sql: str) -> None:
         """Keep the rows of one SELECT as the table `work.NAME`, until the database is closed."""
-        with _user_errors():
-            self._require_read_only(sql)
-            self._connection.execute(f"CREATE OR REPLACE TABLE work.{name} AS {sql}")
+        self._run(require_read_only, self._connection, sql)
+        self._run(self._connection.execute, f"CREATE OR REPLACE TABLE work.{name} AS {sql}")
 
     def keep_table(self, name: str, table: pa.Table) -> None:
         """The same for rows made in Python. Their text must be escaped as a bundle's is."""
-        self._connection.register("python_rows", table)
+        # Given the table itself, DuckDB would start Arrow's shared threads, unable to write.
+        self._run(self._connection.register, "python_rows", table.__arrow_c_stream__())
         self.keep(name, "FROM python_rows")
-        self._connection.unregister("python_rows")
+        self._run(self._connection.unregister, "python_rows")
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Json, ...]]:
         return list(self.select(sql, parameters).rows)
 
     def views(self) -> dict[str, list[tuple[str, str]]]:
         """Each public view's columns and their types."""
-        described = {view: self._connection.sql(f"DESCRIBE {view}").fetchall() for view in VIEWS}
-        return {view: [row[:2] for row in rows] for view, rows in described.items()}
+        return {view: [row[:2] for row in self.rows(f"DESCRIBE {view}")] for view in VIEWS}
 
-    def _require_read_only(self, sql: str) -> None:
-        statements = self._connection.extract_statements(sql)
-        if len(statements) != 1:
-            raise AgentrrError(f"the SQL holds {len(statements)} statements; give exactly one")
-        [(text,)] = self._connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
-        tree = loads(text)
-        if statements[0].type != duckdb.StatementType.SELECT or tree["error"]:
-            raise AgentrrError("queries are read-only: give one SELECT statement")
-        pending = [tree]
-        while pending:
-            node = pending.pop()
-            if isinstance(node, list):
-                pending += node
-            elif isinstance(node, dict):
-                pending += node.values()
-                if node.get("type") == "TABLE_FUNCTION":
-                    name = node["function"].get("function_name", "").lower()
-                    if name not in _TABLE_FUNCTIONS:
-                        raise AgentrrError(f"queries are read-only: {name}() is not allowed")
+    def _run(self, function: Callable[..., _T], *arguments: object) -> _T:
+        """Call it in DuckDB's thread. Ctrl-C arrives in this one, and has to be passed on."""
+        future = self._thread.submit(function, *arguments)
+        try:
+            with _user_errors():
+                return future.result()
+        finally:
+            while not future.done():
+                self._connection.interrupt()
+                wait([future], timeout=0.05)
+
+
+def _select(
+    connection: _Connection, sql: str, parameters: Sequence[object]
+) -> tuple[list[str], list[bool], Iterator[tuple[Json, ...]]]:
+    """The columns, whether each is JSON, and the rows."""
+    require_read_only(connection, sql)
+    relation = connection.sql(sql, params=parameters or None)
+    columns, types = relation.columns, relation.types
+    if any(kind.id.startswith(_AS_TEXT) for kind in types):
+        casts = ["::VARCHAR" if kind.id.startswith(_AS_TEXT) else "" for kind in types]
+        relation = relation.project(", ".join(f"#{n}{c}" for n, c in enumerate(casts, 1)))
+    return columns, [str(kind) == "JSON" for kind in types], relation.iter_rows()
 
 
 @contextmanager
 def open_database(catalog: Catalog) -> Iterator[Database]:
-    with tempfile.TemporaryDirectory(prefix="agentrr-") as spill:
-        settings: dict[str, str | bool | int | float | list[str]] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "allow_community_extensions": False,
-            "python_enable_replacements": False,
-            "temp_directory": spill,
-        }
-        with duckdb.connect(config=settings) as connection:
-            with _user_errors():
-                connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-                for statement in definitions(catalog):
-                    connection.execute(statement)
-                connection.execute("SET lock_configuration = true")
-            yield Database(connection)
+    statements = list(definitions(catalog))  # here, since it unpacks the tables of zips
+    with tempfile.TemporaryDirectory(prefix="agentrr-") as spill, ThreadPoolExecutor(1) as thread:
+        with _user_errors():
+            connection = thread.submit(_connect, spill, statements).result()
+        with closing(connection):
+            yield Database(thread, connection)
+
+
+def _connect(spill: str, statements: Sequence[str]) -> _Connection:
+    forbid_writes(except_in=spill)  # first, so that DuckDB's own threads inherit it
+    settings: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "allow_community_extensions": False,
+        "python_enable_replacements": False,
+        "temp_directory": spill,
+    }
+    connection = duckdb.connect(config=settings)
+    connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+    for statement in statements:
+        connection.execute(statement)
+    connection.execute("SET lock_configuration = true")
+    return connection
 
 
 @contextmanager
