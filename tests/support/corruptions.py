@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from agentrr.bundle import hashing
 from agentrr.bundle.parquet import footer, thrift
 from agentrr.bundle.reader import Bundle
+from agentrr.bundle.seals import seal_of, signature_name
 from agentrr.bundle.to_tables import encode
 from agentrr.bundle.writer import write_shard, write_table
 from agentrr.evidence.signing import ssh
-from agentrr.evidence.signing.seals import seal_of, signature_name
 from support.signed_bundles import files_of, rebuild_checksums
 
 ANY = None

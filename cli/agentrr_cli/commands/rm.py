@@ -17,15 +17,23 @@ def command(
     """Delete a bundle, with all its runs."""
     from agentrr.store.folder import Store
 
-    path = Store(store).find(bundle)
-    Store(store).check_removable(path)
-    if not yes:
-        if not terminal.is_interactive():
-            raise AgentrrError(f"this would delete {path} for good; add --yes to do so")
-        if not typer.confirm(terminal.visible(f"Delete {path} for good?"), err=True):
-            raise AgentrrError("nothing was deleted")
-    Store(store).remove(path)
+    folder = Store(store)
+    path = folder.finish_removals(bundle)
+    if path is not None and not folder.matching(bundle):
+        terminal.note("An earlier `rm` was interrupted; what it left is now gone.")
+    else:
+        folder.check_removable(path := folder.find(bundle))
+        if not yes:
+            _confirm(path)
+        folder.remove(path)
     if as_json:
         terminal.emit_json({"removed": str(path)})
     else:
         terminal.say(f"Deleted {path}")
+
+
+def _confirm(path: Path) -> None:
+    if not terminal.is_interactive():
+        raise AgentrrError(f"this would delete {path} for good; add --yes to do so")
+    if not typer.confirm(terminal.visible(f"Delete {path} for good?"), err=True):
+        raise AgentrrError("nothing was deleted")

@@ -23,6 +23,7 @@ def command(
     sources: list[Path] | None = option(
         "--source FILE", "A log that must be one that was ingested."
     ),
+    reread: bool = flag("--reread", "Check that the stored sources give the stored runs."),
     workers: int | None = options.WORKERS,
     cluster: str | None = CLUSTER,
     store: Path = options.STORE,
@@ -36,12 +37,20 @@ def command(
         raise AgentrrError("--root takes all 64 hex digits of a root, as `ingest` printed it")
     trust = Trust(root, signers, tuple(signed_by or ()), tsa_ca, allow_subset)
     finder, open_workers = options.finder(store), partial(chosen_workers, workers, cluster)
+    readers = options.readers() if reread else None
     with terminal.progress() as progress:
-        result = verify_bundles(finder, bundles or [], trust, sources or [], open_workers, progress)
+        result = verify_bundles(
+            finder, bundles or [], trust, sources or [], open_workers, progress, readers
+        )
     if as_json:
         terminal.emit_json(result)
     else:
         print_audits(result.bundles, result.sources, trust)
+    if result.cache_was_wrong:
+        terminal.warn(
+            f"{finder.store.cache} did not agree with the bundles, and was rebuilt from them; "
+            "earlier answers from this store may have been wrong"
+        )
     for message in result.newer_formats:
         terminal.fail(message)
     finish(finding=not result.ok, incomplete=result.is_incomplete)

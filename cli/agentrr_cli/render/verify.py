@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from agentrr.evidence.audit import Audit, Signature, Trust
+from agentrr.evidence.reread import Reread
 from agentrr.evidence.sources import SourceMatch
+from agentrr.model import short_id
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Styled, plural
 
@@ -97,6 +99,28 @@ def _times(audit: Audit, signature: Signature) -> list[Styled]:
     return lines
 
 
+def _reread(result: Reread) -> list[Styled]:
+    if result.state == "no_sources":
+        return [Styled("not done: this bundle holds no source bytes", "yellow")]
+    if result.state == "same":
+        lines = [Styled("the stored sources give exactly the stored runs", "plain")]
+    else:
+        first = f", such as {short_id(result.first_only_stored[0])}" if result.only_stored else ""
+        text = (
+            f"the sources do not give {plural(result.only_stored, 'stored run')}{first}; "
+            f"they give {plural(result.only_in_sources, 'other')}"
+        )
+        text += f" ({result.error})" if result.error else ""
+        is_proof = result.state == "different"
+        lines = [Styled(text, "red") if is_proof else Styled(f"cannot tell: {text}", "yellow")]
+    if result.readers:
+        changes = (f"{r.name} {r.stored or 'unused'} → {r.now or 'unused'}" for r in result.readers)
+        lines.append(Styled(f"the readers have changed since: {', '.join(changes)}", "yellow"))
+    if result.state == "readers_changed":
+        lines.append(Styled("for an answer, use the agentrr that made the bundle", "yellow"))
+    return lines
+
+
 def _source(match: SourceMatch) -> Styled:
     where = f"{match.name} in {match.bundle}"
     if match.state == "same":
@@ -118,6 +142,8 @@ def print_audits(audits: Sequence[Audit], matches: Sequence[SourceMatch], trust:
             terminal.field(f"  {label}", line, column=13)
         if audit.integrity == "ok":
             terminal.field("  Root", audit.root or "", column=13)
+        for at, line in enumerate(_reread(audit.reread) if audit.reread else ()):
+            terminal.field("" if at else "  Reread", line, column=13)
         for finding in audit.findings[:_SHOWN]:
             terminal.wrap(Styled(finding.code, "red"), f"  {finding}", lead="  ", hang=4)
         if len(audit.findings) > _SHOWN:

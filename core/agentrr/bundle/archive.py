@@ -37,7 +37,8 @@ class Archive:
             raise ValueError("the zip has two entries of one name")
         unpacked = sum(info.file_size for info in listed)
         if unpacked > limits.ALWAYS_ALLOWED + limits.ZIP_RATIO * path.stat().st_size:
-            raise ValueError(f"the zip would unpack to {unpacked:,} bytes, beyond the limit")
+            beyond = limits.beyond(limits.ZIP_RATIO)
+            raise ValueError(f"the zip would unpack to {unpacked:,} bytes, {beyond}")
         with path.open("rb") as file:
             ends = [0]
             for info in sorted(listed, key=lambda info: info.header_offset):

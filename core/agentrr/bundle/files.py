@@ -107,7 +107,7 @@ class BundleFiles:
     def read(self, name: str, limit: int | None = None) -> bytes:
         size = self.size(name)
         if limit is not None and size > limit:
-            raise ValueError(f"its {size:,} bytes are beyond the limit")
+            raise ValueError(f"its {size:,} bytes are beyond the limit of {limit:,}")
         with self.open(name) as file:
             return file.read(size)
 

@@ -15,4 +15,9 @@ def max_unpacked(stored: int) -> int:
 
 def check_expansion(unpacked: int, stored: int) -> None:
     if unpacked > max_unpacked(stored):
-        raise ValueError(f"its {stored:,} bytes would unpack to {unpacked:,}, beyond the limit")
+        raise ValueError(f"its {stored:,} bytes would unpack to {unpacked:,}, {beyond(RATIO)}")
+
+
+def beyond(ratio: int) -> str:
+    """How an error names a limit on unpacking."""
+    return f"beyond the limit of {ALWAYS_ALLOWED / 2**20:g} MiB plus {ratio:,} times its size"

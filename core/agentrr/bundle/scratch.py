@@ -12,18 +12,19 @@ from pathlib import Path
 from agentrr.errors import AgentrrError
 
 _PREFIX = ".agentrr-partial-"
+_LABEL = "+"  # in no random name
 _LOCK = ".lock"  # a file, since a lock on a folder does not reach other machines over NFS
 
 
 @contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
+def scratch_folder(parent: Path, label: str = "") -> Iterator[Path]:
     """A private folder beside the destination. A lock tells live ones from a crash's leftovers."""
     parent.mkdir(parents=True, exist_ok=True)
-    _clear_leftovers(parent)
-    lock = None
+    clear_leftovers(parent)
+    lock, suffix = None, label and f"{_LABEL}{label}"
     while lock is None:  # another process may take it for a leftover before it is locked
         try:
-            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).absolute()
+            folder = Path(tempfile.mkdtemp(suffix, _PREFIX, parent)).absolute()
         except OSError as error:
             raise AgentrrError(f"cannot write in {parent}: {error.strerror}") from None
         with suppress(FileNotFoundError):
@@ -37,19 +38,23 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
             f"cannot write in {parent}: {error.strerror}; no partial file was left behind"
         ) from None
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        lock.close()
+        with lock:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def _clear_leftovers(parent: Path) -> None:
+def clear_leftovers(parent: Path) -> dict[Path, str]:
+    """Delete what stopped commands left. Returns each with its label, even if it is still there."""
+    found = {}
     for leftover in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if leftover.is_symlink():
                 continue
             lock = _lock(leftover / _LOCK, os.O_CREAT, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if lock is not None:
-                shutil.rmtree(leftover, ignore_errors=True)
-                lock.close()
+                found[leftover] = leftover.name.partition(_LABEL)[2]
+                with lock:
+                    shutil.rmtree(leftover, ignore_errors=True)
+    return found
 
 
 def locked(path: Path) -> ExitStack:

@@ -1,6 +1,5 @@
 """Integrity, signer and time, each judged apart. Trust comes only from outside the bundle."""
 
-import re
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -11,16 +10,21 @@ from typing import get_args
 
 import msgspec
 
+from agentrr.bundle import seals
 from agentrr.bundle.files import BundleFiles, bundles_in
 from agentrr.bundle.findings import Code, Damage, SignerCode, TimeCode, VerifyFinding
 from agentrr.bundle.manifest import NewerFormat
 from agentrr.bundle.reader import Bundle, refusing_damage
-from agentrr.bundle.schema import MANIFEST, ORIGINAL, SEAL, SIGNATURES
+from agentrr.bundle.schema import MANIFEST, ORIGINAL, SEAL
 from agentrr.bundle.verify import VerifyResult, verify
 from agentrr.errors import AgentrrError
-from agentrr.evidence.signing import seals, ssh, timestamps
+from agentrr.evidence.reread import Reread, reread
+from agentrr.evidence.signing import ssh, timestamps
 from agentrr.evidence.signing.programs import Refused
 from agentrr.evidence.sources import SourceMatch, match_source
+from agentrr.ingest.reader import Reader
+from agentrr.store.cache import read_cache
+from agentrr.store.catalog import check_cache
 from agentrr.store.references import RunFinder
 from agentrr.workers import Progress, Workers, no_progress
 
@@ -70,6 +74,7 @@ class Audit(VerifyResult, kw_only=True):
     signer: str
     time: str
     signatures: list[Signature]
+    reread: Reread | msgspec.UnsetType = msgspec.UNSET  # if asked for, and the bundle is intact
 
 
 def audit(
@@ -119,11 +124,9 @@ class _SignatureChecker:
     signatures: list[Signature] = field(default_factory=list)
 
     def check(self, bundle: Bundle) -> None:
-        current = seals.read_signatures(bundle.files, SIGNATURES)
-        self._check_folder(current, re.escape(seals.seal_of(bundle)))
-        if bundle.manifest.is_subset:
-            seal = re.escape(seals.seal_prefix(bundle.manifest, 0)) + rb"[0-9a-f]{64}\n"
-            self._check_folder(seals.read_signatures(bundle.files, ORIGINAL), seal)
+        current, *original = seals.signature_folders(bundle)
+        for stored in (current, *original):
+            self._check_folder(bundle, stored)
         if self.trust.signers is not None and not current.files:
             subset = "nobody has signed this choice of runs"
             message = subset if bundle.manifest.is_subset else "the bundle is not signed"
@@ -138,14 +141,12 @@ class _SignatureChecker:
     def _note(self, code: Code, message: str, file: str | None = None) -> None:
         self.findings.append(VerifyFinding(code, message, file))
 
-    def _check_folder(self, stored: seals.SignatureFolder, seal_pattern: bytes) -> None:
+    def _check_folder(self, bundle: Bundle, stored: seals.SignatureFolder) -> None:
         if not stored.files:
             return
         place = f"{stored.folder}/{SEAL}"
-        if SEAL not in stored.files:
-            self._note("file_missing", "the file is missing", place)
-        elif not re.fullmatch(seal_pattern, stored.files[SEAL]):
-            self._note("seal_mismatch", "this is not the bundle that was sealed", place)
+        if finding := seals.seal_finding(bundle, stored):
+            self.findings.append(finding)
         if not stored.signatures:
             self._note("signature_missing", "the seal's signatures were removed", place)
         paired = {reply for name in stored.signatures for reply in stored.replies(name)}
@@ -209,6 +210,7 @@ class Verification(msgspec.Struct):
     ok: bool
     bundles: list[Audit]
     sources: list[SourceMatch]
+    cache_was_wrong: bool  # the store's cache, which has then been rebuilt
 
     @property
     def newer_formats(self) -> list[str]:
@@ -218,10 +220,13 @@ class Verification(msgspec.Struct):
 
     @property
     def is_incomplete(self) -> bool:
-        """Whether a bundle could not be checked, or intact bundles list no source to compare."""
+        """Whether a bundle could not be checked, or a question about its sources has no answer."""
         all_intact = all(bundle.integrity == "ok" for bundle in self.bundles)
         has_unknown = any(source.state == "unknown" for source in self.sources)
-        return bool(self.newer_formats) or (all_intact and has_unknown)
+        rereads = {bundle.reread.state for bundle in self.bundles if bundle.reread}
+        has_unknown |= "readers_changed" in rereads or rereads == {"no_sources"}
+        has_failed = not all_intact or "different" in rereads
+        return bool(self.newer_formats) or (has_unknown and not has_failed)
 
 
 def verify_bundles(
@@ -231,8 +236,13 @@ def verify_bundles(
     sources: Sequence[Path],
     open_workers: Callable[[Iterable[Path]], AbstractContextManager[Workers]],
     progress: Progress,
+    readers: Sequence[Reader] | None = None,
 ) -> Verification:
-    """With no references, the whole store. `open_workers` gets the paths that will be read."""
+    """With no references, the whole store. `open_workers` gets the paths that will be read.
+
+    With `readers`, each intact bundle's sources are read again.
+    """
+    was_altered = read_cache(finder.store).was_altered  # now, since finding a run mends it
     named = [path for reference in references for path in bundles_in(finder.bundle(reference))]
     paths = named or finder.store.bundles()
     if not paths:
@@ -241,11 +251,23 @@ def verify_bundles(
         raise AgentrrError(
             f"--root is for one bundle, and there are {len(paths)}; name one, such as {paths[0]}"
         )
-    if not references:
-        finder.store.clear_cache()  # so that later answers rest only on what was checked here
     with open_workers(BundleFiles(path).zip or path for path in paths) as workers:
         audits = [audit(path, trust, workers, progress) for path in paths]
     intact = [path for path, found in zip(paths, audits, strict=True) if found.integrity == "ok"]
+    was_wrong = check_cache(finder.store, paths, [path for path in paths if path not in intact])
+    for path, found in zip(paths, audits, strict=True):
+        if readers is not None and found.integrity == "ok":
+            # A cluster's workers do not see this machine's temporary folder.
+            local = workers if isinstance(workers, int) else None
+            _add_reread(found, reread(path, readers, local, progress))
     matches = [match_source(file, intact) for file in sources]
     ok = all(found.ok for found in audits) and all(match.state == "same" for match in matches)
-    return Verification(ok, audits, matches)
+    return Verification(ok, audits, matches, was_altered or was_wrong)
+
+
+def _add_reread(found: Audit, result: Reread) -> None:
+    found.reread = result
+    if result.state == "different":
+        message = "the stored sources, read again by the same readers, do not give the stored runs"
+        found.findings.append(VerifyFinding("reread_mismatch", message))
+        found.ok = False

@@ -34,6 +34,24 @@ def expansion_limit(size: int) -> int:
     return max(_ALWAYS_ALLOWED, _RATIO * size)
 
 
+def beyond_limit(size: int) -> str:
+    """How an error names that limit."""
+    return (
+        f"beyond the limit of {expansion_limit(size):,} bytes "
+        f"({_RATIO} times its size, or {_ALWAYS_ALLOWED // 2**30} GiB if that is more)"
+    )
+
+
+def _check_limits(files: int, unpacked: int, packed: int) -> None:
+    if files > _MAX_MEMBERS:
+        problem = f"it holds more than the limit of {_MAX_MEMBERS:,} files"
+    elif unpacked > expansion_limit(packed):
+        problem = f"it unpacks to {unpacked:,} bytes or more, {beyond_limit(packed)}"
+    else:
+        return
+    raise AgentrrError(f"{problem}; if you trust it, unpack it yourself and ingest the folder")
+
+
 def is_archive(path: Path, name: str) -> bool:
     """Many formats are zips inside. Those have suffixes of their own, and are left to readers."""
     if name.lower().endswith(_TAR_SUFFIXES):
@@ -47,17 +65,13 @@ def is_archive(path: Path, name: str) -> bool:
 def unpack(path: Path, name: str, folder: Path) -> list[ArchiveMember]:
     """Raises AgentrrError, without the archive's name, if it is unreadable or too large."""
     folder.mkdir()
-    left = expansion_limit(path.stat().st_size)
+    packed, unpacked = path.stat().st_size, 0
     entries = _tar_entries if name.lower().endswith(_TAR_SUFFIXES) else _zip_entries
     members: list[ArchiveMember] = []
     try:
         for number, (inner, size, opener) in enumerate(entries(path)):
-            left -= size  # neither library yields more than a member declares
-            if left < 0 or number == _MAX_MEMBERS:
-                raise AgentrrError(
-                    f"it unpacks to over {_RATIO} times its size or {_MAX_MEMBERS:,} files; "
-                    "if you trust it, unpack it yourself and ingest the folder"
-                )
+            unpacked += size  # neither library yields more than a member declares
+            _check_limits(number + 1, unpacked, packed)
             parts = [p for p in inner.replace("\\", "/").split("/") if p not in ("", ".", "..")]
             if opener and not any(part.startswith((".", "__MACOSX")) for part in parts):
                 copy = folder / str(number)
@@ -72,7 +86,9 @@ _Entry = tuple[str, int, Callable[[], IO[bytes] | None] | None]  # no opener for
 
 def _zip_entries(path: Path) -> Iterator[_Entry]:
     with zipfile.ZipFile(path) as archive:
-        for info in archive.infolist():
+        listed = archive.infolist()  # unlike a tar file's, known before anything is unpacked
+        _check_limits(len(listed), sum(info.file_size for info in listed), path.stat().st_size)
+        for info in listed:
             is_file = not info.filename.endswith("/") and not stat.S_ISLNK(info.external_attr >> 16)
             yield info.filename, info.file_size, partial(_open, archive, info) if is_file else None
 

@@ -37,6 +37,7 @@ class Input:
     named: bool  # on the command line, not found in a folder or an archive
     run_name: str | None  # for its run, if it holds just one
     skip_reason: str | None = None  # set if it is skipped without being opened
+    status: os.stat_result | None = None  # as it was found; None for a copy that is ingest's own
 
     def blocks(self, size: int = 2**20) -> Iterator[bytes]:
         with self.path.open("rb") as file:
@@ -57,6 +58,12 @@ def file_input(path: Path, name: str, label: str, named: bool = True) -> Input:
     name = lossy_text(os.fsencode(name))
     run_name = None if name == STDIN else stem(name)
     return Input(name, label, path.absolute(), path.stat().st_size, named, run_name)
+
+
+def _with_status(item: Input) -> Input:
+    """For a file that another program may change."""
+    status = item.path.stat()
+    return replace(item, size=status.st_size, status=status)
 
 
 def find_inputs(paths: Sequence[str], scratch: Path) -> list[Input]:
@@ -117,9 +124,9 @@ def _expand(argument: str, spool: Path) -> Iterator[Input]:
             raise AgentrrError(f"{argument}: the folder holds no files")
         for file in files:
             name = (path.resolve().name / file.relative_to(path)).as_posix()
-            yield _unnamed(file, name, str(file))
+            yield _with_status(_unnamed(file, name, str(file)))
     elif stat.S_ISREG(path.stat().st_mode):
-        yield file_input(path, path.name, argument)
+        yield _with_status(file_input(path, path.name, argument))
     else:  # a pipe, as from <(command), can be read only once
         with path.open("rb") as pipe, spool.open("wb") as copy:
             shutil.copyfileobj(pipe, copy)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agentrr.bundle.files import looks_like_bundle
 from agentrr.bundle.reader import Bundle, refusing_damage
+from agentrr.bundle.seals import check_seals
 from agentrr.bundle.verify import verify
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import Input, file_input, find_inputs
@@ -67,19 +68,25 @@ def _inputs(
     if not result.ok:
         raise AgentrrError(f"bundle {path} is damaged: {result.findings[0]}")
     with refusing_damage(path):
-        bundle = Bundle(path)
+        check_seals(bundle := Bundle(path))
         if not bundle.manifest.sources:
             raise AgentrrError(
                 f"bundle {path} holds no source bytes to read again\n"
                 "It needs no ingest: copy it into the store, or use --store."
             )
-        inputs = []
-        for number, source in enumerate(bundle.manifest.sources):
-            copy = scratch / f"source-{number}"
-            with copy.open("wb") as file:
-                file.writelines(bundle.source_blocks(source))
-            inputs.append(file_input(copy, source.name, source.name, named=False))
+        inputs = stored_inputs(bundle, scratch)
     return inputs, options.for_reread(bundle.manifest.header.options, bundle.manifest.root)
+
+
+def stored_inputs(bundle: Bundle, scratch: Path) -> list[Input]:
+    """A bundle's sources, unpacked into `scratch`."""
+    inputs = []
+    for number, source in enumerate(bundle.manifest.sources):
+        copy = scratch / f"source-{number}"
+        with copy.open("wb") as file:
+            file.writelines(bundle.source_blocks(source))
+        inputs.append(file_input(copy, source.name, source.name, named=False))
+    return inputs
 
 
 def read_export(path: str, readers: Sequence[Reader], warn: Callable[[str], None]) -> Run:

@@ -1,5 +1,6 @@
 """Run an ingest. Memory is bounded by the size of a bucket, whatever the size of the input."""
 
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
@@ -19,6 +20,7 @@ from agentrr.ingest.build import BuildPlan, BuildResult, RegroupResult, build, r
 from agentrr.ingest.detect import DetectedInput, byte_ranges, detect_all
 from agentrr.ingest.discover import Input
 from agentrr.ingest.explain.lineage import column_origins
+from agentrr.ingest.live_files import changed, copy_live
 from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.readable import is_compressed
 from agentrr.ingest.reader import Reader
@@ -44,6 +46,36 @@ def write_bundle(
     explain: bool = False,
 ) -> report.IngestReport:
     """Read `inputs` into a bundle at `folder`, for the caller to publish."""
+
+    def attempt(items: Sequence[Input], work: Path) -> report.IngestReport | None:
+        try:
+            written = _read(items, readers, options, folder, work, progress, explain)
+        except Exception:
+            changed(item for item in items if not item.skip_reason)  # the cause, if it raises
+            raise
+        read = {source.path for source in written.sources}
+        return None if changed(item for item in items if item.label in read) else written
+
+    work = scratch / "reading"
+    inputs = copy_live(inputs, scratch / "live")
+    work.mkdir()
+    while (written := attempt(inputs, work)) is None:  # at most once, since copies do not change
+        for used in (folder, work):
+            shutil.rmtree(used)
+            used.mkdir(mode=0o700)
+        inputs = copy_live(inputs, work / "copies", every=True)
+    return written
+
+
+def _read(
+    inputs: Sequence[Input],
+    readers: Sequence[Reader],
+    options: IngestOptions,
+    folder: Path,
+    scratch: Path,
+    progress: Progress,
+    explain: bool,
+) -> report.IngestReport:
     size = sum(item.size * (_TYPICAL_COMPRESSION if is_compressed(item) else 1) for item in inputs)
     with executor_for(size, options.workers) as executor:
         sources, skipped = detect_all(executor, inputs, readers, options, scratch, progress)

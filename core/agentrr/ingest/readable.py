@@ -11,7 +11,7 @@ from typing import Any
 import zstandard
 
 from agentrr.errors import AgentrrError
-from agentrr.ingest.archives import expansion_limit
+from agentrr.ingest.archives import beyond_limit, expansion_limit
 from agentrr.ingest.discover import Input
 from agentrr.text.decoding import UTF_8, CutTextError, detect_encoding, to_utf8
 
@@ -58,7 +58,7 @@ def decompress(item: Input, copy: Path) -> ReadableFile:
     if compression is None:
         return ReadableFile(item.path, item.size)
     # Small blocks bound what one of them can expand to.
-    return _write(_decompressed(item.blocks(2**12), *compression, expansion_limit(item.size)), copy)
+    return _write(_decompressed(item.blocks(2**12), *compression, item.size), copy)
 
 
 def convert(
@@ -88,9 +88,9 @@ def _write(blocks: Iterable[bytes], copy: Path) -> ReadableFile:
 
 
 def _decompressed(
-    blocks: Iterable[bytes], name: str, start: Callable[[], Any], left: int
+    blocks: Iterable[bytes], name: str, start: Callable[[], Any], size: int
 ) -> Iterator[bytes]:
-    stream = start()
+    stream, left = start(), expansion_limit(size)
     try:
         for block in blocks:
             while block:
@@ -101,7 +101,7 @@ def _decompressed(
                 if data := stream.decompress(block):
                     if (left := left - len(data)) < 0:
                         raise AgentrrError(
-                            f"the {name} stream grows beyond all proportion; "
+                            f"the {name} stream grows {beyond_limit(size)}; "
                             "if you trust it, decompress it yourself"
                         )
                     yield data

@@ -1,48 +1,28 @@
 """Which runs a store holds, and where. Cached, and rebuilt for any bundle whose files changed."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 from blake3 import blake3
 
 from agentrr.bundle.escape import escape, unescape
-from agentrr.bundle.files import BundleFiles
+from agentrr.bundle.files import reading
 from agentrr.bundle.findings import Damage
-from agentrr.bundle.manifest import Counts, Manifest
+from agentrr.bundle.manifest import Counts
 from agentrr.bundle.reader import Bundle
-from agentrr.bundle.scratch import scratch_folder
+from agentrr.bundle.schema import CHECKSUMS
 from agentrr.errors import AgentrrError
+from agentrr.store.cache import Cached, Index, IntactBundle, read_cache, write_cache
 from agentrr.store.entries import ENTRIES, CatalogEntry, as_entries, entries_of
 from agentrr.store.folder import Store
 from agentrr.store.overlap import Overlap, find_overlap
 from agentrr.text.decoding import lossy_text
-
-_CACHE_FILE = "catalog-2.arrow"
-
-
-class IntactBundle(msgspec.Struct):
-    """What the catalog keeps of a bundle that passed its checks."""
-
-    stamp: str  # changes whenever one of its files does
-    root: str
-    counts: Counts  # of the runs that it holds
-    shards: list[str]
-    rereads: str | None  # the root of the bundle whose sources it read again
-    redacts: str | None = None  # the root of the bundle that it is a redaction of
-    subset: bool = False
-    absent: int = 0
-
-
-class _Index(msgspec.Struct):
-    bundles: dict[str, IntactBundle]
-    overlap: Overlap
 
 
 @dataclass(frozen=True)
@@ -52,6 +32,7 @@ class Catalog:
     bundles: dict[str, IntactBundle]
     overlap: Overlap
     damaged: dict[Path, str]
+    cache_was_altered: bool = False
 
     @cached_property
     def replaced(self) -> list[str]:
@@ -75,33 +56,79 @@ class Catalog:
 
 def open_catalog(store: Store, just_written: Path | None = None) -> Catalog:
     """Load the cached catalog and update it. `just_written` is a bundle that needs no check."""
-    folder, cache = store.path, store.cache / _CACHE_FILE if not store.is_bundle else None
-    paths = store.bundles()
+    return _update(store, read_cache(store), just_written)
+
+
+def check_cache(store: Store, verified: Collection[Path], damaged: Collection[Path]) -> bool:
+    """Hold the cache against bundles that were just verified. If it was wrong, rebuild it.
+
+    The digest of a cache can be redone, so this takes its word for nothing that concerns them.
+    """
+    if store.is_bundle:
+        return False
+    names = {path.resolve(): _name(path, store.path) for path in store.bundles()}
+    checked, suspect = (
+        frozenset(names[path] for path in map(Path.resolve, paths) if path in names)
+        for paths in (verified, damaged)
+    )
+    cached = read_cache(store)
+    if not checked or not (cached.contents.bundles or cached.was_altered or suspect):
+        return False
+    suspect |= cached.contents.suspect
+    told = _update(store, cached)
+    # That a run is hidden rests on what the cache says of other bundles.
+    if checked.isdisjoint([*told.overlap.hidden, *told.replaced]):
+        others = {name: told.bundles[name] for name in told.bundles.keys() - checked}
+        found = _update(store, Cached(told.entries, Index(others, suspect=suspect)), force=True)
+        if _claims(found) == _claims(told):
+            return False
+    found = _update(store, Cached(ENTRIES.empty_table(), Index(suspect=suspect)), force=True)
+    # A bundle's damage is not the cache's fault.
+    return found.damaged.keys() == told.damaged.keys() and _claims(found) != _claims(told)
+
+
+def _claims(catalog: Catalog) -> tuple[object, ...]:
+    entries = catalog.entries.sort_by([("bundle", "ascending"), ("run_id", "ascending")])
+    return catalog.bundles, catalog.overlap.hidden, catalog.overlap.fuller, entries
+
+
+def _update(
+    store: Store, cached: Cached, just_written: Path | None = None, force: bool = False
+) -> Catalog:
+    folder, paths = store.path, store.bundles()
     if store.is_bundle:
         paths = [Path(os.path.abspath(path)) for path in paths]
         folder, just_written = paths[0].parent, just_written and Path(os.path.abspath(just_written))
-    entries, index = _read_cache(cache)
-    bundles, damaged, added = {}, {}, []
+    entries, index, was_altered = cached
+    bundles, damaged, added, suspect = {}, {}, [], set()
     for path in paths:
-        name = lossy_text(os.fsencode(path.relative_to(folder)))
-        stamp, summary = _stamp(path), index.bundles.get(name)
-        if summary is None or summary.stamp != stamp:
-            try:
-                if folder / name != path:
-                    raise AgentrrError("its name is not UTF-8; rename it")
-                bundle = Bundle(path)
-                rows, counts = entries_of(bundle, name, path == just_written)
-            except (Damage, AgentrrError) as problem:
-                damaged[path] = str(problem)
-                continue
+        name = _name(path, folder)
+        stamp, known = _stamp(path), index.bundles.get(name)
+        if known is not None and known.stamp == stamp:
+            bundles[name] = known
+            continue
+        try:
+            if folder / name != path:
+                raise AgentrrError("its name is not UTF-8; rename it")
+            bundle = Bundle(path)
+            rows, counts = entries_of(bundle, name, path == just_written)
+            summary = _summarise(bundle, stamp, counts)
+            # Whoever edits a table can redo its checksum, and an unsigned bundle has no seal.
+            if name in index.suspect or (known and known.checksums != summary.checksums):
+                for shard in summary.shards:
+                    bundle.rows(shard)
+        except (Damage, AgentrrError) as problem:
+            damaged[path] = str(problem)
+            if known or name in index.suspect:
+                suspect.add(name)
+        else:
+            bundles[name] = summary
             added.append(rows)
-            summary = _summarise(bundle.manifest, stamp, counts)
-        bundles[name] = summary
-    if bundles != index.bundles:
+    if bundles != index.bundles or was_altered or force:
         kept = [name for name, summary in bundles.items() if summary == index.bundles.get(name)]
         entries = entries.filter(pc.is_in(entries["bundle"], pa.array(kept, pa.string())))
         entries = pa.concat_tables([entries, *added]).combine_chunks()
-        previous, index = index.overlap, _Index(bundles, Overlap())
+        previous, index = index.overlap, Index(bundles, suspect=frozenset(suspect))
         if len(bundles) > 1:
             originals = {
                 name: [other for other in bundles if bundles[other].root == summary.redacts]
@@ -109,17 +136,30 @@ def open_catalog(store: Store, just_written: Path | None = None) -> Catalog:
                 if summary.redacts
             }
             index.overlap = find_overlap(entries, folder, _replaced(bundles), originals, previous)
-        if cache is not None:
-            _write_cache(cache, entries, index)
-    return Catalog(folder, entries, bundles, index.overlap, damaged)
+        write_cache(store, entries, index)
+    return Catalog(folder, entries, bundles, index.overlap, damaged, was_altered)
 
 
-def _summarise(manifest: Manifest, stamp: str, counts: Counts) -> IntactBundle:
+def _name(bundle: Path, folder: Path) -> str:
+    return lossy_text(os.fsencode(bundle.relative_to(folder)))
+
+
+def _summarise(bundle: Bundle, stamp: str, counts: Counts) -> IntactBundle:
+    manifest = bundle.manifest
     derived = {manifest.header.derivation: manifest.header.derived_from}
-    summary = IntactBundle(stamp, manifest.root, counts, manifest.shards, derived.get("reread"))
-    summary.redacts = derived.get("redacted")
-    summary.subset, summary.absent = manifest.is_subset, manifest.absent
-    return summary
+    with reading(CHECKSUMS):
+        checksums = bundle.files.sha256(CHECKSUMS)
+    return IntactBundle(
+        stamp,
+        checksums,
+        manifest.root,
+        counts,
+        manifest.shards,
+        derived.get("reread"),
+        derived.get("redacted"),
+        manifest.is_subset,
+        manifest.absent,
+    )
 
 
 def _replaced(bundles: dict[str, IntactBundle]) -> list[str]:
@@ -132,10 +172,13 @@ def _replaced(bundles: dict[str, IntactBundle]) -> list[str]:
 
 def _stamp(path: Path) -> str:
     """A digest of file sizes and change times, which unlike modification times cannot be set."""
-    path = BundleFiles(path).zip or path
     stats, pending = [], [str(path)]
     with suppress(OSError):
-        stats.append(("", path.stat().st_ctime_ns, path.stat().st_size))
+        try:
+            status = path.stat()
+        except NotADirectoryError:  # one of several bundles in a zip
+            status = path.parent.stat()
+        stats.append(("", status.st_ctime_ns, status.st_size))
         while pending:
             for entry in os.scandir(pending.pop()):
                 if entry.is_dir(follow_symlinks=False):
@@ -144,30 +187,6 @@ def _stamp(path: Path) -> str:
                     status = entry.stat(follow_symlinks=False)
                     stats.append((entry.name, status.st_ctime_ns, status.st_size))
     return blake3(repr(sorted(stats)).encode()).hexdigest(16)
-
-
-def _read_cache(path: Path | None) -> tuple[pa.Table, _Index]:
-    if path is not None:
-        with suppress(OSError, KeyError, TypeError, pa.ArrowException, msgspec.DecodeError):
-            table = pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
-            index = msgspec.json.decode(table.schema.metadata[b"index"], type=_Index)
-            table.validate(full=True)
-            if table.schema.equals(ENTRIES) and index.bundles:
-                return table.replace_schema_metadata(), index
-    return ENTRIES.empty_table(), _Index({}, Overlap())
-
-
-def _write_cache(path: Path, entries: pa.Table, index: _Index) -> None:
-    """A store that cannot be written to still works, only slower."""
-    with suppress(OSError, AgentrrError):
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        if path.parent.is_symlink():  # a store is untrusted too
-            return
-        table = entries.replace_schema_metadata({"index": msgspec.json.encode(index)})
-        with scratch_folder(path.parent) as scratch:
-            with (scratch / "new").open("wb") as file, pa.ipc.new_file(file, table.schema) as out:
-                out.write_table(table)
-            (scratch / "new").replace(path)
 
 
 def stored_entries(catalog: Catalog, run_ids: Sequence[str]) -> list[CatalogEntry]:

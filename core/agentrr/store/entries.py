@@ -17,6 +17,7 @@ from agentrr.bundle.parquet.statistics import forbidden_metadata
 from agentrr.bundle.parquet.table_file import TableFile, unpacked_size
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import CHECKSUMS, MANIFEST, RUNS, TABLES, shard_file
+from agentrr.bundle.seals import check_seals
 from agentrr.bundle.shard import COUNTED, counts_of
 from agentrr.model import Run
 
@@ -39,11 +40,13 @@ class CatalogEntry(msgspec.Struct, frozen=True):
 
 
 def entries_of(bundle: Bundle, stored_as: str, just_written: bool) -> tuple[pa.Table, Counts]:
-    """A bundle's catalog rows. Raises Damage unless its tables are safe for SQL and fit the root.
+    """A bundle's catalog rows. Raises Damage unless its tables are safe for SQL, and fit its
+    checksums, its root and any seal.
 
     If this process has just written the bundle, only its runs tables are opened.
     """
     manifest = bundle.manifest
+    check_seals(bundle)
     with reading(CHECKSUMS):
         lines = set(io.BytesIO(bundle.files.read(CHECKSUMS, limits.ALWAYS_ALLOWED)))
     tables, counts, stored, unpacked = [ENTRIES.empty_table()], Counts(), 0, 0

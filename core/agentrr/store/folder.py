@@ -14,7 +14,7 @@ from agentrr.bundle.files import BundleFiles, bundles_in, looks_like_bundle, rea
 from agentrr.bundle.findings import Damage
 from agentrr.bundle.reader import Bundle
 from agentrr.bundle.schema import BUNDLE_FILE, TABLES
-from agentrr.bundle.scratch import exists_error, publish, scratch_folder
+from agentrr.bundle.scratch import clear_leftovers, exists_error, publish, scratch_folder
 from agentrr.errors import AgentrrError
 
 _ROOT_DIGITS = 12
@@ -97,9 +97,24 @@ class Store:
         self.check_removable(bundle)
         bundle = bundle.resolve()
         self.clear_cache()
-        with scratch_folder(bundle.parent) as scratch:
+        with scratch_folder(bundle.parent, _label(bundle)) as scratch:
             bundle.rename(scratch / "removed")
         self.clear_cache()
+        _require_gone(scratch)
+
+    def finish_removals(self, reference: str) -> Path | None:
+        """Delete what an interrupted `remove` left. Returns the bundle, if it is the one named."""
+        named, path = None, Path(reference)
+        for folder in dict.fromkeys([self.path, path.parent]):
+            for leftover, label in clear_leftovers(folder).items():
+                if label:
+                    self.clear_cache()
+                    _require_gone(leftover)
+                    stored = _STORED_NAME.fullmatch(label)
+                    is_root = stored and stored[2].startswith(reference[:_ROOT_DIGITS])
+                    if is_root or _label(path) in (label, name_of(Path(label))):
+                        named = folder / label
+        return named
 
     def check_removable(self, bundle: Path) -> None:
         """Raise unless this is surely a bundle: a name or a few familiar files are not enough."""
@@ -128,6 +143,21 @@ class Store:
         if root is None and not is_stored and files.zip is None and len(names) < len(TABLES):
             message = f"{bundle} has too little of a bundle to be sure; nothing was deleted"
             raise AgentrrError(message)
+
+
+def _label(bundle: Path) -> str:
+    """As much of its name as fits in a scratch folder's."""
+    return os.fsdecode(os.fsencode(bundle.name)[:200])
+
+
+def _require_gone(folder: Path) -> None:
+    try:
+        if folder.exists():
+            shutil.rmtree(folder)
+    except OSError as error:
+        raise AgentrrError(
+            f"part of a deleted bundle is still in {folder}: {error.strerror}"
+        ) from None
 
 
 def stored_name(root: str, name: str | None) -> str:

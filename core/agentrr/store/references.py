@@ -31,6 +31,8 @@ class RunFinder:
     @cached_property
     def catalog(self) -> Catalog:
         catalog = open_catalog(self.store, self.new_bundle)
+        if catalog.cache_was_altered:
+            self.warn(f"{self.store.cache} had been altered, and was rebuilt from the bundles")
         for path, problem in catalog.damaged.items():
             self.warn(f"skipped bundle {path}, which is damaged: {problem}")
         return catalog

@@ -145,6 +145,7 @@ def test_commands_check_the_hashes_of_the_runs_they_load(agentrr, bundle):
     at = table.column_names.index("output")
     pq.write_table(table.set_column(at, "output", pa.array(outputs)), path)
     rebuild_checksums(bundle)
+    shutil.rmtree(".agentrr/.cache")  # which would notice that the checksums have changed
     for words in ("show anouk", "diff anouk emeka", "replay anouk", "report anouk -o r.html"):
         assert "does not match its hash" in agentrr(*words.split(), code=2).err
     assert "is damaged" in agentrr("export", "emeka", "-o", "x.zip", code=2).err

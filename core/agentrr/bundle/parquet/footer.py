@@ -95,7 +95,7 @@ def read_footer(data: bytes) -> Footer:
     if data[:4] != MAGIC or data[-4:] != MAGIC or start < 4:
         raise ValueError("it is cut short, or is not Parquet")
     if size > limits.FOOTER:
-        raise ValueError("its footer is beyond the limit")
+        raise ValueError(f"its footer is beyond the limit of {limits.FOOTER:,} bytes")
     decoder = thrift.Decoder(data, start)
     fields = decoder.read(FOOTER, "footer")
     if decoder.at != start + size:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from agentrr.bundle import limits
+from agentrr.bundle import limits, seals
 from agentrr.bundle.archive import add_entry
 from agentrr.bundle.files import BundleFiles, bundles_in
 from agentrr.bundle.reader import Bundle, refusing_damage
@@ -17,7 +17,7 @@ from agentrr.bundle.scratch import fsync_path, locked, publish, scratch_folder
 from agentrr.bundle.writer import write_file
 from agentrr.errors import AgentrrError
 from agentrr.evidence.audit import require_intact
-from agentrr.evidence.signing import seals, ssh, timestamps
+from agentrr.evidence.signing import ssh, timestamps
 
 
 class SignOptions(msgspec.Struct, frozen=True):
