@@ -188,7 +188,7 @@ def _request(step: Span) -> StepCheck:
 
 
 def _defined_tools(recorded: RecordedCalls, tools: ToolPolicy, sources: AgentSources) -> set[str]:
-    """The tools whose functions are in this folder, beside the script or on PYTHONPATH."""
+    """The tools whose functions are here, beside the script, on PYTHONPATH or installed."""
     settings = tools.hook_settings(list(recorded.tools))
     found = {function.tool for function in tools.found}
     for target in tools.named_targets:

@@ -71,12 +71,22 @@ def test_a_function_is_found_by_the_name_that_the_code_gives_it(source, expected
         "from stripe import client\nTool(name='refund', func=client.pay)",
         "def build(either): Tool(name='refund', func=either.send)",
         "def go(): ...\nTool(name='refund', func=go)\nTool(name='charge', func=go)",
-        "def a(): ...\ndef b(): ...\nRUN = {'refund': a}\nSHOW = {'refund': b}",
+        "def a(): ...\ndef b(): ...\nTOOLS = {'refund': a}\nUNDO_TOOLS = {'refund': b}",
+        "def show(): ...\nFORMATS = {'refund': show}",
         "def on_error(): ...\nTool(name='refund', func=library.f, handle_tool_error=on_error)",
         "@app.post('refund')\ndef route(): ...",
         "a = b\nb = a\nTool(name='refund', func=a)",
     ],
-    ids=["a library's", "two owners", "shared", "two tables", "a callback", "a route", "a cycle"],
+    ids=[
+        "a library's",
+        "two owners",
+        "shared",
+        "two tables",
+        "formatters",
+        "a callback",
+        "a route",
+        "a cycle",
+    ],
 )
 def test_no_function_is_chosen_in_doubt(source):
     assert found(source, ("refund", "charge")) == []

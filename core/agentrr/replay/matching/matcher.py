@@ -154,7 +154,9 @@ def normalize_arguments(recorded: Json, actual: dict[str, Json]) -> Json:
 
 def _unconverted(recorded: Json, actual: Json) -> Json:
     if isinstance(recorded, str) and isinstance(actual, dict | list):
-        return recorded if _unconverted(parsed(recorded), actual) == parsed(recorded) else actual
+        inner = parsed(recorded)
+        is_same = not isinstance(inner, str) and _unconverted(inner, actual) == inner
+        return recorded if is_same else actual
     if isinstance(recorded, dict) and isinstance(actual, dict):
         return {key: _unconverted(recorded[key], actual[key]) for key in recorded if key in actual}
     if isinstance(recorded, list) and isinstance(actual, list) and len(recorded) == len(actual):

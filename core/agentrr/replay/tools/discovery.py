@@ -38,20 +38,23 @@ def with_found_tools(
     named_files = [path for module in tools.modules for path in sources.files_of(module)]
     found = find_functions(named_files, names)
     if searches := is_offline and not tools.others_live:
-        found += find_functions(sources.texts, names - {function.tool for function in found})
+        lacking = names - {function.tool for function in found}
+        found += find_functions(sources.texts, lacking, any_table=True)
         found += _retrievals(runs, tools, sources)
     for name in sorted(tools.wanted):
         found += _wanted(name, runs[0], [*named_files, *sources.texts])
     return replace(tools, found=tuple(dict.fromkeys(found)), has_searched=searches)
 
 
-def find_functions(files: Collection[str], names: Collection[str]) -> list[FoundFunction]:
+def find_functions(
+    files: Collection[str], names: Collection[str], any_table: bool = False
+) -> list[FoundFunction]:
     if not (files and names):
         return []
     index = FunctionIndex({path: parsed_file(path) for path in files})
     return [
         FoundFunction(name, definition.path, definition.qualified)
-        for name, definitions in index.find(names).items()
+        for name, definitions in index.find(names, any_table).items()
         if not any(is_generator(definition.node) for definition in definitions)
         for definition in definitions
     ]

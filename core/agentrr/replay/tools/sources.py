@@ -3,11 +3,13 @@
 import ast
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice, takewhile
 from pathlib import Path
+from warnings import catch_warnings
 
 from agentrr.replay.tools.hook import rewrite
 
@@ -40,10 +42,17 @@ class AgentSources:
     def files_of(self, target: str) -> list[str]:
         """Those that `--tools TARGET` means."""
         is_main = target == "__main__" and self._scripts
-        path = self._scripts[0] if is_main else rewrite.source_file(target, self._folders)
+        folders = [*self._folders, *self._installed_packages()]
+        path = self._scripts[0] if is_main else rewrite.source_file(target, folders)
         if path is None or os.path.basename(path) != "__init__.py":
             return [os.path.realpath(path)] if path else []
         return list(_files_under(os.path.dirname(path)))
+
+    def _installed_packages(self) -> list[str]:
+        """The folder of the environment that the command's program belongs to."""
+        program = shutil.which(self.command[0]) if self.command else None
+        prefix = Path(program).absolute().parent.parent if program else None
+        return list(map(str, prefix.glob("lib/python*/site-packages"))) if prefix else []
 
     @cached_property
     def texts(self) -> dict[str, bytes]:
@@ -78,9 +87,14 @@ class AgentSources:
 
 
 def parsed_file(path: str) -> ast.Module:
-    """Empty for a file that this Python cannot read."""
-    with suppress(SyntaxError, ValueError, OSError, RecursionError):
-        return rewrite.parse_file(path)
+    """Empty for a file that this Python cannot read. The tree is shared, so do not change it."""
+    return _parsed(_read(path))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(source: bytes) -> ast.Module:
+    with suppress(SyntaxError, ValueError, RecursionError), catch_warnings(action="ignore"):
+        return ast.parse(source)
     return ast.Module([], [])
 
 

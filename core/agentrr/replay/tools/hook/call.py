@@ -86,8 +86,11 @@ class HookedCall:
         settings = self._client.settings
         if settings["discover"] and self._tool not in settings["functions"]:
             self._client.refresh()
-            if self._tool not in self._client.settings["names"]:
-                return False
+            offered = self._client.settings["names"]
+            if self._tool not in offered:  # the word that it was registered with is not its name
+                if self._function not in offered:
+                    return False
+                self._tool = self._function
         return _running.get() != self._tool
 
     def _ask(self) -> None:

@@ -18,6 +18,8 @@ _NAME_KEYS = ("name", "name_override", "name_or_callable", "tool_name")
 _FUNCTION_KEYS = re.compile(
     r"(async_|tool_)?(f|fn|func|function)|coroutine|callable|handler|action|on_invoke_tool"
 )
+# The variable of a table of tools, unlike one of formatters or schemas by tool.
+_TOOL_TABLE = re.compile(r"tool|fn|func|handler|action|dispatch|registry|impl", re.IGNORECASE)
 # The methods that do the work of a class. The first group that it has counts: later ones call it.
 _WORK_METHODS = (
     ("_run", "_arun"),
@@ -48,7 +50,7 @@ class FunctionIndex:
         self._values = {path: dict(_bindings(tree)) for path, tree in trees.items()}
         self._own_names = {word for path in trees for word in _path_words(path)}
 
-    def find(self, names: Container[str]) -> dict[str, list[Definition]]:
+    def find(self, names: Container[str], any_table: bool = False) -> dict[str, list[Definition]]:
         """By the best evidence for each name: a registration, the same name, a table's entry."""
         found = self.registered(names)
         taken = {d for definitions in found.values() for d in definitions}
@@ -59,7 +61,7 @@ class FunctionIndex:
             marked = [d for d in alike if any(map(_registers, d.node.decorator_list))]
             found.setdefault(name, marked or alike)
             taken.update(alike)
-        for name, listed in _grouped(self._listed(names)).items():
+        for name, listed in _grouped(self._listed(names, any_table)).items():
             if len({(d.path, d.owner or d.qualified) for d in listed}) == 1:
                 found.setdefault(name, [d for d in listed if d not in taken])
         return _unshared(found)
@@ -81,15 +83,18 @@ class FunctionIndex:
                     for name in (name for name in given if name in names):
                         yield from ((name, d) for d in self._methods(node.name) if d.path == path)
                 elif isinstance(node, (ast.Call, ast.Dict)):
-                    labels, values = _name_and_functions(node)
-                    for name in (name for name in self._texts(path, labels) if name in names):
-                        yield from ((name, d) for v in values for d in self._meant(path, v))
+                    for name in (n for n in self._texts(path, _labels(node)) if n in names):
+                        meant = (d for v in _function_arguments(node) for d in self._meant(path, v))
+                        yield from ((name, definition) for definition in meant)
 
-    def _listed(self, names: Container[str]) -> Iterator[tuple[str, Definition]]:
+    def _listed(self, names: Container[str], any_table: bool) -> Iterator[tuple[str, Definition]]:
         for path, tree in self._trees.items():
             entries = list(self._values[path].items())
+            tables = [value for name, value in entries if _TOOL_TABLE.search(name)]
             for node in ast.walk(tree):
                 for key, value in _table_entries(node):
+                    if isinstance(node, ast.Dict) and not (any_table or node in tables):
+                        continue
                     entries += [(name, value) for name in self._texts(path, [key])]
             for name, value in entries:
                 if name in names:
@@ -184,17 +189,22 @@ def _name_arguments(call: ast.Call) -> list[ast.expr]:
     return [k.value for k in call.keywords if k.arg in _NAME_KEYS] or call.args[:2]
 
 
-def _name_and_functions(node: ast.Call | ast.Dict) -> tuple[list[ast.expr], list[ast.expr]]:
-    """The arguments that may be a tool's name, and those that may be its function."""
+def _keyed(node: ast.Call | ast.Dict) -> dict[str, ast.expr]:
     if isinstance(node, ast.Dict):
-        keyed = {str(getattr(k, "value", "")): v for k, v in _table_entries(node)}
-        labels, values = [v for key, v in keyed.items() if key in _NAME_KEYS], []
-    else:
-        keyed = {k.arg or "": k.value for k in node.keywords}
-        named = node.func if isinstance(node.func, ast.Call) else node  # as in tool("name")(f)
-        labels = _name_arguments(named)
-        values = node.args[:2] if labels and _registers(node) else []
-    return labels, values + [v for key, v in keyed.items() if _FUNCTION_KEYS.fullmatch(key)]
+        return {str(getattr(key, "value", "")): value for key, value in _table_entries(node)}
+    return {keyword.arg or "": keyword.value for keyword in node.keywords}
+
+
+def _labels(node: ast.Call | ast.Dict) -> list[ast.expr]:
+    """The values that may be a tool's name, also in `tool("name")(f)`."""
+    if isinstance(node, ast.Dict):
+        return [value for key, value in _keyed(node).items() if key in _NAME_KEYS]
+    return _name_arguments(node.func if isinstance(node.func, ast.Call) else node)
+
+
+def _function_arguments(node: ast.Call | ast.Dict) -> list[ast.expr]:
+    first = node.args[:2] if isinstance(node, ast.Call) and _registers(node) else []
+    return first + [value for key, value in _keyed(node).items() if _FUNCTION_KEYS.fullmatch(key)]
 
 
 def _class_names(node: ast.ClassDef) -> Iterator[ast.expr]:
@@ -222,7 +232,7 @@ def _table_entries(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
         yield from ((key, node.values[at]) for at, key in enumerate(node.keys) if key)
     for target in node.targets if isinstance(node, ast.Assign) else ():
         assert isinstance(node, ast.Assign)
-        if isinstance(target, ast.Subscript):
+        if isinstance(target, ast.Subscript) and _TOOL_TABLE.search(ast.unparse(target.value)):
             yield target.slice, node.value
         elif isinstance(target, ast.Attribute) and target.attr in ("__name__", "name"):
             yield node.value, target.value

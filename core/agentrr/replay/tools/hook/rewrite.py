@@ -49,8 +49,11 @@ def tools_in(
     }
     index, placed = FunctionIndex({path: tree}), {}
     if by_name:
-        strings = {str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant)}
-        known = index.registered(strings) if settings["discover"] else index.find(settings["names"])
+        if settings["discover"]:  # any word may turn out to be a tool's name
+            texts = (str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant))
+            known = index.registered({text for text in texts if " " not in text})
+        else:
+            known = index.find(settings["names"])
         placed = {d.qualified: tool for tool, definitions in known.items() for d in definitions}
     placed |= {name: tool for tool, at, name in settings["found"] if covers(at, module, path)}
     found = []
