@@ -198,11 +198,14 @@ def _defined_tools(recorded: RecordedCalls, tools: ToolPolicy, sources: AgentSou
 
 
 def _refuse_unknown_names(recorded: RecordedCalls, tools: ToolPolicy) -> None:
-    replies = (part.name for step in recorded.model_calls for part in step.reply or ())
+    parts = [part for step in recorded.model_calls for part in step.reply or ()]
+    replies = (part.name for part in parts)
+    raw = [step.wire or "" for step in recorded.model_calls]
+    raw += [part.content or "" for part in parts if part.type == "other"]
     spans = (span.title for span in recorded.run.spans if span.kind != "llm")
     unknown = (tools.live - {*replies, *spans}) | tools.functions.keys() | tools.wanted
     for name in sorted(unknown - recorded.tools.keys()):
-        if any(name in (step.wire or "") for step in recorded.model_calls):
+        if any(name in text for text in raw):
             continue  # a vendor's built-in tool, such as a shell, has no definition
         known = ", ".join(recorded.tools) or "none"
         form = "\nTo name a function, write NAME=MODULE:FUNCTION" if name in tools.wanted else ""
