@@ -15,6 +15,8 @@ from agentrr.text.jsontext import parsed, to_bytes
 from agentrr_formats.parsing.json_values import objects
 from agentrr_formats.protocols.events import fields
 
+HUNG_UP = "the agent stopped waiting for the answer"
+
 _STATUS = re.compile(r"(?:Error code: |status_code: |^|Error: )([45]\d\d)\b(?: - | [A-Z_]+\. | )?")
 _PATH = re.compile(r" \(path: \S+\)$")
 # The exception classes of the OpenAI and Anthropic SDKs, for errors recorded without a status.
@@ -43,7 +45,7 @@ def no_answer(step: Span) -> Response | None:
     error, kind = step.error or "", step.error_type or ""
     if _STATUS.search(error) or _STATUS.search(kind) or kind.rpartition(".")[2] in _STATUS_OF:
         return None
-    if names_time_out(step):
+    if names_time_out(step) or error == HUNG_UP:
         waited = step.end_ns - step.start_ns if step.end_ns and step.start_ns else 0
         silence = max(waited, 0) / SECOND + _MARGIN
     elif _NO_CONNECTION.search(f"{kind} {error}"):

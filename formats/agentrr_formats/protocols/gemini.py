@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from agentrr.model import Json, Part, Span
-from agentrr.replay.server.exchange import JSON_TYPE, Request, Response
+from agentrr.replay.server.exchange import JSON_TYPE, Request, Response, body_text
 from agentrr.text.jsontext import dump_bytes, parsed
 from agentrr_formats.messages.chat import RESPONSE_DETAILS
 from agentrr_formats.parsing.json_values import as_str, first, objects
@@ -133,7 +133,7 @@ class Gemini(ModelApi):
 
     def decode_stream(self, stream: bytes) -> list[Object]:
         """Without `alt=sse` in the query, a stream is one JSON array."""
-        return super().decode_stream(stream) or objects(parsed(stream.decode(errors="replace")))
+        return super().decode_stream(stream) or objects(parsed(body_text(stream)))
 
     def encode_stream(self, events: Iterable[Object], request: Request) -> Response:
         if "alt=sse" not in request.query:

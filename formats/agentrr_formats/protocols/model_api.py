@@ -11,7 +11,14 @@ from urllib.parse import quote, unquote
 
 from agentrr.model import Json, Message, Part, Span, gaps
 from agentrr.replay.server import exchange
-from agentrr.replay.server.exchange import JSON_TYPE, STREAM_TYPE, Request, Response, Wire
+from agentrr.replay.server.exchange import (
+    JSON_TYPE,
+    NO_ANSWER,
+    STREAM_TYPE,
+    Request,
+    Response,
+    Wire,
+)
 from agentrr.text.jsontext import dump_bytes, loads, parsed, text_of
 from agentrr_formats.messages import bodies
 from agentrr_formats.parsing.json_values import as_str
@@ -145,7 +152,7 @@ class ModelApi(ABC):
 
     def reply_to(self, request: Request, step: Span) -> Response:
         wire = Wire.of(step)
-        if wire is not None and self.serves(wire.path):
+        if wire is not None and wire.status != NO_ANSWER and self.serves(wire.path):
             recorded = wire.reply()
             if recorded.status >= 300:
                 # The SDK retries as it did then, since each attempt was recorded, but at once.

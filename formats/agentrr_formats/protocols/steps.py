@@ -2,8 +2,10 @@
 
 from agentrr.model import Span, extend
 from agentrr.replay.server.exchange import NO_ANSWER, Request, Response, Wire, body_bytes, body_text
-from agentrr.text.jsontext import loads
+from agentrr.text.jsontext import loads, parsed
 from agentrr_formats.conventions.trace import Trace
+from agentrr_formats.messages import bodies
+from agentrr_formats.protocols.events import fields
 from agentrr_formats.protocols.model_api import ModelApi
 from agentrr_formats.protocols.registry import APIS, PROVIDERS
 
@@ -22,6 +24,16 @@ def _kept_as(path: str) -> str | None:
 
 def keeps_body(path: str) -> bool:
     return api_for("POST", path) is not None or _kept_as(path) is not None
+
+
+def is_other_model_call(request: str, response: str) -> bool:
+    """For an API that is not served, such as Ollama's or Cohere's, whose bodies can be read."""
+    sent = fields(parsed(request))
+    if "model" not in sent or not bodies.is_request(sent):
+        return False
+    got = parsed(response)
+    is_stream_or_error = "error" in got if isinstance(got, dict) else bool(response)
+    return bodies.is_response(got) or ("messages" in sent and is_stream_or_error)
 
 
 def read_request(method: str, path: str, body: bytes, trace: Trace | None = None) -> Request:
@@ -63,7 +75,20 @@ def refusal(path: str, message: str) -> Response:
 
 def span_of(method: str, wire: Wire, trace: Trace) -> Span:
     """Status 0 stands for a request that got no response."""
+    if not keeps_body(wire.path) and is_other_model_call(wire.request, wire.response):
+        return _other_model_call(method, wire, trace)
     request = read_request(method, wire.path, body_bytes(wire.request), trace)
     if wire.status and (wire.response or wire.status >= 300):
         read_response(request, wire.reply())
     return request.step
+
+
+def _other_model_call(method: str, wire: Wire, trace: Trace) -> Span:
+    """A step like one from a trace: it has no wire bytes, since nothing could serve them."""
+    step = Span(name=f"{method} {wire.path}", kind="llm")
+    step.history = trace.history(bodies.read_request(step, fields(parsed(wire.request))) or [])
+    if wire.status >= 300:
+        APIS[0].read_error(step, wire.reply(), fields(parsed(wire.response)))
+    else:
+        step.reply = bodies.read_response(step, parsed(wire.response))
+    return step

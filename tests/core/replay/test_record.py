@@ -217,3 +217,26 @@ def test_nothing_runs_if_the_bundle_could_not_be_written(agentrr, model):
 def test_an_agent_that_calls_no_model_is_reported(agentrr, model):
     done = agentrr("record", "--name", "r", "--upstream", model, "--", "true", code=2)
     assert "no request reached agentrr" in done.err
+
+
+def test_a_call_that_the_agent_gave_up_on_times_out_again(agentrr, endpoint):
+    released = threading.Event()
+
+    def answer(handler, body):
+        if body["messages"][0]["content"] == "slow":
+            released.wait(30)
+        else:
+            handler.send(completion({"role": "assistant", "content": "quick"}))
+
+    endpoint.answer = answer
+    command = program("""
+        body = json.dumps({"model": "m", "messages": [user("slow")]}).encode()
+        try:
+            urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, 0.5)
+        except TimeoutError:
+            print(ask(user())["content"])
+    """)
+    agentrr.process("record", "--name", "r", *command)
+    released.set()
+    done = agentrr.process("replay", "r", *command)
+    assert done.out.startswith("quick") and "identical" in done.words

@@ -7,15 +7,18 @@ from blake3 import blake3
 
 from agentrr.ingest.reader import Record, Refuse
 from agentrr.model import Draft, Json, Span
-from agentrr.model.times import check_time_range
+from agentrr.model.times import SECOND, check_time_range
 from agentrr.replay.capture import CAPTURE_FORMAT, TOOL_FIELDS, CaptureLine
-from agentrr.replay.server.exchange import body_bytes
+from agentrr.replay.server.exchange import NO_ANSWER, body_bytes
 from agentrr.text.jsontext import loads, to_bytes
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.parsing.framing import Document, samples
+from agentrr_formats.protocols.errors import HUNG_UP
 from agentrr_formats.protocols.events import fields
 from agentrr_formats.protocols.steps import span_of
 from agentrr_formats.readers.line_reader import LineReader
+
+_NOTICED_WITHIN = SECOND // 10  # the next request may be seen before the hang-up is
 
 
 class Capture(LineReader):
@@ -32,12 +35,20 @@ class Capture(LineReader):
         return Record(_line(document.data).run, True, self.name, document.data, document.offset)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
-        trace, spans = Trace(), []
+        trace, spans, unanswered = Trace(), [], []
         for record in {record.data: record for record in records}.values():
             try:
-                spans.append(_span(_line(record.data), trace))
+                spans.append(span := _span(line := _line(record.data), trace))
             except ValueError as error:
                 refuse(record, str(error))
+                continue
+            if span.kind == "llm" and line.wire and line.wire.status == NO_ANSWER:
+                unanswered.append((span, line.wire))
+        # If the agent went on after a call without its answer, it gave up, and was not killed.
+        last_start = max((span.start_ns or 0 for span in spans), default=0)
+        for span, wire in unanswered:
+            if span.end_ns and last_start > max(span.start_ns or 0, span.end_ns - _NOTICED_WITHIN):
+                span.error, span.wire = HUNG_UP, wire.dump()
         root = next((span for span in spans if span.kind == "agent"), None)
         for span in spans:
             span.parent_id = root.span_id if root and span is not root else None

@@ -15,7 +15,7 @@ from agentrr.text.jsontext import dump_bytes, loads
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.protocols.aws_event_stream import EVENT_STREAM_TYPE, is_event_stream
 from agentrr_formats.protocols.registry import API_TITLES
-from agentrr_formats.protocols.steps import api_for, keeps_body, span_of
+from agentrr_formats.protocols.steps import api_for, is_other_model_call, keeps_body, span_of
 
 _ANY_HEADER = 32 + zlib.MAX_WBITS
 
@@ -32,7 +32,7 @@ def wire_of(url: Json, request: bytes, status: Json, headers: dict[str, str], bo
     if not isinstance(url, str):
         raise ValueError("a request needs a URL")
     path = urlsplit(url).path
-    if not keeps_body(path):
+    if not keeps_body(path) and b'"model"' not in request:
         return Wire(path, "", 0, "", "")
     body = _decompressed(body)
     if headers.get("content-encoding") == "br" and body.lstrip()[:1] not in b"{[de:":
@@ -42,7 +42,10 @@ def wire_of(url: Json, request: bytes, status: Json, headers: dict[str, str], bo
     content_type = headers.get("content-type") or usual
     code = status if type(status) is int and 200 <= status < 600 else 0
     sent = body_text(_decompressed(request))
-    return Wire(path, sent, code, content_type, body_text(body), headers)
+    got = body_text(body)
+    if not keeps_body(path) and not is_other_model_call(sent, got):
+        return Wire(path, "", 0, "", "")
+    return Wire(path, sent, code, content_type, got, headers)
 
 
 def _decompressed(body: bytes) -> bytes:
@@ -65,13 +68,20 @@ def records_of(
     """One run's records, from a file's exchanges and their offsets."""
     items = list(found)
     exchanges = [item[1] for item in items if not isinstance(item, Reject)]
-    if len(exchanges) == len(items) and not any(api_for(e.method, e.wire.path) for e in exchanges):
+    if len(exchanges) == len(items) and not any(map(_is_model_call, exchanges)):
         raise AgentrrError(f"{name}: none of its {len(items):,} requests is a call to {API_TITLES}")
     for item in items:
         if isinstance(item, Reject):
             yield item
         else:
             yield Record("http", False, "exchange", dump_bytes(item[1]), item[0])
+
+
+def _is_model_call(exchange: Exchange) -> bool:
+    wire = exchange.wire
+    if keeps_body(wire.path):
+        return api_for(exchange.method, wire.path) is not None
+    return is_other_model_call(wire.request, wire.response)
 
 
 class HttpRecording:
