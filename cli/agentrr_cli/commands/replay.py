@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from agentrr.experiments.trials import TrialRunner
     from agentrr.model import Run
     from agentrr.replay.engine import Agent
-    from agentrr.replay.tools.policy import ToolPolicy
     from agentrr.store.references import RunFinder
 
 CLASS = agent_options.AgentCommand
@@ -32,6 +32,9 @@ _TRIALS = 20
 def command(
     context: typer.Context,
     reference: str = options.RUN,
+    offline: bool = agent_options.OFFLINE,
+    allow: list[str] | None = agent_options.ALLOW,
+    online: bool = agent_options.ONLINE,
     modules: list[str] | None = agent_options.TOOLS,
     functions: list[str] | None = agent_options.TOOL,
     live: list[str] | None = agent_options.LIVE_TOOLS,
@@ -64,13 +67,16 @@ def command(
 ) -> None:
     """Play a run back, or run its agent again.
 
-    With `-- CMD`, the agent gets the recorded answers, with or without changes.
+    With `--offline -- CMD`, the agent gets the recorded answers, with or without changes.
     """
     words = agent_options.agent_command(context)
     is_fork = any((assignments, takes, live_from, name)) or (
         not perturb and any((others, upstream))
     )
-    if (is_fork or perturb) and (serve or check or not words):
+    has_agent = bool(words or offline or online)
+    if is_fork or perturb:
+        has_agent = has_agent or bool(agent_options.agent_settings(context).command)
+    if (is_fork or perturb) and (serve or check or not has_agent):
         raise AgentrrError(
             "a fork or a perturbation needs `-- CMD`, and neither --serve nor --check"
         )
@@ -82,26 +88,22 @@ def command(
         raise AgentrrError("--from lets the model answer live, so it needs --upstream URL")
     if serve and (words or check):
         raise AgentrrError("--serve runs the server alone; leave out --check and the command")
-    if not (words or serve or check):
-        if any((modules, functions, live, freeze, ignore, noise_from, port, timeout)):
-            raise AgentrrError("these options need an agent: end with `-- CMD`, or give --serve")
+    if not (has_agent or serve or check):
+        if any((modules, functions, live, allow, freeze, ignore, noise_from, port, timeout)):
+            raise AgentrrError(
+                "these options need an agent: end with `-- CMD`, or give --offline or --serve"
+            )
         _play_back(options.finder(store).run(reference), as_json)
         return
-    from agentrr.replay.tools.policy import parse_tools
-
-    tools = parse_tools(modules, functions, live)
     finder = options.finder(store)
     run = finder.run(reference)
+    agent = agent_options.agent_for(context, run)
     if check:
-        _check(run, tools, words, as_json)
-    from agentrr.replay.engine import Agent
-
-    stdout = agent_options.STDERR if as_json else None
-    agent = Agent(words or (), tools, timeout, stdout=stdout, port=port)
+        _check(run, agent, as_json)
+    agent = replace(agent, stdout=agent_options.STDERR if as_json else None, port=port)
     chosen = choose(finder, config, None, decision, ignore, noise_from)
     if masks := [line for line in chosen.from_file if line.startswith(("ignore", "noise"))]:
         terminal.note(f"{chosen.file} set {', '.join(masks)}")
-    agent = agent.frozen_at(run) if freeze else agent
     if not (is_fork or perturb):
         _replay(run, agent, chosen.options.ignores, as_json)
     from agentrr.experiments.fork.answers import LiveModel
@@ -115,20 +117,20 @@ def command(
     if perturb:
         again = ["replay", reference, *chosen.flags, *agent_options.repeated_options(context)]
         gate = 1.0 if min_pass_rate is None else min_pass_rate
-        _perturb(runner, perturb, trials or _TRIALS, seed or 0, gate, store, again, as_json)
+        _perturb(runner, perturb, trials or _TRIALS, seed or 0, gate, store, again, words, as_json)
     plan = parse_plan(run, assignments or (), takes or (), live_from, finder.run)
     _fork(runner, plan, reference, name, finder, as_json)
 
 
-def _check(run: "Run", tools: "ToolPolicy", words: list[str], as_json: bool) -> NoReturn:
+def _check(run: "Run", agent: "Agent", as_json: bool) -> NoReturn:
     from agentrr.replay.check import check_replay
     from agentrr_cli.render.replay_check import check_document, print_check
 
-    check = check_replay(run, tools, words)
+    check = check_replay(run, agent.tools, agent.command)
     if as_json:
         terminal.emit_json(check_document(check))
     else:
-        print_check(run, check, bool(tools.targets))
+        print_check(run, check, bool(agent.tools.targets))
     exits.finish(finding=not check.ok)
 
 
@@ -148,7 +150,7 @@ def _fork(
         runner, plan, name, finder, partial(forked.print_agent_output, as_json=as_json)
     )
     if as_json:
-        terminal.emit_json(forked.fork_document(fork))
+        terminal.emit_json(forked.fork_document(runner, fork))
     else:
         forked.print_fork(runner, fork)
         terminal.suggest(options.command_line(finder.store.path, "diff", reference, fork.reference))
@@ -164,9 +166,10 @@ def _perturb(
     min_pass_rate: float,
     store: Path,
     again: list[str],
+    words: list[str],
     as_json: bool,
 ) -> NoReturn:
-    """`again` is the command that repeats this one, without its perturbation."""
+    """`again` repeats this command, without its perturbation and the `words` after `--`."""
     from agentrr.experiments.perturb.invariance import check_invariance
     from agentrr_cli.render.invariance import invariance_document, print_invariance
 
@@ -175,14 +178,13 @@ def _perturb(
             runner, text, trials, seed, min_pass_rate, lambda done: progress("Trials", done, trials)
         )
     if as_json:
-        terminal.emit_json(invariance_document(found, runner.live.calls))
+        terminal.emit_json(invariance_document(runner, found))
     else:
         print_invariance(runner, found, min_pass_rate)
         if (smallest := found.smallest) is not None:
             flags = [f"--perturb={smallest.perturbation}", f"--seed={smallest.seed}", "--trials=1"]
-            terminal.suggest(
-                options.command_line(store, *again, *flags, "--", *runner.agent.command)
-            )
+            ending = ["--", *words] if words else []
+            terminal.suggest(options.command_line(store, *again, *flags, *ending))
     exits.finish(finding=found.gate == "failed", incomplete=found.gate == "error")
 
 

@@ -1,6 +1,6 @@
 """`agentrr test` and `agentrr test add`."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,11 @@ app = typer.Typer(cls=_RunsByDefault, help="Run incidents as tests, or add one w
 
 @app.command("run")
 def run(
+    context: typer.Context,
     paths: list[Path] | None = argument("PATH", f"Default: {CASES}.", None),
+    offline: bool = agent_options.OFFLINE,
+    allow: list[str] | None = agent_options.ALLOW,
+    online: bool = agent_options.ONLINE,
     upstream: str | None = agent_options.UPSTREAM,
     max_live_calls: int = agent_options.MAX_LIVE_CALLS,
     trials: int = option("N", "Runs of each case with a live model.", _TRIALS, min=1),
@@ -37,6 +41,7 @@ def run(
     allow_open: bool = flag("--allow-open", "Exit 1 only for a case that was fixed."),
     junit: Path | None = option("FILE", "Write JUnit XML."),
     timeout: float | None = option("SECONDS", "End the agent after this long.", _TIMEOUT, min=0),
+    config: Path | None = options.CONFIG,
     as_json: bool = options.JSON,
 ) -> None:
     """Run the cases, with their tools always recorded. `agentrr test add` makes one."""
@@ -47,6 +52,7 @@ def run(
     from agentrr_cli.render.tested import print_result, print_totals, tested_document
     from agentrr_formats.protocols.adapter import ADAPTER
 
+    settings = agent_options.agent_settings(context)
     live, results = LiveModel(upstream, max_live_calls), []
     runner = CaseRunner(
         ADAPTER,
@@ -55,6 +61,9 @@ def run(
         trials,
         min_pass_rate,
         timeout,
+        offline=False if online else settings.offline or None,
+        allow=settings.allow,
+        on_open_network=cache(agent_options.warn_of_open_network),
     )
     for folder in find_cases(paths or [CASES]):
         results.append(runner.run(folder))
@@ -81,6 +90,8 @@ def add(
     note: str = option("TEXT", "What happened.", ""),
     name: str | None = option("--name", "Default: the run's name."),
     folder: Path = option("--dir DIR", "The cases' folder.", CASES),
+    offline: bool = agent_options.OFFLINE,
+    allow: list[str] | None = agent_options.ALLOW,
     modules: list[str] | None = agent_options.TOOLS,
     functions: list[str] | None = agent_options.TOOL,
     ignore: list[str] | None = compare_options.IGNORE,
@@ -93,19 +104,22 @@ def add(
     """Keep a run as a case that can be committed."""
     from agentrr.evidence.redaction.redactor import RedactOptions, make_redactor
     from agentrr.experiments.cases.case import Case, add_case, parse_expectations
-    from agentrr.replay.tools.policy import parse_tools
 
-    words = agent_options.agent_command(context)
-    if not words:
-        raise AgentrrError("end with `-- CMD`, the command that runs the agent")
-    parse_tools(modules, functions)  # to refuse a bad one now, not when the case runs
+    settings, finder = agent_options.agent_settings(context), options.finder(store)
+    if not settings.command:
+        raise AgentrrError(agent_options.NO_COMMAND)
+    # To refuse a bad setting now, not when the case runs.
+    settings.agent_for(finder.run(reference), fills_command=settings.offline)
     case = Case(
         note=note,
-        command=words,
-        tools=modules or [],
-        tool=functions or [],
+        command=settings.words,
+        stdin=settings.stdin,
+        offline=settings.offline,
+        allow=settings.allow,
+        tools=settings.tools,
+        tool=settings.tool,
         ignore=ignore or [],
-        freeze=freeze,
+        freeze=settings.freeze,
         min_pass_rate=1.0,
         expect=parse_expectations(equal or [], contains or [], calls or [], never or []),
     )
@@ -113,7 +127,7 @@ def add(
         make_redactor, options=RedactOptions(config), note=terminal.note, warn=terminal.warn
     )
     redaction = (lambda run: redactor_for([run]).run(run)) if redact else None
-    path = add_case(case, options.finder(store), reference, folder, name, redaction)
+    path = add_case(case, finder, reference, folder, name, redaction)
     if redact:
         terminal.warn("redaction finds only what it knows; read the run before you commit it")
     else:

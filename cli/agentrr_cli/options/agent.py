@@ -1,13 +1,25 @@
 """Options of the commands that run an agent."""
 
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import typer
 from typer.core import TyperCommand
 
+from agentrr.errors import AgentrrError
 from agentrr_cli.options import flag, option
+from agentrr_cli.render import terminal
+
+if TYPE_CHECKING:
+    from agentrr.model import Run
+    from agentrr.replay.agent_settings import AgentSettings
+    from agentrr.replay.engine import Agent
 
 STDERR = 2
+NO_COMMAND = (
+    "say how the agent is run: end with `-- CMD`, or set `command` in [agent] of agentrr.toml"
+)
 _COMMAND = "agentrr.command"
 _LIVE_TOOLS = "--live-tools"
 
@@ -15,8 +27,9 @@ TOOLS = option("--tools MODULE", "A Python module or file that has tools; repeat
 TOOL = option("--tool NAME=MODULE:FUNCTION", "A tool whose function has another name.")
 LIVE_TOOLS = option(f"{_LIVE_TOOLS} [NAME]", "Let this tool run for real, or all with no stand-in.")
 TIMEOUT = option("SECONDS", "End the agent after this long.", min=0)
-
-
+OFFLINE = flag("--offline", "Give the agent no network but agentrr.")
+ONLINE = flag("--online", "Leave the network open, whatever the settings.")
+ALLOW = option("--allow RULE", "Offline, let 'GET HOST/PATH*' or HOST:PORT through; repeatable.")
 UPSTREAM = option("--upstream URL", "Let model calls go live, to here.")
 MAX_LIVE_CALLS = option("--max-live-calls N", "Stop at this many, in all.", 1000, min=0)
 WITH = option("--with RUN", "Borrow answers from this run too; repeatable.")
@@ -48,7 +61,59 @@ def agent_command(context: typer.Context) -> list[str]:
 def repeated_options(context: typer.Context) -> list[str]:
     """The options that say how to run the agent, as they were given, for a suggested command."""
     flags = {"modules": "--tools", "functions": "--tool", "live": _LIVE_TOOLS, "others": "--with"}
+    flags["allow"] = "--allow"
     params = context.params
     words = [f"{flag}={value}" for name, flag in flags.items() for value in params.get(name) or ()]
     words += [f"--upstream={params['upstream']}"] if params.get("upstream") else []
-    return [*words, "--freeze"] if params.get("freeze") else words
+    return words + [f"--{name}" for name in ("freeze", "offline", "online") if params.get(name)]
+
+
+def agent_settings(context: typer.Context) -> "AgentSettings":
+    """The command's flags over the `[agent]` section. Lists add up, and `-- CMD` replaces."""
+    from agentrr.replay.agent_settings import AgentSettings
+    from agentrr.settings import load_settings
+
+    params = context.params
+    settings = load_settings(Path(params["config"]) if params.get("config") else None)
+    has_section = settings is not None and "agent" in settings.tables
+    base = AgentSettings(offline=False)
+    if settings is not None and has_section:
+        base = settings.section("agent", AgentSettings)
+    if params.get("offline") and (params.get("online") or params.get("serve")):
+        raise AgentrrError("--offline goes with neither --online nor --serve")
+    is_open = params.get("online") or params.get("serve")
+    offline = bool(params.get("offline") or base.offline) and not is_open
+    if params.get("allow") and not offline:
+        raise AgentrrError("--allow goes with --offline; without it, nothing is blocked")
+    words = context.meta.get(_COMMAND)
+    return replace(
+        base,
+        command=[] if params.get("serve") else words or base.command,
+        stdin=None if words else base.stdin,  # it describes the section's own command
+        tools=[*base.tools, *(params.get("modules") or ())],
+        tool=[*base.tool, *(params.get("functions") or ())],
+        live_tools=[*base.live_tools, *(params.get("live") or ())],
+        allow=[*base.allow, *(params.get("allow") or ())],
+        freeze=base.freeze or bool(params.get("freeze")),
+        timeout=base.timeout if params.get("timeout") is None else params["timeout"],
+        offline=offline,
+    )
+
+
+def agent_for(context: typer.Context, run: "Run") -> "Agent":
+    """The agent that the command's flags and settings describe, ready to run on `run`."""
+    settings, params = agent_settings(context), context.params
+    is_started = not (params.get("serve") or params.get("check"))
+    if is_started and not settings.command:
+        raise AgentrrError(NO_COMMAND)
+    is_online = bool(params.get("online"))
+    # A script from before there were placeholders may hold such braces for its own ends.
+    fills_command = settings.offline or is_online or not context.meta.get(_COMMAND)
+    agent = settings.agent_for(run, any_provider=is_online, fills_command=fills_command)
+    if is_started and not settings.offline:
+        warn_of_open_network()
+    return agent
+
+
+def warn_of_open_network() -> None:
+    terminal.warn("the network is open, and agentrr does not see all that goes live; use --offline")

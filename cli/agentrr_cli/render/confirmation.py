@@ -3,12 +3,18 @@
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.experiments.confirm.experiment import Confirmation, Experiment
+from agentrr.experiments.trials import TrialRunner
 from agentrr.model import Json
 from agentrr_cli.render import terminal, wording
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.comparison_json import origin_document
 from agentrr_cli.render.figures import interval
 from agentrr_cli.render.terminal import Styled, field, plural
+from agentrr_cli.render.traffic import (
+    live_model_calls,
+    print_traffic,
+    traffic_document,
+)
 
 
 def _listed(origins: list[Difference], limit: int = 3) -> str:
@@ -23,7 +29,7 @@ def note_experiment(experiment: Experiment) -> None:
     )
 
 
-def confirmation_document(confirmation: Confirmation, live: int) -> dict[str, Json]:
+def confirmation_document(confirmation: Confirmation, runner: TrialRunner | int) -> dict[str, Json]:
     return {
         "verdict": confirmation.verdict,
         "reason": confirmation.reason,
@@ -37,12 +43,16 @@ def confirmation_document(confirmation: Confirmation, live: int) -> dict[str, Js
             for e in confirmation.experiments
         ],
         "p": confirmation.p_value,
-        "live": live,
+        "live": runner if isinstance(runner, int) else runner.live_count,
+        **({} if isinstance(runner, int) else traffic_document(runner.traffic)),
     }
 
 
 def print_confirmation(
-    comparison: Comparison, confirmation: Confirmation, live: int, file_note: str | None
+    comparison: Comparison,
+    confirmation: Confirmation,
+    runner: TrialRunner | int,
+    file_note: str | None,
 ) -> None:
     good = comparison.titles[0]
     steps = " and ".join(origin.step for origin in confirmation.cause)
@@ -65,7 +75,11 @@ def print_confirmation(
         field("" if at else "Not tested", f"{origin.step} ({origin.cause}): {reason}")
     for at, gap in enumerate(comparison.gaps if confirmation.verdict != "confirmed" else ()):
         field("" if at else "Gaps", Styled(wording.gap_line(comparison, gap), "yellow"))
-    field("Live", plural(live, "model call"))
+    if isinstance(runner, int):
+        field("Live", plural(runner, "model call"))
+    else:
+        field("Live", live_model_calls(runner.live.calls, runner.traffic))
+        print_traffic(runner.traffic)
     if file_note:
         field("Settings", file_note)
     if confirmation.experiments:

@@ -13,6 +13,11 @@ from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.replayed import miss_document, print_exit_status
 from agentrr_cli.render.terminal import Styled, field
+from agentrr_cli.render.traffic import (
+    live_caveat,
+    print_traffic,
+    traffic_document,
+)
 from agentrr_cli.render.wording import abridged_list, old_and_new
 
 _SOURCES = (RECORDED, EDITED, BORROWED, LIVE)
@@ -31,7 +36,7 @@ def print_agent_output(trial: Trial, as_json: bool) -> None:
     write(terminal.visible(trial.stdout, keep="\n\t"))
 
 
-def fork_document(fork: SavedFork) -> dict[str, Json]:
+def fork_document(runner: TrialRunner, fork: SavedFork) -> dict[str, Json]:
     run, trial, decision, counts = fork.run, fork.trial, fork.decision, fork.trial.counts
     return {
         "identical": counts.keys() <= {RECORDED} and not trial.misses and not trial.unused,
@@ -39,6 +44,8 @@ def fork_document(fork: SavedFork) -> dict[str, Json]:
         "missed": len(trial.misses),
         "unused": len(trial.unused),
         **{source: counts[source] for source in _SOURCES},
+        LIVE: counts[LIVE] + runner.traffic.allowed.total(),
+        **traffic_document(runner.traffic),
         **asdict(trial.exit_status),
         "misses": [miss_document(miss) for miss in trial.misses],
         "unapplied": _unapplied(trial),
@@ -78,7 +85,11 @@ def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
     for source in _SOURCES:
         labels = [step.label for step in run.steps if step.provenance == source]
         listed = f" ({abridged_list(labels)})" if labels else ""
-        field(source.capitalize(), f"{len(labels):,}", listed)
+        count, caveat = len(labels), ""
+        if source == LIVE:
+            count, caveat = count + runner.traffic.allowed.total(), live_caveat(runner.traffic)
+        field(source.capitalize(), f"{count:,}", listed, caveat)
+    print_traffic(runner.traffic)
     if trial.final and outcome_decision(run.outcome) != outcome_decision(trial.final.outcome):
         stdout = terminal.abridge(trial.final.outcome or "", 80)
         text = f"the agent printed {stdout}, which is not the model's answer. "

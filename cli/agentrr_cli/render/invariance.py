@@ -7,6 +7,11 @@ from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.figures import interval, percent
 from agentrr_cli.render.terminal import Styled, abridge, field, plural
+from agentrr_cli.render.traffic import (
+    live_model_calls,
+    print_traffic,
+    traffic_document,
+)
 from agentrr_cli.render.wording import abridged_list
 
 
@@ -20,7 +25,7 @@ def _trial(result: PerturbedTrial) -> dict[str, Json]:
     }
 
 
-def invariance_document(found: InvarianceResult, live: int) -> dict[str, Json]:
+def invariance_document(runner: TrialRunner, found: InvarianceResult) -> dict[str, Json]:
     return {
         "ok": found.gate == "passed",
         "pass_rate": found.passed,
@@ -28,7 +33,8 @@ def invariance_document(found: InvarianceResult, live: int) -> dict[str, Json]:
         "idle": found.idle,
         "smallest": found.smallest and _trial(found.smallest),
         "trials": [_trial(result) for result in found.results],
-        "live": live,
+        "live": runner.live_count,
+        **traffic_document(runner.traffic),
     }
 
 
@@ -57,4 +63,5 @@ def print_invariance(runner: TrialRunner, found: InvarianceResult, min_pass_rate
         field("Then", abridge(smallest.detail, 400))
         for miss in smallest.trial.misses[:1]:
             print_changes(miss.changes, 12, 4)
-    field("Live", plural(runner.live.calls, "model call"))
+    field("Live", live_model_calls(runner.live.calls, runner.traffic))
+    print_traffic(runner.traffic)

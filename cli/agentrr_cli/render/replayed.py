@@ -16,6 +16,11 @@ from agentrr.replay.server.answers import Miss
 from agentrr_cli.render import terminal
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.terminal import Styled, field, plural
+from agentrr_cli.render.traffic import (
+    live_caveat,
+    print_traffic,
+    traffic_document,
+)
 from agentrr_formats.protocols.registry import BASE_URL_VARIABLES
 
 _MISSES_SHOWN, _CHANGES_SHOWN, _LABELS_SHOWN = 3, 6, 8
@@ -24,11 +29,15 @@ _field = partial(field, column=_COLUMN)
 
 
 def print_variables(url: str, variables: AgentVariables, as_json: bool) -> None:
+    values = {name: value for name, value in variables.values.items() if value is not None}
+    unset = [name for name in variables.values if name not in values]
     if as_json:
-        document = {"url": url, "variables": variables.values, "paths": variables.path_prefixes}
-        terminal.emit_json(document)
+        paths = variables.path_prefixes
+        terminal.emit_json({"url": url, "variables": values, "paths": paths, "unset": unset})
         return
-    for name, value in variables.values.items():
+    for name in unset:
+        terminal.say(f"unset {name}")
+    for name, value in values.items():
         terminal.say(f"export {name}={shlex.quote(value)}")
     for name, folder in variables.path_prefixes.items():
         terminal.say(f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}"')
@@ -41,7 +50,8 @@ def replay_document(result: ReplayResult) -> dict[str, Json]:
         "served": len(result.served),
         "missed": len(result.misses),
         "unused": len(result.unused),
-        "live": len(result.live),
+        "live": result.live_count,
+        **traffic_document(result.execution.traffic),
         **asdict(result.execution.exit_status),
         "llm_calls": kinds["llm"],
         "tool_calls": kinds["tool"],
@@ -80,7 +90,9 @@ def print_replay(result: ReplayResult) -> None:
     _field("Served", ", ".join(counts))
     _field("Missed", f"{len(result.misses):,}")
     _field("Unused", _counted(result.unused))
-    _field("Live", f"{len(result.live):,}", _listed(list(dict.fromkeys(result.live))))
+    traffic, live_tools = result.execution.traffic, _listed(list(dict.fromkeys(result.live)))
+    _field("Live", f"{result.live_count:,}", live_tools, live_caveat(traffic))
+    print_traffic(traffic, _COLUMN)
     if result.skipped:
         _field("Inside tools", _counted(result.skipped))
     if result.unchecked:
@@ -88,7 +100,8 @@ def print_replay(result: ReplayResult) -> None:
     print_exit_status(result.execution.exit_status, _COLUMN)
     _field("Recorded", result.recorded_hash)
     _field("Replayed", result.replayed_hash)
-    if not result.execution.events and result.execution.exit_status.exit_code is not None:
+    has_run = result.execution.exit_status.exit_code is not None
+    if has_run and not result.execution.events and traffic.isolation == "none":
         terminal.warn(
             "no request reached the server. An agent that does not take its base URL from "
             f"{BASE_URL_VARIABLES} is not being replayed"
@@ -104,6 +117,9 @@ def print_exit_status(exit_status: ExitStatus, column: int = 12) -> None:
 def _headline(result: ReplayResult) -> Styled:
     title, exit_status = result.run.title, result.execution.exit_status
     if result.identical and (result.passed or exit_status.exit_code is None):
+        if blocked := result.execution.traffic.blocked.total():
+            others = f"{plural(blocked, 'other request was', 'other requests were')} blocked"
+            return Styled(f"The replay of {title} was identical; {others}.", "yellow")
         return Styled(f"The replay of {title} was identical.", "green")
     if result.identical:
         return Styled(f"The replay of {title} was identical, but the agent failed.", "red")

@@ -2,12 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from agentrr.experiments.cases.running import CaseResult
 from agentrr.model import Json
+from agentrr.replay.network.traffic import Traffic
 from agentrr_cli.render import terminal
 from agentrr_cli.render.figures import interval
 from agentrr_cli.render.terminal import Styled, plural
+from agentrr_cli.render.traffic import (
+    live_model_calls,
+    print_attempts,
+    print_traffic,
+    traffic_document,
+)
 
 _COLUMN = 12
 
@@ -27,6 +35,7 @@ def print_result(result: CaseResult) -> None:
         lines.append('It is marked open; set status = "fixed" in its case.toml.')
     for line in lines:
         terminal.wrap(line, lead=" " * _COLUMN)
+    print_attempts("  blocked", result.traffic.blocked, _COLUMN)
     terminal.flush()
 
 
@@ -36,7 +45,16 @@ def print_totals(results: Sequence[CaseResult], live: int) -> None:
     if counts["error"]:
         totals.append(f"{counts['error']} not decided")
     terminal.say()
-    terminal.say(f"{', '.join(totals)}; {plural(live, 'live model call')}")
+    traffic = _all_traffic(results)
+    terminal.say(f"{', '.join(totals)}; {live_model_calls(live, traffic, 'live model call')}")
+    print_traffic(replace(traffic, blocked=Counter()))  # those are listed by case
+
+
+def _all_traffic(results: Sequence[CaseResult]) -> Traffic:
+    traffic = Traffic()
+    for result in results:
+        traffic.add(result.traffic)
+    return traffic
 
 
 def tested_document(results: Sequence[CaseResult], ok: bool, live: int) -> dict[str, Json]:
@@ -48,7 +66,10 @@ def tested_document(results: Sequence[CaseResult], ok: bool, live: int) -> dict[
             "regression": result.is_regression,
             "messages": result.messages,
             "pass_rate": result.passed,
+            **traffic_document(result.traffic),
         }
         for result in results
     ]
-    return {"ok": ok, "cases": cases, "live": live}
+    traffic = _all_traffic(results)
+    live += traffic.allowed.total()
+    return {"ok": ok, "cases": cases, "live": live, **traffic_document(traffic)}

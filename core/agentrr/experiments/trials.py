@@ -24,6 +24,7 @@ from agentrr.replay.agent_process import ExitStatus
 from agentrr.replay.check import refuse_unsafe
 from agentrr.replay.engine import Agent, run_agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls
+from agentrr.replay.network.traffic import Traffic
 from agentrr.replay.server.answers import LIVE, AnswerSource, Miss
 from agentrr.text.decoding import lossy_text
 from agentrr.text.jsontext import text_of
@@ -88,6 +89,7 @@ class TrialRunner:
     live: LiveModel
     others: Sequence[Run] = ()
     forbidden: Sequence[str] = ()  # tools that no run has, and that must not run either
+    traffic: Traffic = field(default_factory=Traffic)  # of all the trials so far
     _recorded: list[RecordedCalls] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -105,11 +107,15 @@ class TrialRunner:
             self._recorded[0].tools.setdefault(name, {})
         refuse_unsafe(self._recorded[0], self.agent.tools, self.agent.command)
 
+    @property
+    def live_count(self) -> int:
+        return self.live.calls + self.traffic.allowed.total()
+
     def run(
         self, plan: ForkPlan, wrap: Callable[[AnswerSource], AnswerSource] = lambda fork: fork
     ) -> Trial:
         """Raises KeyboardInterrupt at Ctrl-C, once the agent's processes are gone."""
-        mode: RunMode = "live_model" if self.live.url else "offline"
+        mode: RunMode = "live_model" if self.live.url else "replay"
         fork = ForkAnswers(self._recorded, plan, self.live, self.adapter, self.options.ignores)
         recorded = self._recorded[0]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
@@ -119,6 +125,7 @@ class TrialRunner:
             for file in (out, err):
                 file.seek(max(0, file.seek(0, 2) - _KEPT_OUTPUT))
                 outputs.append(lossy_text(file.read()))
+        self.traffic.add(execution.traffic)
         if execution.exit_status.stopped == "interrupted":
             raise KeyboardInterrupt
         run = execution.as_run(self.parent, fork.fork_point.label if fork.fork_point else None)

@@ -1,4 +1,4 @@
-"""Wait for the agent, and end all of its processes afterwards."""
+"""Start the agent, wait for it, and end all of its processes afterwards."""
 
 import asyncio
 import os
@@ -6,10 +6,10 @@ import signal
 import threading
 from asyncio import Event
 from asyncio.subprocess import Process
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import psutil
 
@@ -33,6 +33,23 @@ class ExitStatus:
         if self.stopped is not None:
             return "ended at the timeout" if self.stopped == "timeout" else "interrupted"
         return f"exit {self.exit_code}" if self.exit_code else None
+
+
+class Streams(NamedTuple):
+    """File descriptors. None is this process's own."""
+
+    stdin: int | None
+    stdout: int | None
+    stderr: int | None
+
+
+async def spawn(
+    command: Sequence[str], environment: dict[str, str], streams: Streams, keep: Sequence[int] = ()
+) -> Process:
+    """In a session of its own, so that its whole process group can be ended."""
+    return await asyncio.create_subprocess_exec(
+        *command, env=environment, **streams._asdict(), pass_fds=keep, start_new_session=True
+    )
 
 
 @contextmanager

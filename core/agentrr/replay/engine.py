@@ -5,7 +5,7 @@ import os
 import secrets
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,28 +14,43 @@ import msgspec
 from agentrr.assembly.run import assemble
 from agentrr.errors import AgentrrError
 from agentrr.model import Draft, Run, Span
-from agentrr.replay.adapter import ProtocolAdapter, RunMode
-from agentrr.replay.agent_process import ExitStatus, interruptions, supervise, wait_for_stop
+from agentrr.replay.adapter import ProtocolAdapter, Redirection, RunMode
+from agentrr.replay.agent_process import (
+    ExitStatus,
+    Streams,
+    interruptions,
+    supervise,
+    wait_for_stop,
+)
 from agentrr.replay.matching.recorded_calls import RecordedCalls
+from agentrr.replay.network.certificates import Authority
+from agentrr.replay.network.connections import accepting
+from agentrr.replay.network.gateway import Gateway
+from agentrr.replay.network.isolation import OpenNetwork, isolate
+from agentrr.replay.network.launcher import HOST
+from agentrr.replay.network.policy import NetworkPolicy
+from agentrr.replay.network.traffic import Traffic
 from agentrr.replay.server.answers import LIVE, AnswerSource
 from agentrr.replay.server.dispatcher import AgentEvent, Dispatcher
-from agentrr.replay.server.http import HOST, serving
+from agentrr.replay.server.http import HttpServer
 from agentrr.replay.tools.control import ControlEndpoint
 from agentrr.replay.tools.guard import ToolGuard
 from agentrr.replay.tools.policy import ToolPolicy
 
 SEED_ATTRIBUTE = "python.random_seed"  # the attribute of a recorded run
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "grpc_proxy")
 
 
 @dataclass(frozen=True)
 class AgentVariables:
     """Changes to the agent's environment."""
 
-    values: dict[str, str]
+    values: dict[str, str | None]  # None removes one
     path_prefixes: dict[str, str]  # a folder to put at the front of each search path
 
     def applied(self) -> dict[str, str]:
-        environment = {**os.environ, **self.values}
+        merged = {**os.environ, **self.values}
+        environment = {name: value for name, value in merged.items() if value is not None}
         for name, folder in self.path_prefixes.items():
             environment[name] = os.pathsep.join(filter(None, [folder, os.environ.get(name)]))
         return environment
@@ -53,6 +68,8 @@ class Agent:
     stdout: int | None = None  # file descriptors; by default, this process's
     stderr: int | None = None
     port: int = 0
+    network: NetworkPolicy = field(default_factory=NetworkPolicy)
+    stdin: bytes | None = None  # by default, it reads this process's
 
     def frozen_at(self, run: Run) -> "Agent":
         """With the run's clock and seed. An export has no Python seed, so the model's is used."""
@@ -64,15 +81,6 @@ class Agent:
         seeds += [(step.params or {}).get("seed") for step in run.steps]
         return replace(self, clock_ns=clock_ns, seed=next((s for s in seeds if type(s) is int), 0))
 
-    async def start(self, env: dict[str, str]) -> asyncio.subprocess.Process:
-        out, err = self.stdout, self.stderr
-        try:
-            return await asyncio.create_subprocess_exec(
-                *self.command, env=env, stdout=out, stderr=err, start_new_session=True
-            )
-        except OSError as error:
-            raise AgentrrError(f"cannot run {self.command[0]}: {error.strerror}") from None
-
 
 @dataclass(frozen=True)
 class AgentExecution:
@@ -81,6 +89,7 @@ class AgentExecution:
     events: list[AgentEvent]
     exit_status: ExitStatus
     guard: ToolGuard
+    traffic: Traffic
 
     def as_run(self, parent: Run | None = None, fork_point: str | None = None) -> Run | None:
         """The steps as a run, each with its provenance. None if the agent asked for nothing."""
@@ -104,26 +113,79 @@ def run_agent(
     recorded: RecordedCalls | None = None,
     on_ready: Callable[[str, AgentVariables], None] = lambda url, variables: None,
     on_step: Callable[[Span], None] = lambda step: None,
-    mode: RunMode = "offline",
+    mode: RunMode = "replay",
 ) -> AgentExecution:
     """Start the server, run the agent to its end, and answer it from `source`."""
     guard = ToolGuard(agent.tools, recorded)
     dispatcher = Dispatcher(source, guard, adapter, on_step)
     control = ControlEndpoint(dispatcher, recorded, agent.seed)
+    network, traffic = agent.network, Traffic()
+    gateway = Gateway(network, traffic, adapter.is_export)
+    calls = recorded.model_calls if recorded else []
+    providers = frozenset(step.provider for step in calls if step.provider)
+    if agent.command and not (network.offline or network.any_provider):
+        _refuse_unredirected(calls, adapter)
 
-    async def serve(folder: Path) -> ExitStatus:
-        with interruptions() as interrupted:
-            async with aclosing(source), serving(control, agent.port) as port:
-                url = f"http://{HOST}:{port}"
-                paths = control.install(folder, port, agent.clock_ns)
-                variables = AgentVariables(adapter.agent_variables(url, os.environ, mode), paths)
-                on_ready(url, variables)
-                if not agent.command:
-                    return ExitStatus(None, await wait_for_stop(interrupted, agent.timeout))
-                child = await agent.start(variables.applied())
-                return await supervise(child, interrupted, agent.timeout)
+    async def serve(folder: Path, stack: AsyncExitStack) -> ExitStatus:
+        interrupted = stack.enter_context(interruptions())
+        streams = Streams(_input_file(agent.stdin, stack), agent.stdout, agent.stderr)
+        isolation = (
+            await isolate(agent.command, agent.port, streams, folder, traffic, stack)
+            if network.offline
+            else OpenNetwork(agent.port, streams, stack)
+        )
+        authority = Authority() if network.offline else None
+        server = HttpServer(control, gateway)
+        for part in (aclosing(source), aclosing(gateway), aclosing(server)):
+            await stack.enter_async_context(part)
+        listener = isolation.listener
+        await stack.enter_async_context(
+            accepting(listener, isolation.destination_of, authority, server)
+        )
+        port = listener.getsockname()[1]
+        url, is_sealed = f"http://{HOST}:{port}", traffic.isolation == "namespace"
+        is_live = bool(network.allowances or agent.tools.live or agent.tools.others_live)
+        redirection = Redirection(url, os.environ, mode, providers, is_sealed, is_live)
+        values = adapter.agent_variables(redirection)
+        if authority is not None:
+            # A proxy would hide where each request is going. Allowed ones go through it from here.
+            values |= {name: None for name in os.environ if name.lower() in _PROXY_VARIABLES}
+            values |= {"NO_PROXY": "*", "no_proxy": "*", **authority.trust_variables(folder)}
+        variables = AgentVariables(values, control.install(folder, port, agent.clock_ns))
+        on_ready(url, variables)
+        if not agent.command:
+            return ExitStatus(None, await wait_for_stop(interrupted, agent.timeout))
+        try:
+            child = await isolation.start(agent.command, variables.applied())
+        except OSError as error:
+            raise AgentrrError(f"cannot run {agent.command[0]}: {error.strerror}") from None
+        return await supervise(child, interrupted, agent.timeout)
+
+    async def serve_and_close(folder: Path) -> ExitStatus:
+        async with AsyncExitStack() as stack:
+            return await serve(folder, stack)
 
     with tempfile.TemporaryDirectory(prefix="agentrr-replay-") as folder:
-        exit_status = asyncio.run(serve(Path(folder)))
+        exit_status = asyncio.run(serve_and_close(Path(folder)))
     dispatcher.close()
-    return AgentExecution(dispatcher.events, exit_status, guard)
+    traffic.isolation = traffic.isolation or "none"
+    return AgentExecution(dispatcher.events, exit_status, guard, traffic)
+
+
+def _input_file(data: bytes | None, stack: AsyncExitStack) -> int | None:
+    if data is None:
+        return None
+    file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    file.write(data)
+    file.seek(0)
+    return file.fileno()
+
+
+def _refuse_unredirected(calls: Sequence[Span], adapter: ProtocolAdapter) -> None:
+    for step in calls:
+        if step.provider and not step.wire and not adapter.can_redirect(step.provider, os.environ):
+            raise AgentrrError(
+                f"{step.label} called {step.provider}, whose client agentrr cannot redirect with "
+                "variables. It would call the live model, so the agent was not started.\n"
+                "Use --offline; or --online if the agent takes its base URL from OPENAI_BASE_URL"
+            )

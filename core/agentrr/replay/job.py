@@ -39,6 +39,10 @@ class ReplayResult:
         return self.recorded_hash == self.replayed_hash
 
     @property
+    def live_count(self) -> int:
+        return len(self.live) + self.execution.traffic.allowed.total()
+
+    @property
     def passed(self) -> bool:
         return self.identical and self.execution.exit_status.failure is None
 

@@ -1,7 +1,7 @@
 """All that core's replay needs from this package, as one value."""
 
 from agentrr.replay.adapter import ProtocolAdapter
-from agentrr_formats.protocols import environment, errors, routing, steps
+from agentrr_formats.protocols import environment, errors, exporters, routing, steps
 from agentrr_formats.readers.http.capture import Capture
 
 ADAPTER = ProtocolAdapter(
@@ -9,6 +9,8 @@ ADAPTER = ProtocolAdapter(
     read_response=steps.read_response,
     refusal=steps.refusal,
     agent_variables=environment.agent_variables,
+    can_redirect=environment.can_redirect,
+    is_export=exporters.is_export,
     upstream_url=routing.upstream_url,
     upstream_headers=routing.upstream_headers,
     read_exceptions=errors.read_exceptions,

@@ -1,58 +1,93 @@
-"""The environment variables through which SDKs and trace exporters find their servers."""
+"""The environment variables through which model SDKs find their servers."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
-from agentrr.replay.adapter import RunMode
+from agentrr.replay.adapter import Redirection
 from agentrr.replay.server.exchange import SINK_PATH
+from agentrr_formats.protocols.exporters import exporter_variables
+from agentrr_formats.protocols.openai_chat import AZURE
+from agentrr_formats.protocols.provider import Provider
 from agentrr_formats.protocols.registry import PROVIDERS
 
 DUMMY_KEY = "agentrr-replay-not-a-key"
 
 _KEYS = [name for provider in PROVIDERS for name in provider.key_variables]
 _TOKENS = [name for provider in PROVIDERS for name in provider.token_variables]
+# Anthropic has a client, a URL and a key for each cloud that hosts its models.
+_CLOUD_URL = re.compile(r"ANTHROPIC_\w+_BASE_URL")
+_CLOUD_KEY = re.compile(r"ANTHROPIC_\w+_API_KEY")
+_CLOUD_URLS_WITH_DEFAULTS = ("ANTHROPIC_AWS_BASE_URL", "ANTHROPIC_GOOGLE_CLOUD_BASE_URL")
+# Vendors that OpenAI's client can call, but whose own clients read none of our variables.
+_COMPATIBLE_VENDORS = (
+    *("mistral", "groq", "together", "openrouter", "deepseek", "xai", "fireworks", "ollama"),
+    *("perplexity", "cerebras", "huggingface"),
+)
+_OTHER_VENDORS = ("cohere", "watsonx", "replicate", "sagemaker")
 # Replaced only where they are set: a model call that misses the server then fails, unpaid.
 _OTHER_KEYS = (
-    *("OPENAI_ADMIN_KEY", *_TOKENS, "CLAUDE_CODE_OAUTH_TOKEN", "AZURE_API_KEY"),
-    *("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "GEMINI_API_KEY", "GOOGLE_API_KEY"),
-    *("MISTRAL_API_KEY", "GROQ_API_KEY", "COHERE_API_KEY", "CO_API_KEY", "TOGETHER_API_KEY"),
-    *("OPENROUTER_API_KEY", "DEEPSEEK_API_KEY", "XAI_API_KEY", "FIREWORKS_API_KEY"),
-    *("AWS_BEARER_TOKEN_BEDROCK", "LANGSMITH_API_KEY", "LANGCHAIN_API_KEY", "LANGFUSE_SECRET_KEY"),
-    *("TRACELOOP_API_KEY", "PHOENIX_API_KEY", "ARIZE_API_KEY", "BRAINTRUST_API_KEY"),
+    *("OPENAI_ADMIN_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CO_API_KEY"),
+    *(f"{vendor.upper()}_API_KEY" for vendor in (*_COMPATIBLE_VENDORS, *_OTHER_VENDORS)),
 )
-# Set whether or not they were, since their defaults are real servers and `.env` files fill gaps.
-_EXPORTERS = (
-    *("OTEL_EXPORTER_OTLP_ENDPOINT", "LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT", "LANGFUSE_HOST"),
-    *("LANGFUSE_BASE_URL", "TRACELOOP_BASE_URL", "PHOENIX_COLLECTOR_ENDPOINT"),
-)
-_SIGNALS = ("traces", "logs", "metrics")
-_SWITCHED_OFF = {
-    **{f"OTEL_{signal.upper()}_EXPORTER": "none" for signal in _SIGNALS},
-    **dict.fromkeys(("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"), "false"),
-    "OTEL_EXPORTER_OTLP_TIMEOUT": "1",  # a gRPC exporter gets no answer, and must give up soon
-    "LOGFIRE_SEND_TO_LOGFIRE": "false",
-    "OPENAI_AGENTS_DISABLE_TRACING": "1",
-    "DD_LLMOBS_ENABLED": "false",
-    "WEAVE_DISABLED": "true",
-}
 
 
-def agent_variables(url: str, environment: Mapping[str, str], mode: RunMode) -> dict[str, str]:
-    """The variables that send an agent's model calls to the server at `url`."""
-    changed = {name: url + p.base_path for p in PROVIDERS for name in p.url_variables}
+def agent_variables(redirection: Redirection) -> dict[str, str | None]:
+    """The variables that send an agent's model calls to the server, and its traces nowhere."""
+    environment = redirection.environment
+    changed = _url_variables(redirection)
     if any(name.lower().endswith("_proxy") for name in environment):
         for name in ("NO_PROXY", "no_proxy"):
             hosts = environment.get(name) or environment.get(name.swapcase())
             changed[name] = hosts if hosts == "*" else f"{hosts or 'localhost'},127.0.0.1"
-    if mode == "record":
+    if redirection.mode == "record":
         return changed
-    sink = url + SINK_PATH
-    keys = (*_KEYS, *(key for key in _OTHER_KEYS if key in environment))
-    changed |= dict.fromkeys(keys, DUMMY_KEY)
-    changed |= {"AZURE_OPENAI_ENDPOINT": url} if "AZURE_OPENAI_ENDPOINT" in environment else {}
-    changed |= dict.fromkeys(_EXPORTERS, sink)
-    for signal in _SIGNALS:
-        changed[f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT"] = f"{sink}/v1/{signal}"
-    changed |= {name: "" for name in environment if name.startswith("OTEL_") and "HEADERS" in name}
-    if mode == "live_model":
-        changed |= {key: environment[key] for key in (*_KEYS, *_TOKENS) if key in environment}
-    return changed | _SWITCHED_OFF
+    served = [*_KEYS, *_TOKENS, *filter(_CLOUD_KEY.fullmatch, environment)]
+    changed |= dict.fromkeys(_KEYS, DUMMY_KEY)
+    changed |= {key: DUMMY_KEY for key in (*served, *_OTHER_KEYS) if key in environment}
+    if redirection.mode == "live_model":
+        changed |= {key: environment[key] for key in served if key in environment}
+    elif not redirection.has_live_calls:
+        # Outside a namespace, the agent's other calls may need its real cloud credentials.
+        for provider in PROVIDERS:
+            if redirection.is_sealed or _is_named(provider, redirection.providers):
+                changed |= dict(provider.placeholders)
+    sink = redirection.url + SINK_PATH
+    return changed | exporter_variables(sink, environment, redirection.is_sealed, DUMMY_KEY)
+
+
+def _url_variables(redirection: Redirection) -> dict[str, str | None]:
+    url, environment = redirection.url, redirection.environment
+    changed: dict[str, str | None] = {
+        name: url + p.base_path for p in PROVIDERS for name in p.url_variables
+    }
+    changed |= {
+        name: url for p in PROVIDERS for name in p.other_url_variables if name in environment
+    }
+    if _is_named(AZURE, redirection.providers):  # the agent may load the real one from `.env`
+        changed["AZURE_OPENAI_ENDPOINT"] = url
+    if "AZURE_OPENAI_ENDPOINT" in changed and "OPENAI_API_BASE" not in environment:
+        del changed["OPENAI_API_BASE"]  # LangChain's Azure client refuses to start with both
+    if (
+        redirection.mode == "record"
+    ):  # it could not tell where to pass the other clouds' calls on to
+        return changed
+    clouds = (*_CLOUD_URLS_WITH_DEFAULTS, *filter(_CLOUD_URL.fullmatch, environment))
+    changed |= {name: url for name in clouds if name not in changed}
+    if "ANTHROPIC_FOUNDRY_RESOURCE" in environment:  # its client takes this or a URL, never both
+        changed |= {"ANTHROPIC_FOUNDRY_RESOURCE": None, "ANTHROPIC_FOUNDRY_BASE_URL": url}
+    return changed
+
+
+def can_redirect(provider: str, environment: Mapping[str, str]) -> bool:
+    """False only for a vendor known to be out of reach: traces also put frameworks' names here."""
+    name = re.sub(r"[\W_]", "", provider.lower())
+    if any(_is_named(served, [provider]) for served in PROVIDERS):
+        return True
+    if any(vendor in name for vendor in _COMPATIBLE_VENDORS):
+        return "OPENAI_BASE_URL" in environment or "OPENAI_API_BASE" in environment
+    return not any(vendor in name for vendor in _OTHER_VENDORS)
+
+
+def _is_named(provider: Provider, recorded: Iterable[str]) -> bool:
+    words = (provider.name, *provider.aliases)
+    return any(word in name.lower() for name in recorded for word in words)

@@ -40,6 +40,9 @@ class Case(BaseModel, extra="forbid"):
     status: Literal["open", "fixed"] = "open"
     command: list[str] = Field(min_length=1)
     directory: str = "."  # where the command runs, from the case's folder
+    stdin: Literal["json", "text"] | None = None
+    offline: bool = False
+    allow: list[str] = []
     tools: list[str] = []
     tool: list[str] = []
     ignore: list[str] = []

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentrr.decision.outcome import outcome_decision
@@ -20,9 +20,9 @@ from agentrr.experiments.trials import GateStatus, Trial, TrialRunner, pass_gate
 from agentrr.model import Json, Run
 from agentrr.model.paths import parse_path
 from agentrr.replay.adapter import ProtocolAdapter
-from agentrr.replay.engine import Agent
+from agentrr.replay.agent_settings import AgentSettings
 from agentrr.replay.matching.recorded_calls import RecordedCalls
-from agentrr.replay.tools.policy import parse_tools
+from agentrr.replay.network.traffic import Traffic
 from agentrr.stats import Rate, rate_of
 from agentrr.text.jsontext import dumps, text_of
 
@@ -35,6 +35,7 @@ class CaseResult:
     case: Case | None = None
     passed: Rate | None = None  # of the trials, with a live model
     seconds: float = 0
+    traffic: Traffic = field(default_factory=Traffic)
 
     @property
     def is_regression(self) -> bool:
@@ -49,6 +50,9 @@ class CaseRunner:
     trials: int
     min_pass_rate: float | None  # None leaves each case its own
     timeout: float | None
+    offline: bool | None = None  # None leaves each case its own, as does an empty `allow`
+    allow: Sequence[str] = ()
+    on_open_network: Callable[[], None] = lambda: None
 
     def run(self, folder: Path) -> CaseResult:
         """Run one case. A broken one has the status `error`, so that the others can still run."""
@@ -57,7 +61,8 @@ class CaseRunner:
             case = read_case(folder)
             run = self.load_run((folder / RUN_FOLDER).absolute())
             with chdir(folder / case.directory):
-                result = self._run_trials(name, case, self._trial_runner(case, run))
+                runner = self._trial_runner(case, run)
+                result = replace(self._run_trials(name, case, runner), traffic=runner.traffic)
         except (AgentrrError, OSError) as error:
             result = CaseResult(name, "error", [str(error)], case)
         return replace(result, seconds=time.monotonic() - began)
@@ -67,8 +72,16 @@ class CaseRunner:
         decision = next((p for p in paths if is_in_outcome(p) and p.text != "decision"), None)
         ignores = Ignores.of(map(parse_path, case.ignore))
         options = CompareOptions(decision=decision, ignores=ignores)
-        agent = Agent(case.command, parse_tools(case.tools, case.tool), self.timeout)
-        agent = agent.frozen_at(run) if case.freeze else agent
+        settings = AgentSettings(
+            **case.model_dump(include={"command", "stdin", "tools", "tool", "freeze"}),
+            allow=[*case.allow, *self.allow],
+            timeout=self.timeout,
+            offline=case.offline if self.offline is None else self.offline,
+        )
+        is_online = self.offline is False
+        agent = settings.agent_for(run, any_provider=is_online, fills_command=case.offline)
+        if not settings.offline:
+            self.on_open_network()
         forbidden = case.expect.never_calls
         return TrialRunner(run, agent, self.adapter, options, self.live, forbidden=forbidden)
 

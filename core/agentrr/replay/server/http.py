@@ -1,69 +1,114 @@
-"""The HTTP server in front of the dispatcher."""
+"""The HTTP server: model calls go to the dispatcher, and other requests to the gateway."""
 
 import contextlib
 import logging
-import os
-import socket
-from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from agentrr.errors import AgentrrError
 from agentrr.ingest.reader import MAX_RECORD
+from agentrr.replay.network.connections import Connection
+from agentrr.replay.network.gateway import Gateway
+from agentrr.replay.network.launcher import HOST
+from agentrr.replay.network.policy import Destination
+from agentrr.replay.network.traffic import Attempt
 from agentrr.replay.server.answers import LiveAnswer
-from agentrr.replay.server.exchange import JSON_TYPE, SINK_PATH, Response
+from agentrr.replay.server.exchange import JSON_TYPE, SINK_PATH, Request, Response
 from agentrr.replay.tools.control import ControlEndpoint
 from agentrr.text.jsontext import dump_bytes, loads
 
-HOST = "127.0.0.1"
 _LOG = logging.getLogger(__name__)
-# A gRPC exporter that was pointed here speaks HTTP/2, which is not worth a traceback.
+# A request that is not valid HTTP is answered as such, and is not worth a traceback.
 _LOG.addFilter(lambda entry: not isinstance((entry.exc_info or (0, 0))[1], HttpProcessingError))
 _GRACE = 0.2  # seconds to finish answers after the agent has ended
 
 
-@contextlib.asynccontextmanager
-async def serving(control: ControlEndpoint, port: int) -> AsyncIterator[int]:
-    """Serve on `port`, or on any free one if it is 0. Yields the port."""
-    dispatcher = control.dispatcher
+class HttpServer:
+    def __init__(self, control: ControlEndpoint, gateway: Gateway) -> None:
+        self._control, self._dispatcher, self._gateway = control, control.dispatcher, gateway
+        self._server = web.Server(
+            self._handle, access_log=None, logger=_LOG, handler_cancellation=True
+        )
+        self._connections: dict[Any, Connection] = {}  # by the agent's end of each
 
-    async def handle(http: web.Request) -> web.StreamResponse:
+    async def take(self, connection: Connection) -> None:
+        if connection.protocol != "http":
+            await self._gateway.take(connection)
+            return
+        peer = connection.transport.get_extra_info("peername")
+        self._connections[peer] = replace(connection, opening=b"")
+        connection.hand_to(self._server())
+
+    def distrusted(self, destination: Destination) -> None:
+        self._gateway.distrusted(destination)
+
+    async def aclose(self) -> None:
+        self._server.pre_shutdown()
+        await self._server.shutdown(_GRACE)
+
+    async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        connection = self._connections[http.get_extra_info("peername")]
+        http = http.clone(client_max_size=MAX_RECORD)
+        if http.headers.get("Expect", "").lower() == "100-continue":
+            connection.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if connection.destination is None:
+            answer = await self._answer_direct(http)
+        else:
+            answer = await self._answer_intercepted(http, connection.destination, connection.is_tls)
+        return (
+            _web_response(answer) if isinstance(answer, Response) else await _stream(http, answer)
+        )
+
+    async def _answer_direct(self, http: web.BaseRequest) -> Response | LiveAnswer:
+        """For a request that the agent's variables sent here."""
         # A web page can reach this port too, but it cannot hide where it comes from.
         if "Origin" in http.headers or http.url.host not in (HOST, "localhost"):
-            return web.Response(status=403, text=f"agentrr answers only programs, at {HOST}")
+            return Response(403, "text/plain", f"agentrr answers only programs, at {HOST}".encode())
         body = await http.read()
         if http.path.startswith(SINK_PATH):
-            is_json = http.content_type == JSON_TYPE
-            return web.Response(body=b"{}" if is_json else b"", content_type=http.content_type)
-        if http.path == control.path:
-            answer = await control.handle(loads(body))
-            return web.Response(body=dump_bytes(answer), content_type=JSON_TYPE)
+            return _discarded(http)
+        if http.path == self._control.path:
+            return Response(200, JSON_TYPE, dump_bytes(await self._control.handle(loads(body))))
         try:
-            request = dispatcher.adapter.read_request(http.method, http.rel_url.raw_path, body)
+            request = self._read(http, body)
         except ValueError as error:
-            return _web_response(dispatcher.refuse_unreadable(http.method, http.path, str(error)))
-        request.query, request.headers = http.rel_url.raw_query_string, http.headers
-        response = await dispatcher.request(request)
-        if isinstance(response, Response):
-            return _web_response(response)
-        return await _stream(http, response)
+            return self._dispatcher.refuse_unreadable(http.method, http.path, str(error))
+        return await self._dispatcher.request(request)
 
-    app = web.Application(client_max_size=MAX_RECORD)
-    app.router.add_route("*", "/{path:.*}", handle)
-    runner = web.AppRunner(
-        app, access_log=None, logger=_LOG, shutdown_timeout=_GRACE, handler_cancellation=True
-    )
-    try:
-        listener = socket.create_server((HOST, port), backlog=1024)
-    except OSError as error:
-        raise AgentrrError(f"port {port}: {os.strerror(error.errno or 0)}") from None
-    await runner.setup()
-    try:
-        await web.SockSite(runner, listener, backlog=1024).start()
-        yield listener.getsockname()[1]
-    finally:
-        await runner.cleanup()
+    async def _answer_intercepted(
+        self, http: web.BaseRequest, destination: Destination, is_tls: bool
+    ) -> Response | LiveAnswer:
+        """For a request to another server. No allowance lets a model call or a trace through."""
+        attempt = Attempt(destination, "http", http.method, http.rel_url.raw_path)
+        if http.method == "CONNECT":  # to a proxy, behind which nothing could be seen
+            return self._gateway.refuse(replace(attempt, path=f" to {http.raw_path}"))
+        body, request = await http.read(), None
+        with contextlib.suppress(ValueError):  # then its path only looks like a model's
+            request = self._read(http, body)
+        if request is not None and (request.step.history or request.step.model):
+            return await self._dispatcher.request(request)
+        if self._gateway.is_export(http.method, http.path):
+            return _discarded(http)
+        if self._gateway.allows(attempt):
+            query = http.rel_url.raw_query_string
+            return await self._gateway.forward(attempt, is_tls, query, http.headers, body)
+        if request is not None and request.step.input is not None:  # such as embeddings
+            return await self._dispatcher.request(request)
+        return self._gateway.refuse(attempt)
+
+    def _read(self, http: web.BaseRequest, body: bytes) -> Request:
+        request = self._dispatcher.adapter.read_request(http.method, http.rel_url.raw_path, body)
+        request.query, request.headers = http.rel_url.raw_query_string, http.headers
+        return request
+
+
+def _discarded(http: web.BaseRequest) -> Response:
+    """An empty message of the kind that the exporter sent."""
+    if "protobuf" in http.content_type:
+        return Response(200, http.content_type, b"")
+    return Response(200, JSON_TYPE, b"{}")
 
 
 def _headers(response: Response) -> dict[str, str]:
@@ -76,7 +121,7 @@ def _web_response(response: Response) -> web.Response:
     return web.Response(status=response.status, body=response.body, headers=_headers(response))
 
 
-async def _stream(http: web.Request, live: LiveAnswer) -> web.StreamResponse:
+async def _stream(http: web.BaseRequest, live: LiveAnswer) -> web.StreamResponse:
     response = web.StreamResponse(status=live.head.status, headers=_headers(live.head))
     async with contextlib.aclosing(live.chunks) as chunks:
         try:
