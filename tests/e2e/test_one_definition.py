@@ -130,7 +130,9 @@ RESULTS = st.dictionaries(st.sampled_from(["error", "ok", "success", "status", "
 def test_python_and_sql_agree_on_what_failed(agentrr, results):
     outputs = [*map(json.dumps, results), "Error: no", "Errors: none", '{"error": "cut', None]
     listed = ", ".join("NULL" if text is None else f"'{text}'" for text in outputs)
-    rows = f"SELECT 'tool' AS kind, NULL::VARCHAR AS error, '[]' AS gaps, unnest([{listed}]) AS output"
+    rows = (
+        f"SELECT 'tool' AS kind, NULL::VARCHAR AS error, '[]' AS gaps, unnest([{listed}]) AS output"
+    )
     in_sql = agentrr.sql(f"SELECT {FAILURE_SQL} IS NOT NULL FROM ({rows})")
     spans = [Span(name="t", kind="tool", output=output) for output in outputs]
     assert [row[0] for row in in_sql] == list(map(failed, spans))

@@ -38,6 +38,7 @@ def command(
     modules: list[str] | None = agent_options.TOOLS,
     functions: list[str] | None = agent_options.TOOL,
     live: list[str] | None = agent_options.LIVE_TOOLS,
+    fill_results: bool = agent_options.FILL_RESULTS,
     freeze: bool = agent_options.FREEZE,
     ignore: list[str] | None = compare_options.IGNORE,
     noise_from: tuple[str, str] | None = compare_options.NOISE_FROM,
@@ -89,7 +90,20 @@ def command(
     if serve and (words or check):
         raise AgentrrError("--serve runs the server alone; leave out --check and the command")
     if not (has_agent or serve or check):
-        if any((modules, functions, live, allow, freeze, ignore, noise_from, port, timeout)):
+        if any(
+            (
+                modules,
+                functions,
+                live,
+                allow,
+                fill_results,
+                freeze,
+                ignore,
+                noise_from,
+                port,
+                timeout,
+            )
+        ):
             raise AgentrrError(
                 "these options need an agent: end with `-- CMD`, or give --offline or --serve"
             )
@@ -126,11 +140,11 @@ def _check(run: "Run", agent: "Agent", as_json: bool) -> NoReturn:
     from agentrr.replay.check import check_replay
     from agentrr_cli.render.replay_check import check_document, print_check
 
-    check = check_replay(run, agent.tools, agent.command)
+    check = check_replay(run, agent.tools, agent.command, agent.network.offline)
     if as_json:
         terminal.emit_json(check_document(check))
     else:
-        print_check(run, check, bool(agent.tools.targets))
+        print_check(run, check)
     exits.finish(finding=not check.ok)
 
 

@@ -34,6 +34,7 @@ def run(
     offline: bool = agent_options.OFFLINE,
     allow: list[str] | None = agent_options.ALLOW,
     online: bool = agent_options.ONLINE,
+    fill_results: bool = agent_options.FILL_RESULTS,
     upstream: str | None = agent_options.UPSTREAM,
     max_live_calls: int = agent_options.MAX_LIVE_CALLS,
     trials: int = option("N", "Runs of each case with a live model.", _TRIALS, min=1),
@@ -63,6 +64,7 @@ def run(
         timeout,
         offline=False if online else settings.offline or None,
         allow=settings.allow,
+        fill_results=settings.fill_results,
         on_open_network=cache(agent_options.warn_of_open_network),
     )
     for folder in find_cases(paths or [CASES]):
@@ -95,6 +97,7 @@ def add(
     modules: list[str] | None = agent_options.TOOLS,
     functions: list[str] | None = agent_options.TOOL,
     ignore: list[str] | None = compare_options.IGNORE,
+    fill_results: bool = agent_options.FILL_RESULTS,
     freeze: bool = agent_options.FREEZE,
     redact: bool = flag("--redact", "Replace keys, e-mail addresses and card numbers."),
     config: Path | None = options.CONFIG,
@@ -118,6 +121,7 @@ def add(
         allow=settings.allow,
         tools=settings.tools,
         tool=settings.tool,
+        fill_results=settings.fill_results,
         ignore=ignore or [],
         freeze=settings.freeze,
         min_pass_rate=1.0,

@@ -24,8 +24,12 @@ _COMMAND = "agentrr.command"
 _LIVE_TOOLS = "--live-tools"
 
 TOOLS = option("--tools MODULE", "A Python module or file that has tools; repeatable.")
-TOOL = option("--tool NAME=MODULE:FUNCTION", "A tool whose function has another name.")
+TOOL = option("--tool NAME[=MODULE:FUNCTION]", "Stand in for this tool, graph node or retrieval.")
 LIVE_TOOLS = option(f"{_LIVE_TOOLS} [NAME]", "Let this tool run for real, or all with no stand-in.")
+FILL_RESULTS = flag(
+    "--fill-results",
+    "Offline: let tools with no stand-in fail, and give the model the recorded results.",
+)
 TIMEOUT = option("SECONDS", "End the agent after this long.", min=0)
 OFFLINE = flag("--offline", "Give the agent no network but agentrr.")
 ONLINE = flag("--online", "Leave the network open, whatever the settings.")
@@ -65,7 +69,8 @@ def repeated_options(context: typer.Context) -> list[str]:
     params = context.params
     words = [f"{flag}={value}" for name, flag in flags.items() for value in params.get(name) or ()]
     words += [f"--upstream={params['upstream']}"] if params.get("upstream") else []
-    return words + [f"--{name}" for name in ("freeze", "offline", "online") if params.get(name)]
+    switches = ("freeze", "offline", "online", "fill_results")
+    return words + [f"--{name.replace('_', '-')}" for name in switches if params.get(name)]
 
 
 def agent_settings(context: typer.Context) -> "AgentSettings":
@@ -94,6 +99,7 @@ def agent_settings(context: typer.Context) -> "AgentSettings":
         tool=[*base.tool, *(params.get("functions") or ())],
         live_tools=[*base.live_tools, *(params.get("live") or ())],
         allow=[*base.allow, *(params.get("allow") or ())],
+        fill_results=base.fill_results or bool(params.get("fill_results")),
         freeze=base.freeze or bool(params.get("freeze")),
         timeout=base.timeout if params.get("timeout") is None else params["timeout"],
         offline=offline,

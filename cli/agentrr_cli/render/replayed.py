@@ -59,6 +59,7 @@ def replay_document(result: ReplayResult) -> dict[str, Json]:
         "replayed_hash": result.replayed_hash,
         "misses": [miss_document(miss) for miss in result.misses],
         "unused_steps": [step.label for step in result.unused],
+        "filled": result.execution.filled,
         "unchecked": result.unchecked,
     }
 
@@ -86,12 +87,15 @@ def print_replay(result: ReplayResult) -> None:
     kinds = Counter(step.kind for step in result.served)
     counts = [plural(kinds["llm"], "model call"), plural(kinds["tool"], "tool call")]
     if others := len(result.served) - kinds["llm"] - kinds["tool"]:
-        counts.append(plural(others, "other request"))
+        counts.append(plural(others, "other step"))
     _field("Served", ", ".join(counts))
     _field("Missed", f"{len(result.misses):,}")
     _field("Unused", _counted(result.unused))
     traffic, live_tools = result.execution.traffic, _listed(list(dict.fromkeys(result.live)))
     _field("Live", f"{result.live_count:,}", live_tools, live_caveat(traffic))
+    if filled := result.execution.filled:
+        names = _listed(list(dict.fromkeys(filled)))
+        _field("Filled in", f"{len(filled):,}{names}: these tools ran, with no network")
     print_traffic(traffic, _COLUMN)
     if result.skipped:
         _field("Inside tools", _counted(result.skipped))

@@ -98,7 +98,8 @@ class TrialRunner:
                 "a run's attributes were set in production, and a re-run has none; "
                 "give --decision a field of the outcome or of a step"
             )
-        functions = self.agent.tools.functions
+        self.agent = self.agent.with_tools_of([self.parent, *self.others])
+        functions = self.agent.tools.named
         self._recorded = [RecordedCalls(run, functions) for run in (self.parent, *self.others)]
         for other in self._recorded[1:]:
             for name, definition in other.tools.items():  # these need mocks as well

@@ -29,6 +29,7 @@ class AgentSettings(Table):
     tools: list[str] = field(default_factory=list)
     tool: list[str] = field(default_factory=list)
     live_tools: list[str] = field(default_factory=list)
+    fill_results: bool = False
     allow: list[str] = field(default_factory=list)
     freeze: bool = False
     timeout: float | None = None
@@ -44,7 +45,7 @@ class AgentSettings(Table):
     def agent_for(
         self, run: Run, *, any_provider: bool = False, fills_command: bool = True
     ) -> Agent:
-        tools = parse_tools(self.tools, self.tool, self.live_tools)
+        tools = parse_tools(self.tools, self.tool, self.live_tools, self.fill_results)
         network = NetworkPolicy(self.offline, parse_allowances(self.allow), any_provider)
         command = list(_filled(self.words, run)) if fills_command else self.words
         agent = Agent(command, tools, self.timeout, network=network, stdin=self._stdin(run))

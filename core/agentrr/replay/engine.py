@@ -34,6 +34,7 @@ from agentrr.replay.server.answers import LIVE, AnswerSource
 from agentrr.replay.server.dispatcher import AgentEvent, Dispatcher
 from agentrr.replay.server.http import HttpServer
 from agentrr.replay.tools.control import ControlEndpoint
+from agentrr.replay.tools.discovery import with_found_tools
 from agentrr.replay.tools.guard import ToolGuard
 from agentrr.replay.tools.policy import ToolPolicy
 
@@ -71,6 +72,11 @@ class Agent:
     network: NetworkPolicy = field(default_factory=NetworkPolicy)
     stdin: bytes | None = None  # by default, it reads this process's
 
+    def with_tools_of(self, runs: Sequence[Run]) -> "Agent":
+        """With the tools of these runs that can be found without a flag."""
+        tools = with_found_tools(self.tools, runs, self.command, self.network.offline)
+        return replace(self, tools=tools)
+
     def frozen_at(self, run: Run) -> "Agent":
         """With the run's clock and seed. An export has no Python seed, so the model's is used."""
         times = [step.start_ns for step in run.steps] + [run.start_ns]
@@ -90,6 +96,7 @@ class AgentExecution:
     exit_status: ExitStatus
     guard: ToolGuard
     traffic: Traffic
+    filled: list[str]  # the tool of each call whose result was put into a request
 
     def as_run(self, parent: Run | None = None, fork_point: str | None = None) -> Run | None:
         """The steps as a run, each with its provenance. None if the agent asked for nothing."""
@@ -169,7 +176,7 @@ def run_agent(
         exit_status = asyncio.run(serve_and_close(Path(folder)))
     dispatcher.close()
     traffic.isolation = traffic.isolation or "none"
-    return AgentExecution(dispatcher.events, exit_status, guard, traffic)
+    return AgentExecution(dispatcher.events, exit_status, guard, traffic, list(dispatcher.filled))
 
 
 def _input_file(data: bytes | None, stack: AsyncExitStack) -> int | None:

@@ -79,6 +79,7 @@ def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
     if tools.others_live or tools.live or any(m.reason == "bypassed" for m in misses.values()):
         replayed = execution.as_run()
         live += [step.title for step in (replayed.steps if replayed else ()) if step.derived]
+    live = [name for name in live if name not in tools.handoffs]
     return ReplayResult(
         recorded.run,
         execution,
@@ -158,7 +159,8 @@ def replay(
     ignores: Ignores | None = None,
     on_ready: Callable[[str, AgentVariables], None] = lambda url, variables: None,
 ) -> ReplayResult:
-    recorded = RecordedCalls(run, agent.tools.functions)
+    agent = agent.with_tools_of([run])
+    recorded = RecordedCalls(run, agent.tools.named)
     steps = [*recorded.model_calls, *recorded.tool_calls]
     if all(map(why_unservable, steps)):
         hint = f"\n{gaps.CAPTURE_HINT}" if steps else ""

@@ -21,7 +21,7 @@ def test_the_example_replays_and_pays_nothing(agentrr):
     assert done.out.startswith('{"decision": "refund", "order": "A-17"}\n')
     assert (
         "The replay of refund was identical. Served 3 model calls, 2 tool calls Missed 0 Unused 0 "
-        "Live 0 Agent exit 0 Recorded" in done.words
+        "Live 0 that agentrr saw; the network was open Agent exit 0 Recorded" in done.words
     )
     recorded, replayed = (line.split()[1] for line in done.out.splitlines()[-2:])
     assert recorded == replayed and not Path("ledger.txt").exists()

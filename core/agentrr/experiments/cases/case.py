@@ -45,6 +45,7 @@ class Case(BaseModel, extra="forbid"):
     allow: list[str] = []
     tools: list[str] = []
     tool: list[str] = []
+    fill_results: bool = False
     ignore: list[str] = []
     freeze: bool = False
     min_pass_rate: float = Field(1.0, ge=0, le=1)

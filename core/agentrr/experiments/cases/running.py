@@ -52,6 +52,7 @@ class CaseRunner:
     timeout: float | None
     offline: bool | None = None  # None leaves each case its own, as does an empty `allow`
     allow: Sequence[str] = ()
+    fill_results: bool = False
     on_open_network: Callable[[], None] = lambda: None
 
     def run(self, folder: Path) -> CaseResult:
@@ -74,6 +75,7 @@ class CaseRunner:
         options = CompareOptions(decision=decision, ignores=ignores)
         settings = AgentSettings(
             **case.model_dump(include={"command", "stdin", "tools", "tool", "freeze"}),
+            fill_results=case.fill_results or self.fill_results,
             allow=[*case.allow, *self.allow],
             timeout=self.timeout,
             offline=case.offline if self.offline is None else self.offline,
