@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from agentrr.analysis.baseline.cases import is_number, phrase_of
+from agentrr.analysis.baseline.derived import AGAINST, DAYS_AGO, field_name
 from agentrr.analysis.baseline.explain import Baseline, OneRun
 from agentrr.analysis.baseline.judge import Judgement
 from agentrr.analysis.baseline.oddities import Kind, Oddity
 from agentrr.analysis.baseline.rules import Condition
 from agentrr.analysis.cohorts.features import Feature
 from agentrr.compare.causes.explain import Strength
-from agentrr.compare.differences import INPUT, Difference
+from agentrr.compare.differences import Difference
 from agentrr.model import Json, short_id
 from agentrr.model.paths import format_path
 from agentrr.model.times import format_time
@@ -242,7 +243,7 @@ def _own_value(baseline: Baseline, feature: Feature) -> str:
     value = baseline.table[feature][0]
     if phrase_of(feature):
         return _says(feature, value)
-    return f"of its own data: {_field(feature)} is {_short(value)}"
+    return f"of its own data: {_has(feature, _short(value))}"
 
 
 def _bounds(judgement: Judgement, feature: Feature, is_named: bool = True) -> str:
@@ -254,7 +255,7 @@ def _bounds(judgement: Judgement, feature: Feature, is_named: bool = True) -> st
     text = f"{'' if relation == 'is' else relation + ' '}{_short(value)}"
     if values.keys() == {"at least", "at most"}:
         text = f"{values['at least']} to {values['at most']}"
-    return f"{_field(feature) if is_named else 'it'} is {text}"
+    return _has(feature, text, is_named)
 
 
 def _says(feature: Feature, does: bool) -> str:
@@ -272,8 +273,19 @@ def _condition_document(condition: Condition) -> dict[str, Json]:
 
 
 def _field(feature: Feature) -> str:
-    step, _, keys = feature
-    return format_path(("input",) if phrase_of(feature) else keys, None if step == INPUT else step)
+    step, cause, _ = feature
+    return field_name((step, cause, ("input",)) if phrase_of(feature) else feature)
+
+
+def _has(feature: Feature, value: str, is_named: bool = True) -> str:
+    """That a field has a value, in words."""
+    step, cause, keys = feature
+    if keys[-2:-1] == (AGAINST,):
+        side = value.strip('"')
+        return f"{_field((step, cause, keys[:-2]))} is {side} {keys[-1]}"
+    if keys[-1] == DAYS_AGO:
+        feature, value = (step, cause, keys[:-1]), f"{value} days before the run"
+    return f"{_field(feature) if is_named else 'it'} is {value}"
 
 
 def _hit(found: OneRun) -> list[str]:

@@ -1,8 +1,9 @@
 """`bisect-divergence RUN` where no other run has the same input."""
 
 import json
+import random
 import shlex
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -210,6 +211,41 @@ def test_a_run_with_the_same_input_is_preferred_and_still_gets_the_reach(agentrr
     assert (found["a"]["name"], found["baseline"]) == ("again", None)
     assert found["decisive"]["step"] == "tool:read_terms"
     assert_reaches(agentrr, found, claim, claims[START:])
+
+
+def ingest_loans(agentrr, limit_from):
+    """A library renews a loan that is recent enough, if the reader can pay its fee."""
+    chance, steps, loans = random.Random(3), [], []
+    for number in range(90):
+        now = datetime(2026, 5, 1, 9, tzinfo=UTC) + timedelta(hours=7 * number)
+        days, fee, credit = chance.randint(1, 40), chance.randint(1, 60), chance.randint(20, 99)
+        limit = 12 if number >= limit_from else 28
+        loan = {"lent_on": f"{now - timedelta(days):%Y-%m-%d}", "fee": f"{fee}.00"}
+        run = (
+            llm(f"Renew LN-{700 + number}", "Looking."),
+            tool("get_loan", {"loan": f"LN-{700 + number}"}, loan),
+            tool("get_reader", {"loan": f"LN-{700 + number}"}, {"credit": credit}),
+            tool("get_rules", {}, {"renewable_for": limit}),
+            outcome({"decision": "renew" if days <= limit and fee <= credit else "refuse"}),
+        )
+        steps += [step | {"run_id": f"l{number}", "time": now.isoformat()} for step in run]
+        loans.append((f"l{number}", days, fee > credit))
+    agentrr("ingest", write_lines("loans.jsonl", steps))
+    return loans
+
+
+def test_a_decision_may_turn_on_the_age_of_a_date_or_on_two_figures(agentrr):
+    loans = ingest_loans(agentrr, limit_from=60)
+    name, days, _ = next(loan for loan in loans if loan[1] > 32 and not loan[2])
+    words = agentrr("bisect-divergence", name, code=1).words
+    assert f"tool:get_loan.output.lent_on is {days} days before the run." in words
+    name = next(name for name, days, is_short in loans if days < 12 and is_short)
+    words = agentrr("bisect-divergence", name, code=1).words
+    assert "tool:get_loan.output.fee is above tool:get_reader.output.credit." in words
+    name = next(name for name, days, is_short in loans[60:] if 15 < days < 25 and not is_short)
+    found = agentrr.json("bisect-divergence", name, code=1)
+    assert cause_of(found) == ("tool:get_rules", "tool_result", "output.renewable_for")
+    assert (found["decisive"]["a"], found["decisive"]["b"]) == (28, 12)
 
 
 def test_a_session_is_compared_with_other_sessions_and_never_with_its_own_turns(agentrr):

@@ -14,13 +14,15 @@ from agentrr.decision.identity import IDENTIFIER, case_ids, is_identity
 from agentrr.decision.writes import ToolEffects
 from agentrr.diff.options import CompareOptions
 from agentrr.model import Json, Run
+from agentrr.text.jsontext import loads
 
 SAYS = "says"  # the first key of a field that tells whether a text holds a phrase
 _MOST_PHRASES, _LONGEST_TEXT = 100, 50_000
-_FEW_VALUES = 8
+FEW_VALUES = 8
 # What the model or the application chose to do. It may follow from the decision.
 _CHOSEN = ("tool_args", "control_flow", "sampling")
 _PARTICULAR = re.compile(rf"{IDENTIFIER}|\d{{4}}-\d\d-\d\d\S*|\d\d?:\d\d\S*")
+_FIGURE = re.compile(r"-?(0|[1-9][0-9]{0,11})(\.[0-9]{1,6})?")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 # In a sentence that tells the date, these words change every day, and the template does not.
 _TELLS_DATE = re.compile(r"(?i)\b(today|date|(current|local|the) time|it is|now:)")
@@ -81,11 +83,13 @@ def system_prompts(run: Run) -> dict[str, str]:
 def table_of(cases: Sequence[Case]) -> Table:
     """The fields of case 0 that have another value in some case, in its order, phrases last."""
     table: Table = {}
-    for feature, own in cases[0].values.items():
+    for feature in cases[0].values:
         column = {at: c.values[feature] for at, c in enumerate(cases) if feature in c.values}
+        if all(isinstance(value, str) and _FIGURE.fullmatch(value) for value in column.values()):
+            column = {at: loads(value) for at, value in column.items()}  # as money often is
         distinct = len(set(column.values()))
         # Of a prompt, only a figure that is filled in for each case. Phrases cover its template.
-        if feature[1] != "prompt" or (is_number(own) and distinct > _FEW_VALUES):
+        if feature[1] != "prompt" or (is_number(column[0]) and distinct > FEW_VALUES):
             table |= {feature: column} if distinct > 1 else {}
     for place in cases[0].phrases:
         table |= _phrase_columns(cases, place)
@@ -95,7 +99,7 @@ def table_of(cases: Sequence[Case]) -> Table:
 def subjects_of(cases: Sequence[Case]) -> list[object]:
     """Whose case each was. Several tries at one customer's case are one piece of evidence."""
     counts = Counter(case.identifiers for case in cases)
-    most = max(len(cases) // 4, _FEW_VALUES)  # one that more runs have is nobody's own
+    most = max(len(cases) // 4, FEW_VALUES)  # one that more runs have is nobody's own
     return [
         c.identifiers if c.identifiers and counts[c.identifiers] <= most else c.session
         for c in cases
@@ -128,7 +132,7 @@ def _phrase_columns(cases: Sequence[Case], place: tuple[str, Cause]) -> Table:
             texts = (text for text in by_text if (phrase in text) == (phrase in own))
             found.setdefault(frozenset(at for text in texts for at in by_text[text]), phrase)
     telling = sorted(found, key=lambda alike: abs(2 * len(alike) - len(everyone)))
-    kept = {*telling[:_MOST_PHRASES], *sorted(found, key=len)[:_FEW_VALUES]}
+    kept = {*telling[:_MOST_PHRASES], *sorted(found, key=len)[:FEW_VALUES]}
     return {
         (*place, (SAYS, phrase)): {at: (at in alike) == (phrase in own) for at in everyone}
         for alike, phrase in found.items()

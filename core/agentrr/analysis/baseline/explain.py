@@ -13,6 +13,7 @@ from agentrr.analysis.baseline.cases import (
     subjects_of,
     table_of,
 )
+from agentrr.analysis.baseline.derived import derived_fields
 from agentrr.analysis.baseline.judge import Judgement, judge
 from agentrr.analysis.baseline.oddities import Kind, Oddity, find_oddities
 from agentrr.analysis.baseline.reach import Reach, find_reach
@@ -106,7 +107,9 @@ def explain_among(cases: list[Case], options: CompareOptions) -> OneRun:
             f"({others:,} compared); name a second run, or a finer decision with --decision PATH"
         )
     subjects = subjects_of(cases)
-    judgement = judge(table, aspects, find_oddities(cases, table), subjects)
+    oddities = find_oddities(cases, table)
+    table |= derived_fields(cases, table, {o.feature for o in oddities if o.kind is not Kind.RARE})
+    judgement = judge(table, aspects, oddities, subjects)
     if judgement.oddity is None and judgement.strength in (Strength.WEAK, Strength.NONE):
         # Then another try at the same customer's case is the better counterpart.
         agrees = judgement.aspect.agrees
