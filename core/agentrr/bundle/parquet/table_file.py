@@ -76,6 +76,8 @@ class TableFile:
             for group, rows in enumerate(self.rows)
             if rows and (run_ids is None or _may_hold(self.columns[group][0], run_ids))
         ]
+        if not groups:  # older versions of pyarrow cannot read none
+            return schema.empty_table()
         # A dictionary can repeat one huge value a million times, so it stays one until measured.
         coded = self._measure_pages(groups, schema)
         parquet = pq.ParquetFile(pa.BufferReader(self._data), read_dictionary=coded)
