@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS := .venv/floors
 
-.PHONY: demo test test-heavy lint
+.PHONY: demo test test-heavy test-floors lint
 
 $(BIN)/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,6 +18,17 @@ test: $(BIN)/.installed
 
 test-heavy: $(BIN)/.installed
 	$(BIN)/python -m pytest -q -rfEs -m heavy
+
+# The tests with each dependency at the oldest version that pyproject.toml allows. Those that use the
+# MCP and cloud SDKs are left out, since these SDKs need a newer pydantic or botocore than agentrr.
+test-floors: $(BIN)/.installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip compile --quiet --python $(FLOORS) --resolution lowest-direct pyproject.toml \
+		> $(FLOORS)/pins.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(FLOORS) -r $(FLOORS)/pins.txt -e . \
+		anthropic hypothesis markdown-it-py openai prometheus-client pytest pytest-xdist scipy
+	$(FLOORS)/bin/python -m pytest -q -rfEs -n auto -m "not heavy" \
+		$$(grep -rlE '^from (mcp|google.genai|support.cloud_sdks)\b' tests | sed 's/^/--ignore=/')
 
 lint: $(BIN)/.installed
 	$(BIN)/ruff check .
