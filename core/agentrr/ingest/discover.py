@@ -63,7 +63,7 @@ def file_input(path: Path, name: str, label: str, named: bool = True) -> Input:
 def _with_status(item: Input) -> Input:
     """For a file that another program may change."""
     status = item.path.stat()
-    return replace(item, size=status.st_size, status=status)
+    return item if item.skip_reason else replace(item, size=status.st_size, status=status)
 
 
 def find_inputs(paths: Sequence[str], scratch: Path) -> list[Input]:

@@ -5,7 +5,9 @@ or truncate it. A copy is safe but slows ingest, so a file at rest is read in pl
 time must show afterwards that it stayed at rest.
 """
 
+import errno
 import os
+import shutil
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -16,19 +18,28 @@ from blake3 import blake3
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import Input
+from agentrr.workers import Progress
 
-# Longer than any file system's clock tick, so that a later write gives another change time.
-AT_REST_AFTER_NS = 3 * 10**9
+_SECOND = 10**9
 _stamp = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 
 
+class NotAtRest(Exception):
+    """A file that was read in place has been written to."""
+
+
+def is_at_rest(status: os.stat_result) -> bool:
+    """Whether the file system's clock has ticked since, so that the next write will show."""
+    tick = _SECOND // 20 if status.st_ctime_ns % _SECOND else 3 * _SECOND
+    return time.time_ns() - status.st_ctime_ns > tick
+
+
 def copy_live(inputs: Sequence[Input], folder: Path, every: bool = False) -> list[Input]:
-    """The inputs, with copies in `folder` for those written lately, or for `every` one."""
+    """The inputs, with copies in `folder` for those that are not at rest, or for `every` one."""
     folder.mkdir()
-    since = time.time_ns() - AT_REST_AFTER_NS
     return [
         _copy(item, folder / str(number))
-        if item.status and not item.skip_reason and (every or item.status.st_ctime_ns > since)
+        if item.status and (every or not is_at_rest(item.status))
         else item
         for number, item in enumerate(inputs)
     ]
@@ -37,6 +48,21 @@ def copy_live(inputs: Sequence[Input], folder: Path, every: bool = False) -> lis
 def changed(inputs: Iterable[Input]) -> list[Input]:
     """Those that were written to since they were found. Raises if one lost what it held."""
     return [item for item in inputs if item.status and _was_written(item, item.status)]
+
+
+def watching(inputs: Sequence[Input], progress: Progress) -> Progress:
+    """`progress`, but it raises NotAtRest soon after a write, so that little work is lost."""
+    due = 0.0
+
+    def check(phase: str, done: int, total: int) -> None:
+        nonlocal due
+        if (began := time.monotonic()) >= due:
+            if changed(inputs):
+                raise NotAtRest
+            due = began + 200 * (time.monotonic() - began)  # half a percent of the time
+        progress(phase, done, total)
+
+    return check
 
 
 def _was_written(item: Input, before: os.stat_result) -> bool:
@@ -56,9 +82,10 @@ def _was_written(item: Input, before: os.stat_result) -> bool:
 
 def _copy(item: Input, path: Path) -> Input:
     if not os.access(item.path, os.R_OK):
-        return item  # `detect` names the cause
-    with path.open("wb") as file:
-        file.writelines(item.blocks())
+        changed([item])  # raises if it is gone
+        return replace(item, skip_reason=os.strerror(errno.EACCES), status=None)
+    shutil.copyfile(item.path, path)
+    os.truncate(path, item.size)
     copy = replace(item, path=path, status=None)
     # After an append the file still begins with the copy. Otherwise that may be half old, half new.
     if changed([item]) and _digest(item) != _digest(copy):

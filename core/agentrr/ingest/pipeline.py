@@ -20,7 +20,7 @@ from agentrr.ingest.build import BuildPlan, BuildResult, RegroupResult, build, r
 from agentrr.ingest.detect import DetectedInput, byte_ranges, detect_all
 from agentrr.ingest.discover import Input
 from agentrr.ingest.explain.lineage import column_origins
-from agentrr.ingest.live_files import changed, copy_live
+from agentrr.ingest.live_files import NotAtRest, changed, copy_live, watching
 from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.readable import is_compressed
 from agentrr.ingest.reader import Reader
@@ -46,25 +46,24 @@ def write_bundle(
     explain: bool = False,
 ) -> report.IngestReport:
     """Read `inputs` into a bundle at `folder`, for the caller to publish."""
-
-    def attempt(items: Sequence[Input], work: Path) -> report.IngestReport | None:
-        try:
-            written = _read(items, readers, options, folder, work, progress, explain)
-        except Exception:
-            changed(item for item in items if not item.skip_reason)  # the cause, if it raises
-            raise
-        read = {source.path for source in written.sources}
-        return None if changed(item for item in items if item.label in read) else written
-
-    work = scratch / "reading"
     inputs = copy_live(inputs, scratch / "live")
-    work.mkdir()
-    while (written := attempt(inputs, work)) is None:  # at most once, since copies do not change
-        for used in (folder, work):
-            shutil.rmtree(used)
-            used.mkdir(mode=0o700)
-        inputs = copy_live(inputs, work / "copies", every=True)
-    return written
+    (work := scratch / "reading").mkdir()
+    # The tasks of a caller's executor cannot be waited for, so they are not stopped half way.
+    watched = progress if isinstance(options.workers, Executor) else watching(inputs, progress)
+    try:
+        written = _read(inputs, readers, options, folder, work, watched, explain)
+        if not changed(inputs):
+            return written
+    except NotAtRest:
+        pass
+    except Exception:
+        changed(inputs)  # raises if that is the cause
+        raise
+    for used in (folder, work):
+        shutil.rmtree(used)
+        used.mkdir(mode=0o700)
+    inputs = copy_live(inputs, work / "copies", every=True)
+    return _read(inputs, readers, options, folder, work, progress, explain)
 
 
 def _read(

@@ -72,7 +72,8 @@ def ingest_disturbed(target, moment, change):
 def test_after_a_change_at_any_moment_the_bundle_is_absent_or_true(
     agentrr, monkeypatch, kind, at_rest, rounds
 ):
-    monkeypatch.setattr(live_files, "AT_REST_AFTER_NS", -(10**12) if at_rest else 10**12)
+    monkeypatch.setattr(live_files, "is_at_rest", lambda _: at_rest)
+    monkeypatch.setattr(live_files, "time", mock.Mock(monotonic=lambda: 0))  # so that runs repeat
     random, moments = Random(f"{kind} {at_rest}"), ingest_disturbed(Path("calm"), None, None)
     for number in range(rounds):
         target, change = Path(f"bundle-{number}"), mock.Mock(wraps=CHANGES[kind])
@@ -97,7 +98,7 @@ def change_after_the_source_is_kept(monkeypatch, change):
 
     LOG.write_bytes(lines("OLD", range(12)))
     os.utime(LOG, (0, 0))
-    monkeypatch.setattr(live_files, "AT_REST_AFTER_NS", -(10**12))
+    monkeypatch.setattr(live_files, "is_at_rest", lambda _: True)
     monkeypatch.setattr(pipeline, "_store", store_and_change)
 
 
@@ -116,7 +117,7 @@ def test_a_log_that_grows_is_read_as_it_was(agentrr, monkeypatch):
 
 def test_reread_fails_a_bundle_whose_runs_are_not_its_sources(agentrr, monkeypatch):
     change_after_the_source_is_kept(monkeypatch, lambda _: write("r+b", lines("NEW", range(5))))
-    with mock.patch.object(pipeline, "changed", return_value=[]):
+    with mock.patch.object(live_files, "_was_written", return_value=False):
         agentrr("ingest", LOG)
     agentrr("verify")
     result = agentrr.json("verify", "--reread", code=1)
