@@ -44,6 +44,10 @@ def command(
     modules: list[str] | None = agent_options.TOOLS,
     functions: list[str] | None = agent_options.TOOL,
     live: list[str] | None = agent_options.LIVE_TOOLS,
+    fill_results: bool = agent_options.FILL_RESULTS,
+    offline: bool = agent_options.OFFLINE,
+    online: bool = agent_options.ONLINE,
+    allow: list[str] | None = agent_options.ALLOW,
     freeze: bool = agent_options.FREEZE,
     timeout: float | None = agent_options.TIMEOUT,
     others: list[str] | None = agent_options.WITH,
@@ -65,10 +69,11 @@ def command(
         raise AgentrrError("give two runs, or one run, or --good and --bad with an optional --by")
     if only_list and len(runs) != 1:
         raise AgentrrError("--list needs one run: bisect-divergence RUN --list")
-    words = agent_options.agent_command(context)
-    if words and len(runs) != 2:
+    # With --offline, the command may come from the settings.
+    is_experiment = bool(agent_options.agent_command(context)) or offline
+    if is_experiment and len(runs) != 2:
         raise AgentrrError("an experiment needs two runs: GOOD BAD -- CMD")
-    if not words and (agent_options.repeated_options(context) or timeout):
+    if not is_experiment and (agent_options.repeated_options(context) or timeout):
         raise AgentrrError("these options are for an experiment: end with `-- CMD`")
     finder = options.finder(store)
     chosen = choose(finder, config, level, decision, ignore, noise_from, fail_on_gaps)
@@ -76,17 +81,14 @@ def command(
         _separate(finder, good, bad, by, chosen, as_json)
     elif len(runs) == 2:
         comparison = chosen.compare(finder.run(runs[0]), finder.run(runs[1]))
-        if not words:
+        if not is_experiment:
             _report(comparison, runs, chosen, store, as_json)
             return
         from agentrr.experiments.fork.answers import LiveModel
         from agentrr.experiments.trials import TrialRunner
-        from agentrr.replay.engine import Agent
-        from agentrr.replay.tools.policy import parse_tools
         from agentrr_formats.protocols.adapter import ADAPTER
 
-        agent = Agent(words, parse_tools(modules, functions, live), timeout)
-        agent = agent.frozen_at(comparison.b) if freeze else agent
+        agent = agent_options.agent_for(context, comparison.b)
         other_runs = [comparison.a, *map(finder.run, others or ())]
         live_model = LiveModel(upstream, max_live_calls)
         runner = TrialRunner(comparison.b, agent, ADAPTER, chosen.options, live_model, other_runs)
@@ -111,9 +113,9 @@ def _confirm(
     found = confirm_cause(comparison, runner, trials, confirmation.note_experiment)
     if as_json:
         document = bisection_document(comparison, chosen.from_file)
-        terminal.emit_json(document | confirmation.confirmation_document(found, runner.live.calls))
+        terminal.emit_json(document | confirmation.confirmation_document(found, runner))
     else:
-        confirmation.print_confirmation(comparison, found, runner.live.calls, chosen.file_note)
+        confirmation.print_confirmation(comparison, found, runner, chosen.file_note)
     finish(finding=True, incomplete=found.verdict == "inconclusive")
 
 
