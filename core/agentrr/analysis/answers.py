@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from itertools import pairwise
 from typing import TypeAlias
@@ -60,6 +60,18 @@ def _leaves(value: Json, path: Pattern) -> Iterator[tuple[Pattern, str]]:
 
 def is_running(name: str) -> bool:
     return not RUNNING_WORDS.isdisjoint(name_words(name))
+
+
+def restless_keys(histories: Iterable[Sequence[Answer]]) -> list[str]:
+    """Plain keys whose values, wherever they stand, mostly differ from one answer to the next."""
+    verdicts: dict[str, bool] = {}
+    for answers in histories:
+        for path in {path for answer in answers for path in answer if path}:
+            moves = sum(a.get(path) != b.get(path) for a, b in pairwise(answers))
+            kinds = {leaf for answer in answers for leaf in answer.get(path, ())}
+            is_restless = min(moves, len(kinds)) > len(answers) / 2
+            verdicts[str(path[-1])] = verdicts.get(str(path[-1]), True) and is_restless
+    return sorted(k for k, verdict in verdicts.items() if verdict and re.fullmatch("(?a)\\w+", k))
 
 
 def field_histories(answers: Sequence[Answer]) -> Iterator[tuple[Pattern, list[frozenset[str]]]]:

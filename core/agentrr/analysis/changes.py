@@ -11,7 +11,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from agentrr.analysis.answers import Answer, field_histories, is_clock, is_running, read_answer
+from agentrr.analysis.answers import (
+    Answer,
+    field_histories,
+    is_clock,
+    is_running,
+    read_answer,
+    restless_keys,
+)
 from agentrr.analysis.calls import CallRef, group_id, is_one_of
 from agentrr.analysis.decision_runs import stored_effects
 from agentrr.analysis.periods import SHORTEST_STREAK, Period, steady_periods
@@ -39,7 +46,10 @@ _MOST_MOMENTS = 3  # a tool whose answers change at more moments serves records 
 _PROBED_CALLS, _PROBED_ANSWERS, _FEWEST_PROBED, _MOST_PROBED = 6, 1500, 16, 200
 _LONGEST_ANSWER, _LONGEST_SHOWN = 20_000, 200
 # Masked in SQL already, so that Python reads each answer once and not once for each request id.
-_FRESH = r"[0-9a-f-]{32,}|[A-Za-z0-9]{20,}|\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+"
+_FRESH = (
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{0,16}[a-f][0-9a-f]{15,}"
+    r"|\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+"
+)
 
 
 class FieldChange(msgspec.Struct, frozen=True):
@@ -92,13 +102,13 @@ def changed_answers(
     effects = effects or stored_effects(database, options)
     _keep_series(database, effects, run_id)
     least = _FOR_ONE_RUN if run_id else _UNASKED
-    suspects = {
-        tool
-        for (tool, _), sample in _read(database, options, _sample(database, run_id))
-        if any(_transitions(sample, least.after))
-    }
+    samples = list(_read(database, options, _sample(database, run_id)))
+    suspects = {tool for (tool, _), sample in samples if any(_transitions(sample, least.after))}
+    restless = restless_keys(
+        [call.answer for call in sample] for (tool, _), sample in samples if tool in suspects
+    )
     by_tool: dict[str, list[AnswerChange]] = defaultdict(list)
-    for (tool, is_pooled), calls in _read(database, options, is_one_of("tool", suspects)):
+    for (tool, is_pooled), calls in _read(database, options, is_one_of("tool", suspects), restless):
         by_tool[tool] += _changes(tool, is_pooled, calls, least)
     found = []
     for changes in by_tool.values():
@@ -170,13 +180,17 @@ def _sample(database: Database, run_id: str | None) -> str:
 
 
 def _read(
-    database: Database, options: CompareOptions, chosen: str
+    database: Database, options: CompareOptions, chosen: str, restless: Sequence[str] = ()
 ) -> Iterator[tuple[tuple[str, bool], list[_Call]]]:
     if chosen == "false":
         return
+    text = f"regexp_replace(left(output, {_LONGEST_ANSWER}), '{_FRESH}', '\u27e8masked\u27e9', 'g')"
+    if restless:  # such as scores, which would make every answer a new one to read
+        numbers = rf"""(["'](?:{"|".join(restless)})\\?["']:\s*)-?\d[\d.e+-]*"""
+        text = rf"regexp_replace({text}, {literal(numbers)}, '\10', 'g')"
     rows = database.rows(f"""
         SELECT series, c.tool, is_pooled, run_id, c.step, c.start_ns, session, arguments, input,
-            regexp_replace(left(output, {_LONGEST_ANSWER}), '{_FRESH}', '\u27e8masked\u27e9', 'g')
+            {text}
         FROM (FROM work.series WHERE {chosen}) c JOIN stored.spans USING (run_id, seq)
         ORDER BY c.tool, series, place""")
     read = cache(lambda text, tool: read_answer(text, tool, options.ignores))

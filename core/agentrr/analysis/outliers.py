@@ -123,9 +123,10 @@ def outliers(
             rows = database.rows(
                 f"""SELECT run_id, step, start_ns, value FROM work.numbers
                 WHERE {is_one_of("tool", [tool])} AND side = '{side}' AND field = ?
-                    AND unit IS NOT DISTINCT FROM ? AND abs(value) {">" if is_above else "<"} ?
+                    AND {is_one_of("coalesce(unit, '')", [unit or ""])}
+                    AND abs(value) {">" if is_above else "<"} ?
                 ORDER BY start_ns, run_id, seq""",
-                [field, unit, usual[-1] if is_above else usual[0]],
+                [field, usual[-1] if is_above else usual[0]],
             )
             if run_id is None or any(row[0] == run_id for row in rows):
                 calls = [(CallRef(*row[:3]), row[3]) for row in rows]

@@ -3,11 +3,18 @@
 import math
 import random
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
-from agentrr.analysis.outliers import count_far_above
+from agentrr.analysis.calls import keep_calls
+from agentrr.analysis.changes import changed_answers
+from agentrr.analysis.outliers import count_far_above, outliers
 from agentrr.analysis.periods import steady_periods
+from agentrr.diff.options import CompareOptions
+from agentrr.query.database import open_database
+from agentrr.store.catalog import open_catalog
+from agentrr.store.folder import Store
 from support.traffic import START, ingest, run, tool
 
 OLD, NEW = "Adults take 500 mg a day.", "Adults take 250 mg a day."
@@ -36,7 +43,10 @@ def test_a_changed_answer_is_found_through_noise(agentrr):
 
     def steps(n):
         dose, took = OLD if n < 40 else NEW, chance.randrange(900)
-        rows = [{"text": dose, "score": chance.random()}, {"text": "Take with food.", "score": 0.1}]
+        rows = [
+            {"text": dose, "score": chance.random() / 900},
+            {"text": "Take with food.", "score": 0.1},
+        ]
         chance.shuffle(rows)
         rolled_out = NEW if n >= 44 or n in (38, 40, 43) else OLD
         return [
@@ -85,6 +95,39 @@ def test_what_is_meant_to_change_is_no_changed_answer(agentrr):
 
     day(agentrr, steps, count=100, apart=1000)
     assert agentrr.json("triage", "--fail-on", "any")["failed_runs"] == 0
+
+
+def test_one_run_is_asked_about_with_less_evidence_and_for_results_too(agentrr):
+    def steps(n):
+        weight = {"kg": 60 + n if n != 12 else 72_000}
+        return [tool("leaflet", OLD if n < 12 else NEW), tool("scale", weight, patient=n)]
+
+    day(agentrr, steps, count=13)
+    assert agentrr.json("triage")["failures"] == []
+    ids = {row["name"]: row["id"] for row in agentrr.json("ls")["runs"]}
+    with open_database(open_catalog(Store(Path(".agentrr")))) as database:
+        keep_calls(database)
+        [change] = changed_answers(database, CompareOptions(), ids["r12"])
+        [far] = outliers(database, CompareOptions(), ids["r12"])
+        assert not changed_answers(database, CompareOptions(), ids["r11"])
+        assert not outliers(database, CompareOptions(), ids["r11"])
+    assert (change.last_old.run_id, change.is_reported) == (ids["r11"], False)
+    assert (far.side, far.field, far.low, far.high, far.group_id) == ("output", "kg", 60, 71, None)
+
+
+def test_odd_text_in_names_and_values_is_kept(agentrr):
+    odd = "o'\0\ud800{x}"
+
+    def steps(n):
+        payment = tool(f"pay_{odd}", "ok", amount=10**400 if n == 1 else 5000 if n == 2 else 5)
+        payment["input"]["currency"] = "\u00e9"
+        return [tool(odd, {odd: odd if n < 15 else [[]]}, q=odd), payment]
+
+    day(agentrr, steps, count=20)
+    change, amount = agentrr.json("triage")["failures"]
+    assert (change["subject"], listed(agentrr, change)) == (odd, names(range(15, 20)))
+    assert (len(change["changes"]), listed(agentrr, amount)) == (1, ["r2"])
+    assert "5,000" in agentrr("triage").words
 
 
 def test_the_settings_silence_a_change(agentrr):
