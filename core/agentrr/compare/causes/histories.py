@@ -12,6 +12,7 @@ from agentrr.decision.failures import failed
 from agentrr.diff.fields import Change, Cut, Differ, one_sided, paired
 from agentrr.diff.ignores import Place
 from agentrr.diff.messages import compare_parts
+from agentrr.diff.retold_calls import in_one_order
 from agentrr.model import History, Message, Span, calls_in, gaps, message_text
 from agentrr.text.words import common_subsequence
 
@@ -99,7 +100,8 @@ class Histories:
             x, y = None if i is None else a[i], None if j is None else b[j]
             if x is not None and y is not None and x.message.role == y.message.role:
                 place = calls.place / (y.length - 1)
-                parts = x.message.parts, y.message.parts
+                is_exact = self._differ.exact
+                parts = (x.message.parts, y.message.parts) if is_exact else in_one_order(x, y)
                 for change in compare_parts(self._differ, *parts, place, calls.cut):
                     is_seen = x.message in self._seen[0] or y.message in self._seen[1]
                     is_new = y is calls.b.history or not is_seen
