@@ -189,7 +189,7 @@ def _cause(found: OneRun, baseline: Baseline) -> Iterator[Fact]:
     yield Fact("Evidence", [f"{comparison.strength.value}: {evidence}"])
     shared = dict.fromkeys(c.feature for c in judgement.rule if c.feature != judgement.feature)
     if shared:
-        yield Fact("Alike in that", ["; ".join(_bounds(judgement, field) for field in shared)])
+        yield Fact("Runs like it", ["; ".join(_bounds(judgement, field) for field in shared)])
     for at, rival in enumerate(comparison.suspects[:_MOST_ASIDES]):
         yield difference_fact(comparison, rival, _titled(rival), 1, "" if at else "Fits as well")
 

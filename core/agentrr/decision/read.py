@@ -7,6 +7,7 @@ from agentrr.decision.actions import Actions, actions_of
 from agentrr.decision.failures import failed, failure_of
 from agentrr.decision.outcome import BARE, answer_fields, answer_value, is_stated
 from agentrr.decision.writes import ToolEffects
+from agentrr.diff.vocabulary import ANSWER_KEYS
 from agentrr.model import Json, Run, Span, gaps, message_text
 from agentrr.model.paths import FieldPath, Keys, format_path, select
 from agentrr.text.structure import parse_payload
@@ -91,7 +92,7 @@ def _in_answer(answer: str | None, path: FieldPath | None) -> Decision | None:
     if path is None:
         return Decision(_by_path(fields), prose=None if fields and is_stated(answer) else answer)
     value = answer_value(answer)
-    found = _select(value, path) or _select({BARE: value}, path)
+    found = _select(value, path) or _select(dict.fromkeys(ANSWER_KEYS, value), path)
     return None if gaps.REDACTION_MARK in found.values() else Decision(found)
 
 

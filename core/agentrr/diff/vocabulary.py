@@ -35,6 +35,8 @@ BOOKKEEPING_MASK = _pattern("id$|token|^time$")
 
 # The fields of an answer.
 
+# A path may start with one of these. The second is where a graph's state keeps its answer.
+ANSWER_KEYS = ("outcome", "structured_response")
 # These name the decision, so they count at any length.
 DECISION_KEY = _pattern(
     r"(final_)?(decision|verdict|action|choice|recommendation|ruling|resolution)"

@@ -264,6 +264,12 @@ def test_the_dates_in_a_listing_are_ordinary_variation(agentrr):
     assert found["decisive"]["step"] == "llm#2" and found["origins"][0]["ordinary"]
 
 
+def test_a_path_may_name_the_key_that_a_graphs_state_had_round_the_answer(agentrr):
+    a, b = (visit(word, "Go on.", (json.dumps({"decision": word}),)) for word in ("yes", "no"))
+    found = bisect(agentrr, a, b, "--decision", "structured_response.decision")
+    assert found["decision"]["b"] == {"structured_response.decision": "no"}
+
+
 def test_diff_leads_with_the_writes_and_folds_the_words(agentrr):
     runs = booking("a"), booking("b", 1, slot="SL-9000")
     folded, full = (agentrr("diff", *runs, *flags, code=1).out for flags in ([], ["--full"]))

@@ -111,6 +111,9 @@ class _Judge:
         }
         outside = {condition: self._tally(cases) for condition, cases in contrasts.items()}
         telling = [c for c in outside if outside[c].share_same < inside.share_same]
+        # Among many tasks some word always goes with a decision, so it must leave no exception.
+        is_clean = {c: not inside.otherwise and not outside[c].same for c in telling}
+        telling = [c for c in telling if is_clean[c] or not phrase_of(c.feature)]
         if not telling or inside.share_same < _MOST:
             return Judgement(self._aspect, Strength.NONE, None, alike, frozenset(), rule)
         # Where data decided it, the user's words only say what was asked for.
@@ -118,10 +121,9 @@ class _Judge:
         contrast = contrasts[cause]
         p_value = self._chance(alike, contrast) * tries_in(self._table)
         strength = Strength.WEAK
-        if p_value < LEVEL and inside.share_same >= _NEARLY_ALL:
+        if p_value < LEVEL and inside.share_same >= _NEARLY_ALL and not phrase_of(cause.feature):
             is_sure = p_value < STRONG_LEVEL and 1 - outside[cause].share_same >= _MOST
-            is_alone = not cause.ties and not phrase_of(cause.feature)
-            strength = Strength.STRONG if is_sure and is_alone else Strength.MODERATE
+            strength = Strength.STRONG if is_sure and not cause.ties else Strength.MODERATE
         return Judgement(
             self._aspect, strength, cause.feature, alike, contrast, rule, None, p_value, cause.ties
         )

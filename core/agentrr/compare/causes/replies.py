@@ -41,7 +41,7 @@ def classify_reply(
     first, second = message_text(a.reply), message_text(b.reply)
     if vocabulary.REACT_ACTION.findall(first) != vocabulary.REACT_ACTION.findall(second):
         return ReplyChange(Reason.ACTION_IN_TEXT, cause="tool_args", is_action=True)
-    if decides:
+    if decides or any(change.path[0] == "attachments" for change in changes):
         return ReplyChange(Reason.ANSWER)
     if a.calls:  # the text only accompanies them
         return _wording(Reason.WORDING_SAME_CALLS if a.calls[1:] else Reason.WORDING_SAME_CALL)
