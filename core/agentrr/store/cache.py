@@ -50,11 +50,12 @@ def read_cache(store: Store) -> Cached:
     was_altered = False
     for path in [] if store.is_bundle else _files(store, _NAME.format("*")):
         with suppress(OSError, KeyError, TypeError, pa.ArrowException, msgspec.DecodeError):
-            data = path.read_bytes()
+            with path.open("rb") as file:  # Arrow's memory is quicker to fill than Python's
+                file.readinto(data := pa.allocate_buffer(path.stat().st_size))
             if path.name != _name_for(data):
                 was_altered = True
                 continue
-            table = pa.ipc.open_file(pa.py_buffer(data)).read_all()
+            table = pa.ipc.open_file(data).read_all()
             index = msgspec.json.decode(table.schema.metadata[b"index"], type=Index)
             table.validate(full=True)
             if table.schema.equals(ENTRIES):
@@ -73,7 +74,7 @@ def write_cache(store: Store, entries: pa.Table, index: Index) -> None:
         table = entries.replace_schema_metadata({"index": msgspec.json.encode(index)})
         with pa.ipc.new_file(sink := pa.BufferOutputStream(), table.schema) as writer:
             writer.write_table(table)
-        data = sink.getvalue().to_pybytes()
+        data = sink.getvalue()
         with scratch_folder(store.cache) as scratch:
             with (scratch / "new").open("wb") as file:
                 file.write(data)
@@ -84,8 +85,8 @@ def write_cache(store: Store, entries: pa.Table, index: Index) -> None:
             (scratch / "new").replace(store.cache / _name_for(data))
 
 
-def _name_for(data: bytes) -> str:
-    return _NAME.format(blake3(data).hexdigest(16))
+def _name_for(data: pa.Buffer) -> str:
+    return _NAME.format(blake3(memoryview(data).cast("B")).hexdigest(16))
 
 
 def _files(store: Store, pattern: str) -> list[Path]:
