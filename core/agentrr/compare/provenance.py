@@ -176,6 +176,7 @@ def _follow(copies: Copies, uses: list[Passage], value: Json, path: str | None) 
 def _search(copies: Copies, uses: list[Passage]) -> tuple[list[Passage], _CopiedTo]:
     """The passages where the value entered, earliest first, and the shortest way from each."""
     entries: list[Passage] = []
+    echoes: list[Passage] = []
     copied_to: _CopiedTo = {}
     for use in uses:
         pending = deque([] if use in copied_to else [use])
@@ -183,13 +184,16 @@ def _search(copies: Copies, uses: list[Passage]) -> tuple[list[Passage], _Copied
         while pending:
             passage = pending.popleft()
             before = copies.copied_from(passage)
-            # A search finds documents that have its query in them, and that is no echo.
-            is_found = passage.role == "result" and all(p.role == "arguments" for p in before)
-            if not before or (is_found and _is_document(passage, copies.mentions[passage])):
+            if not before:
                 entries.append(passage)
-            new = [other for other in dict.fromkeys(before) if other not in copied_to]
-            copied_to |= dict.fromkeys(new, passage)
+            elif passage.role == "result" and before[0].role == "arguments":
+                echoes.append(passage)
+            new = dict.fromkeys((other for other in before if other not in copied_to), passage)
+            copied_to |= new
             pending += new
+    if all(entry.role == "reply" for entry in entries):
+        # The model chose the words of a search, and a document that has them bears them out.
+        entries += [echo for echo in echoes if _is_document(echo, copies.mentions[echo])]
     return sorted(entries, key=lambda passage: passage.order), copied_to
 
 

@@ -1,8 +1,10 @@
 """The passages that hold one value, and which of them each may have copied it from."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 
 from agentrr.compare.provenance_gaps import ATTACHMENT, GapFinder
 from agentrr.compare.provenance_passages import Mention, Passage, Passages, Role
@@ -13,6 +15,7 @@ from agentrr.text.words import name_words, word_list
 
 _MOST_MATCHES = 20  # in one text, weighed for the best to quote
 _PLACES = {"input", "output", "content", "text"}  # as a field's name, these say nothing
+_ORDER = attrgetter("order")
 _NEAR = 30  # characters searched for the word next to a value
 
 
@@ -30,6 +33,10 @@ class Copies:
             (p, max(self._places(p), key=self._fit, default=None)) for p in self.passages.listed
         )
         return {passage: mention for passage, mention in best if mention is not None}
+
+    @cached_property
+    def _holders(self) -> list[Passage]:
+        return sorted(self.mentions, key=_ORDER)
 
     def _places(self, passage: Passage) -> Iterator[Mention]:
         for keys, text in passage.fields:
@@ -52,7 +59,7 @@ class Copies:
 
     def copied_from(self, passage: Passage) -> list[Passage]:
         run, step = passage.run, passage.step
-        earlier = [other for other in self.mentions if other.order < passage.order]
+        earlier = self._holders[: bisect_left(self._holders, passage.order, key=_ORDER)]
         found: list[Passage] = []
         if passage.link is not None:
             found = self._of_message(passage, passage.link, earlier)
@@ -63,13 +70,15 @@ class Copies:
         elif step is not None and passage.role == "reply":
             found = self._of_reply(run, step, earlier)
         elif step is not None and passage.role == "result":
-            inner = [p for p in _made(earlier) if step in self.passages.tools_round(p.step)]
+            start = self.passages.of_step[step, "arguments"].order
+            during = _made(earlier[bisect_left(earlier, start, key=_ORDER) :])
+            inner = [other for other in during if step in self.passages.tools_round(other.step)]
             found = inner[-1:] or self.held(step, "arguments")
         elif step is not None and passage.role == "arguments":
             asked = [] if step.caller is None else self.held(run.spans[step.caller], "reply")
             # Else the program made the call or added the argument, from anything that it had.
-            had = [other for other in earlier if other.role not in ("arguments", "definitions")]
-            found = asked or self._task_of(step) or had
+            had = (other for other in earlier if other.role not in ("arguments", "definitions"))
+            found = asked or self._task_of(step) or list(had)
         return [other for other in found if other.order < passage.order]
 
     def held(self, owner: Span | Run, *roles: Role) -> list[Passage]:
@@ -94,9 +103,9 @@ class Copies:
 
     def _of_reply(self, run: Run, call: Span, earlier: list[Passage]) -> list[Passage]:
         given = self.given_to(call)
-        others = [passage for passage in earlier if passage.role not in ("definitions", "input")]
+        others = (passage for passage in earlier if passage.role not in ("definitions", "input"))
         if set(self.gaps.in_request(call)) - {ATTACHMENT}:
-            return given + others or earlier
+            return [*given, *others] or earlier
         if given or call.history is None:
             return given
         # A log may have only the newest messages, and a provider may hold the earlier turns.
@@ -109,13 +118,14 @@ class Copies:
         return [passage for passage in others if passage.run is not run] if is_own_turn else []
 
     def _of_message(self, passage: Passage, link: History, earlier: list[Passage]) -> list[Passage]:
-        message, made, call = link.message, _made(earlier), passage.step
-        if message.role == "assistant":
-            replies = [other for other in made if other.role == "reply"]
-            same = [other for other in replies if _repeats(message, other)]
-            return same[-1:] or [*self._sent_in(link.previous)] or replies[-1:]
-        if message.role == "tool":
-            return [other for other in made if _repeats(message, other)][-1:]
+        message, call = link.message, passage.step
+        if message.role in ("assistant", "tool"):
+            same = next((other for other in reversed(earlier) if _repeats(message, other)), None)
+            if same is not None or message.role == "tool":
+                return [same] if same else []
+            replies = [other for other in earlier if other.role == "reply"]
+            return [*self._sent_in(link.previous)] or replies[-1:]
+        made = _made(earlier)
         if task := self._task_of(call):
             return task
         asked = self.held(passage.run, "input")
@@ -150,7 +160,7 @@ def _repeats(message: Message, passage: Passage) -> bool:
     if (step := passage.step) is None:
         return False
     if message.role == "assistant":
-        return _is_same_reply(message, step.reply or ())
+        return passage.role == "reply" and _is_same_reply(message, step.reply or ())
     ids = {part.id for part in message.parts}
     return passage.role == "result" and (None in ids or step.call_id in {*ids, None})
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain
 from typing import TypeAlias
 
@@ -71,7 +72,7 @@ _JOINED_AFTER = re.compile(rf"[-.@]?{_LETTER}|(?<=\d)[:/]\d")
 _COMPOUND = re.compile(r"-[a-z]{3,}(?![\w-])")  # a 30-day window
 _IDENTIFIER = re.compile(rf"{_LETTER}+(?:[-.@:]{_LETTER}+)*")
 _PIECE = re.compile(r"(?P<space>[\s_-]+)|\d+(?:[.,]\d+)*|[^\W\d_]+|.", re.DOTALL)
-_LINE_NUMBER = r"\d+[\t→:|]"  # tools that show a file put one before each line
+_LINE_NUMBER = re.compile(r"\d++[\t→|]")  # tools that show a file put one before each line
 _PHONE = re.compile(r"\+?(?:[ ()-]{0,2}\d){9,19}")
 
 
@@ -115,7 +116,7 @@ def spellings_of(value: Json) -> Spellings:
         return Spellings(
             text,
             lambda other: chain(
-                _same_numbers(other, numbers), *(_phrases(other, p) for p in phone)
+                _same_numbers(other, {*numbers}), *(_phrases(other, p) for p in phone)
             ),
             is_short,
         )
@@ -134,7 +135,7 @@ def figures_in(text: str) -> list[str]:
         return [] if any(_days(text)) else [path[1], path[2]]
     found = {extent for extent, _ in _days(text)}
     times = (match.span() for match in _CLOCK.finditer(text))
-    numbers = (match.span() for match in _numbers(text))
+    numbers = (extent for extent, _ in _numbers(text))
     ids = (m.span() for m in _IDENTIFIER.finditer(text) if re.search(r"[\d@]", m[0]))
     ids = (extent for extent in ids if not re.fullmatch(r"\d\d?", text[slice(*extent)]))
     taken = bytearray(len(text))
@@ -168,20 +169,22 @@ def _readings(match: re.Match[str]) -> list[Decimal]:
     return [number, number / 100] if match["unit"] == "%" else [number]
 
 
-def _numbers(text: str) -> Iterator[re.Match[str]]:
+@lru_cache(maxsize=2**14)  # each figure of a sentence is looked for in the same texts
+def _numbers(text: str) -> list[tuple[Extent, list[Decimal]]]:
     marks = {mark.start(1) for mark in _LIST_MARK.finditer(text)} if "\n" in text else ()
-    for match in _NUMBER.finditer(text):
-        if match.start() not in marks and _stands_alone(text, match, is_number=True):
-            yield match
+    return [
+        (match.span(), _readings(match))
+        for match in _NUMBER.finditer(text)
+        if match.start() not in marks and _stands_alone(text, match, is_number=True)
+    ]
 
 
-def _same_numbers(text: str, wanted: list[Decimal]) -> Iterator[Extent]:
-    for match in _numbers(text):
-        if any(number in wanted for number in _readings(match)):
-            yield match.span()
-    if wanted[0] in _NUMBER_WORDS.values():
+def _same_numbers(text: str, wanted: set[Decimal]) -> Iterator[Extent]:
+    yield from (extent for extent, readings in _numbers(text) if not wanted.isdisjoint(readings))
+    words = [word for word, number in _NUMBER_WORDS.items() if number in wanted]
+    if words and words[0] in text.lower():
         for match in _IN_WORDS.finditer(text):
-            if _NUMBER_WORDS.get(match[0].lower()) == wanted[0] and _stands_alone(text, match):
+            if match[0].lower() in words and _stands_alone(text, match):
                 yield match.span()
 
 
@@ -231,11 +234,11 @@ def _pattern(text: str) -> str:
     found = []
     for at, piece in enumerate(pieces):
         before, after = (pieces[i][0] if 0 <= i < len(pieces) else " " for i in (at - 1, at + 1))
-        if "\n" in piece[0]:
-            found.append(rf"[\s_-]+(?:{_LINE_NUMBER}\s*+)*" + r"[\s_-]*" * bool(piece[0].strip()))
+        if "\n" in piece[0] and not _LINE_NUMBER.match(piece.string, piece.end()):
+            found.append(rf"[\s_-]++(?:{_LINE_NUMBER.pattern}[\s_-]*+)*+")
         elif piece["space"] and 0 < at < len(pieces) - 1:
             is_optional = before.isalpha() != after.isalpha() or not (before + after).isalnum()
-            found.append(r"[\s_-]*" if is_optional and not before[-1].isdigit() else r"[\s_-]+")
+            found.append(r"[\s_-]*+" if is_optional and not before[-1].isdigit() else r"[\s_-]++")
         elif piece[0][0].isdigit() and before.isspace() and after.isspace():
             found.append(_loose_number(piece[0]))
         elif piece[0] in "'\u2019":

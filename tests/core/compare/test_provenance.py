@@ -202,6 +202,17 @@ def test_a_log_that_has_only_the_newest_message(agentrr):
     )
 
 
+def test_a_document_that_has_the_words_of_the_search(agentrr):
+    search = assistant(None, ("s", "search", {"query": "free of charge"}))
+    store(
+        agentrr,
+        chat_span(1, [ASK], search),
+        chat_span(2, [ASK, search, result("s", TERMS)], assistant("It is free of charge.")),
+    )
+    found = sources(agentrr, "--value", "free of charge")
+    assert [source[:2] for source in found] == [("model", "llm#1"), ("document", "tool:search")]
+
+
 def test_an_argument_that_no_model_gave(agentrr):
     store(agentrr, tool_span(1, "book", '{"depot": "Kreuzberg-Ost"}', "ok"))
     assert sources(agentrr, "book.depot") == [("unknown", "tool:book", "input.depot")]

@@ -68,6 +68,7 @@ def test_a_value_is_found_as_it_is_respelled(value, text, match):
         ("2024-05-20", "May 20, 2023, May 2024 and 2024-05-201"),
         ("2024-05-02", "May 20"),
         ("7:00 PM", "07:00"),
+        pytest.param("a # -\n  " * 60 + "z", "a # -\n  " * 60, id="with no backtracking"),
         ("v1.25", "v12.5 and v125"),
     ],
 )
