@@ -20,17 +20,20 @@ from support.agents import (
 )
 from support.driver import write_lines
 from support.environments import frameworks_python
+from support.namespaces import needs_namespaces
 from support.stacks import MODEL, agent_of, trace
 
 pytestmark = pytest.mark.heavy
 
 
+@needs_namespaces
 @pytest.mark.parametrize(
     ("variant", "decision", "calls"), [("tool-result", "decline", 4), ("tool-retry", "approve", 5)]
 )
 def test_the_recorded_decision_is_made_again(agentrr, stack, variant, decision, calls):
     export = trace(stack, variant)
-    done = agentrr.process("replay", export, "--json", *agent_of(stack))
+    done = agentrr.process("replay", export, "--offline", "--json", *agent_of(stack)[2:])
+    assert (done.json["isolation"], done.json["blocked"]) == ("namespace", [])
     (printed,) = [line for line in done.err.splitlines() if line.startswith('{"decision"')]
     assert json.loads(printed)["decision"] == decision
     counts = [done.json[key] for key in ("llm_calls", "tool_calls", "missed", "unused", "live")]

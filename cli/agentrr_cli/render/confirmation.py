@@ -9,7 +9,7 @@ from agentrr_cli.render import terminal, wording
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.comparison_json import origin_document
 from agentrr_cli.render.figures import interval
-from agentrr_cli.render.terminal import Styled, field, plural
+from agentrr_cli.render.terminal import Styled, field
 from agentrr_cli.render.traffic import (
     live_model_calls,
     print_traffic,
@@ -29,7 +29,7 @@ def note_experiment(experiment: Experiment) -> None:
     )
 
 
-def confirmation_document(confirmation: Confirmation, runner: TrialRunner | int) -> dict[str, Json]:
+def confirmation_document(confirmation: Confirmation, runner: TrialRunner) -> dict[str, Json]:
     return {
         "verdict": confirmation.verdict,
         "reason": confirmation.reason,
@@ -43,15 +43,15 @@ def confirmation_document(confirmation: Confirmation, runner: TrialRunner | int)
             for e in confirmation.experiments
         ],
         "p": confirmation.p_value,
-        "live": runner if isinstance(runner, int) else runner.live_count,
-        **({} if isinstance(runner, int) else traffic_document(runner.traffic)),
+        "live": runner.live_count,
+        **traffic_document(runner.traffic),
     }
 
 
 def print_confirmation(
     comparison: Comparison,
     confirmation: Confirmation,
-    runner: TrialRunner | int,
+    runner: TrialRunner,
     file_note: str | None,
 ) -> None:
     good = comparison.titles[0]
@@ -75,11 +75,8 @@ def print_confirmation(
         field("" if at else "Not tested", f"{origin.step} ({origin.cause}): {reason}")
     for at, gap in enumerate(comparison.gaps if confirmation.verdict != "confirmed" else ()):
         field("" if at else "Gaps", Styled(wording.gap_line(comparison, gap), "yellow"))
-    if isinstance(runner, int):
-        field("Live", plural(runner, "model call"))
-    else:
-        field("Live", live_model_calls(runner.live.calls, runner.traffic))
-        print_traffic(runner.traffic)
+    field("Live", live_model_calls(runner.live.calls, runner.traffic))
+    print_traffic(runner.traffic)
     if file_note:
         field("Settings", file_note)
     if confirmation.experiments:

@@ -136,12 +136,19 @@ def run_agent(
     async def serve(folder: Path, stack: AsyncExitStack) -> ExitStatus:
         interrupted = stack.enter_context(interruptions())
         streams = Streams(_input_file(agent.stdin, stack), agent.stdout, agent.stderr)
+        # Made while the namespace is, since the agent waits for both.
+        making = asyncio.create_task(asyncio.to_thread(Authority)) if network.offline else None
         isolation = (
             await isolate(agent.command, agent.port, streams, folder, traffic, stack)
             if network.offline
             else OpenNetwork(agent.port, streams, stack)
         )
-        authority = Authority() if network.offline else None
+        if agent.tools.fill_results and traffic.isolation != "namespace":
+            raise AgentrrError(
+                "--fill-results lets the real tools run, so it needs a network namespace, "
+                f"and this machine gives none ({traffic.why_weaker})"
+            )
+        authority = await making if making else None
         server = HttpServer(control, gateway)
         for part in (aclosing(source), aclosing(gateway), aclosing(server)):
             await stack.enter_async_context(part)

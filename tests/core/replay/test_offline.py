@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import socketserver
+import ssl
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+import trustme
 
 from agentrr.errors import AgentrrError
 from agentrr.replay.network.policy import Destination, NetworkPolicy, parse_allowances
@@ -310,3 +312,50 @@ def test_the_agent_starts_as_it_would_outside(agentrr, shop):
     assert Path("/etc/hosts").read_text() == before
     error = agentrr("replay", "run.jsonl", "--offline", "--", "no-such-agent", code=2).err
     assert "cannot run no-such-agent: No such file" in error
+
+
+@needs_programs("node")
+def test_a_grpc_export_is_swallowed_and_another_call_is_refused(agentrr, shop):
+    Path("call.js").write_text("""
+        const session = require("http2").connect(process.argv[2]);
+        const call = session.request({":method": "POST", ":path": process.argv[3]});
+        const show = (headers) => process.stdout.write(headers["grpc-status"] ?? "");
+        call.on("response", show).on("trailers", show).on("close", () => session.close());
+        call.resume().end(Buffer.alloc(200000));
+    """)
+    command = agent("""
+        import subprocess
+        ask(user())
+        export = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+        for url, path, status in [
+            (os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"], export, b"0"),
+            ("https://collector.test:4317", export, b"0"),
+            ("http://shop.test:50051", "/shop.Refunds/Issue", b"7"),
+        ]:
+            assert subprocess.check_output(["node", "call.js", url, path], timeout=60) == status
+    """)
+    refund = ("grpc", "shop.test", 50051, "POST", "/shop.Refunds/Issue")
+    assert attempts(replay(agentrr, *command)) == [refund]
+
+
+def test_an_allowed_https_server_must_have_a_certificate_that_the_host_trusts(agentrr, shop):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path("company.pem")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Shop)
+    server.hits, server.socket = [], context.wrap_socket(server.socket, server_side=True)
+    place = f"127.0.0.1:{server.server_port}"
+    command = agent(f"ask(user()); print(fetch('https://{place}/customers/1'))")
+    words = "replay", "run.jsonl", "--offline", "--allow", f"GET {place}/*", *command
+    with running(server):
+        assert agentrr.process(*words).out.startswith("502\n")
+        assert agentrr.process(*words, env={"SSL_CERT_FILE": "company.pem"}).out.startswith(
+            "gold\n"
+        )
+    assert server.hits == ["GET /customers/1"]
+
+
+def test_tools_run_for_filled_results_only_in_a_namespace(shop):
+    words = "replay", "run.jsonl", "--offline", "--fill-results", *agent("ran('agent')")
+    assert "needs a network namespace" in in_process(WITHOUT_NAMESPACES, *words, code=2).err
+    assert not Path("ran.txt").exists()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
 
 from agentrr.decision.compare import DecisionDiff, compare_decisions
@@ -33,7 +33,8 @@ def make_fork(
     trial = runner.run(plan)
     on_trial(trial)
     if trial.run is None:
-        raise AgentrrError(f"no fork was made: {trial.failure}")
+        blocked = "".join(f"\nBlocked: {attempt}" for attempt in islice(runner.traffic.blocked, 5))
+        raise AgentrrError(f"no fork was made: {trial.failure}{blocked}")
     stem = f"{runner.parent.title}-fork"
     names = chain([stem], (f"{stem}-{number}" for number in count(2)))
     name = name or next(free for free in names if not matches(finder.catalog, free))
