@@ -4,6 +4,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from agentrr.decision.identity import IDENTIFIER
@@ -33,12 +34,11 @@ class Phrase(NamedTuple):
         return any(spaced in sentence for sentence in text)
 
 
+@lru_cache(maxsize=4096)
 def sentences_of(text: str) -> Sentences:
-    parts = (
-        word_list(_UNSPACED.sub(r" \1 ", part))
-        for part in _BREAK.split(text[:_LONGEST_TEXT])
-        if part
-    )
+    text = text[:_LONGEST_TEXT]
+    spaced = text if text.isascii() else _UNSPACED.sub(r" \1 ", text)
+    parts = map(word_list, filter(None, _BREAK.split(spaced)))
     return tuple(sys.intern(f" {' '.join(words)} ") for words in parts if words)
 
 
