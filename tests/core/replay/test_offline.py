@@ -80,6 +80,7 @@ def attempts(found, key="blocked"):
     return [(a["protocol"], a["host"], a["port"], a["method"], a["path"]) for a in found[key]]
 
 
+@pytest.mark.heavy
 @needs_programs("curl", "node")
 @pytest.mark.parametrize("prefix", [[], AS_NOBODY], ids=["as started", "unprivileged"])
 def test_no_program_reaches_the_hosts_loopback(shop, prefix):
@@ -130,6 +131,7 @@ def test_no_program_reaches_the_hosts_loopback(shop, prefix):
         assert datagrams.recv(1) == b"x"
 
 
+@pytest.mark.heavy
 @needs_programs("curl", "node")
 def test_model_calls_are_served_wherever_they_are_addressed(agentrr, shop):
     urls = [
@@ -184,6 +186,7 @@ def test_other_requests_are_listed_and_traces_are_swallowed(agentrr, shop):
     assert "Live 0 Blocked POST mail.test/send" in words and "Isolation network namespace" in words
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("prefix", [[], WITHOUT_NAMESPACES], ids=["namespace", "python"])
 def test_an_allowance_lets_only_that_through_and_counts_as_live(shop, prefix):
     class Greeter(socketserver.StreamRequestHandler):
@@ -237,6 +240,7 @@ def test_a_bad_allowance_is_refused(rule):
         parse_allowances([rule])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("prefix", [[], WITHOUT_NAMESPACES], ids=["namespace", "python"])
 def test_the_agents_own_server_works_and_a_unix_socket_is_named(shop, prefix):
     command = agent("""
@@ -253,6 +257,7 @@ def test_the_agents_own_server_works_and_a_unix_socket_is_named(shop, prefix):
     assert "Live 0 that agentrr saw" in words and "Unwatched Unix socket db.sock" in words
 
 
+@pytest.mark.heavy
 def test_without_namespaces_python_is_held_and_other_commands_are_not_started(shop):
     Path("sitecustomize.py").write_text("import builtins; builtins.CUSTOMIZED = True")
     command = agent(f"""
@@ -314,6 +319,7 @@ def test_the_agent_starts_as_it_would_outside(agentrr, shop):
     assert "cannot run no-such-agent: No such file" in error
 
 
+@pytest.mark.heavy
 @needs_programs("node")
 def test_a_grpc_export_is_swallowed_and_another_call_is_refused(agentrr, shop):
     Path("call.js").write_text("""
@@ -338,6 +344,7 @@ def test_a_grpc_export_is_swallowed_and_another_call_is_refused(agentrr, shop):
     assert attempts(replay(agentrr, *command)) == [refund]
 
 
+@pytest.mark.heavy
 def test_an_allowed_https_server_must_have_a_certificate_that_the_host_trusts(agentrr, shop):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
@@ -355,6 +362,7 @@ def test_an_allowed_https_server_must_have_a_certificate_that_the_host_trusts(ag
     assert server.hits == ["GET /customers/1"]
 
 
+@pytest.mark.heavy
 def test_tools_run_for_filled_results_only_in_a_namespace(shop):
     words = "replay", "run.jsonl", "--offline", "--fill-results", *agent("ran('agent')")
     assert "needs a network namespace" in in_process(WITHOUT_NAMESPACES, *words, code=2).err
