@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from random import Random
 
@@ -12,8 +13,8 @@ import pytest
 
 from agentrr.bundle.files import write_zip
 from support import corruptions
-from support.driver import FIXTURES, ROOT
-from support.signed_bundles import unzip
+from support.driver import FIXTURES, ROOT, write_lines
+from support.signed_bundles import loan, make_key, signer_line, unzip
 
 VERIFIER = ROOT / "docs/verify_bundle.py"
 FORMAT_1 = FIXTURES / "format-1"
@@ -21,14 +22,15 @@ WHOLE_ROOT = "a3c826f983b68239a680c7af5488ad40220196053180f6e2c390f839fe59759f"
 REDACTED_ROOT = "e8bf8e201d553ab89d27812ee9a24f50893e16476da4d0bacc76115ae4400295"
 
 
-def follow_guide(evidence, signers, ca, steps=slice(None)):
+def follow_guide(evidence, signers, ca=None, steps=slice(None)):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/auditors.md").read_text(), re.DOTALL)
     auditor = Path("auditor")
     shutil.rmtree(auditor, ignore_errors=True)
     auditor.mkdir()
     for source, name in ((evidence, "evidence.zip"), (signers, "allowed_signers")):
         shutil.copy(source, auditor / name)
-    shutil.copy(ca, auditor / "tsa-ca.pem")
+    if ca:
+        shutil.copy(ca, auditor / "tsa-ca.pem")
     shutil.copy(VERIFIER, auditor)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     return subprocess.run(
@@ -48,6 +50,50 @@ def test_the_guide_passes_good_evidence(agentrr, sealed, keys, authority, runs, 
     assert done.returncode == 0, done.stderr
     assert "Verification: OK" in done.stdout and 'Good "agentrr-seal" signature' in done.stdout
     assert done.stdout.endswith(f"root {made['root']}\nruns 5\nabsent {absent}\n")
+
+
+def two_bundles(agentrr):
+    for name in ("one", "two"):
+        agentrr("ingest", write_lines(f"{name}.jsonl", loan(name, 700)))
+    return "one", "two"
+
+
+@pytest.mark.parametrize("flags", [[], ["--redact"]])
+def test_the_guide_checks_each_bundle_and_needs_no_timestamp(agentrr, keys, flags):
+    export = "export", *two_bundles(agentrr), *flags, "-o", "e.zip", "--key", keys.ops
+    roots = [bundle["root"] for bundle in agentrr.json(*export)["bundles"]]
+    agentrr("sign", "e.zip", "--key", make_key("colleague"))
+    done = follow_guide("e.zip", keys.signers)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("TIME NOT PROVED") == 2
+    assert done.stdout.endswith("".join(f"root {root}\nruns 1\nabsent 0\n" for root in roots))
+
+
+@pytest.mark.parametrize(
+    ("planted", "reason"),
+    [
+        (None, "is not signed by ops@example.com"),
+        ("allowed_signers", "allowed_signers is not a signed bundle"),
+        ("../allowed_signers", "odd or a repeated name"),
+        ("verify_bundle.py", "verify_bundle.py is not a signed bundle"),
+    ],
+)
+def test_the_guide_trusts_nothing_from_the_zip(agentrr, keys, planted, reason):
+    agentrr("export", *two_bundles(agentrr), "-o", "e.zip", "--key", make_key("other"))
+    if planted:
+        with zipfile.ZipFile("e.zip", "a") as archive:
+            archive.writestr(planted, signer_line("ops@example.com", "other"))
+    done = follow_guide("e.zip", keys.signers)
+    assert done.returncode == 1 and reason in done.stderr
+
+
+def test_the_guide_checks_who_signed_the_original_of_a_subset(agentrr, bundle, keys):
+    agentrr("sign", bundle, "--key", make_key("other"))
+    agentrr("export", "anouk", "-o", "e.zip", "--key", keys.ops)
+    done = follow_guide("e.zip", keys.signers)
+    assert done.returncode == 1 and "original/seal.txt is not signed by anyone" in done.stderr
+    Path("both").write_text(Path(keys.signers).read_text() + signer_line("o@example.com", "other"))
+    assert follow_guide("e.zip", "both").returncode == 0
 
 
 def add_file(bundle, random, keys):
