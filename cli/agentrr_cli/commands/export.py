@@ -1,3 +1,4 @@
+import json
 from collections.abc import Iterable
 from enum import StrEnum
 from functools import partial
@@ -102,7 +103,7 @@ def _terminal_safe(line: str) -> str:
     """The same JSON, with whatever could act on a terminal written as an escape."""
     if terminal.visible(line) == line:
         return line
-    return "".join(c if terminal.visible(c) == c else f"\\u{ord(c):04x}" for c in line)
+    return "".join(c if terminal.visible(c) == c else json.dumps(c)[1:-1] for c in line)
 
 
 def _print_details(result: "ExportResult") -> None:

@@ -9,6 +9,7 @@ from agentrr.model.paths import format_path
 from agentrr.text.jsontext import dumps, is_json
 from agentrr.text.words import hunks
 from agentrr_cli.render import terminal
+from agentrr_cli.render.invisible import contrasted, visible
 from agentrr_cli.render.terminal import Piece, Styled, abridge, plural
 
 _SHORT = 44  # values up to this long are shown whole
@@ -42,7 +43,7 @@ def change_text(change: Change) -> ChangeText:
     a, b = spelled(change.a), spelled(change.b)
     if isinstance(change.a, list) and isinstance(change.b, list) and not (change.a and change.b):
         a, b = (plural(len(side), "item") if side else "[]" for side in (change.a, change.b))
-    a, b = _from_first_difference(a, b)
+    a, b = told_apart(a, b)
     old, new = Styled(a, "red"), Styled(b, "green")
     if change.op == "reordered":
         return ChangeText(path, ["reordered ", old, " → ", new])
@@ -69,13 +70,16 @@ def _edit_pieces(change: Change) -> list[Piece]:
     return []
 
 
-def _from_first_difference(a: str, b: str) -> tuple[str, str]:
-    """Abridged, but never so that the two look the same."""
+def told_apart(a: str, b: str, limit: int = _LONGEST_VALUE) -> tuple[str, str]:
+    """Each abridged to `limit`, but never so that the two look the same."""
+    a, b = visible(a), visible(b)
     shorter = min(len(a), len(b))
     at = next((at for at in range(shorter) if a[at] != b[at]), shorter)
-    if at > _LONGEST_VALUE - 30:
-        a, b = "…" + a[at - 20 :], "…" + b[at - 20 :]
-    return abridge(a, _LONGEST_VALUE), abridge(b, _LONGEST_VALUE)
+    if terminal.cells(a[:at]) > limit - min(30, limit // 2):
+        start = max(at - min(20, limit // 4), 0)
+        a, b = "…" + a[start:], "…" + b[start:]
+    a, b = contrasted(a, b)
+    return abridge(a, limit), abridge(b, limit)
 
 
 def _word_edits(a: str, b: str) -> list[Piece]:
@@ -101,11 +105,10 @@ def _edit(before: str, old: str, new: str, is_first: bool) -> list[Piece]:
     if len(before) > _CONTEXT * (1 if is_first else 2):
         tail = before[-_CONTEXT:]
         before = ("" if is_first else before[:_CONTEXT]) + "…" + tail[tail.find(" ") + 1 :]
-    if len(old) > _LONGEST_VALUE and len(new) > _LONGEST_VALUE:
-        old, new = _from_first_difference(old, new)
+    old, new = told_apart(old, new)
     pieces: list[Piece] = [before]
-    pieces += [Styled(f"[-{abridge(old, _LONGEST_VALUE)}-]", "red")] if old else []
-    return pieces + ([Styled(f"{{+{abridge(new, _LONGEST_VALUE)}+}}", "green")] if new else [])
+    pieces += [Styled(f"[-{old}-]", "red")] if old else []
+    return pieces + ([Styled(f"{{+{new}+}}", "green")] if new else [])
 
 
 def more_fields(count: int) -> Styled:

@@ -11,18 +11,18 @@ from contextlib import contextmanager
 from itertools import groupby, takewhile
 from typing import TYPE_CHECKING, Literal, NamedTuple, TextIO, TypeAlias, TypeVar
 
+from agentrr.errors import AgentrrError
+from agentrr_cli.render.invisible import visible as visible
+
 if TYPE_CHECKING:
     from agentrr.workers import Progress
 
 Style: TypeAlias = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
-# Controls, marks that reorder or hide text, and lone surrogates.
-_UNSAFE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"
-)
 _WORD = re.compile(r" +|[^ ]+")
 _PIPE_WIDTH, _WIDEST = 80, 140
+_LONGEST_EMOJI = 10  # characters
 
 
 class Styled(NamedTuple):
@@ -36,12 +36,14 @@ _Row = TypeVar("_Row")
 _pipe_closed = False
 
 
-def visible(text: str, keep: str = "") -> str:
-    """The text, with each character that could act on a terminal written as an escape."""
-    return _UNSAFE.sub(lambda mark: mark[0] if mark[0] in keep else ascii(mark[0])[1:-1], text)
-
-
 def prepare() -> None:
+    if sys.stdout is None:
+        sys.stdout = io.StringIO()
+        raise AgentrrError("standard output is closed")
+    if isinstance(getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        # Under PYTHONUNBUFFERED, Python drops the rest of a short write. A buffer retries it.
+        buffer = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, line_buffering=True)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -68,11 +70,11 @@ def cells(text: str) -> int:
 
 def abridge(text: str, limit: int) -> str:
     """One line of at most `limit` columns."""
-    shown = visible(text[: limit + 1])
+    shown = visible(text[: limit + _LONGEST_EMOJI])
     if len(text) <= limit and cells(shown) <= limit:
         return shown
     shown = shown[: max(limit - 1, 0)]
-    while shown and cells(shown) >= limit:
+    while shown and (cells(shown) >= limit or visible(shown) != shown):  # not within an emoji
         shown = shown[:-1]
     return shown + "…"
 
@@ -84,13 +86,13 @@ def pad(text: str, columns: int) -> str:
 
 def write(text: str) -> None:
     """Write to standard output. After a broken pipe text is dropped, so the exit code holds."""
-    with _ignoring_closed_pipe(sys.stdout):
+    with _writing(sys.stdout):
         sys.stdout.write(text)
 
 
 def write_stderr(text: str) -> None:
     """`write` for standard error."""
-    with _ignoring_closed_pipe(sys.stderr):
+    with _writing(sys.stderr):
         sys.stderr.write(text)
         sys.stderr.flush()
 
@@ -100,7 +102,7 @@ def clear() -> None:
 
 
 def flush() -> None:
-    with _ignoring_closed_pipe(sys.stdout):
+    with _writing(sys.stdout):
         sys.stdout.flush()
 
 
@@ -109,13 +111,17 @@ def until_pipe_closes(rows: Iterable[_Row]) -> Iterator[_Row]:
 
 
 @contextmanager
-def _ignoring_closed_pipe(stream: TextIO) -> Iterator[None]:
+def _writing(stream: TextIO) -> Iterator[None]:
+    """A stream that failed takes no more, or reporting the error and exiting would fail too."""
     global _pipe_closed
     try:
         yield
-    except BrokenPipeError:
-        _pipe_closed |= stream is sys.stdout
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is sys.stdout:
+            if not isinstance(error, BrokenPipeError):
+                raise AgentrrError(f"standard output is cut short: {error.strerror}") from None
+            _pipe_closed = True
 
 
 def _styled_line(pieces: Iterable[Piece], stream: TextIO) -> str:

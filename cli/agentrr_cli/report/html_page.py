@@ -19,7 +19,7 @@ class Html(str):
 def tag(name: str, *children: str, **attributes: str) -> Html:
     """The one way from text to markup. Write `class` as `kind`."""
     named = "".join(
-        f' {"class" if key == "kind" else key}="{escape(value)}"'
+        f' {"class" if key == "kind" else key}="{escape(visible(value))}"'
         for key, value in attributes.items()
     )
     inner = (c if isinstance(c, Html) else escape(visible(c, keep="\n\t")) for c in children)
