@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from agentrr.model import Run
 
 
+_MOST_SUSPECTS = 10
+
+
 class ExportFormat(StrEnum):
     zip = "zip"
     jsonl = "jsonl"
@@ -30,7 +33,7 @@ def command(
     ),
     kind: ExportFormat | None = option("--format", "Evidence (the default) or a step log."),
     sources: bool = flag("--sources", "Give back the files that were ingested."),
-    redact: bool = flag("--redact", "Replace API keys, e-mail addresses and card numbers."),
+    redact: bool = flag("--redact", "Replace secrets, e-mail addresses and personal numbers."),
     patterns: list[str] | None = option("--redact-pattern REGEX", "Also replace what matches."),
     hidden: list[str] | None = option("--redact-path PATH", "Also replace the values found here."),
     redact_key: Path | None = option("FILE", "The pseudonyms' key; made if missing."),
@@ -75,9 +78,12 @@ def command(
         terminal.warn(f"the pattern {pattern} matched nothing")
     if as_json:
         written = [] if is_log else ["files" if sources else "bundles"]
-        keys = "runs", *written, "redacted", "still_in"
+        keys = "runs", *written, "redacted", "suspects", "not_looked_for", "still_in"
         terminal.emit_json({"path": str(output)} | {key: getattr(result, key) for key in keys})
-    elif output is not None:
+    elif output is None:
+        for label, text in _redaction_lines(result):
+            terminal.note(text, terminal.Styled(terminal.pad(label, 12), "bold"))
+    else:
         what = plural(len(result.files), "file") if sources else plural(result.runs, "run")
         field("Wrote", f"{output}: {what}")
         _print_details(result)
@@ -117,8 +123,25 @@ def _print_details(result: "ExportResult") -> None:
         field("  Root", bundle.root)
         unsigned = "not signed, so `verify --signers` fails; use --key or `agentrr sign`"
         field("  Seal", "signed" if bundle.signed else terminal.Styled(unsigned, "yellow"))
-    if result.redacted is not None:
-        found = ", ".join(f"{count:,} {kind}" for kind, count in result.redacted.items())
-        field("Replaced", f"distinct values: {found}" if found else "nothing was found")
+    for label, text in _redaction_lines(result):
+        field(label, text)
     if result.still_in:
         field("Left out", f"but still stored in {', '.join(result.still_in)}")
+
+
+def _redaction_lines(result: "ExportResult") -> Iterator[tuple[str, str]]:
+    if result.redacted is None:
+        return
+    found = ", ".join(f"{count:,} {kind}" for kind, count in result.redacted.items())
+    yield "Replaced", f"distinct values: {found}" if found else "nothing was found"
+    for at, suspect in enumerate(result.suspects[:_MOST_SUSPECTS]):
+        what = plural(suspect.count, "value") + (f" under {suspect.key}" if suspect.key else "")
+        where = " ".join(filter(None, [suspect.run, suspect.step]))
+        yield (
+            "" if at else "Still there",
+            f"{suspect.kind}: {what}, as {suspect.preview} in {where}",
+        )
+    if more := len(result.suspects[_MOST_SUSPECTS:]):
+        yield "", f"and {more:,} more, which --json lists"
+    yield "Cannot find", "; ".join(result.not_looked_for)
+    yield "", "Read the result before you send it. --redact-path and --redact-pattern replace more."

@@ -15,6 +15,7 @@ from agentrr.bundle.scratch import exists_error, publish, scratch_folder
 from agentrr.errors import AgentrrError
 from agentrr.evidence.audit import require_intact
 from agentrr.evidence.redaction.redactor import RedactOptions, Redactor, make_redactor
+from agentrr.evidence.redaction.suspects import NOT_LOOKED_FOR, Suspect
 from agentrr.evidence.selection import Selection, bundles_holding, load_selected, select_runs
 from agentrr.evidence.signing.sign import SignOptions, sign
 from agentrr.evidence.sources import credentials_in, restore_sources
@@ -55,6 +56,8 @@ class ExportResult(msgspec.Struct):
     files: list[str] = []  # the sources that were restored
     bundles: list[ExportedBundle] = []
     redacted: dict[str, int] | None = None  # how many distinct values of each kind were replaced
+    suspects: list[Suspect] = []  # what still looks sensitive after redaction
+    not_looked_for: Sequence[str] = ()
     unmatched_patterns: list[str] = []
     still_in: list[str] = []  # the stored bundles that hold a run that was left out
 
@@ -81,6 +84,7 @@ def export(finder: RunFinder, request: ExportRequest, note: Callable[[str], None
     if redactor is not None:
         replaced = sorted(redactor.pseudonyms.replaced.items())
         result.redacted = {kind: len(values) for kind, values in replaced}
+        result.suspects, result.not_looked_for = redactor.suspects.found(), NOT_LOOKED_FOR
         result.unmatched_patterns = sorted(redactor.pseudonyms.unmatched)
     if request.excepted:
         result.still_in = [str(path) for path in bundles_holding(finder, request.excepted)]

@@ -1,4 +1,4 @@
-"""Find sensitive values in plain text."""
+"""Find sensitive values by their shape: credentials, e-mail addresses, cards and known phrases."""
 
 import re
 from collections.abc import Iterator
@@ -11,20 +11,28 @@ class SensitiveValue(NamedTuple):
     start: int
     end: int
     kind: str
+    plain: str | None = None  # the value, where the text has it escaped
 
 
-SECRET_NAME = (
-    r"(?:api[_-]?key|secret(?:[_-]access)?(?:[_-]key)?|passw(?:or)?d|authorization|cookie"
-    r"|(?:access|refresh|auth|session)[_-]?token)"
-)
 # Where the pattern that spots a credential is not all of it, or is more. Group 1 is the secret.
 _WHOLE = {
-    "private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?-----END [A-Z ]+-----|.*)",
     "bearer token": r"Bearer ([A-Za-z0-9._~+/-]{20,}=*)",
-    "password in a URL": r"://[A-Za-z0-9._-]{0,64}:([^\s/@\"\\]{3,128})@",
-    "assignment": rf"(?i:{SECRET_NAME})(?:\\*[\"'] ?: ?\\*[\"']|=\\*[\"']?)([^\s\"'\\&,;]{{6,}})",
+    "password in a URL": r"://[\w.%+-]{0,64}:([^\s/\"\\]{3,128})@",
+    "private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?s:.*?-----END [A-Z ]+-----|.*)",
+    "JSON web token": r"eyJ(?<![\w-]eyJ)[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10,}",
 }
-_CREDENTIALS = [re.compile(pattern) for pattern in (PATTERNS | _WHOLE).values()]
+# Only redaction looks for these. Each more kind would slow the scan of every ingest.
+_MORE = (
+    r"(?:glpat-|xapp-|xai-|pplx-|tvly-|pypi-|GOCSPX-|ya29\.|hvs\.)(?=[\w-]{0,40}\d)[\w-]{20,}",
+    r"(?:gsk|npm|r8|whsec|[sr]k_test|shp(?:at|ss|ca)|lsv2_(?:pt|sk)|dop_v1|pcsk)_\w{24,}",
+    r"SG\.[\w-]{20,24}\.[\w-]{39,}",
+    r"hooks\.slack\.com/services/([\w/]{20,})",
+    r"/api/webhooks/\d{1,24}/([\w-]{40,})",
+    r"/bot(\d{6,12}:[\w-]{30,})",
+    r"://([A-Za-z0-9]{24,64})@",
+)
+_CREDENTIALS = [re.compile(pattern) for pattern in (*(PATTERNS | _WHOLE).values(), *_MORE)]
 _ANY_CREDENTIAL = re.compile("|".join(pattern.pattern for pattern in _CREDENTIALS))
 
 _AT = re.compile(r"(?:@|%40|\\+u0040)(?:[^\W_][\w-]{0,62}\.){1,8}(?:[A-Za-z]{2,24}|[^\W\d_]{2,24})")
@@ -77,12 +85,12 @@ class Phrases:
     """Known values, found as whole words in any case, however many there are."""
 
     def __init__(self) -> None:
-        self._phrases: set[str] = set()
+        self._phrases: dict[str, str] = {}  # each with its kind
         self._lengths: dict[str, set[int]] = {}  # by first word
 
-    def add(self, phrase: str) -> None:
+    def add(self, phrase: str, kind: str) -> None:
         if first := _TOKEN.match(phrase := phrase.strip()):
-            self._phrases.add(phrase.lower())
+            self._phrases.setdefault(phrase.lower(), kind)
             self._lengths.setdefault(first[0].lower(), set()).add(len(phrase))
 
     def find(self, text: str) -> Iterator[SensitiveValue]:
@@ -91,6 +99,6 @@ class Phrases:
                 start, end = word.start(), word.start() + length
                 seam = text[end - 1 : end + 1]
                 is_mid_word = len(seam) == 2 and seam.isascii() and seam.isalnum()
-                is_known = end <= len(text) and text[start:end].lower() in self._phrases
-                if is_known and not is_mid_word:
-                    yield SensitiveValue(start, end, "value")
+                kind = self._phrases.get(text[start:end].lower())
+                if kind and end <= len(text) and not is_mid_word:
+                    yield SensitiveValue(start, end, kind)

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from agentrr.bundle.scratch import publish, scratch_folder
 from agentrr.errors import AgentrrError
 from agentrr.evidence.redaction import detectors
 from agentrr.evidence.redaction.detectors import SensitiveValue
+from agentrr.evidence.redaction.escapes import Unescaped
+from agentrr.evidence.redaction.key_names import looks_generated, rule_for
+from agentrr.evidence.redaction.named_values import named_values
+from agentrr.evidence.redaction.personal_numbers import personal_numbers
 from agentrr.model import Json
 from agentrr.text.jsontext import dumps, is_json, loads, text_of, to_bytes
 
@@ -20,8 +25,12 @@ _DIGITS = 16
 _SHORTEST_KEY = 16
 _SHORTEST_PHRASE = 3  # anything shorter would be found all over
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[{}\[\]]|[^\s,"{}\[\]]+', re.DOTALL)
-_SECRET_KEY = re.compile(rf"(?i){detectors.SECRET_NAME}\Z")
-_SCHEME = re.compile(r"(?i)(bearer|basic|token) +")
+_REPEATED_LENGTHS = range(8, 200)  # of a secret that is also looked for where it has no name
+_MOST_ESCAPED = 4  # levels, as of a URL in a URL in quoted JSON
+_LONGEST_LABEL = 80
+_NAMING_KEYS = ("name", "key", "header")
+_NAME_AFTER = re.compile(rf'(?i)\s*,\s*"(?:{"|".join(_NAMING_KEYS)})"\s*:\s*"([^"]{{1,80}})"')
+_VALUE_KEY = re.compile(r"(?i)(?:string|default)?_?values?|default")
 _PSEUDONYM = re.compile(rf"<[a-z]+:[0-9a-f]{{{_DIGITS}}}>")
 
 
@@ -41,6 +50,27 @@ def load_key(path: Path | None, note: Callable[[str], None]) -> bytes:
     return key
 
 
+@dataclass
+class _Level:
+    """An open object or array of JSON, and the names that its next value may go by."""
+
+    key: str = ""
+    outer: str = ""  # the name of the object itself
+    label: str = ""  # its `name` member, or in an array the item before
+    is_array: bool = False
+
+    def name(self) -> str:
+        """The key, unless it only says "value", as in {"name": "password", "value": …}."""
+        return self.label or self.outer if _VALUE_KEY.fullmatch(self.key) else self.key
+
+    def names(self) -> list[tuple[str, bool]]:
+        """Each, with whether it is doubtful."""
+        if self.is_array:
+            return [(self.outer, False), (self.label, not self.label.startswith("-"))]
+        is_collection = self.outer.lower().endswith("s") and not self.key.lower().endswith("id")
+        return [(self.name(), False), (self.outer if is_collection else "", True)]
+
+
 class Pseudonyms:
     """Redacts text. Under one key, equal values always get equal pseudonyms."""
 
@@ -49,6 +79,7 @@ class Pseudonyms:
         self._patterns = [_compiled(pattern) for pattern in patterns]
         self._phrases = detectors.Phrases()
         self._members: set[tuple[str, str]] = set()
+        self._secrets: set[str] = set()
         self.unmatched = set(patterns)
         self.replaced: dict[str, set[str]] = {}  # the distinct pseudonyms of each kind
         # Histories and attributes repeat the same text many times.
@@ -67,7 +98,14 @@ class Pseudonyms:
             self._members.add((_last_word(name), text := text_of(value)))
             if len(text) >= _SHORTEST_PHRASE and not isinstance(value, bool):
                 for quoted in (f'"{text}"', dumps(text), json.dumps(text), ascii(text)):
-                    self._phrases.add(quoted[1:-1])
+                    self._phrases.add(quoted[1:-1], "value")
+
+    def hide_found_secrets(self) -> None:
+        """From now on, replace the secrets that were found so far in any text, and count anew."""
+        for secret in self._secrets:
+            self._phrases.add(secret, "key")
+        self.replaced.clear()
+        self.text.cache_clear()
 
     def value(self, value: Json) -> Json:
         text = dumps(value)
@@ -80,49 +118,62 @@ class Pseudonyms:
         if text.lstrip()[:1] in ("{", "[", '"') and is_json(text):
             return self._in_json(text)
         merged: list[SensitiveValue] = []  # hits that overlap become one, so no part is left
-        for hit in sorted(self._hits(text), key=lambda hit: (hit.start, -hit.end)):
+        for hit in sorted(self._hits(text, _MOST_ESCAPED), key=lambda hit: (hit.start, -hit.end)):
             if merged and hit.start < merged[-1].end:
-                merged[-1] = merged[-1]._replace(end=max(hit.end, merged[-1].end))
+                last = merged[-1]
+                if hit.end > last.end:
+                    merged[-1] = last._replace(end=hit.end, plain=None)
+                elif hit.plain and hit[:2] == last[:2] and "%" in text[hit.start : hit.end]:
+                    merged[-1] = last._replace(plain=hit.plain)
             else:
                 merged.append(hit)
         pieces, at = [], 0
-        for start, end, kind in merged:
-            pieces += [text[at:start], self._pseudonym(kind, text[start:end])]
+        for start, end, kind, plain in merged:
+            pieces += [text[at:start], self._pseudonym(kind, plain or text[start:end])]
             at = end
         return "".join([*pieces, text[at:]])
 
     def _in_json(self, text: str) -> str:
         """Redact JSON token by token, so that spacing, order and repeated keys stay."""
-        keys = [""]
+        levels = [_Level()]
 
         def replaced(token: re.Match[str]) -> str:
-            literal = token[1] or token[0]
+            literal, level = token[1] or token[0], levels[-1]
             if literal in ("{", "["):
-                keys.append(keys[-1])
+                outer = level.outer if level.is_array else level.name()
+                levels.append(_Level(level.key, outer, is_array=literal == "["))
             elif literal in ("}", "]"):
-                keys.pop()
+                levels.pop()
             elif literal != "null":
                 plain = loads(literal) if token[1] and "\\" in literal else literal.strip('"')
                 if token[2]:
-                    keys[-1] = plain
-                new = self.text(plain) if token[2] else self._member(keys[-1], plain, token[1])
+                    level.key, new = plain, self.text(plain)
+                else:
+                    if not (level.label or level.is_array) and (
+                        later := _NAME_AFTER.match(text, token.end())
+                    ):
+                        level.label = later[1]
+                    new = self._member(level, plain, token[1])
+                    if level.is_array or level.key.lower() in _NAMING_KEYS:
+                        level.label = plain if len(plain) <= _LONGEST_LABEL else ""
                 if new != plain:
                     return dumps(new) + (token[2] or "")
             return token[0]
 
         return _JSON_TOKEN.sub(replaced, text)
 
-    def _member(self, key: str, plain: str, quoted: str | None) -> str:
+    def _member(self, level: _Level, plain: str, quoted: str | None) -> str:
         if self._members:
             literal = plain if quoted else text_of(value_of(plain))
-            if (_last_word(key), literal) in self._members:
+            if (_last_word(level.key), literal) in self._members:
                 return self._pseudonym("value", literal)
-        if plain not in ("", "true", "false") and _SECRET_KEY.search(key):
-            at = scheme.end() if (scheme := _SCHEME.match(plain)) else 0
-            return plain[:at] + self._pseudonym("key", plain[at:])
+        for name, is_doubtful in level.names():
+            if (rule := rule_for(name)) and (at := rule.start_in(plain, is_doubtful)) is not None:
+                return plain[:at] + self._pseudonym(rule.kind, plain[at:])
         return self.text(plain)
 
-    def _hits(self, text: str) -> Iterator[SensitiveValue]:
+    def _hits(self, text: str, depth: int) -> Iterator[SensitiveValue]:
+        """Of those with the same extent, the first gives the kind."""
         yield from self._phrases.find(text)
         for pattern in self._patterns:
             for match in pattern.finditer(text):
@@ -130,12 +181,20 @@ class Pseudonyms:
                     self.unmatched.discard(pattern.pattern)
                     yield SensitiveValue(*match.span(), "pattern")
         yield from detectors.credentials(text)
+        yield from named_values(text)
+        yield from personal_numbers(text)
         yield from detectors.cards(text)
         yield from detectors.addresses(text)
+        if depth and (inner := Unescaped(text)).text != text:
+            for start, end, kind, plain in self._hits(inner.text, depth - 1):
+                plain = plain or inner.text[start:end]
+                yield SensitiveValue(inner.position(start), inner.position(end), kind, plain)
 
     def _pseudonym(self, kind: str, value: str) -> str:
         if _PSEUDONYM.fullmatch(value):
             return value
+        if kind == "key" and len(value) in _REPEATED_LENGTHS and looks_generated(value):
+            self._secrets.add(value)
         digits = self.keyed("value", value)[:_DIGITS]
         self.replaced.setdefault(kind, set()).add(digits)
         return f"<{kind}:{digits}>"

@@ -14,6 +14,7 @@ from agentrr.bundle.to_tables import encode
 from agentrr.bundle.writer import finish_bundle, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.evidence.redaction.pseudonyms import Pseudonyms, load_key, value_of
+from agentrr.evidence.redaction.suspects import Suspects
 from agentrr.evidence.selection import Selection
 from agentrr.model import History, Json, Message, Part, Run, Span, paths, text_in, unseen_links
 from agentrr.settings import load_settings
@@ -47,23 +48,31 @@ class RedactOptions(msgspec.Struct, frozen=True):
 class Redactor:
     def __init__(self, key: bytes, patterns: Sequence[str], hidden: Sequence[str]) -> None:
         self.pseudonyms = Pseudonyms(key, patterns)
+        self.suspects = Suspects()
         self._paths = [paths.parse_path(text) for text in dict.fromkeys(hidden)]
 
     def learn(self, runs: Iterable[Run]) -> list[str]:
-        """Note the values at the user's paths, since histories and prose repeat them elsewhere.
+        """Note the secrets, and the values at the user's paths, since prose repeats them elsewhere.
 
         Returns the paths at which nothing was found."""
         unmatched = {path.text for path in self._paths}
-        for run in runs if self._paths else ():
-            for label, value in _field_sets(run):
+        for run in runs:
+            self._redacted(run)
+            for label, value in _field_sets(run) if self._paths else ():
                 for path in (path for path in self._paths if path.names(label)):
                     for keys, found in _values_at(path, value):
                         unmatched.discard(path.text)
                         names = [key for key in keys if isinstance(key, str)]
                         self.pseudonyms.hide(names[-1] if names else "", found)
+        self.pseudonyms.hide_found_secrets()
         return sorted(unmatched)
 
     def run(self, run: Run) -> Run:
+        redacted = self._redacted(run)
+        self.suspects.scan(redacted)
+        return redacted
+
+    def _redacted(self, run: Run) -> Run:
         links: dict[History, History] = {}
         return replace(
             self._texts(run),
