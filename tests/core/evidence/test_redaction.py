@@ -1,4 +1,5 @@
 import json
+import runpy
 import shutil
 import stat
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentrr.evidence.redaction.pseudonyms import Pseudonyms
-from support.driver import write_lines
+from support.driver import ROOT, write_lines
 from support.signed_bundles import EACH_STACK, everything_in, loan
 from support.stacks import trace
 
@@ -112,6 +113,42 @@ def test_a_redacted_bundle_beside_its_original_counts_once(agentrr, bundle):
     shutil.rmtree(bundle)
     assert origins() == [("exported", 1), ("redacted", 4)]
     assert "redacted" not in agentrr("show", "anouk").out
+
+
+def test_the_test_set_has_only_the_mistakes_that_the_docs_state():
+    missed, alarms = runpy.run_path(ROOT / "benchmarks/redaction.py")["mistakes"]()
+    assert missed == ["sunflower", "9fK2mQx7Lp0Zr4Vb8Tn1Yc6", "020 7946 0958"]
+    assert [text.split()[0] for text in alarms] == ["Password:", "The", "Part"]
+
+
+def ingest_outputs(agentrr, *outputs):
+    steps = [{"run_id": "r", "kind": "tool", "name": "t", "output": value} for value in outputs]
+    agentrr("ingest", write_lines("r.jsonl", steps))
+
+
+def test_a_named_secret_goes_wherever_it_is_repeated(agentrr):
+    header = {"headers": [{"name": "Authorization", "value": "Token LEAK2abcdef"}]}
+    ingest_outputs(agentrr, "I tried LEAK1yamlpass.", "db:\n  password: LEAK1yamlpass", header)
+    assert agentrr.json("export", "r", "--redact", "-o", "r.zip")["redacted"] == {"key": 2}
+    assert b"LEAK" not in everything_in("r.zip")
+
+
+def test_personal_numbers_go_and_so_does_a_known_value_in_a_url(agentrr):
+    numbers = "219-09-9999, DE89370400440532013000, +1 415 555 0132"
+    url = "https://x.test/?a=Zo%C3%AB%20Oyelaran&b=Zo%C3%AB+Oyelaran"
+    ingest_outputs(agentrr, {"name": "Zoë Oyelaran", "note": numbers, "url": url})
+    found = agentrr.json("export", "r", "--redact-path", "tool:t.output.name", "-o", "r.zip")
+    assert found["redacted"] == {"iban": 1, "id": 1, "phone": 1, "value": 1}
+    assert b"Oyelaran" not in everything_in("r.zip")
+
+
+def test_export_shows_what_is_left_but_never_whole(agentrr):
+    ingest_outputs(agentrr, {"last_name": "Oyelaran", "note": "Use 9fK2mQx7Lp0Zr4Vb8Tn1Yc6 now"})
+    to_file = agentrr("export", "r", "--redact", "-o", "r.zip").words
+    for said in (to_file, agentrr("export", "r", "--redact", "--format", "jsonl").err):
+        assert "random string: 1 value under note, as 9fK2… in" in said
+        assert "personal field: 1 value under last_name, as Oy… in" in said
+        assert "Cannot find names" in said and "9fK2m" not in said and "Oyel" not in said
 
 
 def test_a_redacted_fork_is_still_a_fork():
