@@ -10,9 +10,9 @@ from agentrr.bundle.files import bundles_in, looks_like_bundle, reading
 from agentrr.bundle.manifest import Branch
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import MANIFEST, ORIGINAL, SIGNATURES
+from agentrr.bundle.seals import read_signatures
 from agentrr.bundle.writer import write_file, write_manifest, write_shard
 from agentrr.errors import AgentrrError
-from agentrr.evidence.signing.seals import read_signatures
 from agentrr.model import Run, is_global_id
 from agentrr.store.entries import CatalogEntry, by_shard, load
 from agentrr.store.references import RunFinder, entries_in, matches

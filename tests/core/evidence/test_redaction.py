@@ -175,6 +175,7 @@ def test_a_redacted_fork_is_still_a_fork():
         ('{"x-api-key":"short","Authorization":"Basic YTpi"}', None),
         ("export API_KEY=abcdef123 now", "export API_KEY=<key> now"),
         ("4111111111111112, 0.4111111111111111, 1772504220000000006, a@b", "unchanged"),
+        ("1\treturn password\n2\tuser.save()\npassword = forms.Field(label=_(x))", "unchanged"),
         ('{"max_tokens":5,"password":{"type":"string"}}', "unchanged"),
     ],
 )

@@ -53,6 +53,7 @@ _SCHEME = re.compile(r"[A-Za-z-]{3,10} (?=\S)")
 # Code that fetches a secret, and the start of a nested structure.
 _EXPRESSION = re.compile(
     r"[A-Za-z_][A-Za-z_.]*[(\[](?:[\"'][\w\"', ]*|[a-z_, ]*)(?:[)\]].*)?\Z"
+    r"|[a-z_]+(?:\.[A-Za-z_]+)+[(\[]"
     r"|(?:self|this|os|process|config|settings|args|request|req|var)\.[A-Za-z_.]+\Z|[{\[]"
 )
 _JUDGED = 300  # characters of a value that decide, so that refusing many stays linear
@@ -161,8 +162,10 @@ def _columns(text: str) -> Iterator[SensitiveValue]:
     at = 0
     while head := _TABLE_HEAD.search(text, at):
         at, delimiter = head.end(), head[1]
-        rules = [rule_for(title.strip()) for title in head[0].split(delimiter)]
-        while any(rules) and at < len(text):
+        titles = [title.strip(' "\r\n') for title in head[0].split(delimiter)]
+        rules = [rule_for(title) for title in titles]
+        is_table = sum(title[:1].isalpha() for title in titles) > 1  # not a numbered line of code
+        while is_table and any(rules) and at < len(text):
             end = text.find("\n", at) + 1 or len(text)
             cells = _cells(text[at:end], delimiter)
             if len(cells) != len(rules):
