@@ -5,7 +5,8 @@ from agentrr.analysis.cohorts.separate import Separation, Separator
 from agentrr.model import Json
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render import terminal
-from agentrr_cli.render.terminal import Styled, abridge, plural
+from agentrr_cli.render.changes import told_apart
+from agentrr_cli.render.terminal import Styled, plural
 
 _MOST_SHOWN = 8
 _FEW = 12  # with fewer runs than this on a side, even a real cause is hard to tell from chance
@@ -94,7 +95,7 @@ def _print_origin(found: Separation, lead: str, tie: list[Separator]) -> None:
     for origin in tie[:_MOST_SHOWN]:
         terminal.wrap(Styled(origin.path or "the step", "cyan"), f" {origin.rule}", lead=indent)
         if None not in (origin.a, origin.b):
-            a, b = (abridge(text_of(value), 70) for value in (origin.a, origin.b))
+            a, b = told_apart(text_of(origin.a), text_of(origin.b), 70)
             terminal.wrap("such as ", Styled(a, "red"), " → ", Styled(b, "green"), lead=indent)
     p = "p < 1e-300" if first.p < 1e-300 else f"p ≤ {first.p:.1g}"
     counts = f"{first.bad:,} of {found.bad:,} bad, {first.good:,} of {found.good:,} good"
