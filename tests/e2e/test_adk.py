@@ -18,7 +18,7 @@ COUNTS = ("llm_calls", "tool_calls", "missed", "unused", "identical")
 def agent(monkeypatch):
     monkeypatch.setenv("NO_GCE_CHECK", "true")
     python = python_with(ADK / "requirements.txt")
-    start = ["--tools", "__main__", "--", python, "-B", ADK / "agent.py"]
+    start = ["--tools", "__main__", "--", python, ADK / "agent.py"]
     return lambda *flags: [*start, *flags, "Please renew loan L-4410."]
 
 
@@ -28,14 +28,15 @@ def test_the_export_replays_offline(agentrr, agent, monkeypatch, on_vertex):
         monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "true")
         monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "library")
         monkeypatch.setenv("GOOGLE_CLOUD_LOCATION", "europe-west4")
-    done = agentrr.process("replay", ADK / "run.jsonl", "--offline", "--json", *agent())
+    export = ADK / ("run-vertex.jsonl" if on_vertex else "run.jsonl")
+    done = agentrr.process("replay", export, "--offline", "--json", *agent())
     assert [done.json[key] for key in COUNTS] == [3, 2, 0, 0, True]
     assert "three more weeks" in done.err and not tools_that_ran()
 
 
 def test_a_changed_instruction_stops_at_the_first_call(agentrr, agent, monkeypatch):
     monkeypatch.setenv("PROMPT", "Renew every loan.")
-    done = agentrr.process("replay", ADK / "run.jsonl", "--offline", *agent(), code=1)
+    done = agentrr("replay", ADK / "run.jsonl", "--offline", *agent(), code=1)
     assert "diverged at llm#1" in done.words and not tools_that_ran()
 
 
