@@ -11,7 +11,7 @@ from agentrr_formats.messages.chat import RESPONSE_DETAILS
 from agentrr_formats.parsing.json_values import as_str, first, objects
 from agentrr_formats.protocols.events import Object, fields
 from agentrr_formats.protocols.model_api import ModelApi, with_value
-from agentrr_formats.protocols.provider import Provider
+from agentrr_formats.protocols.provider import Provider, under_gateway
 from agentrr_formats.protocols.rebuilding import (
     arguments_of,
     choices_of,
@@ -45,6 +45,8 @@ class Google(Provider):
         self, request: Request, environment: Mapping[str, str], upstream: str | None
     ) -> str:
         path = request.path.removeprefix(self.base_path)
+        if upstream and (url := under_gateway(upstream, path)):
+            return url
         base = (upstream or self.configured_url(environment) or self.default_for(path)).rstrip("/")
         # Some clients keep the API's version in the base URL, and others in the path.
         root, _, last = base.rpartition("/")

@@ -32,6 +32,8 @@ class Provider:
             if not base:
                 names = " or ".join(self.other_url_variables)
                 raise AgentrrError(f"nothing says where {request.path} goes; set {names}")
+        elif url := under_gateway(upstream, request.path):
+            return url
         elif self.base_path and urlsplit(upstream).path.strip("/"):
             base = upstream
         else:
@@ -45,3 +47,10 @@ class Provider:
     def signed(self, method: str, url: str, headers: dict[str, str], body: bytes) -> dict[str, str]:
         """The headers with which a request is valid at `url`. Raises AgentrrError if none are."""
         return headers
+
+
+def under_gateway(upstream: str, path: str) -> str | None:
+    """The URL, if the agent addressed a gateway and so its path begins with `upstream`'s own."""
+    prefix = urlsplit(upstream).path.rstrip("/")
+    is_under = prefix and path.startswith(f"{prefix}/")
+    return upstream.rstrip("/") + path.removeprefix(prefix) if is_under else None

@@ -70,6 +70,8 @@ def _own_settings(monkeypatch):
     [
         ("/v1/responses", None, "https://api.openai.com/v1/responses"),
         ("/v1/responses", "http://a.test/llm", "http://a.test/llm/responses"),
+        ("/llm/v1/responses", "http://a.test/llm/v1", "http://a.test/llm/v1/responses"),
+        ("/llm/v1/models/m:embed", "http://a.test/llm", "http://a.test/llm/v1/models/m:embed"),
         ("/v1/messages", "http://a.test/v1", "http://a.test/v1/messages"),
         ("/openai/v1/responses", "http://a.test", "http://a.test/openai/v1/responses"),
         ("/model/m/invoke", None, "https://bedrock-runtime.eu-west-1.amazonaws.com/model/m/invoke"),
