@@ -30,7 +30,7 @@ def check_document(check: ReplayCheck) -> dict[str, Json]:
     }
 
 
-def print_check(run: Run, check: ReplayCheck, names_tools: bool = False) -> None:
+def print_check(run: Run, check: ReplayCheck) -> None:
     rows = check.steps
     column = min(max((terminal.cells(row.step) for row in rows), default=0), _WIDEST_LABEL) + 2
     for row in rows:
@@ -45,7 +45,7 @@ def print_check(run: Run, check: ReplayCheck, names_tools: bool = False) -> None
         terminal.wrap(Styled(f"A replay of {run.title} would stop short: {problem}.", "bold"))
     else:
         terminal.wrap(Styled(f"{run.title} has no recorded answer to serve.", "bold"))
-    if check.assumes_stand_ins and not names_tools:
+    if check.assumes_stand_ins:
         terminal.wrap(
             "That assumes a stand-in for each tool. To look for them, give --offline and the "
             "agent's command; a tool behind MCP needs `agentrr mcp`."

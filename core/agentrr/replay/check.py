@@ -154,7 +154,10 @@ class _Checker:
 
     @cached_property
     def _may_use_mcp(self) -> bool:
-        return self._sources.mentions("mcp") or bool(glob.glob("*mcp*", include_hidden=True))
+        """Offline, the agent must show that it starts `agentrr mcp`, and not its real server."""
+        words = ("mcp", "agentrr") if self._tools.has_searched else ("mcp",)
+        settings = glob.glob("*mcp*", include_hidden=True)
+        return all(self._sources.mentions(word, settings) for word in words)
 
     def _real_spans(self, checked: dict[Span, StepCheck]) -> list[str]:
         """The steps that are not served, and the outermost spans that hold no step."""

@@ -71,6 +71,7 @@ class ControlEndpoint:
             "nodes": [node.title for node in self._recorded.nodes] if self._recorded else [],
             "port": port,
             "control_path": self.path,
+            "any_address": self.dispatcher.guard.tools.has_searched,
             "times_out": self._times_out,
             "clock_ns": clock_ns,
             "run_hash": self._recorded.run.hash.hex() if self._recorded else None,

@@ -7,15 +7,14 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from warnings import catch_warnings
 
+from agentrr.replay.network.python_hook import loads_hooks
 from agentrr.replay.tools.hook import rewrite
 
-_PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _JAVASCRIPT = re.compile(r"node|tsx|ts-node|deno|bun|npx")
-_IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqRsuvx]*[IES]")
 _MODULE = re.compile(r"([A-Za-z_][\w.]*)(:[\w.]+)?")  # as in `-m shop.bot` or `uvicorn app:api`
 _IMPORTS_BY_NAME = re.compile(rb"\b(import_module|__import__)\(")
 _NOT_OWN = ("node_modules", "site-packages", "dist-packages", "__pycache__")
@@ -33,11 +32,9 @@ class AgentSources:
     @property
     def loads_hook(self) -> bool | None:
         """Whether the command's Python reads PYTHONPATH. None if unknown, as for `make`."""
-        if not _PYTHON.fullmatch(self._program):
-            return False if _JAVASCRIPT.fullmatch(self._program) else None
-        words = self.command[1:]
-        flags = takewhile(lambda w: not w.endswith(".py") and w not in ("-m", "-c"), words)
-        return not any(map(_IGNORES_PYTHONPATH.match, flags))
+        if self._program.startswith(("python", "pypy")):
+            return loads_hooks(list(self.command))
+        return False if _JAVASCRIPT.fullmatch(self._program) else None
 
     def files_of(self, target: str) -> list[str]:
         """Those that `--tools TARGET` means."""
@@ -80,9 +77,11 @@ class AgentSources:
                 for alias in node.names:
                     yield from _loaded(".".join(filter(None, (module, alias.name))), folders)
 
-    def mentions(self, word: str) -> bool:
-        """Whether the agent's code has this lower-case word, in any case."""
-        given = [_read(path) for path in self.command[1:] if os.path.isfile(path)]
+    def mentions(self, word: str, files: Sequence[str] = ()) -> bool:
+        """Whether the agent's code, its arguments or these files have a word, in any case."""
+        arguments = self.command[1:]
+        given = [_read(path) for path in (*arguments, *files) if os.path.isfile(path)]
+        given += [os.fsencode(os.path.basename(text)) for text in arguments]
         return any(word.encode() in text.lower() for text in (*self.texts.values(), *given))
 
 

@@ -46,6 +46,7 @@ class Hook:
         # Each file that has tools, with the module name under which it was asked for.
         self._tool_files = dict.fromkeys(filter(rewrite.is_file_target, self._targets), "")
         self._seen: set[str] = set()
+        self._modules = 0  # how many were loaded when late imports were last looked for
         self._on_first_request: list[Callable[[], None]] = [self._report_late_imports]
 
     def install(self) -> None:
@@ -105,6 +106,9 @@ class Hook:
             if tuple(arguments[1][:2]) == ("127.0.0.1", self._client.settings["port"]):
                 while self._on_first_request:
                     self._on_first_request.pop()()
+            elif self._client.settings["any_address"] and self._modules != len(sys.modules):
+                self._modules = len(sys.modules)
+                self._report_late_imports()
         elif event == "cpython.run_file":
             self._run_script(os.fsdecode(arguments[0]))
 

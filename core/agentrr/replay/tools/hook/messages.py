@@ -24,6 +24,7 @@ class HookSettings(ToolSettings):
     nodes: list[str]  # those of the names that are graph nodes
     port: int
     control_path: str
+    any_address: bool  # offline, a request to any address may be a model call
     times_out: bool  # a recorded model call did
     clock_ns: int | None
     run_hash: str | None
