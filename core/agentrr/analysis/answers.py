@@ -19,10 +19,6 @@ from agentrr.text.words import name_words
 
 Answer: TypeAlias = dict[Pattern, tuple[str, ...]]  # a field of a list has a value for each row
 
-# What these name is meant to move, however seldom it did in one store.
-RUNNING_WORDS = frozenset(
-    ["balance", "balances", "stock", "inventory", "remaining", "queue", "uptime", "weather"]
-)
 
 _MOST_FIELDS, _DEEPEST = 100, 8
 _ANY_TIME = Noise([(0, 2**63)])
@@ -59,7 +55,7 @@ def _leaves(value: Json, path: Pattern) -> Iterator[tuple[Pattern, str]]:
 
 
 def is_running(name: str) -> bool:
-    return not RUNNING_WORDS.isdisjoint(name_words(name))
+    return not vocabulary.RUNNING_WORDS.isdisjoint(name_words(name))
 
 
 def restless_keys(histories: Iterable[Sequence[Answer]]) -> list[str]:

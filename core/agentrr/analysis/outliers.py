@@ -10,6 +10,7 @@ from agentrr.analysis.calls import CallRef, group_id, is_one_of
 from agentrr.analysis.decision_runs import stored_effects
 from agentrr.analysis.triage import names
 from agentrr.decision.writes import ToolEffects
+from agentrr.diff import vocabulary, weights
 from agentrr.diff.ignores import Place
 from agentrr.diff.noise import mask_by_key
 from agentrr.diff.options import CompareOptions
@@ -19,54 +20,14 @@ from agentrr.text.words import name_words
 
 PATTERN = "unusual_amount"
 
-# A number under such a name says which or when, or steers the call. It is no amount.
-NO_AMOUNT_WORDS = frozenset(
-    [
-        "id",
-        "ids",
-        "no",
-        "number",
-        "code",
-        "zip",
-        "zipcode",
-        "postcode",
-        "phone",
-        "pin",
-        "port",
-        "year",
-        "time",
-        "timestamp",
-        "at",
-        "date",
-        "line",
-        "offset",
-        "index",
-        "position",
-        "page",
-        "seed",
-        "version",
-        "timeout",
-        "ms",
-        "account",
-        "iban",
-        "ref",
-        "reference",
-        "sku",
-        "key",
-    ]
-)
-# Amounts are judged apart for each value of such a key beside them.
-UNIT_KEYS = r"(?:\w*_)?(?:currency(?:_?code)?|ccy|units?|uom)"
 
 _FEWEST_USUAL = 10
-_LARGEST_SHARE = 0.45
 _VALLEY = math.log(3)  # the width of the nearly empty stretch between usual values and others
 _NEAREST, _TYPICAL = math.log(8), math.log(20)  # from the median: each outlier, and their median
 _SPREADS = 3  # their distance, against the spread of the usual values
-_CHANCE = 0.0005  # that the tail of the usual values leaves so wide a gap
 
 _NUMBER = r"""["'](\w+)\\?["']:\s*(?:Decimal\()?\\?["']?(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)[\\"',}\s]"""
-_UNIT = rf"""(?i)["']{UNIT_KEYS}\\?["']:\s*\\?["']([^"'\\]{{1,20}})"""
+_UNIT = rf"""(?i)["']{vocabulary.UNIT_KEYS}\\?["']:\s*\\?["']([^"'\\]{{1,20}})"""
 
 
 @dataclass(frozen=True)
@@ -138,7 +99,7 @@ def outliers(
 
 def _is_amount(tool: str, side: str, field: str, options: CompareOptions) -> bool:
     return not (
-        name_words(field)[-1] in NO_AMOUNT_WORDS
+        name_words(field)[-1] in vocabulary.NO_AMOUNT_WORDS
         or mask_by_key(("output", field), None, 0)
         or options.ignores.hiding(Place((f"tool:{tool}",), (side, field)))
     )
@@ -173,7 +134,7 @@ def count_far_above(logs: Sequence[float]) -> int:
     them from the rest, and they must be further off than the tail of the rest would reach.
     """
     total = len(logs)
-    fewest = max(_FEWEST_USUAL, math.ceil(total * (1 - _LARGEST_SHARE)))
+    fewest = max(_FEWEST_USUAL, math.ceil(total * (1 - weights.MOST_OUTLIERS)))
     for cut in range(max(fewest, bisect_left(logs, logs[fewest // 2] + _NEAREST)), total):
         far = total - cut
         below = bisect_right(logs, logs[cut] - _VALLEY)
@@ -187,6 +148,6 @@ def count_far_above(logs: Sequence[float]) -> int:
         start, *tail = logs[below * 2 // 3 - 1 : below]
         length = sum(x - start for x in tail)
         is_plain = gap >= max(_TYPICAL, _SPREADS * (logs[below - 1] - median)) or length == 0
-        if is_plain or (1 + far * gap / length) ** -len(tail) < _CHANCE:
+        if is_plain or (1 + far * gap / length) ** -len(tail) < weights.GAP_CHANCE:
             return far
     return 0

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Sequence
 from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
+from agentrr.diff import weights
+
 SHORTEST_STREAK = 3
 _MOST_PERIODS = 4
-_CHANCE = 0.01  # that a value which merely recurs has such a streak
-_LEAST_COVERED = 0.8
 _WIDEST_GAP = 4  # other values between two of a period's, as while a change is rolled out
 
 
@@ -40,13 +40,15 @@ def steady_periods(values: Sequence[Value], shortest_last: int) -> list[Period[V
                 return []
     periods = [Period(span[0], _places(values, *span)) for span in spans]
     covered = sum(len(period.places) for period in periods)
-    return periods if covered >= _LEAST_COVERED * len(values) else []
+    return periods if covered >= weights.PERIODS_COVER * len(values) else []
 
 
 def _is_chance(length: int, count: int, total: int) -> bool:
     """Whether shuffling would give such a streak too. One that holds them all counts regardless."""
     log_chance = sum(math.log((count - at) / (total - at)) for at in range(length))
-    return length < count and log_chance + math.log(total - length + 1) > math.log(_CHANCE)
+    return length < count and log_chance + math.log(total - length + 1) > math.log(
+        weights.STREAK_CHANCE
+    )
 
 
 def _places(values: Sequence[Hashable], value: Hashable, start: int, end: int) -> list[int]:

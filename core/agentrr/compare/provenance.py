@@ -28,7 +28,6 @@ NO_MATCH: tuple[SourceKind, ...] = ("model", "unknown")  # nothing before these 
 _CopiedTo: TypeAlias = dict[Passage, Passage | None]
 
 _PROSE_WORDS = 5  # a text of more words is prose, and in a result it is a document
-_STATUS_KEYS = ("message", "status", "error", "detail")  # a sentence there is about the call
 _MOST_PARTS = 40  # each is a search of the whole session
 
 
@@ -251,7 +250,11 @@ def _is_programs_own(copies: Copies, message: Passage, text: str) -> bool:
 
 def _is_document(result: Passage, mention: Mention) -> bool:
     step = result.step
-    if mention.keys[-1] in _STATUS_KEYS or mention.text[:1] == "{" or (step and failed(step)):
+    if (
+        mention.keys[-1] in vocabulary.STATUS_KEYS
+        or mention.text[:1] == "{"
+        or (step and failed(step))
+    ):
         return False
     is_retrieved = step is not None and step.kind == "retrieval"
     return word_count(mention.text) > (1 if is_retrieved else _PROSE_WORDS)

@@ -180,3 +180,25 @@ SCHEMA_DETAILS = ("title", "additionalProperties", "$schema", "strict")
 PINNED_MODEL = (
     r"20\d\d-?\d\d-?\d\d|[-@](\d{4}|00\d)($|[-:])|-\d\d-(20)?\d\d$|v\d+:\d+$|[0-9a-f]{12}"
 )
+
+
+# Many runs, and a value's source.
+
+# What these name is meant to move, however seldom it did in one store.
+RUNNING_WORDS = _words("balance balances stock inventory remaining queue uptime weather")
+# A number under such a name says which or when, or steers the call. It is no amount.
+NO_AMOUNT_WORDS = _words(
+    "id ids no number code zip zipcode postcode phone pin port year time timestamp at date "
+    "line offset index position page seed version timeout ms account iban ref reference sku "
+    "key"
+)
+# Amounts are judged apart for each value of such a key beside them.
+UNIT_KEYS = r"(?:\w*_)?(?:currency(?:_?code)?|ccy|units?|uom)"
+# In a sentence that tells the date, these words change every day, and the template does not.
+TELLS_DATE = re.compile(r"(?i)\b(today|date|(current|local|the) time|it is|now:)")
+CALENDAR_WORD = re.compile(
+    r"\d\d?(st|nd|rd|th)?|\d{4}|[ap]m|(mon|tue|wed|thu|fri|sat|sun)(\w*day)?"
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(\w*(ary|ber)|ch|il|e|y|ust)?"
+)
+TODAY = re.compile(r"(?i)\b(?:today|current date)\b[^.\n]{0,40}")  # seldom why a run went wrong
+STATUS_KEYS = ("message", "status", "error", "detail")  # a sentence there is about the call

@@ -52,3 +52,18 @@ ASKED_OF_STORE = 6
 VARYING_SHARE = 0.35
 # It has no effect if runs that differ in it agree at least this often, against those that do not.
 STILL_ALIKE = 0.5
+
+
+# Many runs.
+
+PROPORTIONAL = 0.4  # the share of amounts that must be one multiple of a field, to come from it
+MOST, NEARLY_ALL = 0.6, 0.9  # shares of a group that decided one way
+STEADY = 0.8  # the share of runs that a value must have, to be said to hold
+OTHER_UNIT_SHARE = 0.3  # of a period's values, that another unit puts out of the old range
+SAME_AGENT_SHARE = 0.5  # of two prompts' words, or of two lists of tools
+STREAK_CHANCE = 0.01  # that a value which merely recurs has such a streak
+PERIODS_COVER = 0.8  # the share of a call's answers that its periods must account for
+MOST_OUTLIERS = 0.45  # a larger share of amounts would be the usual ones
+GAP_CHANCE = 0.0005  # that the tail of the usual values leaves so wide a gap
+TIE = 0.02  # the share of runs on which two fields may disagree and still split equally well
+OFTEN, MOSTLY, NEARLY_ALWAYS = 0.5, 0.75, 0.9  # shares of a tool's results

@@ -15,13 +15,13 @@ from agentrr.analysis.baseline.rules import Agreement
 from agentrr.decision.normal_form import Decided, NormalForm, normal_forms
 from agentrr.decision.outcome import BARE, names_decision
 from agentrr.decision.writes import ToolEffects
+from agentrr.diff import weights
 from agentrr.diff.options import CompareOptions
 from agentrr.model import Json
 from agentrr.model.paths import Keys, format_path, parse_path
 from agentrr.text.jsontext import loads
 
 _MOST_LABELS, _MOST_DETAILS = 8, 6
-_PROPORTIONAL = 0.4  # the share of amounts that must be one multiple of a field, to come from it
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _detail(path: str, column: Column, table: Table) -> Aspect | None:
     if distinct <= _MOST_LABELS and (distinct <= 2 or 3 * distinct <= len(column)):
         return Aspect("label", path, _agreement(column), [column[0]])
     best: Column = {}
-    most = max(_PROPORTIONAL * len(column), 2)
+    most = max(weights.PROPORTIONAL * len(column), 2)
     for source in table.values() if is_number(column[0]) else ():
         ratios = {
             at: round(value / source[at], 2)

@@ -12,6 +12,7 @@ from agentrr.analysis.cohorts.features import Feature, features_of
 from agentrr.compare.differences import INPUT, Cause
 from agentrr.decision.identity import IDENTIFIER, case_ids, is_identity
 from agentrr.decision.writes import ToolEffects
+from agentrr.diff import vocabulary
 from agentrr.diff.options import CompareOptions
 from agentrr.model import Json, Run
 from agentrr.text.jsontext import loads
@@ -24,12 +25,6 @@ _CHOSEN = ("tool_args", "control_flow", "sampling")
 _PARTICULAR = re.compile(rf"{IDENTIFIER}|\d{{4}}-\d\d-\d\d\S*|\d\d?:\d\d\S*")
 _FIGURE = re.compile(r"-?(0|[1-9][0-9]{0,11})(\.[0-9]{1,6})?")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-# In a sentence that tells the date, these words change every day, and the template does not.
-_TELLS_DATE = re.compile(r"(?i)\b(today|date|(current|local|the) time|it is|now:)")
-_CALENDAR = re.compile(
-    r"\d\d?(st|nd|rd|th)?|\d{4}|[ap]m|(mon|tue|wed|thu|fri|sat|sun)(\w*day)?"
-    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(\w*(ary|ber)|ch|il|e|y|ust)?"
-)
 
 # For each field, the value that each case has, by the case's number. Case 0 is the run in question.
 Column: TypeAlias = dict[int, Json]
@@ -155,7 +150,9 @@ def _word_pairs(text: str) -> frozenset[str]:
 def _sentences(text: str) -> Iterator[list[str]]:
     """Each stretch of words between two full stops, ids or dates."""
     for sentence in _SENTENCE_END.split(text[:_LONGEST_TEXT]):
-        is_dated = _TELLS_DATE.search(sentence) and re.search(r"\b20\d\d\b|\w{3}day\b", sentence)
+        is_dated = vocabulary.TELLS_DATE.search(sentence) and re.search(
+            r"\b20\d\d\b|\w{3}day\b", sentence
+        )
         for stretch in _PARTICULAR.split(sentence):
             words = re.findall(r"\w+", stretch.lower())
-            yield [w for w in words if not (is_dated and _CALENDAR.fullmatch(w))]
+            yield [w for w in words if not (is_dated and vocabulary.CALENDAR_WORD.fullmatch(w))]

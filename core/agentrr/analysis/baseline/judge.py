@@ -17,9 +17,9 @@ from agentrr.analysis.baseline.rules import (
 )
 from agentrr.analysis.cohorts.features import Feature
 from agentrr.compare.causes.explain import Strength
+from agentrr.diff import weights
 from agentrr.stats import LEVEL
 
-_MOST, _NEARLY_ALL = 0.6, 0.9  # shares of a group that decided one way
 _MOST_WEIGHED = 16
 _FEWEST_ALIKE = 3
 
@@ -114,15 +114,19 @@ class _Judge:
         # Among many tasks some word always goes with a decision, so it must leave no exception.
         is_clean = {c: not inside.otherwise and not outside[c].same for c in telling}
         telling = [c for c in telling if is_clean[c] or not phrase_of(c.feature)]
-        if not telling or inside.share_same < _MOST:
+        if not telling or inside.share_same < weights.MOST:
             return Judgement(self._aspect, Strength.NONE, None, alike, frozenset(), rule)
         # Where data decided it, the user's words only say what was asked for.
         cause = max(telling, key=lambda c: (not phrase_of(c.feature), outside[c].otherwise))
         contrast = contrasts[cause]
         p_value = self._chance(alike, contrast) * tries_in(self._table)
         strength = Strength.WEAK
-        if p_value < LEVEL and inside.share_same >= _NEARLY_ALL and not phrase_of(cause.feature):
-            is_sure = p_value < STRONG_LEVEL and 1 - outside[cause].share_same >= _MOST
+        if (
+            p_value < LEVEL
+            and inside.share_same >= weights.NEARLY_ALL
+            and not phrase_of(cause.feature)
+        ):
+            is_sure = p_value < STRONG_LEVEL and 1 - outside[cause].share_same >= weights.MOST
             strength = Strength.STRONG if is_sure and not cause.ties else Strength.MODERATE
         return Judgement(
             self._aspect, strength, cause.feature, alike, contrast, rule, None, p_value, cause.ties
@@ -131,7 +135,7 @@ class _Judge:
     def is_cleared(self, oddity: Oddity, own: Judgement) -> bool:
         """Whether cases like this one decided the same without it."""
         without = self._tally(own.alike & oddity.lacking)
-        is_same = without.total >= _FEWEST_ALIKE and without.share_same >= _NEARLY_ALL
+        is_same = without.total >= _FEWEST_ALIKE and without.share_same >= weights.NEARLY_ALL
         return oddity.is_news and is_same
 
     def _weigh(self, group: Sequence[Oddity], tries: int) -> Judgement | None:
@@ -158,13 +162,13 @@ class _Judge:
         with_it, without = self._tally(alike), self._tally(contrast)
         if not without.otherwise or with_it.share_same <= without.share_same:
             return Strength.NONE
-        is_clear = min(with_it.share_same, 1 - without.share_same) >= _NEARLY_ALL
+        is_clear = min(with_it.share_same, 1 - without.share_same) >= weights.NEARLY_ALL
         if is_clear and oddity.kind is Kind.FAR_VALUE and self._aspect.respect == "far_amount":
             return Strength.STRONG  # even if this run alone has it: both numbers are far off
         # This run was picked for being odd, so only the others can bear an oddity out.
         p_value = self._chance(alike - {0}, contrast) * tries
-        level = LEVEL if with_it.share_same >= _MOST else STRONG_LEVEL
-        if p_value < level and 1 - without.share_same >= _MOST:
+        level = LEVEL if with_it.share_same >= weights.MOST else STRONG_LEVEL
+        if p_value < level and 1 - without.share_same >= weights.MOST:
             return Strength.STRONG if is_clear and p_value < STRONG_LEVEL else Strength.MODERATE
         if oddity.kind in (Kind.FAR_VALUE, Kind.OTHER_TYPE) and self._turns_on(oddity, contrast):
             return Strength.MODERATE

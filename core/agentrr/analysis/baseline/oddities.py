@@ -11,11 +11,10 @@ from agentrr.analysis.baseline.cases import Case, Column, Table, is_number, phra
 from agentrr.analysis.baseline.rules import STRONG_LEVEL
 from agentrr.analysis.cohorts.features import NO_ERROR, Feature
 from agentrr.analysis.outliers import count_far_above
+from agentrr.diff import weights
 
 _FEWEST = 3  # sessions that make a value usual, or a period more than chance
-_STEADY = 0.8  # the share of runs that a value must have, to be said to hold
 _RECENT = 12  # runs that show what was usual before some time
-_OFTEN = 0.3  # the share of a period's values that another unit must put out of the old range
 _SETTINGS = ("model_version", "params", "tools")
 
 
@@ -77,7 +76,11 @@ def _shifted(sizes: Sequence[tuple[int, float]], own: float) -> frozenset[int]:
     for start in records if 3 * len(records) < len(sizes) else ():  # a counter sets one each time
         beyond = [at for at in range(start, len(sizes)) if sizes[at][1] > highest[start - 1]]
         cases = frozenset(case for case, _ in sizes[start : beyond[-1] + 1])
-        if start >= _RECENT and own > highest[start - 1] and len(beyond) >= _OFTEN * len(cases):
+        if (
+            start >= _RECENT
+            and own > highest[start - 1]
+            and len(beyond) >= weights.OTHER_UNIT_SHARE * len(cases)
+        ):
             by_chance = math.comb(len(cases), len(beyond)) / math.comb(beyond[-1] + 1, len(beyond))
             if by_chance < best:
                 best, period = by_chance, cases
@@ -133,7 +136,7 @@ class _Finder:
             elif is_change:
                 kind = Kind.ANSWER if is_answer else Kind.FIELD
             else:
-                kind = Kind.RARE if len(oddity.lacking) >= _STEADY * len(column) else None
+                kind = Kind.RARE if len(oddity.lacking) >= weights.STEADY * len(column) else None
             if kind:
                 yield self._oddity(kind, feature, oddity.having, oddity.lacking)
 
@@ -144,7 +147,10 @@ class _Finder:
         for others in (earlier[-_RECENT:], list(column.keys() - having)):
             for usual, count in Counter(column[at] for at in others).most_common(1):
                 lacking = {at for at, value in column.items() if value == usual}
-                is_steady = count >= _STEADY * len(others) or kind in (Kind.SETTING, Kind.FAILURE)
+                is_steady = count >= weights.STEADY * len(others) or kind in (
+                    Kind.SETTING,
+                    Kind.FAILURE,
+                )
                 if is_steady and self._is_unusual(having, lacking):
                     yield self._oddity(kind, feature, having, lacking)
                     return
@@ -162,7 +168,7 @@ class _Finder:
         first, last = min(times, default=0), max(times, default=0)
         among = sum(first <= self._times.get(at, -1) <= last for at in lacking)
         began = len(self._before(having, lacking)) >= _FEWEST
-        holds = len(times) >= _STEADY * (len(times) + among)
+        holds = len(times) >= weights.STEADY * (len(times) + among)
         # A lone run is a period only if it is among the latest: else it came and went.
         is_lone = len(times) < _FEWEST and any(self._times.get(at, 0) > last for at in lacking)
         is_period = began and holds and not is_lone

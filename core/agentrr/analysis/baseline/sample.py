@@ -10,6 +10,7 @@ from agentrr.analysis.baseline.cases import system_prompts
 from agentrr.analysis.calls import is_one_of
 from agentrr.assembly.session import join_session
 from agentrr.bundle.escape import escape
+from agentrr.diff import weights
 from agentrr.diff.requests import tools_by_name
 from agentrr.model import Run, is_global_id
 from agentrr.query.database import Database
@@ -22,7 +23,6 @@ from agentrr.text.words import word_list
 _NEAREST, _MOST_RUNS = 60, 340
 _MOST_STEPS, _FEWEST_RUNS = 3_000, 30  # so that long runs make a smaller sample
 _SHARDS_READ = 4  # a shard is a random part of its bundle, so a few stand for all
-_SHARED = 0.5  # of two prompts' words, or of two lists of tools
 
 
 @dataclass(frozen=True)
@@ -107,12 +107,12 @@ def _is_same_agent(a: Run, b: Run) -> bool:
     tools = _overlap(_offered(a), _offered(b))
     if tools is None:
         tools = _overlap(_called(a), _called(b))
-    if tools is not None and tools >= _SHARED:
+    if tools is not None and tools >= weights.SAME_AGENT_SHARE:
         return True
     words = [set(word_list(next(iter(system_prompts(run).values()), ""))) for run in (a, b)]
     prompt = _overlap(*words)
     if prompt is not None:
-        return prompt >= _SHARED
+        return prompt >= weights.SAME_AGENT_SHARE
     if tools is not None or any(words):
         return tools is None and all(agents)
     # With no prompt, and no tools in one of them, there is only the model to go by.

@@ -13,7 +13,7 @@ from agentrr.analysis.cohorts.phrases import Sentences, sentences_of
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.differences import Cause
 from agentrr.decision.failures import failed, failure_of
-from agentrr.diff import requests
+from agentrr.diff import requests, vocabulary
 from agentrr.diff.canonical import canonical
 from agentrr.diff.ignores import Ignores, Place
 from agentrr.diff.level import Level
@@ -32,7 +32,6 @@ PHRASES = "phrases"  # the last key of a feature that is a whole text
 _LONGEST, _DEEPEST, _MOST_ITEMS, _MOST_KEYS = 72, 6, 3, 64
 _MOST_NUMBERS, _LONGEST_PROSE = 4, 200
 _FIGURE = re.compile(r"(?<![\w-])(?=[\w-]{0,80}\d)[\w-]++(?:\.\d+)?")
-_TODAY = re.compile(r"(?i)\b(?:today|current date)\b[^.\n]{0,40}")  # seldom why a run went wrong
 _DATE = re.compile(DATE_WORD.pattern, re.IGNORECASE)
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,6})?")
 _CAUSES: dict[str, tuple[Cause, Cause]] = {
@@ -142,7 +141,9 @@ class _FeatureReader:
         if not self._ignores.hiding(place):
             value = canonical(value, self._indexed.noise, place, self._ignores)
             if cause == "prompt" and isinstance(value, str):
-                value = _TODAY.sub(lambda match: _DATE.sub("\u27e8date\u27e9", match[0]), value)
+                value = vocabulary.TODAY.sub(
+                    lambda match: _DATE.sub("\u27e8date\u27e9", match[0]), value
+                )
             self._flatten(label, cause, keys, value)
             self._collect_texts(label, cause, keys, value)
 

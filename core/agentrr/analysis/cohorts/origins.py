@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from agentrr.analysis.cohorts.candidates import ALPHA, Candidate
 from agentrr.analysis.cohorts.features import Feature, field_of, source_of
+from agentrr.diff import weights
 from agentrr.stats import hypergeometric, upper_tail
 
-_TIE = 0.02  # the share of runs on which two fields may disagree and still split equally well
 # What reaches an agent from outside. The rest is its own doing.
 _GIVEN = ("input", "prompt", "tools", "params", "model_version", "tool_result", "tool_error")
 
@@ -75,7 +75,7 @@ def _overlap(a: Feature, b: Feature) -> bool:
 
 
 def _agree(a: Candidate, b: Candidate) -> bool:
-    return len({*a.bad, *a.good} ^ {*b.bad, *b.good}) <= _TIE * len(a.bad)
+    return len({*a.bad, *a.good} ^ {*b.bad, *b.good}) <= weights.TIE * len(a.bad)
 
 
 def _adds(earlier: Candidate, later: Candidate, tests: int) -> bool:

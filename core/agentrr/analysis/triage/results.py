@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from agentrr.analysis.triage import names
 from agentrr.bundle.to_tables import text_array
+from agentrr.diff import weights
 from agentrr.model import Json
 from agentrr.model.paths import Keys, format_path
 from agentrr.query.database import Database
@@ -54,7 +55,6 @@ def result_hits(database: Database) -> list[str]:
 
 
 _DEEPEST = 3
-_OFTEN, _MOSTLY, _NEARLY_ALWAYS = 0.5, 0.75, 0.9
 _TYPES = {"VARCHAR": "text", "BOOLEAN": "true or false", "JSON": "mixed", "NULL": "null"}
 
 
@@ -112,7 +112,9 @@ class ToolResults:
                 for keys, kind in fields.items():
                     self._types[keys, kind] += count
                     self._filled[keys] += count if _is_filled(kind) else 0
-        self._common = [k for k, n in self._filled.most_common() if self._has_share(n, _OFTEN)]
+        self._common = [
+            k for k, n in self._filled.most_common() if self._has_share(n, weights.OFTEN)
+        ]
 
     def _has_share(self, count: int, share: float) -> bool:
         return count >= share * self._results
@@ -123,15 +125,17 @@ class ToolResults:
         if (fields := self._fields.get(shape)) is not None:
             return self._empty_field(fields) or self._malformed_field(fields)
         if shape in ("blank", "no_items", "nothing"):
-            expected = self._searches or self._has_share(self._structured + self._plain, _OFTEN)
+            expected = self._searches or self._has_share(
+                self._structured + self._plain, weights.OFTEN
+            )
             if expected and not names.names_problems(self._tool):
                 return _empty("found nothing" if shape == "nothing" else "came back empty")
         json_results = self._structured + self._no_items
         if shape == "broken" and self._plain <= json_results:
             return _malformed("returned broken JSON")
-        if shape == "html" and self._has_share(json_results, _OFTEN):
+        if shape == "html" and self._has_share(json_results, weights.OFTEN):
             return _malformed("returned an HTML page, not JSON")
-        if shape == "text" and self._has_share(json_results, _MOSTLY):
+        if shape == "text" and self._has_share(json_results, weights.MOSTLY):
             return _malformed("returned plain text, not JSON")
         return None
 
@@ -144,25 +148,31 @@ class ToolResults:
                 continue
             is_only_list = kind == "an empty list" and not has_list
             if names.names_results(name) and (is_bare or is_only_list):
-                suspect = is_bare or self._searches or self._has_share(filled, _OFTEN)
+                suspect = is_bare or self._searches or self._has_share(filled, weights.OFTEN)
                 suspect = suspect and (kind != "null" or filled > 0 or self._searches)
             elif is_bare:
-                suspect = self._has_share(filled, _OFTEN) or (self._searches and is_only_list)
+                suspect = self._has_share(filled, weights.OFTEN) or (
+                    self._searches and is_only_list
+                )
             else:
-                share = _OFTEN if self._searches else _NEARLY_ALWAYS
+                share = weights.OFTEN if self._searches else weights.NEARLY_ALWAYS
                 suspect = is_only_list and self._has_share(filled, share)
             if suspect:
                 return _empty(f"came back with {format_path(keys)} empty")
         return None
 
     def _malformed_field(self, fields: Mapping[Keys, str]) -> ResultProblem | None:
-        reliable = [k for k in self._common if self._has_share(self._filled[k], _NEARLY_ALWAYS)]
+        reliable = [
+            k for k in self._common if self._has_share(self._filled[k], weights.NEARLY_ALWAYS)
+        ]
         expected = reliable if fields else self._common
         if expected and not any(_is_filled(fields.get(keys, "null")) for keys in expected):
             return _malformed(f"returned no {format_path(min(expected))}")
         for keys in reliable:
             kind = fields.get(keys, "null")
             for common in ("a number", "a list", "true or false"):
-                if kind == "text" and self._has_share(self._types[keys, common], _NEARLY_ALWAYS):
+                if kind == "text" and self._has_share(
+                    self._types[keys, common], weights.NEARLY_ALWAYS
+                ):
                     return _malformed(f"returned {format_path(keys)} as text, not {common}")
         return None
