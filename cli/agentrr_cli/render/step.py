@@ -63,7 +63,7 @@ def print_messages(messages: Iterable[Message], limit: int | None) -> None:
 def print_step(run: Run, step: Span, full: bool) -> None:
     limit = None if full else TEXT_LIMIT
     field("Step", Styled(step.label, "bold"), f" of {run.title}, {step.seq} of {len(run.steps)}")
-    _print_facts(run, step, full)
+    print_step_facts(run, step, full)
     terminal.say()
     if step.kind == "llm":
         terminal.say(Styled("What the model was given", "bold"))
@@ -86,7 +86,7 @@ def print_step(run: Run, step: Span, full: bool) -> None:
         print_text(": ".join(filter(None, [step.error_type, step.error])), 2, limit, "red")
 
 
-def _print_facts(run: Run, step: Span, full: bool) -> None:
+def print_step_facts(run: Run, step: Span, full: bool) -> None:
     if step.start_ns is not None:
         took = duration(step.start_ns, step.end_ns)
         field("Started", format_time(step.start_ns), took and f", took {took}")

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import groupby, takewhile
 from typing import TYPE_CHECKING, Literal, NamedTuple, TextIO, TypeAlias, TypeVar
 
@@ -34,6 +35,7 @@ Piece: TypeAlias = str | Styled
 _Row = TypeVar("_Row")
 
 _pipe_closed = False
+_capture: ContextVar[tuple[int, list[list[Styled]]] | None] = ContextVar("capture", default=None)
 
 
 def prepare() -> None:
@@ -53,7 +55,20 @@ def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
+@contextmanager
+def captured(columns: int) -> Iterator[list[list[Styled]]]:
+    """Collect the lines that would be printed, wrapped to `columns` and already made visible."""
+    lines: list[list[Styled]] = []
+    token = _capture.set((columns, lines))
+    try:
+        yield lines
+    finally:
+        _capture.reset(token)
+
+
 def width() -> int:
+    if capture := _capture.get():
+        return capture[0]
     if sys.stdout.isatty() or "COLUMNS" in os.environ:
         return max(40, min(shutil.get_terminal_size().columns, _WIDEST))
     return _PIPE_WIDTH
@@ -124,19 +139,27 @@ def _writing(stream: TextIO) -> Iterator[None]:
             _pipe_closed = True
 
 
+def visible_line(pieces: Iterable[Piece]) -> list[Styled]:
+    styled = (Styled(piece, "plain") if isinstance(piece, str) else piece for piece in pieces)
+    runs = groupby(styled, key=lambda piece: piece.style)
+    return [Styled(visible("".join(piece.text for piece in run)), style) for style, run in runs]
+
+
 def _styled_line(pieces: Iterable[Piece], stream: TextIO) -> str:
     colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    line = []
-    styled = (Styled(piece, "plain") if isinstance(piece, str) else piece for piece in pieces)
-    for style, run in groupby(styled, key=lambda piece: piece.style):
-        text = visible("".join(piece.text for piece in run))
-        line.append(f"\x1b[{_CODES[style]}m{text}\x1b[0m" if colour and style != "plain" else text)
+    line = (
+        f"\x1b[{_CODES[style]}m{text}\x1b[0m" if colour and style != "plain" else text
+        for text, style in visible_line(pieces)
+    )
     return "".join(line).rstrip(" ") + "\n"
 
 
 def say(*pieces: Piece) -> None:
     """Print one line, without wrapping it."""
-    write(_styled_line(pieces, sys.stdout))
+    if capture := _capture.get():
+        capture[1].append(visible_line(pieces))
+    else:
+        write(_styled_line(pieces, sys.stdout))
 
 
 def wrap(*pieces: Piece, lead: Piece = "", hang: int | None = None) -> None:
