@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from agentrr.assembly.tree import Tree
 from agentrr.model import STEP_KINDS, Span, gaps
+from agentrr.model.cost import COST
 
 _FILLED_FIELDS = (
     *("history", "reply", "input", "output", "tools", "call_id", "agent", "model"),
@@ -103,5 +104,7 @@ def _fill_from_copy(step: Span, copy: Span) -> None:
             for gap in _CONTENT_GAPS.get(field, ()):
                 if gap in copy.gaps:
                     step.add_gap(gap)
+    if COST in copy.attributes:
+        step.attributes.setdefault(COST, copy.attributes.pop(COST))
     if copy.params:
         step.params = copy.params | (step.params or {})

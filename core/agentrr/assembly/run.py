@@ -7,13 +7,15 @@ from operator import attrgetter
 from agentrr.assembly.answers import mark_answers
 from agentrr.assembly.calls import ToolCall, adopt_spans, fill_from_messages, link_calls
 from agentrr.assembly.copies import distinct_steps
+from agentrr.assembly.cost import settle_costs
 from agentrr.assembly.input_outcome import input_of, outcome_of
 from agentrr.assembly.tree import Tree
 from agentrr.model import Draft, Run, Span, gaps
+from agentrr.model.cost import COST
 from agentrr.text.jsontext import loads, parsed, text_of
 
 # Goes into each bundle's header. Raise it when the same draft would give another run.
-VERSION = 2
+VERSION = 3
 
 _START, _POS = attrgetter("start_ns"), attrgetter("pos")
 _opens_as_error = re.compile(r"""Error: |\s*\{\s*["']error["']""").match
@@ -53,9 +55,12 @@ def assemble(draft: Draft) -> Run:
         found.add(gaps.NO_OUTCOME)
     if not steps:
         found.add(gaps.NO_STEPS)
+    cost = settle_costs(spans, tree)
     root = _root(spans, tree)
     resource = (root or spans[0]).resource
     inherited = (loads(resource) if resource else {}) | (root.attributes if root else {})
+    if cost is not None:
+        inherited[COST] = cost
     times = [span.start_ns for span in spans if span.start_ns is not None]
     times += [span.end_ns for span in spans if span.end_ns is not None]
     return Run(

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from agentrr.assembly.run import assemble
 from agentrr.bundle import merkle
 from agentrr.model import Draft, Run, Span, gaps
+from agentrr.model.cost import COST, dollars
 
 # Assembly finds these again, and a later trace may hold what an earlier one lacked.
 _FOUND_AGAIN = {gaps.UNANSWERED_CALL, gaps.NO_INPUT, gaps.NO_OUTPUT}
@@ -16,6 +17,9 @@ def join_session(runs: Sequence[Run]) -> Run:
     """One run with the steps of all, labelled afresh. `runs` are in time order."""
     spans = [_copy_for_turn(span, turn) for turn, run in enumerate(runs) for span in run.spans]
     first, last = runs[0], runs[-1]
+    attributes = {key: value for run in runs for key, value in run.attributes.items()}
+    if COST in attributes:
+        attributes[COST] = dollars(sum(dollars(run.attributes.get(COST)) or 0 for run in runs))
     joined = assemble(
         Draft(
             trace_id=first.trace_id,
@@ -23,7 +27,7 @@ def join_session(runs: Sequence[Run]) -> Run:
             session_id=first.session_id,
             input=first.input,
             outcome=last.outcome,
-            attributes={key: value for run in runs for key, value in run.attributes.items()},
+            attributes=attributes,
             origin=next((run.origin for run in runs if run.origin != "exported"), "exported"),
             listed_in_order=True,
         )
@@ -39,6 +43,7 @@ def _copy_for_turn(span: Span, turn: int) -> Span:
         span,
         span_id=span.span_id and f"{turn + 1}/{span.span_id}",
         parent_id=span.parent_id and f"{turn + 1}/{span.parent_id}",
+        attributes=dict(span.attributes),
         step=None,
         seq=None,
         caller=None,

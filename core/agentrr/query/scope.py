@@ -98,7 +98,8 @@ def named_field(database: Database, text: str, option: str) -> str | None:
     """SQL for the text of the attribute or field that `text` names. None if it is SQL already."""
     name = text.strip()
     is_sql = not _NAME.fullmatch(name) or name.lower() in ("true", "false")
-    if is_sql or name in database.select("FROM runs LIMIT 0").columns:
+    is_column = not is_sql and name in database.select("FROM runs LIMIT 0").columns
+    if is_sql or (is_column and name != "cost"):  # an application may have a `cost` of its own
         return None
     column, *keys = parse_path(name).keys
     expressions = [_field_text("attributes", [column, *keys])]
@@ -107,6 +108,8 @@ def named_field(database: Database, text: str, option: str) -> str | None:
     for expression in expressions:
         if database.rows(f"SELECT 1 FROM runs WHERE {expression} IS NOT NULL LIMIT 1"):
             return expression
+    if is_column:
+        return None
     raise AgentrrError(
         f"{option} {name}: no run has such a column, field or attribute; give an attribute's "
         "name, a field such as input.order_id, or SQL over the runs view"

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from agentrr.bundle.files import BundleFiles
 from agentrr.bundle.schema import TABLES, shard_file
+from agentrr.model.cost import COST
 from agentrr.store.catalog import Catalog
 from agentrr.text.jsontext import dumps
 
@@ -17,20 +18,22 @@ _TIMES = """
 _MODEL_CALL = """
     model, response_model, provider, fingerprint, params, finish_reason,
     input_tokens, output_tokens, cached_tokens"""
+_COST = f"""try_cast(try(json_extract_string(attributes, '$."{COST}"')) AS DOUBLE) AS cost"""
 _STEP = f"""
     SELECT s.run_id, seq, step, kind, coalesce(tool, name) AS name, {{input}} AS input, output,
         error, {_MODEL_CALL}, tools, agent, call_id, derived, span_id, history, {_TIMES}, gaps,
-        attributes, provenance"""
+        attributes, provenance, {_COST}"""
 
 VIEWS = {
     "runs": f"""
         SELECT run_id, name, trace_id, session_id, input, outcome, error, attributes, {_TIMES},
             spans, llm_calls, tool_calls, input_tokens, output_tokens, gaps, origin, parent_run,
-            fork_point, source, lower(hex(hash)) AS hash
+            fork_point, source, lower(hex(hash)) AS hash, {_COST}
         FROM stored.runs""",
     "spans": f"""
         SELECT run_id, span_id, parent_id, name, kind, step, input, output, error, {_MODEL_CALL},
-            {_TIMES}, gaps, attributes, events, resource, scope, lower(hex(hash)) AS hash
+            {_TIMES}, gaps, attributes, events, resource, scope, lower(hex(hash)) AS hash,
+            {_COST}
         FROM stored.spans WHERE NOT derived""",
     # Two branches, so that a query about tools does not pay for the join.
     "steps": f"""

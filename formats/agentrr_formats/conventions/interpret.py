@@ -6,7 +6,14 @@ import msgspec
 
 from agentrr.model import Draft, Span, gaps
 from agentrr.text.jsontext import text_of
-from agentrr_formats.conventions import genai, genai_events, openinference, openllmetry, vercel
+from agentrr_formats.conventions import (
+    cost,
+    genai,
+    genai_events,
+    openinference,
+    openllmetry,
+    vercel,
+)
 from agentrr_formats.conventions.control_flow import name_handoffs, read_pause
 from agentrr_formats.conventions.frameworks import ADK, CLOUDWATCH, PYDANTIC_AI
 from agentrr_formats.conventions.observed import read_observed, set_defaults_aside
@@ -30,6 +37,7 @@ CONVENTIONS = [
     genai_events.CONVENTION,
     *PLATFORMS,
     PYDANTIC_AI,
+    cost.CONVENTION,
 ]
 _MARKERS = frozenset[str]().union(*(convention.markers for convention in CONVENTIONS))
 

@@ -1,6 +1,7 @@
 """Interpret a call that a platform recorded as a type, an input and an output."""
 
 from agentrr.model import Json, Message, Part, Span, gaps
+from agentrr.model.cost import note_cost
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.raw_span import Observed
 from agentrr_formats.conventions.span_builder import SpanBuilder
@@ -31,6 +32,7 @@ _GROUPS = ("reasoning", "text", "metadata")
 
 def read_observed(builder: SpanBuilder, observed: Observed) -> None:
     span = builder.span
+    note_cost(span.attributes, observed.cost)
     model = f"{span.name} {observed.model} {observed.response_model}"
     builder.classify("other" if observed.kind == "llm" and "embed" in model else observed.kind)
     if span.kind == "other" and observed.kind is not None and observed.kind != "llm":

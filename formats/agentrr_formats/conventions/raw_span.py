@@ -36,6 +36,7 @@ class Observed(msgspec.Struct, kw_only=True):
     params: Json = None
     tools: Json = None
     usage: Json = None
+    cost: Json = None  # in US dollars
     call_id: Json = None
     response_id: Json = None
 

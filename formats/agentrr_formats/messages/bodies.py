@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from agentrr.model import Json, Message, Part, Span
+from agentrr.model.cost import note_cost
 from agentrr.text.jsontext import dumps, parsed
 from agentrr_formats.messages.chat import (
     RESPONSE_DETAILS,
@@ -288,7 +289,10 @@ def log_probabilities(value: Json) -> str | None:
 
 def read_usage(span: Span, usage: Json) -> None:
     """The input total always includes cached tokens, which Anthropic and Bedrock count apart."""
-    if not isinstance(usage, dict) or span.input_tokens is not None:
+    if not isinstance(usage, dict):
+        return
+    note_cost(span.attributes, first(usage, "cost", "total_cost"))  # gateways add it
+    if span.input_tokens is not None:
         return
     total = count(first(usage, *_INPUT_TOKENS))
     read = count(first(usage, "cache_read_input_tokens", "cacheReadInputTokens"))

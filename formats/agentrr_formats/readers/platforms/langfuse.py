@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from agentrr.ingest.reader import Record, Refuse
 from agentrr.model import Draft, Json
+from agentrr.model.cost import dollars
 from agentrr.text.jsontext import is_cut, parsed, text_of
 from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.platforms import LANGFUSE
@@ -156,6 +157,12 @@ def _original_attributes(metadata: Row) -> Row:
     return {f"metadata.{k}" if k.startswith(unsafe) else k: v for k, v in attributes.items()}
 
 
+def _total_cost(row: Row) -> Row | None:
+    """Zero stands where Langfuse knew no price."""
+    total = dollars(first(row, "totalcost", "calculatedtotalcost", "totalprice"))
+    return {"total": total} if total else None
+
+
 def _span(row: Row) -> RawSpan:
     metadata = object_in(row.get("metadata"))
     counted = {"input": first(row, "inputusage", "prompttokens")}
@@ -169,6 +176,7 @@ def _span(row: Row) -> RawSpan:
         "model.parameters": object_in(row.get("modelparameters")) or None,
         # Zero is what the API gives where nothing was counted.
         "usage_details": usage if any(map(count, usage.values())) else None,
+        "cost_details": object_in(row.get("costdetails")) or _total_cost(row),
     }
     scope = _part(metadata, "scope")
     return RawSpan(

@@ -82,6 +82,7 @@ def _span(row: Row) -> RawSpan:
         # The first half of a run has empty outputs, as has one whose outputs are hidden.
         output=_bare(structure(row.get("outputs")) or None, "output", "outputs"),
         call_id=extra.get("tool_call_id"),
+        cost=row.get("totalcost"),
     )
     if kind == "llm":
         observed.input = observed.input or None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from agentrr.ingest.reader import ReaderSetup, Record, Refuse
 from agentrr.model import Draft, Json, is_global_id
+from agentrr.model.cost import note_cost
 from agentrr_formats.parsing.framing import samples
 from agentrr_formats.parsing.json_values import as_str, objects
 from agentrr_formats.readers.line_reader import LineReader
@@ -32,9 +33,12 @@ class ClaudeCode(LineReader):
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         sessions: dict[str, _Lines] = defaultdict(dict)
         latest: dict[str, str] = {}
+        costs: dict[str | None, Json] = {}
         for record in records:
             try:
                 value = typed_line(record, "Claude Code")
+                if value["type"] == "result":  # a stream's last line
+                    costs[as_str(value.get("session_id"))] = value.get("total_cost_usd")
                 if _is_streamed(value):
                     value = _as_stored(value, latest, f"line {len(sessions[value['session_id']])}")
                 # Lines without a uuid are titles, file snapshots and the like.
@@ -45,6 +49,7 @@ class ClaudeCode(LineReader):
                 refuse(record, str(error))
         for session, earlier, lines in _resumed_sessions(sessions):
             draft = read_lines(session, lines)
+            note_cost(draft.attributes, costs.get(session))
             if earlier:
                 draft.attributes["resumed_from"] = earlier
             yield draft

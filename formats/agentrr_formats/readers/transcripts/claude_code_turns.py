@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from agentrr.model import Draft, History, Json, Message, Span, extend, gaps, text_in
+from agentrr.model.cost import note_cost
 from agentrr.text.jsontext import parsed
 from agentrr_formats.messages.bodies import finish_reason, read_usage
 from agentrr_formats.messages.chat import missing_message, read_message
@@ -120,13 +121,13 @@ def _parents_first(turn_of: dict[str, _Turn]) -> list[_Turn]:
 def _add_turn(turn: _Turn, conversation: Conversation, agents: dict[str, Span]) -> None:
     before = len(conversation.spans)
     for line, message in turn.messages:
-        about = member(line.value, "message")
+        model = member(line.value, "message").get("model")
         if message.role == "assistant" and line.value.get("isApiErrorMessage") is True:
             call = conversation.start_reply((), line.time)
             call.reply, call.error = None, message.text or "API error"
             conversation.resume(call.history)
-        elif message.role == "assistant" and about.get("model") != _NO_MODEL:
-            _describe(conversation.extend_reply(message.parts, line.time), about)
+        elif message.role == "assistant" and model != _NO_MODEL:
+            _describe(conversation.extend_reply(message.parts, line.time), line.value)
         else:
             tool = conversation.add_message(message, line.time)
             if tool and (agent := as_str(member(line.value, "toolUseResult").get("agentId"))):
@@ -137,8 +138,10 @@ def _add_turn(turn: _Turn, conversation: Conversation, agents: dict[str, Span]) 
             span.add_gap(gaps.CUT_INPUT)
 
 
-def _describe(call: Span, message: dict[str, Json]) -> None:
+def _describe(call: Span, line: dict[str, Json]) -> None:
     """Every line of a reply repeats its usage, and only the last has the full count."""
+    message = member(line, "message")
+    note_cost(call.attributes, line.get("costUSD"))
     call.model = call.response_model = as_str(message.get("model"))
     call.span_id = call.response_id = as_str(message.get("id"))
     call.finish_reason = finish_reason(message.get("stop_reason")) or call.finish_reason
@@ -186,4 +189,4 @@ def _mark_abandoned(main: list[_Turn], turn_of: dict[str, _Turn]) -> None:
     for turn in main:
         if turn not in kept and turn.root in kept:
             for span in turn.spans:
-                span.attributes = {"abandoned": True}
+                span.attributes["abandoned"] = True

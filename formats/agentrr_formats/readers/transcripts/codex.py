@@ -156,7 +156,7 @@ class _Thread:
             del self._prompts[-undone:]
             conversation.resume(history)
             for span in conversation.spans[start:]:
-                span.attributes = {"abandoned": True}
+                span.attributes["abandoned"] = True
         elif kind in ("error", "turn_aborted"):
             cause = as_str(first(event, "message", "reason")) or kind
             conversation.spans.append(Span(name=kind, start_ns=time, error=cause))

@@ -8,6 +8,7 @@ from blake3 import blake3
 
 from agentrr.ingest.reader import Chunk, Record, Refuse, Reject
 from agentrr.model import Draft, Json, Message, Span
+from agentrr.model.cost import note_cost
 from agentrr.text.decoding import Buffer, utf8_text
 from agentrr.text.jsontext import dump_bytes, load_prefix, loads, text_of, to_bytes
 from agentrr_formats.messages.bodies import add_params, tool_definitions
@@ -173,6 +174,7 @@ def _simulated(items: list[dict[str, Json]], policy: Json) -> list[Span]:
                 else:
                     call = conversation.start_reply(message.parts, time)
                     describe_reply(call, member(each, "raw_data") | each)
+                    note_cost(call.attributes, each.get("cost"))
     return conversation.finish()
 
 
