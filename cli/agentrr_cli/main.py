@@ -9,11 +9,12 @@ from pathlib import Path
 import typer
 
 from agentrr import __version__
+from agentrr.defaults import CONFIG_VARIABLE, STORE_VARIABLE
 from agentrr.errors import AgentrrError
 from agentrr.process import allow_deep_json
 from agentrr_cli import commands
 from agentrr_cli.exits import CANNOT, INTERRUPTED
-from agentrr_cli.options import CONFIG_VARIABLE, STORE_VARIABLE, flag, option
+from agentrr_cli.options import flag, option
 from agentrr_cli.render import terminal
 
 # The main job comes first in the help, in its own order.

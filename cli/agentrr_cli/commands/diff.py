@@ -28,7 +28,7 @@ def command(
 
     finder = options.finder(store)
     chosen = choose(finder, config, level, decision, ignore, noise_from, fail_on_gaps)
-    comparison = chosen.compare(finder.run(a), finder.run(b))
+    comparison = chosen.compare(a, b)
     if as_json:
         terminal.emit_json(diff_document(comparison, chosen.from_file))
     else:

@@ -1,8 +1,6 @@
-import re
 from functools import partial
 from pathlib import Path
 
-from agentrr.errors import AgentrrError
 from agentrr_cli import options
 from agentrr_cli.exits import finish
 from agentrr_cli.options import argument, flag, option
@@ -30,22 +28,27 @@ def command(
     as_json: bool = options.JSON,
 ) -> None:
     """Check that a bundle is unchanged, who signed it, and when."""
-    from agentrr.evidence.audit import Trust, verify_bundles
+    from agentrr.api import Store
+    from agentrr.evidence.audit import Trust
     from agentrr_cli.render.verify import print_audits
 
-    if root is not None and not re.fullmatch(r"[0-9a-f]{64}", root := root.strip().lower()):
-        raise AgentrrError("--root takes all 64 hex digits of a root, as `ingest` printed it")
-    trust = Trust(root, signers, tuple(signed_by or ()), tsa_ca, allow_subset)
-    finder, open_workers = options.finder(store), partial(chosen_workers, workers, cluster)
-    readers = options.readers() if reread else None
+    finder = options.finder(store)
     with terminal.progress() as progress:
-        result = verify_bundles(
-            finder, bundles or [], trust, sources or [], open_workers, progress, readers
+        result = Store(lambda: finder, progress=progress).verify(
+            bundles or [],
+            root=root,
+            signers=signers,
+            signed_by=signed_by or [],
+            tsa_ca=tsa_ca,
+            allow_subset=allow_subset,
+            sources=sources or [],
+            reread=reread,
+            workers=partial(chosen_workers, workers, cluster),
         )
     if as_json:
         terminal.emit_json(result)
     else:
-        print_audits(result.bundles, result.sources, trust)
+        print_audits(result.bundles, result.sources, Trust(root, signers))
     if result.cache_was_wrong:
         terminal.warn(
             f"{finder.store.cache} did not agree with the bundles, and was rebuilt from them; "

@@ -8,16 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from agentrr.defaults import CONFIG_VARIABLE, DEFAULT_STORE, STORE_VARIABLE
 from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
     from agentrr.ingest.reader import Reader
-    from agentrr.model import Run
     from agentrr.store.references import RunFinder
 
-STORE_VARIABLE = "AGENTRR_STORE"
-CONFIG_VARIABLE = "AGENTRR_CONFIG"
-DEFAULT_STORE = Path(".agentrr")
 # The store that the user's next command gets with no --store. `main` may set the variable later.
 INHERITED_STORE = Path(os.environ.get(STORE_VARIABLE) or DEFAULT_STORE)
 
@@ -45,22 +42,15 @@ RUN = argument("RUN", "A name, an id, session:ID, BUNDLE:RUN or a file.")
 
 
 def readers() -> "Sequence[Reader]":
-    from agentrr_formats.readers.registry import READERS
+    from agentrr import installed
 
-    return READERS
+    return installed.readers()
 
 
 def finder(store: Path) -> "RunFinder":
-    from agentrr.store.folder import Store
-    from agentrr.store.references import RunFinder
+    from agentrr.api import run_finder
 
-    return RunFinder(Store(store), _read_export, terminal.warn)
-
-
-def _read_export(path: str) -> "Run":
-    from agentrr.ingest.job import read_export
-
-    return read_export(path, readers(), terminal.warn)
+    return run_finder(store, terminal.warn)
 
 
 def command_line(store: Path, *words: str) -> str:

@@ -1,6 +1,7 @@
 """The options of the commands that compare runs, merged with agentrr.toml."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,9 @@ from agentrr_cli.options import flag, option
 
 if TYPE_CHECKING:
     from agentrr.compare.runs import Comparison
-    from agentrr.diff.fields import Change
+    from agentrr.compare.settings import CompareChoices
     from agentrr.diff.options import CompareOptions
-    from agentrr.model import Run, Span
+    from agentrr.model import Run
     from agentrr.store.references import RunFinder
 
 
@@ -24,25 +25,33 @@ FAIL_ON_GAPS = flag("--fail-on-gaps", "Exit 1 if anything was not recorded.")
 
 @dataclass(frozen=True)
 class CompareSettings:
-    options: "CompareOptions"
     fail_on_gaps: bool
     flags: list[str]  # the command line's own, to repeat in a suggested command
     from_file: list[str]  # the settings that the file gave, in words
     masks_from_file: list[str]  # those of them that mask a field
     file: Path | None
     finder: "RunFinder"
+    choices: "CompareChoices"
 
-    def compare(self, a: "Run", b: "Run") -> "Comparison":
-        from agentrr.compare.runs import compare
+    @cached_property
+    def options(self) -> "CompareOptions":
+        from agentrr.compare.settings import merge_choices
+        from agentrr.settings import load_settings
 
-        return compare(a, b, self.options, self._varies_in_store)
+        return merge_choices(self.choices, load_settings(self.file), self.finder.run).options
 
-    def _varies_in_store(self, step: "Span", change: "Change") -> bool:
-        if len(self.finder.catalog.entries) < 3:  # then DuckDB need not be loaded
-            return False
-        from agentrr.analysis.variation import varies_in_store
+    def compare(self, a: "Run | str", b: "Run | str") -> "Comparison":
+        from agentrr.api import Store
 
-        return varies_in_store(self.finder.catalog, self.options, step, change)
+        chosen = self.choices
+        return Store(lambda: self.finder, self.file).compare(
+            a,
+            b,
+            level=chosen.level,
+            decision=chosen.decision,
+            ignore=chosen.ignore,
+            noise_from=next(iter(chosen.noise_from), None),
+        )
 
     @property
     def file_note(self) -> str | None:
@@ -63,7 +72,7 @@ def choose(
 
     pairs = [noise_from] if noise_from else []
     choices = CompareChoices(level, decision, ignore or [], pairs, fail_on_gaps)
-    merged = merge_choices(choices, load_settings(config), finder.run)
+    merged = merge_choices(choices, load_settings(config))
     flags = ["--level", level.value] if level else []
     flags += ["--decision", decision] if decision else []
     flags += [word for path in ignore or () for word in ("--ignore", path)]
@@ -76,5 +85,5 @@ def choose(
     from_file += [f"decision {written.decision}"] if written.decision else []
     from_file += [*masks, "fail_on_gaps"] if written.fail_on_gaps else masks
     return CompareSettings(
-        merged.options, merged.fail_on_gaps, flags, from_file, masks, merged.file, finder
+        merged.fail_on_gaps, flags, from_file, masks, merged.file, finder, choices
     )

@@ -53,6 +53,10 @@ class Comparison:
     gaps: list[Gap]
     environment: list[EnvironmentChange]
 
+    def __repr__(self) -> str:
+        cause = self.decisive and self.decisive.step
+        return f"<comparison of {self.titles}: differs={self.differs}, decisive={cause!r}>"
+
     @property
     def differs(self) -> bool:
         return bool(self.differences or self.decision.changed)

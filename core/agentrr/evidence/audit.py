@@ -1,5 +1,6 @@
 """Integrity, signer and time, each judged apart. Trust comes only from outside the bundle."""
 
+import re
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -32,7 +33,7 @@ _SIGNER_CODES = {*get_args(SignerCode)}
 _TIME_CODES = {*get_args(TimeCode), "signature_invalid"}
 
 
-class Trust(msgspec.Struct, frozen=True):
+class Trust(msgspec.Struct):
     """What the user trusts and demands, from outside the bundle."""
 
     root: str | None = None
@@ -42,6 +43,11 @@ class Trust(msgspec.Struct, frozen=True):
     allow_subset: bool = False
 
     def __post_init__(self) -> None:
+        if self.root is not None:
+            if not (found := re.fullmatch(r"\s*([0-9a-f]{64})\s*", self.root.lower())):
+                message = "--root takes all 64 hex digits of a root, as `ingest` printed it"
+                raise AgentrrError(message)
+            self.root = found[1]
         # A pipe, as from <(command), would be empty for the second of several programs.
         for flag, path in (("--signers", self.signers), ("--tsa-ca", self.tsa_ca)):
             if path is not None and not path.is_file():
@@ -211,6 +217,9 @@ class Verification(msgspec.Struct):
     bundles: list[Audit]
     sources: list[SourceMatch]
     cache_was_wrong: bool  # the store's cache, which has then been rebuilt
+
+    def __bool__(self) -> bool:
+        return self.ok and not self.is_incomplete
 
     @property
     def newer_formats(self) -> list[str]:

@@ -185,6 +185,9 @@ class Run(msgspec.Struct, kw_only=True, eq=False):
     run_id: str = ""
     hash: bytes = b""
 
+    def __repr__(self) -> str:
+        return f"<run {self.title!r}, {len(self.steps)} steps>"
+
     @property
     def steps(self) -> list[Span]:
         return [span for span in self.spans if span.step is not None]

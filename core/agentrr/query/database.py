@@ -54,6 +54,10 @@ class Database:
 
         return QueryResult(columns, converted(fetch()))  # fetched now, so that errors come here
 
+    def table(self, sql: str, parameters: Sequence[object] = ()) -> pa.Table:
+        """The same as an Arrow table. Arrow cannot hold a lone surrogate, so those stay escaped."""
+        return self._run(lambda: _relation(self._connection, sql, parameters).to_arrow_table())
+
     def keep(self, name: str, sql: str) -> None:
         """Keep the rows of one SELECT as the table `work.NAME`, until the database is closed."""
         self._run(require_read_only, self._connection, sql)
@@ -85,12 +89,18 @@ class Database:
                 wait([future], timeout=0.05)
 
 
+def _relation(
+    connection: _Connection, sql: str, parameters: Sequence[object]
+) -> duckdb.DuckDBPyRelation:
+    require_read_only(connection, sql)
+    return connection.sql(sql, params=parameters or None)
+
+
 def _select(
     connection: _Connection, sql: str, parameters: Sequence[object]
 ) -> tuple[list[str], list[bool], Iterator[tuple[Json, ...]]]:
     """The columns, whether each is JSON, and the rows."""
-    require_read_only(connection, sql)
-    relation = connection.sql(sql, params=parameters or None)
+    relation = _relation(connection, sql, parameters)
     columns, types = relation.columns, relation.types
     if any(kind.id.startswith(_AS_TEXT) for kind in types):
         casts = ["::VARCHAR" if kind.id.startswith(_AS_TEXT) else "" for kind in types]
