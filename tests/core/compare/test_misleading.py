@@ -194,7 +194,7 @@ def test_an_outcome_known_only_by_its_hash(agentrr):
                 [{"role": "system", "content": f"Serve C-{n}. Be {'strict' if bad else 'kind'}."}],
                 "Hm",
             ),
-            "input[0].wording",
+            "input[0]",
         ),
         (
             lambda n, bad: tool("t", {}, f"The score is {700 + n - 200 * bad} today."),

@@ -306,7 +306,9 @@ def test_forks_perturbations_and_cases_are_offline_too(agentrr, shop):
 
 def test_the_agent_starts_as_it_would_outside(agentrr, shop):
     before = Path("/etc/hosts").read_text()
-    script = "grep SigIgn /proc/self/status; ls /proc/self/fd; echo ${HTTPS_PROXY-none}"
+    # The last digit is for SIGHUP and SIGINT, which a shell's background job inherits as ignored.
+    signals = "sed -n '/SigIgn/s/.$//p' /proc/self/status"
+    script = signals + "; ls /proc/self/fd; echo ${HTTPS_PROXY-none}"
     inside = agentrr.process(
         *("replay", "run.jsonl", "--offline", "--json", "--", "sh", "-c", script),
         env={"HTTPS_PROXY": shop.url},

@@ -195,7 +195,7 @@ def test_embeddings_are_kept_and_served(agentrr, endpoint, capfd):
         print(urllib.request.urlopen(url, b'{"input": "x"}').read().decode(), ask(user()))
     """)
     agentrr("record", "--name", "r", *agent)
-    assert "1 model call, 0 tool calls, 1 other request" in agentrr("replay", "r", *agent).words
+    assert "1 model call, 0 tool calls, 1 other step" in agentrr("replay", "r", *agent).words
     assert capfd.readouterr().out.count("0.25") == 2 and len(endpoint.seen) == 2
 
 
