@@ -27,8 +27,7 @@ def command(
         _list_bundles(catalog, as_json)
     else:
         _list_runs(catalog, where, limit, as_json)
-    if not catalog.bundles and not catalog.damaged:
-        terminal.note(f"The store {store} is empty. Start with `agentrr ingest FILE`.")
+    options.note_if_empty(catalog, store)
     finish(incomplete=bool(catalog.damaged))
 
 

@@ -13,6 +13,7 @@ from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
     from agentrr.ingest.reader import Reader
+    from agentrr.store.catalog import Catalog
     from agentrr.store.references import RunFinder
 
 # The store that the user's next command gets with no --store. `main` may set the variable later.
@@ -37,6 +38,9 @@ def argument(metavar: str | None, help: str, default: object = ...) -> Any:
 STORE = option("--store DIR", "The folder of bundles.", DEFAULT_STORE, envvar=STORE_VARIABLE)
 CONFIG = option("--config FILE", "Settings; default ./agentrr.toml.", envvar=CONFIG_VARIABLE)
 JSON = flag("--json", "Print one JSON document.")
+WHERE = option("--where SQL", "A condition over the `runs` view.")
+SINCE = option("--since TIME", "From this time: 24h, 7d, yesterday, or a date or time in UTC.")
+UNTIL = option("--until TIME", "Before this time.")
 WORKERS = option("N", "Processes; default by size and cores.", min=1)
 RUN = argument("RUN", "A name, an id, session:ID, BUNDLE:RUN or a file.")
 
@@ -51,6 +55,11 @@ def finder(store: Path) -> "RunFinder":
     from agentrr.api import run_finder
 
     return run_finder(store, terminal.warn)
+
+
+def note_if_empty(catalog: "Catalog", store: Path) -> None:
+    if not catalog.bundles and not catalog.damaged:
+        terminal.note(f"The store {store} is empty. Start with `agentrr ingest FILE`.")
 
 
 def command_line(store: Path, *words: str) -> str:

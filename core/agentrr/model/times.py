@@ -1,8 +1,12 @@
 """Times as integer nanoseconds since the epoch. They never pass through a float."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import NamedTuple
+
+from agentrr.errors import AgentrrError
 
 SECOND = 10**9
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -14,6 +18,64 @@ ISO_TIME = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
+_DATE = re.compile(r"(\d{4})([-/]?)(\d\d)\2(\d\d)", re.ASCII)
+_AGE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+) ?", re.ASCII)
+_DAY = 86_400 * SECOND
+_UNITS = {
+    name: length
+    for names, length in (
+        ("s sec second", SECOND),
+        ("m min minute", 60 * SECOND),
+        ("h hr hour", 3600 * SECOND),
+        ("d day", _DAY),
+        ("w week", 7 * _DAY),
+    )
+    for word in names.split()
+    for name in ([word, f"{word}s"] if len(word) > 1 else [word])
+}
+_EARLIEST_EPOCH = 10**8  # a smaller number is a year, or an age that lacks its unit
+
+
+class Window(NamedTuple):
+    """The time from `--since` up to, and not including, `--until`. None is an open end."""
+
+    since_ns: int | None = None
+    until_ns: int | None = None
+
+    @classmethod
+    def parse(cls, since: str | None, until: str | None, now_ns: int | None = None) -> "Window":
+        now = time.time_ns() if now_ns is None else now_ns
+        start, end = _moment("--since", since, now), _moment("--until", until, now)
+        if start is not None and end is not None and start >= end:
+            raise AgentrrError(
+                f"--since ({format_time(start)}) is not before --until ({format_time(end)})"
+            )
+        return cls(start, end)
+
+
+def _moment(option: str, text: str | None, now: int) -> int | None:
+    if text is None:
+        return None
+    words = text.strip().lower().removesuffix(" ago")
+    named = {"now": now, "today": now - now % _DAY, "yesterday": now - now % _DAY - _DAY}
+    ages = _AGE.findall(words)
+    try:
+        if words in named:
+            return named[words]
+        if ages and not _AGE.sub("", words) and all(unit in _UNITS for _, unit in ages):
+            return check_time_range(now - sum(int(Decimal(n) * _UNITS[unit]) for n, unit in ages))
+        if date := _DATE.fullmatch(words):
+            return parse_time(f"{date[1]}-{date[3]}-{date[4]}T00:00")
+        if ISO_TIME.fullmatch(words) or (
+            _NUMBER.fullmatch(words) and Decimal(words) >= _EARLIEST_EPOCH
+        ):
+            return parse_time(text)
+    except ValueError as error:
+        raise AgentrrError(f"{option} {text}: {error}") from None
+    raise AgentrrError(
+        f"{option} {text}: not a time; give an age (90m, 24h, 7d), today, yesterday, "
+        "a date (2026-03-01) or an ISO time (2026-03-01T14:00, UTC unless it names a zone)"
+    )
 
 
 def parse_time(value: object) -> int:

@@ -9,6 +9,7 @@ import msgspec
 
 from agentrr.errors import AgentrrError
 from agentrr.model.paths import Key, Wildcard, parse_path
+from agentrr.model.times import Window
 from agentrr.query.database import Database
 from agentrr.query.views import literal
 
@@ -76,6 +77,26 @@ class ListedRun(msgspec.Struct):
 def condition(where: str | None) -> str:
     """A user's SQL condition in parentheses. The newline ends any comment in it."""
     return f"({where}\n)" if where else "true"
+
+
+def within(window: Window, where: str | None = None) -> str:
+    """SQL over `runs`: those that meet the condition, and were going on during the window."""
+    parts = [condition(where)]
+    if window.since_ns is not None:
+        parts.append(f"coalesce(end_ns, start_ns) >= {window.since_ns}")
+    if window.until_ns is not None:
+        parts.append(f"start_ns < {window.until_ns}")
+    return " AND ".join(parts)
+
+
+def count_undated(database: Database, window: Window, where: str | None) -> int:
+    """How many runs a window leaves out only because they have no recorded time."""
+    if window == Window():
+        return 0
+    [(count,)] = database.rows(
+        f"SELECT count(*) FROM runs WHERE start_ns IS NULL AND {condition(where)}"
+    )
+    return int(count)
 
 
 def task_expression(database: Database, by: str | None) -> str:
