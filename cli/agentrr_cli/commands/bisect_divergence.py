@@ -44,6 +44,7 @@ def command(
     modules: list[str] | None = agent_options.TOOLS,
     functions: list[str] | None = agent_options.TOOL,
     live: list[str] | None = agent_options.LIVE_TOOLS,
+    stubs: list[str] | None = agent_options.STUB,
     fill_results: bool = agent_options.FILL_RESULTS,
     offline: bool = agent_options.OFFLINE,
     online: bool = agent_options.ONLINE,

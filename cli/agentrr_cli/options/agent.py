@@ -30,6 +30,9 @@ FILL_RESULTS = flag(
     "--fill-results",
     "Offline: let tools with no stand-in fail, and give the model the recorded results.",
 )
+STUB = option(
+    "--stub TOOL=JSON", "Answer this tool, or 'POST HOST/PATH', whatever it is asked; repeatable."
+)
 TIMEOUT = option("SECONDS", "End the agent after this long.", min=0)
 OFFLINE = flag("--offline", "Give the agent no network but agentrr.")
 ONLINE = flag("--online", "Leave the network open, whatever the settings.")
@@ -65,7 +68,7 @@ def agent_command(context: typer.Context) -> list[str]:
 def repeated_options(context: typer.Context) -> list[str]:
     """The options that say how to run the agent, as they were given, for a suggested command."""
     flags = {"modules": "--tools", "functions": "--tool", "live": _LIVE_TOOLS, "others": "--with"}
-    flags["allow"] = "--allow"
+    flags |= {"allow": "--allow", "stubs": "--stub"}
     params = context.params
     words = [f"{flag}={value}" for name, flag in flags.items() for value in params.get(name) or ()]
     words += [f"--upstream={params['upstream']}"] if params.get("upstream") else []
@@ -99,6 +102,7 @@ def agent_settings(context: typer.Context) -> "AgentSettings":
         tool=[*base.tool, *(params.get("functions") or ())],
         live_tools=[*base.live_tools, *(params.get("live") or ())],
         allow=[*base.allow, *(params.get("allow") or ())],
+        stub=[*base.stub, *(params.get("stubs") or ())],
         fill_results=base.fill_results or bool(params.get("fill_results")),
         freeze=base.freeze or bool(params.get("freeze")),
         timeout=base.timeout if params.get("timeout") is None else params["timeout"],

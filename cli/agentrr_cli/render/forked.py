@@ -8,8 +8,9 @@ from agentrr.experiments.fork.job import SavedFork
 from agentrr.experiments.fork.plan import BORROWED, EDITED, ParameterEdit
 from agentrr.experiments.trials import Trial, TrialRunner
 from agentrr.model import Json, Run, Span
-from agentrr.replay.server.answers import LIVE, RECORDED
+from agentrr.replay.server.answers import LIVE, RECORDED, STUBBED
 from agentrr_cli.render import terminal
+from agentrr_cli.render.attempted import attempted_document, stub_hint, would_have_called
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.replayed import miss_document, print_exit_status
 from agentrr_cli.render.terminal import Styled, field
@@ -20,7 +21,7 @@ from agentrr_cli.render.traffic import (
 )
 from agentrr_cli.render.wording import abridged_list, old_and_new
 
-_SOURCES = (RECORDED, EDITED, BORROWED, LIVE)
+_SOURCES = (RECORDED, EDITED, BORROWED, STUBBED, LIVE)
 
 
 def warn_of_unmocked_code(parent: Run) -> None:
@@ -31,7 +32,9 @@ def warn_of_unmocked_code(parent: Run) -> None:
 
 
 def print_agent_output(trial: Trial, as_json: bool) -> None:
-    terminal.write_stderr(terminal.visible(trial.stderr, keep="\n\t"))
+    before, _, crash = trial.stderr.partition("Traceback (most recent call last):")
+    is_our_stop = trial.attempted and "agentrr: " in crash  # the ending says that, in one line
+    terminal.write_stderr(terminal.visible(before if is_our_stop else trial.stderr, keep="\n\t"))
     write = terminal.write_stderr if as_json else terminal.write
     write(terminal.visible(trial.stdout, keep="\n\t"))
 
@@ -48,6 +51,7 @@ def fork_document(runner: TrialRunner, fork: SavedFork) -> dict[str, Json]:
         **traffic_document(runner.traffic),
         **asdict(trial.exit_status),
         "misses": [miss_document(miss) for miss in trial.misses],
+        "attempted": attempted_document(trial.attempted),
         "unapplied": _unapplied(trial),
         "decision_changed": decision.changed if decision and not trial.failure else None,
         "outcome": run.outcome,
@@ -72,7 +76,9 @@ def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
         miss = trial.misses[0]
         field("Stopped", miss.message)
         print_changes(miss.changes, 12, 4)
-        if miss.reason in ("differs", "exhausted") and run.fork_point and runner.live.url is None:
+        if trial.attempted:
+            field("", stub_hint(trial.attempted))
+        elif miss.reason in ("differs", "exhausted") and run.fork_point and runner.live.url is None:
             hint = "The evidence ends here. --with RUN borrows an answer; --upstream URL goes live."
             field("", hint)
         elif miss.reason == "differs" and not run.fork_point:
@@ -86,6 +92,8 @@ def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
         labels = [step.label for step in run.steps if step.provenance == source]
         listed = f" ({abridged_list(labels)})" if labels else ""
         count, caveat = len(labels), ""
+        if source == STUBBED and not labels:
+            continue
         if source == LIVE:
             count, caveat = count + runner.traffic.allowed.total(), live_caveat(runner.traffic)
         field(source.capitalize(), f"{count:,}", listed, caveat)
@@ -103,6 +111,8 @@ def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
 
 def _headline(parent: str, trial: Trial, decision: DecisionDiff | None) -> Styled:
     fork = f"The fork of {parent}"
+    if trial.attempted and not trial.unapplied:
+        return Styled(f"{fork} {would_have_called(trial.attempted)}.", "bold")
     if trial.failure or trial.unapplied:
         return Styled(f"{fork} did not run to its end as asked.", "red")
     if decision is None or decision.changed is None:

@@ -14,6 +14,7 @@ from agentrr.replay.job import ReplayResult
 from agentrr.replay.record import RecordResult
 from agentrr.replay.server.answers import Miss
 from agentrr_cli.render import terminal
+from agentrr_cli.render.attempted import attempted_document, would_have_called
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.terminal import Styled, field, plural
 from agentrr_cli.render.traffic import (
@@ -58,6 +59,8 @@ def replay_document(result: ReplayResult) -> dict[str, Json]:
         "recorded_hash": result.recorded_hash,
         "replayed_hash": result.replayed_hash,
         "misses": [miss_document(miss) for miss in result.misses],
+        "attempted": attempted_document(result.attempted),
+        "stubbed": len(result.execution.stubbed),
         "unused_steps": [step.label for step in result.unused],
         "filled": result.execution.filled,
         "unchecked": result.unchecked,
@@ -77,6 +80,8 @@ def print_replay(result: ReplayResult) -> None:
     terminal.say()
     terminal.wrap(_headline(result))
     terminal.say()
+    if result.attempted:
+        _field("Result", f"it {would_have_called(result.attempted)}")
     distinct = list({miss.message: miss for miss in reversed(result.misses)}.values())
     distinct.sort(key=result.misses.index)
     for miss in distinct[:_MISSES_SHOWN]:
@@ -89,6 +94,8 @@ def print_replay(result: ReplayResult) -> None:
     if others := len(result.served) - kinds["llm"] - kinds["tool"]:
         counts.append(plural(others, "other step"))
     _field("Served", ", ".join(counts))
+    if stubbed := result.execution.stubbed:
+        _field("Stubbed", f"{len(stubbed):,}{_listed([call.title for call in stubbed])}")
     _field("Missed", f"{len(result.misses):,}")
     _field("Unused", _counted(result.unused))
     traffic, live_tools = result.execution.traffic, _listed(list(dict.fromkeys(result.live)))
@@ -127,6 +134,8 @@ def _headline(result: ReplayResult) -> Styled:
         return Styled(f"The replay of {title} was identical.", "green")
     if result.identical:
         return Styled(f"The replay of {title} was identical, but the agent failed.", "red")
+    if not (result.misses or result.unused):
+        return Styled(f"The replay of {title} made a call that only a stub could answer.", "red")
     if not result.misses:
         return Styled(f"The replay of {title} never reached {result.unused[0].label}.", "red")
     first = result.misses[0]

@@ -20,6 +20,7 @@ def traffic_document(traffic: Traffic) -> dict[str, Json]:
         "isolation": traffic.isolation or "none",
         "blocked": _attempt_documents(traffic.blocked),
         "allowed": _attempt_documents(traffic.allowed),
+        "stubbed_requests": _attempt_documents(traffic.stubbed),
         "unisolated": sorted(traffic.unisolated),
     }
 
@@ -53,6 +54,7 @@ def live_model_calls(calls: int, traffic: Traffic, noun: str = "model call") -> 
 
 def print_traffic(traffic: Traffic, column: int = 12) -> None:
     print_attempts("Allowed", traffic.allowed, column)
+    print_attempts("HTTP stubs", traffic.stubbed, column)
     print_attempts("Blocked", traffic.blocked, column)
     if traffic.isolation == "namespace":
         field("Isolation", "network namespace", column=column)

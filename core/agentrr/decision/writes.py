@@ -38,6 +38,10 @@ class ToolEffects:
             return step.kind == "state"
         return not (self.is_guess(step.title) and is_handoff(step))
 
+    def may_write(self, call: Span) -> bool:
+        """Also for a tool whose name says neither."""
+        return self.is_write(call) or not (self.reads(call.title) or is_handoff(call))
+
     def writes(self, tool: str) -> bool:
         return self._effect(tool) is True
 

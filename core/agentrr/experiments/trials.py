@@ -11,6 +11,7 @@ import msgspec
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.decision.outcome import outcome_decision
 from agentrr.decision.read import decision_of, is_attribute, is_in_outcome
+from agentrr.decision.writes import ToolEffects
 from agentrr.diff.options import CompareOptions
 from agentrr.diff.vocabulary import SIGN_OFF
 from agentrr.errors import AgentrrError
@@ -46,6 +47,9 @@ class Trial:
     unused: list[Span]
     stdout: str
     stderr: str
+    attempted: list[Span]  # the tool calls at which it was stopped, since nothing could answer them
+    # Where one of those may write, it is the decision: the run as if they were made, and no more.
+    as_attempted: Run | None
 
     @property
     def counts(self) -> Counter[str]:
@@ -117,7 +121,8 @@ class TrialRunner:
     ) -> Trial:
         """Raises KeyboardInterrupt at Ctrl-C, once the agent's processes are gone."""
         mode: RunMode = "live_model" if self.live.url else "replay"
-        fork = ForkAnswers(self._recorded, plan, self.live, self.adapter, self.options.ignores)
+        ignores, stubs = self.options.ignores, self.agent.tools.stubs
+        fork = ForkAnswers(self._recorded, plan, self.live, self.adapter, ignores, stubs)
         recorded = self._recorded[0]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             agent = replace(self.agent, stdout=out.fileno(), stderr=err.fileno())
@@ -140,6 +145,8 @@ class TrialRunner:
             final = msgspec.structs.replace(run, outcome=outcome, gaps=gaps)
             if IndexedRun(self.parent, self.options).answering_call is None:
                 run = final
+        effects = ToolEffects.of(self.options.tools, self.parent, *self.others)
+        is_decided = any(effects.may_write(call) for call in execution.attempted)
         return Trial(
             run,
             final,
@@ -148,7 +155,10 @@ class TrialRunner:
             misses,
             [item for item in (*plan.answers, *plan.edits) if item not in fork.applied],
             [s for s in (*recorded.model_calls, *recorded.tool_calls) if s not in fork.used],
-            *outputs,
+            outputs[0],
+            outputs[1],
+            execution.attempted,
+            execution.as_attempted() if is_decided else None,
         )
 
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from agentrr.errors import AgentrrError
@@ -12,6 +12,7 @@ from agentrr.model.paths import parse_path, select
 from agentrr.replay.engine import Agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.network.policy import NetworkPolicy, parse_allowances
+from agentrr.replay.stubs import parse_stubs
 from agentrr.replay.tools.policy import parse_tools
 from agentrr.settings import Table
 from agentrr.text.jsontext import dumps, parsed, text_of
@@ -31,6 +32,7 @@ class AgentSettings(Table):
     live_tools: list[str] = field(default_factory=list)
     fill_results: bool = False
     allow: list[str] = field(default_factory=list)
+    stub: list[str] = field(default_factory=list)
     freeze: bool = False
     timeout: float | None = None
     offline: bool = True
@@ -46,7 +48,12 @@ class AgentSettings(Table):
         self, run: Run, *, any_provider: bool = False, fills_command: bool = True
     ) -> Agent:
         tools = parse_tools(self.tools, self.tool, self.live_tools, self.fill_results)
-        network = NetworkPolicy(self.offline, parse_allowances(self.allow), any_provider)
+        stubs = parse_stubs(self.stub)
+        if stubs.http and not self.offline:
+            raise AgentrrError("an HTTP --stub needs --offline; without it, the request goes live")
+        tools = replace(tools, stubs=stubs.tools)
+        allowances = parse_allowances(self.allow)
+        network = NetworkPolicy(self.offline, allowances, any_provider, stubs.http)
         command = list(_filled(self.words, run)) if fills_command else self.words
         agent = Agent(command, tools, self.timeout, network=network, stdin=self._stdin(run))
         return agent.frozen_at(run) if self.freeze else agent

@@ -116,7 +116,8 @@ class _Checker:
         return not (self._runs(step) or is_unmocked)
 
     def _tool(self, step: Span) -> StepCheck:
-        problem, is_defined = why_unservable(step), step.title in self._defined
+        problem = None if step.title in self._tools.stubs else why_unservable(step)
+        is_defined = step.title in self._defined
         if self._runs(step):
             return StepCheck(step.label, "live", [problem] if problem else [])
         if step.title in self._tools.handoffs and not is_defined:
@@ -207,7 +208,7 @@ def _refuse_unknown_names(recorded: RecordedCalls, tools: ToolPolicy) -> None:
     raw += [part.content or "" for part in parts if part.type == "other"]
     spans = (span.title for span in recorded.run.spans if span.kind != "llm")
     unknown = (tools.live - {*replies, *spans}) | tools.functions.keys() | tools.wanted
-    for name in sorted(unknown - recorded.tools.keys()):
+    for name in sorted(unknown - recorded.tools.keys() - tools.stubs.keys()):
         if any(name in text for text in raw):
             continue  # a vendor's built-in tool, such as a shell, has no definition
         known = ", ".join(recorded.tools) or "none"

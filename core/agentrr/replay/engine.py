@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,7 @@ from agentrr.replay.agent_process import (
     supervise,
     wait_for_stop,
 )
+from agentrr.replay.attempted import attempted_calls
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.network.certificates import Authority
 from agentrr.replay.network.connections import accepting
@@ -30,7 +32,7 @@ from agentrr.replay.network.isolation import OpenNetwork, isolate
 from agentrr.replay.network.launcher import HOST
 from agentrr.replay.network.policy import NetworkPolicy
 from agentrr.replay.network.traffic import Traffic
-from agentrr.replay.server.answers import LIVE, AnswerSource
+from agentrr.replay.server.answers import LIVE, STUBBED, AnswerSource
 from agentrr.replay.server.dispatcher import AgentEvent, Dispatcher
 from agentrr.replay.server.http import HttpServer
 from agentrr.replay.tools.control import ControlEndpoint
@@ -97,6 +99,30 @@ class AgentExecution:
     guard: ToolGuard
     traffic: Traffic
     filled: list[str]  # the tool of each call whose result was put into a request
+
+    @property
+    def attempted(self) -> list[Span]:
+        """The tool calls at which the agent was stopped, because nothing could answer them."""
+        return attempted_calls(self.events)
+
+    @property
+    def stubbed(self) -> list[Span]:
+        return [event.step for event in self.events if event.step.provenance == STUBBED]
+
+    def as_attempted(self) -> Run | None:
+        """The steps up to the first miss, then the attempted calls as if they had been made.
+
+        This is for reading a decision, and is never stored. None if no call was attempted.
+        """
+        if not (attempted := self.attempted):
+            return None
+        before = takewhile(lambda event: event.miss is None, self.events)
+        spans = [*(msgspec.structs.replace(event.step) for event in before), *attempted]
+        for call in attempted:
+            call.output = ""
+        run = assemble(Draft(trace_id=secrets.token_hex(16), spans=spans, listed_in_order=True))
+        run.outcome = None
+        return run
 
     def as_run(self, parent: Run | None = None, fork_point: str | None = None) -> Run | None:
         """The steps as a run, each with its provenance. None if the agent asked for nothing."""

@@ -15,7 +15,7 @@ from agentrr.replay.engine import Agent, AgentExecution, AgentVariables, run_age
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.recording import Recording
 from agentrr.replay.matching.request_fields import PairedFields, RequestField
-from agentrr.replay.server.answers import LIVE, Miss
+from agentrr.replay.server.answers import LIVE, STUBBED, Miss
 from agentrr.replay.server.dispatcher import AgentEvent
 from agentrr.replay.tools.guard import ToolGuard
 from agentrr.text.jsontext import dumps
@@ -39,6 +39,11 @@ class ReplayResult:
         return self.recorded_hash == self.replayed_hash
 
     @property
+    def attempted(self) -> list[Span]:
+        """The tool calls at which the agent was stopped: what it would have done next."""
+        return self.execution.attempted
+
+    @property
     def live_count(self) -> int:
         return len(self.live) + self.execution.traffic.allowed.total()
 
@@ -50,7 +55,9 @@ class ReplayResult:
 def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
     recorded, matcher = recording.recorded, recording.matcher
     events = {e.recorded_step: e for e in execution.events if e.recorded_step and not e.miss}
-    served = [step for step, event in events.items() if event.step.provenance != LIVE]
+    served = [
+        step for step, event in events.items() if event.step.provenance not in (LIVE, STUBBED)
+    ]
     misses = {event: event.miss for event in execution.events if event.miss}
     skipped = _skipped(recorded, events)
     unchecked: set[str] = set()
@@ -71,7 +78,8 @@ def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
             unused.append(step)
             hashes.recorded.update(hashes.unpaired(step))
     unchecked |= {f"the result of {step.label}" for step in recorded.unanswered if step in events}
-    for event in misses:
+    new = [e for e in execution.events if e.step.provenance == STUBBED and not e.recorded_step]
+    for event in (*misses, *new):
         hashes.replayed.update(merkle.node("miss", hashes.unpaired(event.step)))
 
     live = [event.step.title for event in execution.events if event.step.provenance == LIVE]
@@ -166,5 +174,5 @@ def replay(
         hint = f"\n{gaps.CAPTURE_HINT}" if steps else ""
         raise AgentrrError(f"{run.title} has no recorded answer to serve{hint}")
     refuse_unsafe(recorded, agent.tools, agent.command)
-    recording = Recording(recorded, ignores)
+    recording = Recording(recorded, ignores, stubs=agent.tools.stubs)
     return _compare(recording, run_agent(agent, recording, adapter, recorded, on_ready))

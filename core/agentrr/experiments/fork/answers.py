@@ -1,6 +1,6 @@
 """Answers for a fork: the plan's, else the parent's, else another run's, else the live model's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording
 from agentrr.replay.network.upstream import Upstream, check_url
 from agentrr.replay.server import answers
-from agentrr.replay.server.answers import RECORDED, Miss, RecordedAnswer, RunRealTool
+from agentrr.replay.server.answers import RECORDED, Miss, RecordedAnswer, RunRealTool, StubAnswer
 from agentrr.replay.server.exchange import Request
 
 _Answer = TypeVar("_Answer")
@@ -48,12 +48,14 @@ class ForkAnswers:
         live: LiveModel,
         adapter: ProtocolAdapter,
         ignores: Ignores,
+        stubs: Mapping[str, str],
     ) -> None:
         """The first of `runs` is the parent. Answers may be borrowed from the others."""
         self._plan, self._live_model, self._adapter = plan, live, adapter
         self._upstream = Upstream(adapter, live.url) if live.url else None
         all_runs = [recorded.run for recorded in runs]
-        self._parent, *self._others = (Recording(recorded, ignores, all_runs) for recorded in runs)
+        self._parent = Recording(runs[0], ignores, all_runs, stubs)
+        self._others = [Recording(recorded, ignores, all_runs) for recorded in runs[1:]]
         self._turns = TurnMatcher(runs[0].model_calls)
         self.applied: set[Span | RequestEdit] = set()
         self.used: set[Span] = set()  # the parent's steps that were asked for
@@ -77,7 +79,7 @@ class ForkAnswers:
         self._has_missed |= isinstance(answer, Miss)
         if isinstance(answer, RecordedAnswer) and answer.provenance == RECORDED:
             step = answer.step
-            if step.provenance in (EDITED, BORROWED):
+            if step.provenance in (EDITED, BORROWED, answers.STUBBED):
                 return RecordedAnswer(step, step.provenance, answer.put_back)
         return answer
 
@@ -132,7 +134,7 @@ class ForkAnswers:
     async def _result(self, call: Span, may_run: bool) -> answers.CallAnswer:
         from_parent = await self._parent.result(call, may_run)
         step = from_parent.step if isinstance(from_parent, RecordedAnswer) else None
-        if isinstance(from_parent, RunRealTool):
+        if isinstance(from_parent, RunRealTool | StubAnswer):
             step = from_parent.expected
         elif isinstance(from_parent, Miss) and from_parent.reason == "not_recorded":
             step = from_parent.nearest  # the call matched, and its result is missing
@@ -144,6 +146,8 @@ class ForkAnswers:
         if step is not None:
             self.used.add(step)
             self._has_diverged |= self._is_live_at(step)
+        if isinstance(from_parent, StubAnswer):
+            self._diverge(step)
         if not isinstance(from_parent, Miss) or not self._has_diverged:
             return from_parent
         if may_run:

@@ -1,7 +1,7 @@
 """A run as a source of answers. Each step is served once, to a request with the same content."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from agentrr.diff.fields import Change
 from agentrr.diff.ignores import Ignores
@@ -11,7 +11,7 @@ from agentrr.model.paths import format_path
 from agentrr.replay.matching.matcher import Matcher
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.request_fields import could_fit
-from agentrr.replay.server.answers import Miss, RecordedAnswer, RunRealTool
+from agentrr.replay.server.answers import CallAnswer, Miss, RecordedAnswer, RunRealTool, StubAnswer
 from agentrr.replay.server.exchange import Request, ServedApi
 from agentrr.text.jsontext import parsed
 
@@ -24,9 +24,10 @@ class Recording:
         recorded: RecordedCalls,
         ignores: Ignores | None = None,
         other_runs: Sequence[Run] = (),
+        stubs: Mapping[str, str] | None = None,
     ) -> None:
         """`other_runs` are those that values in the agent's requests may have come from."""
-        self.recorded = recorded
+        self.recorded, self._stubs = recorded, stubs or {}
         self.matcher = Matcher(recorded.run, ignores or Ignores(), other_runs)
         self._apis: list[ServedApi] = []  # those that have read the recorded tools again
         self._used: set[Span] = set()
@@ -46,9 +47,11 @@ class Recording:
             steps = [step for step in self.recorded.other_requests if step.name == asked.name]
         return self._checked(self._take(steps, asked, turns(asked)), steps, asked)
 
-    async def result(self, call: Span, may_run: bool) -> RecordedAnswer | RunRealTool | Miss:
+    async def result(self, call: Span, may_run: bool) -> CallAnswer:
         steps = self._by_tool.get(call.title, [])
         step = self._take(steps, call)
+        if call.title in self._stubs:
+            return StubAnswer(self._stubs[call.title], step)
         return RunRealTool(step) if step and may_run else self._checked(step, steps, call)
 
     async def aclose(self) -> None:

@@ -1,4 +1,4 @@
-"""Answer what is not for the model: discard a trace export, pass on what is allowed, or refuse."""
+"""Answer what is not for the model: with a stub, by passing it on if allowed, or by refusing."""
 
 import asyncio
 import ssl
@@ -15,8 +15,8 @@ from agentrr.replay.network.policy import Destination, NetworkPolicy
 from agentrr.replay.network.traffic import Attempt, Traffic
 from agentrr.replay.network.upstream import chunks_of, passed_on, proxy_for
 from agentrr.replay.server.answers import LiveAnswer
-from agentrr.replay.server.exchange import JSON_TYPE, Response
-from agentrr.text.jsontext import dump_bytes
+from agentrr.replay.server.exchange import JSON_TYPE, Response, body_bytes
+from agentrr.text.jsontext import dump_bytes, is_json
 
 
 class Gateway:
@@ -26,8 +26,19 @@ class Gateway:
         self._policy, self._traffic, self.is_export = policy, traffic, is_export
         self._client: aiohttp.ClientSession | None = None
 
-    def allows(self, attempt: Attempt) -> bool:
-        return self._policy.allows(attempt.destination, attempt.method, attempt.path)
+    async def answer(
+        self, attempt: Attempt, is_tls: bool, query: str, headers: Mapping[str, str], body: bytes
+    ) -> Response | LiveAnswer | None:
+        """The answer to an HTTP request to another server, from the first source that has one."""
+        asked = attempt.destination, attempt.method, attempt.path
+        for stub in self._policy.stubs:
+            if stub.rule.covers(*asked):
+                self._traffic.stubbed[attempt] += 1
+                kind = JSON_TYPE if is_json(stub.body) else "text/plain"
+                return Response(200, kind, body_bytes(stub.body))
+        if self._policy.allows(*asked):
+            return await self._forward(attempt, is_tls, query, headers, body)
+        return None
 
     def refuse(self, attempt: Attempt) -> Response:
         """With a status that clients do not retry, as they would a broken connection."""
@@ -37,7 +48,7 @@ class Gateway:
     def distrusted(self, destination: Destination) -> None:
         self._traffic.blocked[Attempt(destination, "certificate")] += 1
 
-    async def forward(
+    async def _forward(
         self, attempt: Attempt, is_tls: bool, query: str, headers: Mapping[str, str], body: bytes
     ) -> Response | LiveAnswer:
         self._traffic.allowed[attempt] += 1

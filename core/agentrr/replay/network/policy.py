@@ -1,4 +1,4 @@
-"""Where a connection was going, and whether --allow lets it through."""
+"""Where a connection was going, and whether --allow or --stub covers it."""
 
 import ipaddress
 import re
@@ -58,10 +58,17 @@ class Allowance:
 
 
 @dataclass(frozen=True)
+class HttpStub:
+    rule: Allowance
+    body: str
+
+
+@dataclass(frozen=True)
 class NetworkPolicy:
     offline: bool = False
     allowances: tuple[Allowance, ...] = ()
     any_provider: bool = False  # start the agent even if its model calls may miss the server
+    stubs: tuple[HttpStub, ...] = ()
 
     def allows(
         self, destination: Destination, method: str | None = None, path: str | None = None
@@ -70,16 +77,16 @@ class NetworkPolicy:
 
 
 def parse_allowances(texts: Sequence[str]) -> tuple[Allowance, ...]:
-    return tuple(map(_allowance, texts))
+    return tuple(parse_rule(text, "--allow") for text in texts)
 
 
-def _allowance(text: str) -> Allowance:
+def parse_rule(text: str, flag: str) -> Allowance:
     match = _RULE.fullmatch(text.strip())
     is_complete = match and (match["port"] or match["method"] or match["path"])
     if not match or not is_complete or int(match["port"] or 0) > 65535:
         raise AgentrrError(
-            f"--allow {text}: write it as 'METHOD HOST/PATH', such as 'GET shop.example/orders/*', "
-            "or as HOST:PORT. A path has no query string"
+            f"{flag} {text}: write it as 'METHOD HOST/PATH', such as 'GET shop.example/orders/*'"
+            f"{', or as HOST:PORT' if flag == '--allow' else ''}. A path has no query string"
         )
     ports = tuple(port for scheme, port in _WEB_PORTS.items() if match["scheme"] in (None, scheme))
     return Allowance(

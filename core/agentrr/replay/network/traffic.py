@@ -36,6 +36,7 @@ class Traffic:
     why_weaker: str | None = None  # why there was no namespace, if one was wanted
     blocked: Counter[Attempt] = field(default_factory=Counter)
     allowed: Counter[Attempt] = field(default_factory=Counter)
+    stubbed: Counter[Attempt] = field(default_factory=Counter)
     # Ways out that were seen and not closed: Unix sockets, and programs without the Python hook.
     unisolated: set[str] = field(default_factory=set)
 
@@ -46,4 +47,5 @@ class Traffic:
         self.why_weaker = self.why_weaker or other.why_weaker
         self.blocked += other.blocked
         self.allowed += other.allowed
+        self.stubbed += other.stubbed
         self.unisolated |= other.unisolated

@@ -8,7 +8,7 @@ from agentrr.diff.fields import Change
 from agentrr.model import Span
 from agentrr.replay.server.exchange import Request, Response
 
-RECORDED, LIVE = "recorded", "live"  # values of `Span.provenance`
+RECORDED, LIVE, STUBBED = "recorded", "live", "stubbed"  # values of `Span.provenance`
 
 MissReason: TypeAlias = Literal[
     "differs",  # from the nearest recording
@@ -46,6 +46,14 @@ class RunRealTool:
 
 
 @dataclass(frozen=True)
+class StubAnswer:
+    """A tool's result from `--stub`. `expected` is the recorded call that it stands for, if any."""
+
+    output: str
+    expected: Span | None = None
+
+
+@dataclass(frozen=True)
 class Miss:
     reason: MissReason
     message: str  # the agent sees it too, so it holds no recorded value
@@ -55,7 +63,7 @@ class Miss:
 
 
 RequestAnswer: TypeAlias = RecordedAnswer | LiveAnswer | Miss
-CallAnswer: TypeAlias = RecordedAnswer | RunRealTool | Miss
+CallAnswer: TypeAlias = RecordedAnswer | StubAnswer | RunRealTool | Miss
 
 
 class AnswerSource(Protocol):

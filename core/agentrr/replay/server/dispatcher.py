@@ -153,7 +153,7 @@ class Dispatcher:
 
     async def call(self, tool: str, arguments: dict[str, Json], has_body: bool) -> ToolAnswer:
         """Answer a tool call. `has_body` says whether the caller could run the real tool."""
-        schema = self.offered.get(tool, {}).get("parameters")
+        schema = self._definition(tool).get("parameters")
         declared = schema.get("properties") if isinstance(schema, dict) else None
         if isinstance(declared, dict) and (not declared or declared.keys() & arguments.keys()):
             # The rest was injected by the framework, and may hold credentials.
@@ -165,6 +165,11 @@ class Dispatcher:
         if isinstance(answer, RunRealTool) and may_run:
             event.recorded_step, event.step.provenance = answer.expected, LIVE
             return {"action": "run", "ticket": id(event)}
+        if isinstance(answer, answers.StubAnswer):
+            event.recorded_step, event.step.provenance = answer.expected, answers.STUBBED
+            event.step.output = answer.output
+            self._end(event)
+            return self._replayed(event.step)
         if isinstance(answer, RecordedAnswer):
             event.recorded_step, event.step.provenance = answer.step, answer.provenance
             for name in ("output", "error", "error_type", "call_id", "events"):
@@ -177,6 +182,11 @@ class Dispatcher:
         miss = answer if isinstance(answer, Miss) else Miss("no_stand_in", f"{tool} may not run")
         self._refuse(event, miss)
         return {"action": "miss", "message": miss.message}
+
+    def _definition(self, tool: str) -> dict[str, Json]:
+        """As the model was last told of it."""
+        asked = (event.step.tools for event in reversed(self.events) if event.step.tools)
+        return self.offered.get(tool) or tools_by_name(next(asked, None)).get(tool, {})
 
     def _replayed(self, step: Span) -> ToolReplayed:
         has_failed = step.error is not None

@@ -91,9 +91,9 @@ class HttpServer:
             return await self._dispatcher.request(request)
         if self._gateway.is_export(http.method, http.path):
             return _discarded(http)
-        if self._gateway.allows(attempt):
-            query = http.rel_url.raw_query_string
-            return await self._gateway.forward(attempt, is_tls, query, http.headers, body)
+        query = http.rel_url.raw_query_string
+        if answer := await self._gateway.answer(attempt, is_tls, query, http.headers, body):
+            return answer
         if request is not None and request.step.input is not None:  # such as embeddings
             return await self._dispatcher.request(request)
         return self._gateway.refuse(attempt)

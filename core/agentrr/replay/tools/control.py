@@ -46,7 +46,8 @@ class ControlEndpoint:
         # Other users of the machine can reach the port, but cannot read this path from the folder.
         self.path = f"/agentrr/{secrets.token_hex(16)}"
         self.dispatcher, self._recorded, self._seed = dispatcher, recorded, seed
-        self._tools = recorded.tools if recorded else {}
+        unrecorded: dict[str, dict[str, Json]] = {n: {} for n in dispatcher.guard.tools.unrecorded}
+        self._tools = unrecorded | (recorded.tools if recorded else {})
         self._times_out = recorded is not None and any(map(names_time_out, recorded.model_calls))
         self._started: Counter[str] = Counter()
 

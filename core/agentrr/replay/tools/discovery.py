@@ -7,6 +7,7 @@ from agentrr.assembly.tree import Tree
 from agentrr.errors import AgentrrError
 from agentrr.model import Run, Span
 from agentrr.replay.matching.recorded_calls import RecordedCalls, ancestors
+from agentrr.replay.stubs import FORMS
 from agentrr.replay.tools.hook.functions import FunctionIndex, is_generator
 from agentrr.replay.tools.hook.messages import FoundFunction
 from agentrr.replay.tools.policy import ToolPolicy
@@ -33,8 +34,8 @@ def with_found_tools(
     recorded, sources = [RecordedCalls(run) for run in runs], AgentSources(command)
     handoffs = frozenset(name for calls in recorded for name in calls.handoffs)
     tools = replace(tools, handoffs=handoffs, functions=_nodes_renamed(tools, runs[0]))
-    names = {name for calls in recorded for name in calls.tools} - handoffs
-    names -= tools.functions.keys()
+    known = {name for calls in recorded for name in calls.tools}
+    names = known.union(tools.unrecorded) - handoffs - tools.functions.keys()
     named_files = [path for module in tools.modules for path in sources.files_of(module)]
     found = find_functions(named_files, names)
     if searches := is_offline and not tools.others_live:
@@ -43,6 +44,14 @@ def with_found_tools(
         found += _retrievals(runs, tools, sources)
     for name in sorted(tools.wanted):
         found += _wanted(name, runs[0], [*named_files, *sources.texts])
+    for name in sorted(tools.stubs.keys() - tools.functions.keys() - {f.tool for f in found}):
+        found += (functions := find_functions(sources.texts, [name]))
+        if not (functions or name in known or tools.fill_results):
+            raise AgentrrError(
+                f"--stub {name}: neither {runs[0].title} nor the agent's source has that tool; "
+                f"the run's are {', '.join(sorted(known)) or 'none'}.\nName its function with "
+                f"--tool {name}=MODULE:FUNCTION, or {FORMS}"
+            )
     return replace(tools, found=tuple(dict.fromkeys(found)), has_searched=searches)
 
 

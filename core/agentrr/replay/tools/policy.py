@@ -1,4 +1,4 @@
-"""Which tools are mocked and which may run, from --tools, --tool and --live-tools."""
+"""Which tools are mocked and which may run, from --tools, --tool, --stub and --live-tools."""
 
 import os
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ class ToolPolicy:
     all_live: bool = False  # a real run, in which the hook only records
     wanted: frozenset[str] = frozenset()  # from `--tool NAME`, whose function is to be found
     fill_results: bool = False  # a tool with no mock runs and fails, and its result is replaced
+    stubs: dict[str, str] = field(default_factory=dict)  # a result for any arguments
+    new_tools: frozenset[str] = frozenset()  # the run may lack these, and they are mocked too
     # Set by `with_found_tools`.
     found: tuple[FoundFunction, ...] = ()
     has_searched: bool = False  # all of the agent's source
@@ -30,6 +32,13 @@ class ToolPolicy:
     def __post_init__(self) -> None:
         if self.all_live and self.wanted:
             raise AgentrrError(f"--tool {min(self.wanted)}: write it as NAME=MODULE:FUNCTION")
+        if both := self.live & self.stubs.keys():
+            raise AgentrrError(f"{min(both)} is named by both --stub and --live-tools")
+
+    @property
+    def unrecorded(self) -> list[str]:
+        """The tools to mock whether or not a run has them."""
+        return sorted(self.new_tools.union(self.stubs))
 
     @property
     def named_targets(self) -> list[str]:
@@ -50,7 +59,8 @@ class ToolPolicy:
 
     def allows(self, tool: str) -> bool:
         """Whether a tool may go without a mock."""
-        return self.others_live or self.fill_results or self.may_run(tool) or tool in self.handoffs
+        is_live = self.may_run(tool) or (self.others_live and tool not in self.stubs)
+        return is_live or self.fill_results or tool in self.handoffs
 
     def requires_mock(self, step: Span) -> bool:
         """False for a retrieval that no flag names: it only reads, and may be done again."""
@@ -65,7 +75,7 @@ class ToolPolicy:
             "modules": self.modules,
             "functions": self.functions,
             "found": self.found,
-            "names": names,
+            "names": [*names, *self.unrecorded],
             "discover": self.all_live,
         }
 

@@ -1,0 +1,29 @@
+"""The calls at which an agent was stopped: what it would have done next."""
+
+from collections.abc import Sequence
+from itertools import dropwhile, takewhile
+
+from agentrr.model import Span
+from agentrr.replay.server.answers import LIVE
+from agentrr.replay.server.dispatcher import AgentEvent
+
+
+def attempted_calls(events: Sequence[AgentEvent]) -> list[Span]:
+    """The tool calls of the first miss, as steps with no result.
+
+    What the agent does after it has been told of a miss shows nothing, so that is left out.
+    """
+    rest = list(dropwhile(lambda event: event.miss is None, events))
+    if not rest or rest[0].miss is None:
+        return []
+    step, miss = rest[0].step, rest[0].miss
+    if miss.reason == "no_stand_in" and step.kind == "llm" and step.provenance == LIVE:
+        asked = (call for call in step.calls if not call.final)
+        return [_call(call.name or "", call.content) for call in asked]
+    together = takewhile(lambda event: event.step.kind == "tool", rest)
+    calls = dict.fromkeys((e.step.title, e.step.input) for e in together if e.miss)  # less retries
+    return [_call(*call) for call in calls]
+
+
+def _call(tool: str, arguments: str | None) -> Span:
+    return Span(name=tool, kind="tool", tool=tool, input=arguments or "{}")
