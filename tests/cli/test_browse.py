@@ -4,8 +4,6 @@ import os
 import pty
 import select
 import subprocess
-import termios
-import time
 
 import pytest
 
@@ -30,12 +28,6 @@ class Terminal:
             assert select.select([self.screen], [], [], 60)[0], seen
             seen += os.read(self.screen, 65536)
         return seen.decode()
-
-    def press(self, key):
-        """Waits until single keys are being read, since what is typed before that is dropped."""
-        while termios.tcgetattr(self.screen)[3] & termios.ICANON and self.process.poll() is None:
-            time.sleep(0.01)
-        self.type(key)
 
     def type(self, keys):
         os.write(self.screen, keys.encode())
@@ -100,14 +92,9 @@ def test_output_fits_80_columns(agentrr, stored):
         assert max(len(line) for line in lines if not line.startswith("Next:")) <= 80, command
 
 
-def test_playback_goes_forward_and_back_on_a_terminal(agentrr, stored):
-    terminal = Terminal("replay", "run-b")
-    assert "[1/6] llm#1" in terminal.until("q quit")
-    for key, wanted in (("n", "[2/6]"), ("\x1b[C", "[3/6]"), ("p", "[2/6]"), ("G", "decline")):
-        terminal.press(key)
-        assert wanted in terminal.until("q quit")
-    terminal.press("q")
-    assert terminal.process.wait(60) == 0
+def test_playback_off_a_terminal_prints_every_step(agentrr, stored):
+    words = agentrr("replay", "run-b").words
+    assert words.index("[1/6] llm#1") < words.index("[6/6] llm#3") < words.rindex("Outcome {")
 
 
 def test_rm_asks_first(agentrr, stored):

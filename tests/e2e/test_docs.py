@@ -119,6 +119,9 @@ def test_every_command_runs(agentrr, name, tmp_path, monkeypatch):
                 Path("seal.tsr").write_bytes(
                     Authority(tmp_path / "tsa").answer(Path("seal.tsq").read_bytes())
                 )
+            if words[0] == "view":
+                assert "needs a terminal" in agentrr(*words, code=2).err
+                continue
             finds = words[0] in FINDINGS and "--good" not in words
             finds |= "--perturb" in words and "--fixed" not in words
             agentrr(

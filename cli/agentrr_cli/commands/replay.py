@@ -109,7 +109,7 @@ def command(
             raise AgentrrError(
                 "these options need an agent: end with `-- CMD`, or give --offline or --serve"
             )
-        _play_back(options.finder(store).run(reference), as_json)
+        _play_back(options.finder(store), reference, config, as_json)
         return
     finder = options.finder(store)
     run = finder.run(reference)
@@ -204,16 +204,17 @@ def _perturb(
     exits.finish(finding=found.gate == "failed", incomplete=found.gate == "error")
 
 
-def _play_back(run: "Run", as_json: bool) -> None:
+def _play_back(finder: "RunFinder", reference: str, config: Path | None, as_json: bool) -> None:
+    from agentrr_cli.commands.view import open_viewer
     from agentrr_cli.render.documents import run_document
-    from agentrr_cli.render.playback import browse, print_playback
+    from agentrr_cli.render.playback import print_playback
 
     if as_json:
-        terminal.emit_json(run_document(run))
-    elif terminal.is_interactive():
-        browse(run)
+        terminal.emit_json(run_document(finder.run(reference)))
+    elif terminal.is_screen():
+        open_viewer(choose(finder, config), [reference])
     else:
-        print_playback(run)
+        print_playback(finder.run(reference))
 
 
 def _replay(run: "Run", agent: "Agent", ignores: "Ignores", as_json: bool) -> NoReturn:

@@ -69,10 +69,10 @@ def print_headline(finding: Finding) -> None:
 def print_facts(facts: Sequence[Fact]) -> None:
     for fact in facts:
         terminal.field(fact.label, *fact.line, column=_COLUMN)
-        _print_details(fact, _COLUMN + 2)
+        print_details(fact, _COLUMN + 2)
 
 
-def _print_details(fact: Fact, indent: int) -> None:
+def print_details(fact: Fact, indent: int) -> None:
     print_changes(fact.changes, indent)
     for note in fact.notes:
         terminal.wrap(*note, lead=" " * indent)
@@ -84,7 +84,7 @@ def _print_actions(comparison: Comparison) -> None:
         fact = write_fact(comparison, write, _MOST_WRITE_FIELDS)
         label = " / ".join(dict.fromkeys(step.label for step in (write.a, write.b) if step))
         terminal.wrap(Styled(label, "bold"), "  write", lead=_mark(write.a, write.b), hang=6)
-        _print_details(fact, 4)
+        print_details(fact, 4)
     if more := len(comparison.writes[_MOST_WRITES:]):
         terminal.wrap(Styled(f"… {plural(more, 'more write')}", "dim"))
     suspects = [
@@ -172,4 +172,4 @@ def _print_row(
         if difference.cause is None:
             line = [Styled(f"  effect  {abridge(reason_text(difference), 200)}", "dim")]
         terminal.wrap(Styled(label, "bold"), *line, lead=mark, hang=6)
-        _print_details(difference_fact(comparison, difference, line, limit), 4)
+        print_details(difference_fact(comparison, difference, line, limit), 4)

@@ -33,13 +33,13 @@ def _match_document(match: Match) -> dict[str, Json]:
 
 
 def print_found(result: SearchResult, most: int) -> None:
-    places = [cells(_place(match)) for run in result.runs for match in run.matches[:most]]
+    places = [cells(place_of(match)) for run in result.runs for match in run.matches[:most]]
     column = max(places) + 2
     for run in terminal.until_pipe_closes(result.runs):
         _print_title(run)
         for match in run.matches[:most]:
-            place = Styled(terminal.pad(_place(match), column), "cyan")
-            terminal.say("  ", place, *_snippet(match, terminal.width() - column - 2))
+            place = Styled(terminal.pad(place_of(match), column), "cyan")
+            terminal.say("  ", place, *snippet(match, terminal.width() - column - 2))
         if rest := run.matches[most:]:
             more = f"  and {len(rest):,} more; -m {len(run.matches)} shows them"
             terminal.say(Styled(more, "dim"))
@@ -67,13 +67,13 @@ def _print_title(run: FoundRun) -> None:
     )
 
 
-def _place(match: Match) -> str:
+def place_of(match: Match) -> str:
     """A step's label stays whole, since `show --step` takes it."""
     owner = abridge(match.step, 60) if match.step else abridge(match.span or "run", 20)
     return f"{owner} {abridge(match.field, max(_WIDEST_PLACE - cells(owner) - 1, 9))}"
 
 
-def _snippet(match: Match, room: int) -> list[Styled]:
+def snippet(match: Match, room: int) -> list[Styled]:
     """The match is marked with signs as well as colour, which a pipe loses."""
     before, text, after = (_SPACE.sub(" ", t) for t in (match.before, match.text, match.after))
     text = f"«{abridge(text, max(room - 2, 40))}»"

@@ -1,17 +1,10 @@
 """A run played back step by step, from the recording alone."""
 
-import typer
-
 from agentrr.model import History, Message, Run, Span, unseen_links
 from agentrr_cli.render import terminal
 from agentrr_cli.render.run import duration, gap_list, model_of, print_heading
-from agentrr_cli.render.step import TEXT_LIMIT, print_messages, print_parts, print_step, print_text
+from agentrr_cli.render.step import TEXT_LIMIT, print_messages, print_parts, print_text
 from agentrr_cli.render.terminal import Styled
-
-_FORWARD = {"n", "j", "l", " ", "\r", "\n", "\x1b[C", "\x1b[B"}
-_BACK = {"p", "b", "k", "h", "\x7f", "\x1b[D", "\x1b[A"}
-_QUIT = {"q", "\x1b", ""}
-_KEYS = "→ or n next   ← or p back   g first   G last   c context   q quit"
 
 
 def print_playback(run: Run) -> None:
@@ -22,33 +15,8 @@ def print_playback(run: Run) -> None:
         terminal.say()
         _print_frame(run, step, len(steps), added)
     terminal.say()
-    _print_outcome(run)
-
-
-def browse(run: Run) -> None:
-    """One step a screen, moved through with keys. The last screen is the outcome."""
-    steps, added = run.steps, _new_messages(run)
-    at, with_context = 0, False
-    while True:
-        terminal.clear()
-        if at == len(steps):
-            _print_outcome(run)
-        elif with_context:
-            print_step(run, steps[at], full=False)
-        else:
-            _print_frame(run, steps[at], len(steps), added)
-        terminal.say()
-        terminal.say(Styled(_KEYS, "dim"))
-        terminal.flush()
-        try:
-            key = typer.getchar()
-        except EOFError:
-            return
-        if key in _QUIT:
-            return
-        with_context ^= key == "c"
-        moved = {"g": 0, "G": len(steps)}.get(key, at + (key in _FORWARD) - (key in _BACK))
-        at = max(0, min(moved, len(steps)))
+    terminal.say(Styled("Outcome", "bold"))
+    print_text(run.outcome, 2, TEXT_LIMIT)
 
 
 def _new_messages(run: Run) -> dict[Span, list[Message]]:
@@ -92,8 +60,3 @@ def _print_frame(run: Run, step: Span, total: int, added: dict[Span, list[Messag
         print_text(f"error: {step.error}", 2, TEXT_LIMIT, "red")
     if step.gaps:
         print_text(f"gap: {gap_list(step.gaps)}", 2, None, "yellow")
-
-
-def _print_outcome(run: Run) -> None:
-    terminal.say(Styled("Outcome", "bold"))
-    print_text(run.outcome, 2, TEXT_LIMIT)

@@ -55,6 +55,11 @@ def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
+def is_screen() -> bool:
+    """Whether the viewer can take over the terminal. Textual draws on standard error."""
+    return is_interactive() and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
 @contextmanager
 def captured(columns: int) -> Iterator[list[list[Styled]]]:
     """Collect the lines that would be printed, wrapped to `columns` and already made visible."""
@@ -110,10 +115,6 @@ def write_stderr(text: str) -> None:
     with _writing(sys.stderr):
         sys.stderr.write(text)
         sys.stderr.flush()
-
-
-def clear() -> None:
-    write("\x1b[H\x1b[2J")
 
 
 def flush() -> None:

@@ -71,6 +71,7 @@ class ListedRun(msgspec.Struct):
     start_ns: int | None
     llm_calls: int
     tool_calls: int
+    input: str | None
     outcome: str | None
 
 

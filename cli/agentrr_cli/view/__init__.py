@@ -1,0 +1,1 @@
+"""The viewer, on Textual. Nothing imports it until a command opens it."""
