@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
@@ -6,9 +7,14 @@ from agentrr_cli.options import argument, flag, option
 from agentrr_cli.options.cluster import CLUSTER, chosen_workers
 from agentrr_cli.render import terminal
 
+if TYPE_CHECKING:
+    from agentrr.ingest.report import IngestReport
+
 
 def command(
-    paths: list[str] = argument("PATH...", "Files, folders, zips, a bundle, or - for stdin."),
+    paths: list[str] = argument(
+        "PATH...", "Files, folders, zips, s3:// or gs:// prefixes, a bundle, or - for stdin."
+    ),
     output: Path | None = option("--output -o PATH", "Write here, not into the store."),
     name: str | None = option("--name", "Name the bundle, and the run if there is just one."),
     format_name: str | None = option("--format NAME", "Do not detect the format."),
@@ -28,10 +34,11 @@ def command(
     from msgspec.structs import asdict
 
     from agentrr.ingest import job
+    from agentrr.ingest.object_storage import is_object_url
     from agentrr.ingest.options import IngestOptions
     from agentrr.store.folder import Store, prepare_folder
     from agentrr.text.decoding import read_text
-    from agentrr_cli.render.ingested import print_dry_run, print_report, warn_about
+    from agentrr_cli.render.ingested import print_dry_run, warn_about
 
     mapping = read_text(map_file, terminal.warn) if map_file else None
     settings = IngestOptions(
@@ -49,17 +56,26 @@ def command(
             print_dry_run(report)
         return
     destination = output or Store(store)
+    local = [Path(path) for path in paths if not is_object_url(path)]
     with (
-        chosen_workers(workers, cluster, map(Path, paths), prepare_folder(destination)) as chosen,
+        chosen_workers(workers, cluster, local, prepare_folder(destination)) as chosen,
         terminal.progress() as progress,
     ):
         settings = replace(settings, workers=chosen)
         report = job.ingest(paths, options.readers(), destination, settings, progress)
+    print_result(report, output or store, as_json)
+
+
+def print_result(report: "IngestReport", store: Path, as_json: bool) -> None:
+    """How a command that wrote a bundle ends. `store` may be that bundle."""
+    from agentrr.ingest.job import name_new_runs
+    from agentrr_cli.render.ingested import print_report, warn_about
+
     warn_about(report)
-    references = job.name_new_runs(options.finder(output or store), report)
+    references = name_new_runs(options.finder(store), report)
     if as_json:
         terminal.emit_json(report)
         return
     print_report(report, references)
     words = {1: ["show", *references], 2: ["diff", *references]}.get(report.runs, ["ls"])
-    terminal.suggest(options.command_line(output or store, *words))
+    terminal.suggest(options.command_line(store, *words))

@@ -12,7 +12,9 @@ from pathlib import Path
 from agentrr.bundle.files import looks_like_bundle
 from agentrr.errors import AgentrrError
 from agentrr.ingest.archives import is_archive, unpack
+from agentrr.ingest.object_storage import download, is_object_url
 from agentrr.text.decoding import lossy_text
+from agentrr.workers import Progress, no_progress
 
 STDIN = "-"
 _SUFFIXES = re.compile(
@@ -38,6 +40,7 @@ class Input:
     run_name: str | None  # for its run, if it holds just one
     skip_reason: str | None = None  # set if it is skipped without being opened
     status: os.stat_result | None = None  # as it was found; None for a copy that is ingest's own
+    pulled: bool = False  # a reply of a complete pull: its next page is here, and shares its ids
 
     def blocks(self, size: int = 2**20) -> Iterator[bytes]:
         with self.path.open("rb") as file:
@@ -66,13 +69,21 @@ def _with_status(item: Input) -> Input:
     return item if item.skip_reason else replace(item, size=status.st_size, status=status)
 
 
-def find_inputs(paths: Sequence[str], scratch: Path) -> list[Input]:
+def find_inputs(
+    paths: Sequence[str], scratch: Path, progress: Progress = no_progress
+) -> list[Input]:
     """Each file once, sorted by name, so that the order of the arguments changes nothing."""
     found: dict[str, Input] = {}
     for number, argument in enumerate(dict.fromkeys(paths)):
         try:
-            for item in _expand(argument, scratch / f"stream-{number}"):
-                found.setdefault(os.path.realpath(item.path), item)
+            spool = scratch / f"stream-{number}"
+            if is_object_url(argument):
+                for copy in download(argument, spool, progress):
+                    as_input = file_input if copy.named else _unnamed
+                    found.setdefault(copy.url, as_input(copy.path, copy.name, copy.url))
+            else:
+                for item in _expand(argument, spool):
+                    found.setdefault(os.path.realpath(item.path), item)
         except OSError as error:
             raise AgentrrError(f"{error.filename or argument}: {error.strerror}") from None
     items = [

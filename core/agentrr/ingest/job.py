@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from agentrr.bundle.files import looks_like_bundle
@@ -30,7 +31,7 @@ def ingest(
 ) -> IngestReport:
     """Read the files into one bundle, in a store or at a path."""
     with staging(destination) as staged:
-        inputs, options = _inputs(paths, staged.scratch, options)
+        inputs, options = _inputs(paths, staged.scratch, options, progress)
         report = write_bundle(inputs, readers, options, staged.folder, staged.scratch, progress)
         read = {source.path for source in report.sources}
         first = next((item for item in inputs if item.label in read), inputs[0])
@@ -49,18 +50,18 @@ def dry_run(
     with tempfile.TemporaryDirectory(prefix="agentrr-") as name:
         scratch, folder = Path(name), Path(name, "bundle")
         folder.mkdir()
-        inputs, options = _inputs(paths, scratch, options)
+        inputs, options = _inputs(paths, scratch, options, progress)
         report = write_bundle(inputs, readers, options, folder, scratch, progress, explain=True)
     report.created = False
     return report
 
 
 def _inputs(
-    paths: Sequence[str], scratch: Path, options: IngestOptions
+    paths: Sequence[str], scratch: Path, options: IngestOptions, progress: Progress
 ) -> tuple[list[Input], IngestOptions]:
     """The files at `paths`; or for a bundle, the sources and options that it stores."""
     if not any(looks_like_bundle(Path(path)) for path in paths):
-        return find_inputs(paths, scratch), options
+        return find_inputs(paths, scratch, progress), options
     if len(paths) > 1:
         raise AgentrrError("a bundle is read again on its own; give it to a separate `ingest`")
     path = Path(paths[0])
@@ -75,7 +76,10 @@ def _inputs(
                 "It needs no ingest: copy it into the store, or use --store."
             )
         inputs = stored_inputs(bundle, scratch)
-    return inputs, options.for_reread(bundle.manifest.header.options, bundle.manifest.root)
+    options = options.for_reread(bundle.manifest.header.options, bundle.manifest.root)
+    if options.pulled:
+        inputs = [replace(item, run_name=None, pulled=True) for item in inputs]
+    return inputs, options
 
 
 def stored_inputs(bundle: Bundle, scratch: Path) -> list[Input]:

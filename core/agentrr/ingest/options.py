@@ -6,7 +6,7 @@ from typing import Any
 from agentrr.workers import Workers
 
 BUCKET_SIZE = 32 * 2**20
-_STORED = ("format", "name", "mapping", "run_by", "encoding")
+_STORED = ("format", "name", "mapping", "run_by", "encoding", "pulled")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class IngestOptions:
     mapping: str | None = None  # the text of a `--map` file
     run_by: str | None = None
     encoding: str | None = None  # of every text input; detected if None
+    pulled: str | None = None  # the arguments of the pull whose replies the inputs are, all of them
 
     def stored(self) -> dict[str, str]:
         """The options that affect the runs. The bundle's header keeps them."""

@@ -59,6 +59,7 @@ def split_range(part: ByteRange, result: SplitResult) -> Iterator[tuple[RunKey, 
     """The range's records by trace, in order. In a large range, a trace may come several times."""
     number, start, group = part.number, part.start, part.source.group
     family, chunk = part.source.reader.family, _chunk(part)
+    pulled = part.source.input.pulled
     rejects: list[Reject] = []
     earlier = takewhile(lambda reject: reject[0] == number, reversed(result.rejects))
     singly = _LISTED_SINGLY - len(list(earlier))
@@ -85,6 +86,8 @@ def split_range(part: ByteRange, result: SplitResult) -> Iterator[tuple[RunKey, 
             item.source = number
             if group is not None:
                 item.trace_id, item.is_global = group, True
+            elif pulled:
+                item.is_global = True
             traces[family, item.trace_id, None if item.is_global else number].append(item)
             if (held := held + size + _ROW_SIZE) > _HELD:
                 yield from traces.items()

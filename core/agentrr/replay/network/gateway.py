@@ -10,10 +10,11 @@ from typing import cast
 import aiohttp
 from yarl import URL
 
+from agentrr.proxies import proxy_for
 from agentrr.replay.network.connections import Connection
 from agentrr.replay.network.policy import Destination, NetworkPolicy
 from agentrr.replay.network.traffic import Attempt, Traffic
-from agentrr.replay.network.upstream import chunks_of, passed_on, proxy_for
+from agentrr.replay.network.upstream import chunks_of, passed_on
 from agentrr.replay.server.answers import LiveAnswer
 from agentrr.replay.server.exchange import JSON_TYPE, Response, body_bytes
 from agentrr.text.jsontext import dump_bytes, is_json

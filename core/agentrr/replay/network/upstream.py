@@ -1,7 +1,6 @@
 """The real model endpoint as a source of answers."""
 
 import asyncio
-import urllib.request
 from collections.abc import AsyncGenerator, Mapping
 from copy import copy
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from yarl import URL
 
 from agentrr.errors import AgentrrError
 from agentrr.model import Json, Span
+from agentrr.proxies import proxy_for
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.server.answers import LiveAnswer, Miss, RunRealTool
 from agentrr.replay.server.exchange import JSON_TYPE, Request, Response
@@ -91,14 +91,6 @@ def check_url(url: str | None) -> None:
 
 def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
     return {k.lower(): value for k, value in headers.items() if k.lower() not in _NOT_PASSED_ON}
-
-
-def proxy_for(url: str) -> str | None:
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    if host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(parts.scheme)
 
 
 async def _once(body: bytes) -> AsyncGenerator[bytes, None]:

@@ -1,0 +1,1 @@
+"""Fetch traces from a tracing platform's API into a bundle."""

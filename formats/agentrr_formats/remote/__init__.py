@@ -1,0 +1,1 @@
+"""The platforms that `pull` can fetch from, one file each."""
