@@ -65,7 +65,7 @@ def test_a_session_is_its_runs_in_time_order(agentrr):
 
 def test_show_has_each_steps_hashes_seed_and_model(agentrr, stored):
     step = agentrr.json("show", "run-a")["steps"][0]
-    words = agentrr("show", "run-a").words
+    words = agentrr("show", "run-a", "--hashes").words
     assert (
         f"gpt-4o-2024-08-06, seed 7, {step['input_tokens']} → {step['output_tokens']} tokens"
         in words

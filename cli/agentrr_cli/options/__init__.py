@@ -12,7 +12,9 @@ from agentrr.defaults import CONFIG_VARIABLE, DEFAULT_STORE, STORE_VARIABLE
 from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
+    from agentrr.decision.writes import ToolEffects
     from agentrr.ingest.reader import Reader
+    from agentrr.model import Run
     from agentrr.store.catalog import Catalog
     from agentrr.store.references import RunFinder
 
@@ -55,6 +57,15 @@ def finder(store: Path) -> "RunFinder":
     from agentrr.api import run_finder
 
     return run_finder(store, terminal.warn)
+
+
+def tool_effects(config: Path | None, *runs: "Run") -> "ToolEffects":
+    """Which tools write, by the settings and these runs' definitions."""
+    from agentrr.decision.writes import ToolEffects
+    from agentrr.diff.options import ToolLists
+    from agentrr.settings import load_settings
+
+    return ToolEffects.of(ToolLists.of(load_settings(config)), *runs)
 
 
 def note_if_empty(catalog: "Catalog", store: Path) -> None:

@@ -1,9 +1,12 @@
 """One run: its facts and its tree of spans."""
 
+import re
+
 from agentrr.assembly.tree import Tree
 from agentrr.bundle.content import ContentHashes
 from agentrr.model import Run, Span, gaps
 from agentrr.model.times import format_time
+from agentrr.text.escapes import with_characters
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Piece, Styled, abridge, field, plural
@@ -25,6 +28,11 @@ def model_of(span: Span) -> str:
     """The version that answered, as far as it is known."""
     model = span.response_model or span.model or "model not recorded"
     return f"{model} ({span.fingerprint})" if span.fingerprint else model
+
+
+def model_and_seed(span: Span) -> str:
+    seed = (span.params or {}).get("seed")
+    return f"{model_of(span)}, {'no seed recorded' if seed is None else f'seed {text_of(seed)}'}"
 
 
 def tokens_of(span: Span) -> str:
@@ -55,12 +63,16 @@ def print_heading(run: Run) -> None:
         field("Started", f"{format_time(run.start_ns)}, took {duration(run.start_ns, run.end_ns)}")
     field("Steps", call_counts(run))
     for label, text in (("Input", run.input), ("Outcome", run.outcome)):
-        field(label, Styled("not recorded", "dim") if text is None else abridge(text, 260))
+        shown = (
+            abridge(with_characters(re.sub(r"[ \t\r\n]+", " ", text[:2000])), 260)
+            if text
+            else "(empty)"
+        )
+        field(label, Styled("not recorded", "dim") if text is None else shown)
     if run.error is not None:
         field("Error", Styled(abridge(run.error, 260), "red"))
     if run.gaps:
         field("Gaps", Styled(gap_list(run.gaps), "yellow"))
-    field("Hash", run.hash.hex())
 
 
 def print_tree(run: Run) -> None:
@@ -79,9 +91,7 @@ def print_tree(run: Run) -> None:
 def _details(span: Span, hashes: ContentHashes) -> list[Piece]:
     details: list[Piece] = []
     if span.step and span.kind == "llm":
-        seed = (span.params or {}).get("seed")
-        facts = [model_of(span), "no seed recorded" if seed is None else f"seed {text_of(seed)}"]
-        details.append(", ".join(filter(None, [*facts, tokens_of(span)])))
+        details.append(", ".join(filter(None, [model_and_seed(span), tokens_of(span)])))
     if span.step:
         digests = span.hash.hex(), hashes.input(span), hashes.output(span)
         whole, read, written = ((digest or "-")[:_DIGITS] for digest in digests)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from agentrr.bundle.content import ContentHashes
 from agentrr.model import Message, Part, Run, Span
 from agentrr.model.times import format_time
+from agentrr.text.escapes import with_characters
 from agentrr.text.jsontext import dumps, loads, text_of
 from agentrr_cli.render import terminal
 from agentrr_cli.render.run import duration, gap_list, model_of, tokens_of
@@ -19,7 +20,7 @@ def print_text(text: str | None, indent: int, limit: int | None, style: Style = 
     if not text:
         terminal.say(lead, Styled("(not recorded)" if text is None else "(empty)", "dim"))
         return
-    for line in text[:limit].split("\n"):
+    for line in with_characters(text[:limit]).split("\n"):
         terminal.wrap(Styled(line, style), lead=lead)
     if limit is not None and len(text) > limit:
         more = f"… {len(text) - limit:,} more characters; `show --step` with --full prints all"
@@ -60,10 +61,12 @@ def print_messages(messages: Iterable[Message], limit: int | None) -> None:
             print_parts(message.parts, 4, limit)
 
 
-def print_step(run: Run, step: Span, full: bool) -> None:
+def print_step(run: Run, step: Span, full: bool, with_hashes: bool = False) -> None:
     limit = None if full else TEXT_LIMIT
     field("Step", Styled(step.label, "bold"), f" of {run.title}, {step.seq} of {len(run.steps)}")
     print_step_facts(run, step, full)
+    if with_hashes:
+        print_step_hashes(step)
     terminal.say()
     if step.kind == "llm":
         terminal.say(Styled("What the model was given", "bold"))
@@ -107,12 +110,15 @@ def print_step_facts(run: Run, step: Span, full: bool) -> None:
         field("Source", step.provenance)
     if step.gaps:
         field("Gaps", Styled(gap_list(step.gaps), "yellow"))
+    if full and step.attributes:
+        field("Attributes", with_characters(dumps(step.attributes)))
+
+
+def print_step_hashes(step: Span) -> None:
     hashes = ContentHashes()
     field("Hash", step.hash.hex() or "-")
     field("  input", hashes.input(step) or "-")
     field("  output", hashes.output(step) or "-")
-    if full and step.attributes:
-        field("Attributes", dumps(step.attributes))
 
 
 def parameters_of(step: Span) -> str:

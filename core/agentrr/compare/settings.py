@@ -38,9 +38,7 @@ def merge_choices(
 
     Noise is learned from other runs only if there is a way to `find` them.
     """
-    written, tools = CompareChoices(), ToolLists()
-    if settings is not None and "tools" in settings.tables:
-        tools = settings.section("tools", ToolLists)
+    written, tools = CompareChoices(), ToolLists.of(settings)
     if settings is not None and "compare" in settings.tables:
         written = settings.section("compare", CompareChoices)
     from_file = CompareChoices(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from agentrr.diff.ignores import Ignores
 from agentrr.diff.level import Level
 from agentrr.model.paths import FieldPath
-from agentrr.settings import Table
+from agentrr.settings import Settings, Table
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,10 @@ class ToolLists(Table):
     def __post_init__(self) -> None:
         if both := sorted({*self.writes} & {*self.reads}):
             raise ValueError(f"{both[0]} is in both writes and reads")
+
+    @classmethod
+    def of(cls, settings: Settings | None) -> "ToolLists":
+        return settings.section("tools", cls) if settings and "tools" in settings.tables else cls()
 
 
 @dataclass(frozen=True)
