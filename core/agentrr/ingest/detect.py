@@ -8,18 +8,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import Input
+from agentrr.ingest.envelope import envelope_finder
 from agentrr.ingest.options import IngestOptions
-from agentrr.ingest.readable import ReadableFile, convert, decompress
+from agentrr.ingest.readable import ReadableFile, convert, decompress, unwrapped_forms
 from agentrr.ingest.reader import MAX_RECORD, Configurable, Mappable, Reader, ReaderSetup
 from agentrr.ingest.report import LISTED
 from agentrr.text.decoding import UTF_8, codec_name
 from agentrr.workers import Progress, run_all
 
-_HEAD = 2**20
 _ZIP = b"PK\x03\x04"
-_LONGEST_FIRST_LINE = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -58,23 +59,48 @@ def detect(
         return SkippedInput(item, item.skip_reason)
     try:
         readable = decompress(item, copy)
-        head = _head(readable)
+        head = readable.head()
         if head[257:262] == b"ustar":
             return SkippedInput(item, "a tar file under another name\nName it *.tar or *.tar.gz.")
-        if not _is_binary(head, readers, forced):
-            readable = convert(item, readable, copy, encoding)
-            head = head if readable.encoding == UTF_8 else _head(readable)
-        if readable.size <= len(head) and not head.removeprefix(b"\xef\xbb\xbf").strip():
-            return SkippedInput(item, readable.error or "the file is empty")
-        reader = forced or _best_reader(readers, head)
-        if reader is None:
-            return SkippedInput(item, readable.error or _why_unknown(head, readers))
-        setup = reader.configure(head) if isinstance(reader, Configurable) else ReaderSetup(reader)
-        return DetectedInput(item, readable, setup, setup.reader.by_line(head))
+        if _is_binary(head, readers, forced):
+            return _with_reader(item, readable, head, readers, forced)
+        find = envelope_finder(readers)
+        if encoding is None and (envelope := find(head, False)) and envelope.cuts_characters:
+            encoding = UTF_8
+        readable = convert(item, readable, copy, encoding)
+        head = head if readable.encoding == UTF_8 else readable.head()
+        reasons = []
+        for form, form_head in unwrapped_forms(readable, head, find, copy):
+            try:
+                return _with_reader(item, form, form_head, readers, forced)
+            except AgentrrError as error:
+                names = form.origin.names if form.origin else []
+                reasons.append((len(names), "".join(f"in {n}: " for n in names) + str(error)))
+        return SkippedInput(item, max(reasons)[1])  # the innermost form has the program's own keys
     except (PermissionError, FileNotFoundError) as error:
         return SkippedInput(item, error.strerror or "cannot be read")
     except AgentrrError as error:
         return SkippedInput(item, str(error))
+
+
+def _with_reader(
+    item: Input,
+    readable: ReadableFile,
+    head: bytes,
+    readers: Sequence[Reader],
+    forced: Reader | None,
+) -> DetectedInput:
+    """Raises AgentrrError if no reader takes the file."""
+    if readable.size <= len(head) and not head.removeprefix(b"\xef\xbb\xbf").strip():
+        raise AgentrrError(readable.error or "the file is empty")
+    reader = forced or _best_reader(readers, head)
+    if reader is None:
+        raise AgentrrError(readable.error or _why_unknown(head, readers))
+    setup = reader.configure(head) if isinstance(reader, Configurable) else ReaderSetup(reader)
+    if readable.origin:
+        note = f"the lines are taken out of {', then '.join(readable.origin.names)}"
+        setup = msgspec.structs.replace(setup, notes=(note, *setup.notes))
+    return DetectedInput(item, readable, setup, setup.reader.by_line(head))
 
 
 def _is_binary(head: bytes, readers: Sequence[Reader], forced: Reader | None) -> bool:
@@ -121,14 +147,6 @@ def _group_linked(sources: Sequence[DetectedInput]) -> list[DetectedInput]:
         replace(source, group=root(keys[0])[1]) if keys else source
         for source, keys in zip(sources, ids, strict=True)
     ]
-
-
-def _head(readable: ReadableFile) -> bytes:
-    """The start of the file, to the end of a line unless that is very far."""
-    with readable.path.open("rb") as file:
-        head = file.read(min(_HEAD, readable.size))
-        rest = file.readline(min(_LONGEST_FIRST_LINE, readable.size - len(head)))
-    return head + rest if len(rest) < _LONGEST_FIRST_LINE else head
 
 
 def byte_ranges(source: DetectedInput, step: int) -> Iterator[tuple[int, int]]:

@@ -246,5 +246,6 @@ def _credentials(
     first = {key: at for result in reversed(splits) for key, at in result.first_credential.items()}
     for (number, kind), count in sorted(counts.items()):
         source = sources[number]
-        line = next(lines_at(source.readable.path, [first[number, kind]]))
+        offset, _ = source.readable.locate(first[number, kind])
+        line = next(lines_at(source.readable.input_path, [offset]))
         yield report.CredentialFound(source.input.label, line, kind, count)

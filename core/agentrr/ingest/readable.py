@@ -1,4 +1,4 @@
-"""Decompress an input and convert its text to UTF-8, so that readers see one kind of file."""
+"""Decompress an input, make it UTF-8 and take off its envelopes, so that readers need not."""
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -13,8 +13,12 @@ import zstandard
 from agentrr.errors import AgentrrError
 from agentrr.ingest.archives import beyond_limit, expansion_limit
 from agentrr.ingest.discover import Input
+from agentrr.ingest.envelope import FindEnvelope, Origin, unwrap
 from agentrr.text.decoding import UTF_8, CutTextError, detect_encoding, to_utf8
 
+_HEAD = 2**20
+_LONGEST_FIRST_LINE = 64 * 2**20
+_MOST_ENVELOPES = 4
 _DECOMPRESSORS: dict[bytes, tuple[str, Callable[[], Any]]] = {
     b"\x1f\x8b": ("gzip", partial(zlib.decompressobj, 31)),
     b"\x28\xb5\x2f\xfd": (
@@ -30,6 +34,23 @@ class ReadableFile:
     size: int
     error: str | None = None  # why it ends before the input does
     encoding: str = UTF_8  # of the input
+    origin: Origin | None = None  # if its lines were taken out of an envelope
+
+    @property
+    def input_path(self) -> Path:
+        """The input, decompressed and in UTF-8. Lines and offsets that users see are of this."""
+        return self.origin.input_path if self.origin else self.path
+
+    def locate(self, offset: int, size: int = 0) -> tuple[int, int]:
+        """The offset and size, at `input_path`, of these bytes."""
+        return self.origin.locate(offset, size) if self.origin else (offset, size)
+
+    def head(self) -> bytes:
+        """The start of the file, to the end of a line unless that is very far."""
+        with self.path.open("rb") as file:
+            head = file.read(min(_HEAD, self.size))
+            rest = file.readline(min(_LONGEST_FIRST_LINE, self.size - len(head)))
+        return head + rest if len(rest) < _LONGEST_FIRST_LINE else head
 
 
 class _Broken(Exception):
@@ -76,6 +97,35 @@ def convert(
     except AgentrrError as error:
         raise AgentrrError(f"{error}\nName its encoding with `ingest --encoding`.") from None
     return replace(converted, error=file.error or converted.error, encoding=encoding)
+
+
+def unwrapped_forms(
+    file: ReadableFile, head: bytes, find: FindEnvelope, copy: Path
+) -> Iterator[tuple[ReadableFile, bytes]]:
+    """The forms in which to try a file, each with its head.
+
+    First without its known envelopes, then without one that is guessed at, and last as it is.
+    """
+    known = _unwrapped(file, head, find, copy.with_name(f"{copy.name}-known"), guess=False)
+    yield known
+    guessed = _unwrapped(*known, find, copy.with_name(f"{copy.name}-guessed"), guess=True)
+    if guessed[0] is not known[0]:
+        yield guessed
+    if known[0] is not file:
+        yield file, head
+
+
+def _unwrapped(
+    file: ReadableFile, head: bytes, find: FindEnvelope, copy: Path, guess: bool
+) -> tuple[ReadableFile, bytes]:
+    for depth in range(_MOST_ENVELOPES):
+        if (envelope := find(head, guess and not depth)) is None:
+            break
+        path = copy.with_name(f"{copy.name}-{depth}")
+        origin = unwrap(envelope, file.path, file.size, file.origin, path)
+        file = replace(file, path=path, size=path.stat().st_size, origin=origin)
+        head = file.head()
+    return file, head
 
 
 def _write(blocks: Iterable[bytes], copy: Path) -> ReadableFile:

@@ -24,13 +24,16 @@ def lines_at(path: Path, offsets: Iterable[int]) -> Iterator[int]:
 
 
 def rejects_table(rejects: list[LocatedReject], sources: Sequence[DetectedInput]) -> pa.Table:
-    for number, source in enumerate(sources):
-        if source.readable.error:
-            rejects.append((number, source.readable.size, 0, source.readable.error))
+    rejects = [(n, *sources[n].readable.locate(at, size), why) for n, at, size, why in rejects]
+    for number, file in enumerate(source.readable for source in sources):
+        if file.origin:
+            rejects += [(number, r.offset, r.size, r.reason) for r in file.origin.rejects()]
+        if file.error:
+            rejects.append((number, file.input_path.stat().st_size, 0, file.error))
     rejects.sort()
     lines: list[int] = []
     for number, found in groupby(rejects, key=lambda reject: reject[0]):
-        lines += lines_at(sources[number].readable.path, (reject[1] for reject in found))
+        lines += lines_at(sources[number].readable.input_path, (reject[1] for reject in found))
     numbers, offsets, sizes = ([reject[at] for reject in rejects] for at in range(3))
     reasons = text_array([reject[3] for reject in rejects])
     return pa.table([numbers, lines, offsets, sizes, reasons], schema=REJECTS)

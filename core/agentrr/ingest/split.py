@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from agentrr.errors import AgentrrError
 from agentrr.ingest.detect import DetectedInput
+from agentrr.ingest.envelope import Origin
 from agentrr.ingest.reader import MAX_RECORD, Chunk, Record, Reject
 from agentrr.ingest.spill import RunKey, Segment, Spill
 from agentrr.text.secrets import find_credentials
@@ -69,7 +70,7 @@ def split_range(part: ByteRange, result: SplitResult) -> Iterator[tuple[RunKey, 
         result.credentials[number, kind] += 1
         result.first_credential.setdefault((number, kind), start + offset)
     try:
-        for item in part.source.reader.split(chunk):
+        for item in _read(part, chunk):
             if isinstance(item, Reject):
                 # A log may be mostly other lines. Past a point, neighbours are listed as one.
                 if follows_reject and len(rejects) > singly:
@@ -98,6 +99,22 @@ def split_range(part: ByteRange, result: SplitResult) -> Iterator[tuple[RunKey, 
         rejects.append(Reject(0, len(chunk.data), str(error)))  # other files are still read
     yield from traces.items()
     result.rejects += [(number, start + r.offset, r.size, r.reason) for r in rejects]
+
+
+def _read(part: ByteRange, chunk: Chunk) -> Iterator[Record | Reject]:
+    items, origin = part.source.reader.split(chunk), part.source.readable.origin
+    wants_times = getattr(part.source.reader, "wants_line_times", False)
+    return _with_times(items, origin, part.start) if origin and wants_times else items
+
+
+def _with_times(
+    items: Iterator[Record | Reject], origin: Origin, start: int
+) -> Iterator[Record | Reject]:
+    """A record's context becomes the time at which its envelope says that it was logged."""
+    for item in items:
+        if isinstance(item, Record) and (time := origin.time_at(start + item.offset)) is not None:
+            item.context = b"%d" % time
+        yield item
 
 
 def _chunk(part: ByteRange) -> Chunk:

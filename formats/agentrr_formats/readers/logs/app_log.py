@@ -10,6 +10,7 @@ import msgspec
 from blake3 import blake3
 
 from agentrr.errors import AgentrrError
+from agentrr.ingest.envelope import Envelope
 from agentrr.ingest.reader import Chunk, ReaderSetup, Record, Refuse, Reject
 from agentrr.model import Draft, Json, is_global_id
 from agentrr.model.paths import format_path, select
@@ -18,6 +19,7 @@ from agentrr.text.jsontext import dump_bytes, dumps, loads, payload
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.parsing.csv_rows import columns_in, rows
 from agentrr_formats.parsing.dates import read_time
+from agentrr_formats.parsing.envelopes.find import find_envelope
 from agentrr_formats.parsing.framing import Document, is_line_framed, read_each, samples
 from agentrr_formats.parsing.json_values import as_str, objects
 from agentrr_formats.readers.logs.entries import LogEntry, Step
@@ -47,6 +49,10 @@ class _AppLog:
     name: ClassVar[str]
     description: ClassVar[str]
     version: ClassVar[int] = 2
+    wants_line_times: ClassVar[bool] = True
+
+    def find_envelope(self, head: bytes, guess: bool) -> Envelope | None:
+        return find_envelope(head, guess, self.mapping.every_path)
 
     def _parse(self, data: Buffer) -> Iterator[_Parsed | Reject]:
         raise NotImplementedError
@@ -112,6 +118,7 @@ class _AppLog:
 
     def _unnested(self, record: dict[str, Json]) -> list[dict[str, Json]]:
         """A record may list its steps. They get its ids, and it comes last, with its outcome."""
+        record = self.mapping.opened(record)
         if "records" not in self.mapping.paths and list not in map(type, record.values()):
             return [record]
         entry = LogEntry(record, self.mapping)
@@ -120,10 +127,11 @@ class _AppLog:
             return [record]
         id_keys = [keys[0] for f in ("run_id", "session_id") for keys, _ in entry.found.get(f, ())]
         ids = {str(key): record[str(key)] for key in id_keys}
-        return [*(ids | each for each in inner), entry.rest()]
+        return [*(ids | self.mapping.opened(each) for each in inner), entry.rest()]
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         entries, steps, seen = [], [], set()
+        logged: list[bytes] = []  # for each step, when its line's envelope says it was logged
         content = blake3()
         for record in records:
             try:
@@ -131,12 +139,16 @@ class _AppLog:
                 text = dumps(entry.record)
                 if not (entry.has("id") and text in seen):  # without an id, it happened twice
                     steps += [(entry.kind_event, step) for step in self._steps(entry)]
+                    logged += [record.context] * (len(steps) - len(logged))
                     entries.append(entry)
                     content.update(text.encode())
                 if "id" in entry.found:
                     seen.add(text)
             except ValueError as error:
                 refuse(record, str(error))
+        if all(logged) and all(step.get("time") is None for _, step in steps):
+            for (_, step), time in zip(steps, logged, strict=True):
+                step["time"] = int(time)
         trace, run_id = Trace(), records[0].trace_id
         spans = [read_step(step, trace) for step in join_calls_and_results(steps)]
         state = None

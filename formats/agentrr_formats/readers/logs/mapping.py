@@ -6,13 +6,14 @@ import tomllib
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeAlias, get_args
 
 from agentrr.errors import AgentrrError
 from agentrr.model import Json, Kind
 from agentrr.model.paths import Keys, Pattern, parse_path, select
 from agentrr.text.jsontext import text_of
+from agentrr_formats.parsing.json_values import structure
 
 Paths: TypeAlias = dict[str, tuple[Pattern, ...]]  # by field; of several, the first that is there
 FoundFields: TypeAlias = dict[str, list[tuple[Keys, Json]]]  # by field, the best first
@@ -124,6 +125,25 @@ class Mapping:
     every_kind: str | None = None
     time_format: str | None = None
 
+    @cached_property
+    def every_path(self) -> list[Pattern]:
+        tables = [self.paths, *self.by_kind.values()]
+        return [path for table in tables for paths in table.values() for path in paths]
+
+    @cached_property
+    def _holders(self) -> list[Pattern]:
+        """Each place that a path leads through or that lists records, the outer ones first."""
+        above = {path[:end] for path in self.every_path for end in range(1, len(path))}
+        return sorted(above.union(self.paths.get("records", ())), key=len)
+
+    def opened(self, record: dict[str, Json]) -> dict[str, Json]:
+        """The record, with the JSON parsed in each string that a path leads into."""
+        for holder in self._holders:
+            for keys, value in list(select(record, holder)):
+                if (inner := structure(value)) is not value:
+                    record = _replaced(record, keys, inner)
+        return record
+
     def find(self, record: dict[str, Json]) -> tuple[str | None, FoundFields]:
         """The kind that a record declares, and its fields."""
         by_alias = _find_by_alias(record)
@@ -137,6 +157,12 @@ class Mapping:
         if kind in self.by_kind:
             found = _with_paths(found, record, self.by_kind[kind])
         return kind, found
+
+
+def _replaced(holder: Json, keys: Keys, value: Json) -> Json:
+    copy = holder.copy()
+    copy[keys[0]] = _replaced(holder[keys[0]], keys[1:], value) if keys[1:] else value
+    return copy
 
 
 def _find_by_alias(record: dict[str, Json]) -> FoundFields:

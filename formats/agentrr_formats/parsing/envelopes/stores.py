@@ -1,0 +1,189 @@
+"""Each log store's spelling of an entry, and of a page of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from agentrr.model import Json
+from agentrr.text.jsontext import parsed
+from agentrr_formats.parsing.json_values import first, member, objects
+
+Entry: TypeAlias = dict[str, Json]
+
+# Where a page holds its entries, or further pages.
+PAGE_KEYS = (
+    *("events", "logEvents", "results", "entries", "data"),
+    *("result", "streams", "values", "hits"),
+)
+_TIME_KEYS = ("timestamp", "@timestamp", "time", "ts", "date", "asctime")
+_TEXT_KEYS = ("message", "msg", "log", "line", "text", "body", "content", "@message")
+# All that a logger adds to a line, if the entry has no fields of the program's own.
+_ABOUT_LINE = {
+    *("level", "levelname", "severity", "logger", "name", "host", "service"),
+    *("stream", "logStreamName", *_TIME_KEYS),
+}
+_DOCKER = {"log", "stream", "time", "attrs"}
+
+
+@dataclass(frozen=True)
+class Store:
+    name: str
+    texts: tuple[str, ...]  # where the line is
+    marks: tuple[str, ...]  # an entry has one of these keys as well
+    times: tuple[str, ...] = _TIME_KEYS
+    streams: tuple[str, ...] = ()  # these together say who printed it
+    ids: tuple[str, ...] = ()
+    parses: bool = False  # a line of JSON may be there as an object
+    complete: Callable[[Json, Entry], Json] | None = None  # undoes what the store did to a line
+
+    def holds(self, entry: Entry) -> bool:
+        if entry.keys().isdisjoint(self.marks):
+            return False
+        return isinstance(first(entry, *self.texts), str | dict if self.parses else str)
+
+
+def _with_trace(line: Json, entry: Entry) -> Json:
+    """Cloud Logging moves the trace id out of the program's JSON."""
+    if not isinstance(line, dict) or not isinstance(trace := entry.get("trace"), str):
+        return line
+    return {"trace": trace.rpartition("/")[2]} | line
+
+
+def _with_attributes(line: Json, entry: Entry) -> Json:
+    """Datadog parses a line of JSON, and keeps its message apart."""
+    fields = member(entry, "attributes")
+    message = entry.get("message")
+    return fields | ({"message": message} if message else {}) if fields else line
+
+
+STORES = [
+    Store(
+        "a container's JSON log",
+        ("log",),
+        ("stream", "kubernetes", "container_id"),
+        streams=("stream", "source", "kubernetes", "container_id"),
+    ),
+    Store(
+        "CloudWatch's events",
+        ("message",),
+        ("ingestionTime", "logStreamName", "logStream"),
+        streams=("logStreamName", "logStream"),
+        ids=("eventId", "id"),
+    ),
+    Store(
+        "CloudWatch Logs Insights' results",
+        ("@message",),
+        ("@timestamp", "@ptr", "@logStream"),
+        streams=("@logStream",),
+        ids=("@ptr",),
+        parses=True,
+    ),
+    Store(
+        "Cloud Logging's entries",
+        ("jsonPayload", "textPayload"),
+        ("insertId", "logName", "receiveTimestamp", "timestamp"),
+        streams=("logName", "resource"),
+        ids=("insertId",),
+        parses=True,
+        complete=_with_trace,
+    ),
+    Store("Loki's entries", ("line",), ("labels", "fields"), streams=("labels",)),
+    Store("Elasticsearch's hits", ("_source",), ("_index", "_id"), ids=("_id",), parses=True),
+    Store("Splunk's results", ("_raw",), ("_time",), ("_time",), ("host", "source")),
+    Store(
+        "Datadog's logs",
+        ("message", "attributes"),
+        ("datadog_id",),
+        streams=("host", "service"),
+        ids=("datadog_id",),
+        parses=True,
+        complete=_with_attributes,
+    ),
+    Store(
+        "Azure Monitor's container log",
+        ("LogMessage", "LogEntry"),
+        ("TimeGenerated",),
+        ("TimeGenerated",),
+        ("ContainerId", "ContainerID", "LogSource"),
+        parses=True,
+    ),
+    Store(
+        "the systemd journal",
+        ("MESSAGE",),
+        ("__REALTIME_TIMESTAMP",),
+        ("__REALTIME_TIMESTAMP",),
+        ("CONTAINER_ID", "_PID", "PRIORITY"),
+        ("__CURSOR",),
+    ),
+]
+
+
+class _AnyLogger(Store):
+    def holds(self, entry: Entry) -> bool:
+        """Text is taken out only where that leaves no field of the program's own behind."""
+        return is_bare(entry) or holds_json(entry)
+
+
+def is_bare(entry: Entry) -> bool:
+    return len(entry.keys() - _ABOUT_LINE) == 1 and isinstance(first(entry, *_TEXT_KEYS), str)
+
+
+def holds_json(entry: Entry) -> bool:
+    line = first(entry, *_TEXT_KEYS)
+    is_line = isinstance(line, str) or "message" in entry  # elsewhere an object is a field
+    return is_line and isinstance(parsed(line), dict)
+
+
+def _with_outer_fields(line: Json, entry: Entry) -> Json:
+    """A logger may have added the run's id beside the message."""
+    if not isinstance(fields := parsed(line), dict):
+        return line
+    outer = {k: v for k, v in entry.items() if v is not line and k not in _ABOUT_LINE}
+    return outer | fields if outer else line
+
+
+ANY_LOGGER = _AnyLogger(
+    "a logger's records",
+    _TEXT_KEYS,
+    (),
+    streams=("stream", "logStreamName", "host"),
+    complete=_with_outer_fields,
+)
+
+
+def as_entry(value: Json, page: Entry) -> Entry | None:
+    """A flat object for any spelling of an entry. `page` is the object that lists it."""
+    match value:
+        case {"type": "log", "id": str(id_), "attributes": {"timestamp": _} as fields}:
+            return {**fields, "datadog_id": id_}
+        case dict():
+            return value | {"logStream": page.get("logStream")} if "logEvents" in page else value
+        case [str(time), str(line), *_] if "stream" in page:
+            return {"timestamp": time, "line": line, "labels": page["stream"]}
+        case [{"field": _, "value": _}, *_]:
+            return {str(cell.get("field")): cell.get("value") for cell in objects(value)}
+    return None
+
+
+def time_in(entry: Entry, store: Store) -> Json:
+    return first(member(entry, "_source") or entry, *store.times)
+
+
+def is_marked_partial(entry: Entry, text: str) -> bool:
+    """Fluent Bit passes on the runtime's mark. In Docker's own file it is the lack of a newline."""
+    if "P" in (entry.get("_p"), entry.get("logtag")) or entry.get("CONTAINER_PARTIAL_MESSAGE"):
+        return entry.get("CONTAINER_PARTIAL_LAST") != "true"
+    if entry.get("partial_message") == "true":
+        return entry.get("partial_last") != "true"
+    return {"log", "stream", "time"} <= entry.keys() <= _DOCKER and not text.endswith("\n")
+
+
+def has_more(page: Entry) -> bool:
+    """Whether an answer says that it is not the whole result."""
+    total, hits = member(page, "total").get("value"), page.get("hits")
+    return bool(
+        first(page, "nextToken", "NextToken", "nextPageToken")
+        or member(member(page, "meta"), "page").get("after")
+        or ("results" in page and page.get("status") in ("Running", "Scheduled", "Timeout"))
+        or (isinstance(total, int) and isinstance(hits, list) and total > len(hits))
+    )
