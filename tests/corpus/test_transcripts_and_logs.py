@@ -8,14 +8,14 @@ from support.corpus import CORPUS, PUBLIC, public_files
 from support.reading import counts, said, step, stored
 
 LOGS = CORPUS / "logs"
-REFUSED = {"atif": "ATIF", "inspect": "Inspect", "swe-agent": "SWE-agent"}
+REFUSED = {"inspect": "Inspect", "swe-agent": "SWE-agent"}
 
 
 def listed(*formats):
     return [pytest.param(row, id=row["file"]) for row in public_files(*formats)]
 
 
-@pytest.mark.parametrize("row", listed("tau-bench", "tau2-bench", "claude-code", "codex"))
+@pytest.mark.parametrize("row", listed("tau-bench", "tau2-bench", "claude-code", "codex", "atif"))
 def test_counts(agentrr, row):
     if row["file"].endswith(".labels.json"):
         assert "no known shape" in agentrr("ingest", PUBLIC / row["file"], code=2).err

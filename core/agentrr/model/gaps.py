@@ -14,6 +14,7 @@ UNANSWERED_CALL = "unanswered_call"
 PAUSED = "paused"
 NO_OUTCOME = "no_outcome"
 NO_STEPS = "no_steps"
+PARTIAL = "partial"
 
 REDACTION_MARK = "__REDACTED__"
 
@@ -32,6 +33,7 @@ _DESCRIPTIONS = {
     PAUSED: "paused for approval or input, so no result yet",
     NO_OUTCOME: "final answer not recorded",
     NO_STEPS: "no model or tool call recognised",
+    PARTIAL: "the export is only a part of what was recorded",
 }
 
 CAPTURE_HINT = (

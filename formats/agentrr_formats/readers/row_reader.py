@@ -32,6 +32,7 @@ class RowReader:
     name: ClassVar[str]
     version: ClassVar[int] = 2
     row_name: ClassVar[str]  # for messages
+    holders: ClassVar[tuple[str, ...]] = ()  # where else its own API puts the rows
 
     def is_row(self, row: Row) -> bool:
         """Whether this is a row of the format. It may be the start of one, or a table's header."""
@@ -88,7 +89,7 @@ class RowReader:
             return
         held = [value]
         if isinstance(value, dict):
-            held = [parsed(value[key]) for key in _HOLDERS if key in value]
+            held = [parsed(value[key]) for key in (*_HOLDERS, *self.holders) if key in value]
         held = [inner for inner in held if isinstance(inner, dict | list)]
         if not held or depth == _DEEPEST_HOLDER:
             yield None

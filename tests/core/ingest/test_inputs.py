@@ -24,7 +24,7 @@ def mixed(agentrr):
         shutil.copytree(FORMATS / name, folder / name)
     shutil.copy(STEP_LOG, folder / "README.md")
     (folder / "package.json").write_text('{"name": "shop", "version": "1.0"}')
-    (folder / "atif.json").write_text('{"schema_version": "ATIF-v1.6"}')
+    (folder / "eval.json").write_text('{"eval": {"task": "sums"}}')
     (folder / "core").write_bytes(bytes(range(256)))
     (folder / "notes").write_text(
         "Dear all, sorry\nthe agent failed\nat night\nagain, it seems\nBye\n"
@@ -41,7 +41,7 @@ def test_mixed_files_go_in_together_and_the_others_are_listed(agentrr, mixed, pa
     assert [source["format"] for source in report["sources"]] == ["codex", "key-value", "step-log"]
     assert {Path(item["path"]).name: item["reason"] for item in report["skipped"]} == {
         "README.md": "not a trace, by its name",
-        "atif.json": "this is an ATIF trajectory, which agentrr does not read",
+        "eval.json": "this is an Inspect AI log, which agentrr does not read",
         "core": "no known format",
         "empty.log": "the file is empty",
         "notes": "no known format",

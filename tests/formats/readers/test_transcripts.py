@@ -105,7 +105,6 @@ def test_a_tau2_result_that_is_cut_short_gives_its_whole_simulations(agentrr):
 @pytest.mark.parametrize(
     ("name", "document"),
     [
-        ("ATIF", {"schema_version": "ATIF-v1.6", "steps": [{"source": "user", "message": "Hi"}]}),
         ("Inspect", {"eval": {"task": "sums"}, "samples": [{"messages": CHAT}]}),
         ("SWE-agent", {"trajectory": [{"action": "ls", "observation": "a"}], "history": CHAT}),
     ],

@@ -197,8 +197,6 @@ def _unsupported_format(head: bytes) -> str | None:
 
 
 def _unsupported_name(value: dict[str, Json]) -> str | None:
-    if str(value.get("schema_version")).startswith("ATIF"):
-        return "an ATIF trajectory"
     if "task" in member(value, "eval") or {"epoch", "target", "messages"} <= value.keys():
         return _INSPECT
     steps = objects(value.get("trajectory"))

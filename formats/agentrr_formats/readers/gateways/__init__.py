@@ -1,0 +1,1 @@
+"""Logs that a gateway keeps of single model calls."""

@@ -1,0 +1,1 @@
+"""The conversations that agent frameworks save."""
