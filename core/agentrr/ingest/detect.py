@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from agentrr.errors import AgentrrError
+from agentrr.ingest.attachments import HasAttachments, link_attachments
 from agentrr.ingest.discover import Input
 from agentrr.ingest.envelope import envelope_finder
 from agentrr.ingest.options import IngestOptions
@@ -32,6 +33,8 @@ class DetectedInput:
     setup: ReaderSetup
     by_line: bool
     group: str | None = None  # the trace that all its records join, with those of linked files
+    attachment_key: str | None = None  # if it has no records, and another file's refer to it
+    attachments: Path | None = None  # the folder of those
 
     @property
     def reader(self) -> Reader:
@@ -195,9 +198,31 @@ def detect_all(
     if mapped and not any(source.reader.family == mapped[0].family for source in sources):
         # A mapping is never ignored: either it reads the files, or they say why it cannot.
         sources, skipped = detect_among(mapped)
+    sources, skipped = _with_attachments(sources, skipped, scratch)
     if fatal := [item for item in skipped if item.input.named or not sources]:
         raise AgentrrError(_skip_message(fatal))
     return _group_linked(sources), skipped
+
+
+def _with_attachments(
+    sources: list[DetectedInput], skipped: list[SkippedInput], scratch: Path
+) -> tuple[list[DetectedInput], list[SkippedInput]]:
+    """Give a reader that is in use the files that it names as attachments, whatever they hold."""
+    owners = {source.reader.name: source.reader for source in sources}.values()
+    found: dict[Input, DetectedInput] = {}
+    inputs = [s.input for s in sources] + [s.input for s in skipped if not s.input.skip_reason]
+    for owner in owners:
+        for item in inputs:
+            if isinstance(owner, HasAttachments) and (key := owner.attachment_key(item.name)):
+                with suppress(OSError, AgentrrError):  # `detect` has named the cause
+                    file = decompress(item, scratch / f"attachment-{len(found)}")
+                    found[item] = DetectedInput(item, file, ReaderSetup(owner), False, None, key)
+    if not found:
+        return sources, skipped
+    folder = scratch / "attachments"
+    link_attachments({str(s.attachment_key): s.readable.path for s in found.values()}, folder)
+    others = [replace(s, attachments=folder) for s in sources if s.input not in found]
+    return [*others, *found.values()], [each for each in skipped if each.input not in found]
 
 
 def _skip_message(skipped: list[SkippedInput]) -> str:

@@ -28,7 +28,7 @@ from agentrr.ingest.regroup import SESSION, Grouping
 from agentrr.ingest.rejects import lines_at, list_rejects, rejects_table
 from agentrr.ingest.report import LISTED
 from agentrr.ingest.spill import RunKey, Segment
-from agentrr.ingest.split import ByteRange, SplitResult, split
+from agentrr.ingest.split import ByteRange, SplitResult, split, unused_attachments
 from agentrr.text.decoding import UTF_8
 from agentrr.workers import Progress, executor_for, no_progress, run_all
 
@@ -94,7 +94,8 @@ def _read(
         built = run_all(executor, tasks, "Building", progress)
 
     parts: list[SplitResult | RegroupResult | BuildResult] = [*splits, *regrouped, *built]
-    rejects = rejects_table([reject for part in parts for reject in part.rejects], sources)
+    located = [reject for part in parts for reject in part.rejects]
+    rejects = rejects_table(located + unused_attachments(sources, splits), sources)
     shards = [part.shard for part in built if part.shard]
     _refuse_bad_input(sources, splits, rejects, bool(shards), options.strict)
     manifest = finish_bundle(
@@ -129,7 +130,7 @@ def _sources_read(sources: Sequence[DetectedInput], explain: bool) -> Iterator[r
         read = report.SourceRead(source.input.label, name, source.input.size, source.setup.notes)
         if source.readable.encoding != UTF_8:
             read.encoding = source.readable.encoding
-        if explain and (number < LISTED or name not in formats):
+        if explain and not source.attachment_key and (number < LISTED or name not in formats):
             formats.add(name)
             read.columns = column_origins(source)
         yield read
@@ -227,7 +228,7 @@ def _refuse_bad_input(
 ) -> None:
     keys = _keys_by_source(splits)
     for number, source in enumerate(sources):
-        if not has_runs or (source.input.named and not keys[number]):
+        if not has_runs or (source.input.named and not keys[number] and not source.attachment_key):
             owners = rejects["source"].to_pylist()
             first = rejects.slice(owners.index(number), 1) if number in owners else rejects[:0]
             cause = "".join(f" (line {r.line}: {r.reason})" for r in list_rejects(first, sources))

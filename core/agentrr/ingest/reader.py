@@ -6,6 +6,7 @@ from typing import Protocol, TypeAlias, runtime_checkable
 
 import msgspec
 
+from agentrr.ingest.attachments import Attachments
 from agentrr.model import Draft
 from agentrr.text.decoding import Buffer
 
@@ -19,6 +20,7 @@ class Chunk(msgspec.Struct, frozen=True):
     start: int  # where `data` begins in the file at `path`
     path: Path
     name: str  # the input's name
+    attachments: Attachments = msgspec.field(default_factory=Attachments)
 
 
 class Record(msgspec.Struct, gc=False):

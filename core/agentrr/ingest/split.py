@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from agentrr.errors import AgentrrError
+from agentrr.ingest.attachments import Attachments
 from agentrr.ingest.detect import DetectedInput
 from agentrr.ingest.envelope import Origin
 from agentrr.ingest.reader import MAX_RECORD, Chunk, Record, Reject
@@ -38,6 +39,7 @@ class SplitResult:
     rejects: list[LocatedReject] = field(default_factory=list)
     # For each source, up to two of its runs: enough to tell whether it holds just one.
     keys: dict[int, set[RunKey]] = field(default_factory=dict)
+    attachments: set[str] = field(default_factory=set)  # the keys of those that were read
     credentials: Counter[tuple[int, str]] = field(default_factory=Counter)
     first_credential: dict[tuple[int, str], int] = field(default_factory=dict)
 
@@ -98,10 +100,24 @@ def split_range(part: ByteRange, result: SplitResult) -> Iterator[tuple[RunKey, 
             raise AgentrrError(f"{part.source.input.label}: {error}") from None
         rejects.append(Reject(0, len(chunk.data), str(error)))  # other files are still read
     yield from traces.items()
+    result.attachments |= chunk.attachments.used
     result.rejects += [(number, start + r.offset, r.size, r.reason) for r in rejects]
 
 
+def unused_attachments(
+    sources: Sequence[DetectedInput], splits: Sequence[SplitResult]
+) -> list[LocatedReject]:
+    used = set[str]().union(*(result.attachments for result in splits))
+    return [
+        (number, 0, source.readable.size, "the body of a record that is not among the files")
+        for number, source in enumerate(sources)
+        if source.attachment_key and source.attachment_key not in used
+    ]
+
+
 def _read(part: ByteRange, chunk: Chunk) -> Iterator[Record | Reject]:
+    if part.source.attachment_key:
+        return iter(())
     items, origin = part.source.reader.split(chunk), part.source.readable.origin
     wants_times = getattr(part.source.reader, "wants_line_times", False)
     return _with_times(items, origin, part.start) if origin and wants_times else items
@@ -119,9 +135,11 @@ def _with_times(
 
 def _chunk(part: ByteRange) -> Chunk:
     path, name = part.source.readable.path, part.source.input.name
+    attachments = Attachments(part.source.attachments)
     with path.open("rb") as file:
         if part.start == 0 and part.end > _MAPPED_FROM:
             # Left to the collector to close, since a reader may still hold views of it.
-            return Chunk(mmap.mmap(file.fileno(), part.end, access=mmap.ACCESS_READ), 0, path, name)
+            mapped = mmap.mmap(file.fileno(), part.end, access=mmap.ACCESS_READ)
+            return Chunk(mapped, 0, path, name, attachments)
         file.seek(part.start)
-        return Chunk(file.read(part.end - part.start), part.start, path, name)
+        return Chunk(file.read(part.end - part.start), part.start, path, name, attachments)

@@ -1,6 +1,7 @@
 """Logs of single model calls, and how their calls become runs."""
 
 import copy
+import gzip
 import json
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 from agentrr.model.cost import COST
 from support.bike_rental import QUESTION, assert_is_the_booking, labels, result_of, run_of, sample
 from support.driver import write_lines
-from support.reading import FORMATS, counts, read, said, step
+from support.reading import FORMATS, counts, read, said, step, stored
 
 pytestmark = pytest.mark.usefixtures("agentrr")
 
@@ -91,6 +92,29 @@ def test_a_session_is_one_run_whatever_its_calls_say():
     run = run_of(*(row | stated for row in sample("bedrock/invocations.jsonl")))
     assert (run.name, run.session_id, run.attributes["shop"]) == ("ticket-9", "ticket-9", "quay")
     assert sum(span.kind == "llm" for span in run.steps) == 5
+
+
+def test_bedrocks_large_bodies_are_read_from_their_own_files(agentrr):
+    rows, data = booking(), Path("logs/data")
+    data.mkdir(parents=True)
+    for row, side in ((rows[1], "input"), (rows[1], "output"), (rows[2], "input")):
+        name = f"{row['requestId']}_{side}.json.gz"
+        (data / name).write_bytes(
+            gzip.compress(json.dumps(row[side].pop(f"{side}BodyJson")).encode())
+        )
+        row[side][f"{side}BodyS3Path"] = f"s3://bucket/logs/data/{name}"
+    write_lines("logs/calls.json", rows)
+    report = agentrr.json("ingest", "logs")
+    assert (counts(report), len(report["sources"])) == ((1, 3, 2, 0), 4)
+    assert_is_the_booking(stored("calls"))
+    assert counts(agentrr.json("ingest", report["bundle"])) == (1, 3, 2, 0)
+
+    (data / name).write_text('{"messages": [')
+    write_lines("logs/calls.json", [rows[0], rows[2]])
+    report = agentrr.json("ingest", "logs")
+    reasons = sorted(record["reason"][:18] for record in report["first_rejected"])
+    assert reasons == ["the body of a reco", "the body of a reco", "the file with this"]
+    assert "no_input" in report["gaps"]
 
 
 def test_bedrocks_streams_and_text_models():

@@ -1,7 +1,13 @@
 """Amazon Bedrock's model invocation logs, from S3 or CloudWatch."""
 
+import re
+from collections.abc import Iterator
+
+from agentrr.ingest.attachments import Attachments
+from agentrr.ingest.discover import stem
+from agentrr.ingest.reader import Chunk, Record, Reject
 from agentrr.model import Json, Span, gaps
-from agentrr.text.jsontext import parsed, text_of
+from agentrr.text.jsontext import loads, parsed, text_of
 from agentrr_formats.conventions.trace import Trace
 from agentrr_formats.messages.bodies import count, is_response
 from agentrr_formats.parsing.dates import time_of
@@ -11,6 +17,7 @@ from agentrr_formats.readers.gateways.call_log import Call, CallLog, with_values
 from agentrr_formats.readers.row_reader import Row, field_names, fold_keys
 
 _INVOKE = BedrockInvoke()  # it tells every family of models by its bodies, Converse's too
+_LARGE_BODY = re.compile(r"[0-9a-f-]{36}\w*_(input|output)")  # how a file in `data/` is named
 
 
 class Bedrock(CallLog):
@@ -20,6 +27,22 @@ class Bedrock(CallLog):
     def is_row(self, row: Row) -> bool:
         is_table = {"schematype", "modelid", "requestid", "operation"} <= field_names(row)
         return is_table or row.get("schemaType") == "ModelInvocationLog"
+
+    def attachment_key(self, name: str) -> str | None:
+        return stem(name) if _LARGE_BODY.fullmatch(stem(name)) else None
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        for item in super().split(chunk):
+            if isinstance(item, Reject) or b"s3://" not in item.data:
+                yield item
+                continue
+            try:
+                (whole,) = self.records_in_row(_with_bodies(loads(item.data), chunk.attachments))
+            except ValueError as error:
+                yield Reject(item.offset, 0, f"the file with this call's body is damaged: {error}")
+                whole = item
+            whole.offset = item.offset
+            yield whole
 
     def call_in(self, row: Row) -> Call:
         fields = fold_keys(row)
@@ -75,6 +98,14 @@ class Bedrock(CallLog):
             span.add_gap(gaps.CUT_OUTPUT)
         span.error_type = call.error
         return span
+
+
+def _with_bodies(row: Row, attachments: Attachments) -> Row:
+    for side in ("input", "output"):
+        part = fold_keys(object_in(row.get(side)))
+        if data := attachments.read(stem(text_of(part.get(f"{side}bodys3path", "")))):
+            row[side] = object_in(row[side]) | {f"{side}BodyJson": loads(data)}
+    return row
 
 
 def _role_of(arn: Json) -> Json:
