@@ -44,7 +44,7 @@ _UNSET = re.compile(r"(NOT_GIVEN|Infinity|\[\]|)\Z|<[\w.]+\.(NotGiven|Omit) obje
 _GROUPS = (
     *("kwargs", "extra_body", "config", "generation_config", "generationConfig"),
     *("inferenceConfig", "additionalModelRequestFields", "toolConfig"),
-    "textGenerationConfig",
+    *("textGenerationConfig", "model_settings"),
 )
 _ANY_GROUP = frozenset(_GROUPS)
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
@@ -249,6 +249,8 @@ def _reply_in(body: dict[str, Json]) -> tuple[Json, dict[str, Json]] | None:
         return output["message"], body
     if "response_metadata" in (message := unwrapped(body)):
         return message, _with_metadata(message, {})
+    if body.get("kind") == "response" and "parts" in body:  # Pydantic AI
+        return body, body
     content = body.get("content")
     if isinstance(content, dict) and "parts" in content:
         return content, body

@@ -2,6 +2,7 @@
 
 from agentrr.model import Json, Message, Part, text_in
 from agentrr.text.jsontext import dumps, parsed, text_of
+from agentrr_formats.messages import pydantic_ai
 from agentrr_formats.messages.parts import (
     ITEMS,
     read_parts,
@@ -41,9 +42,12 @@ def read_messages(value: Json, role: str = "user") -> list[Message]:
     """A list of messages, one message, or bare text from `role`."""
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list):
         value = value if _is_pair(value[0]) else value[0]  # a batch of one
+    items = value if isinstance(value, list) else [value]
+    if items and all(map(pydantic_ai.is_message, items)):
+        return pydantic_ai.read_messages(items)
     messages: list[Message] = []
     after_item = False
-    for item in value if isinstance(value, list) else [value]:
+    for item in items:
         for message in read_message(item, role):
             # The Responses API lists the parts of one reply as separate items.
             same_turn = messages and messages[-1].role == message.role == "assistant"

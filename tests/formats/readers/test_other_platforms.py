@@ -58,6 +58,33 @@ def test_braintrusts_anthropic_calls_and_edited_rows():
     assert (run.outcome, run.session_id) == ("Yes", "ticket-9")
 
 
+def test_braintrusts_spans_of_pydantic_ai():
+    *asked, reply = sample("pydantic-ai/messages.json")
+    row = ROWS["braintrust"]()[1] | {"span_parents": None, "metadata": {}, "output": reply}
+    run = run_of(row | {"input": {"messages": asked, "model_settings": {"max_tokens": 9}}})
+    (call,) = run.steps
+    assert [role for role, _ in said(call)] == ["system", "user", *["assistant", "tool"] * 2]
+    assert (run.outcome, call.params, call.input_tokens) == (ANSWER, {"max_tokens": 9}, 120)
+
+
+CALL = {"type": "tool-call", "toolCallId": "c", "toolName": "check_bike", "input": {"bike": 12}}
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"text": "", "toolCalls": [CALL]},
+        {"steps": [{"content": [CALL]}]},
+        {"response": {"messages": [{"role": "assistant", "content": [CALL]}]}},
+    ],
+)
+def test_braintrusts_spans_of_the_vercel_sdk(result):
+    row = ROWS["braintrust"]()[1] | {"output": result | {"finishReason": "tool-calls"}}
+    (call,) = run_of(row).steps
+    assert [(part.name, part.content) for part in call.reply] == [("check_bike", '{"bike":12}')]
+    assert call.finish_reason == "tool_calls"
+
+
 def test_logfires_answer_by_column_and_its_exceptions():
     rows = ROWS["logfire"]()
     columns = [{"name": name, "values": [row[name] for row in rows]} for name in rows[0]]

@@ -8,6 +8,8 @@ from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.platforms import kind_named
 from agentrr_formats.conventions.raw_span import Observed, RawSpan
+from agentrr_formats.messages import pydantic_ai
+from agentrr_formats.messages.bodies import is_response
 from agentrr_formats.parsing.dates import time_of
 from agentrr_formats.parsing.json_values import as_str, first, member, object_in, objects, structure
 from agentrr_formats.readers.platforms.row_versions import merged_rows, spans_of
@@ -84,6 +86,7 @@ def _span(row: Row, is_scoring: bool) -> RawSpan:
     if observed.kind == "llm":
         _describe_call(observed, metadata, metrics)
         observed.model = row.get("model")
+        metadata.pop("gen_ai.operation.name", None)  # one of the program's own would hide the call
     extras = {key: structure(row.get(key)) for key in ("tags", "expected")}
     return RawSpan(
         span_id=as_str(row.get("spanid")),
@@ -101,7 +104,7 @@ def _span(row: Row, is_scoring: bool) -> RawSpan:
 def _describe_call(observed: Observed, metadata: Row, metrics: Row) -> None:
     request = {
         key: holder.pop(key)
-        for holder in (member(metadata, "params"), metadata)
+        for holder in (member(metadata, "params"), member(metadata, "invocation_params"), metadata)
         for key in _REQUEST_FIELDS
         if key in holder
     }
@@ -109,14 +112,33 @@ def _describe_call(observed: Observed, metadata: Row, metrics: Row) -> None:
     if isinstance(asked, list) or (isinstance(asked, str) and asked[:1] not in "[{"):
         observed.input = request | {"messages": _system_first(asked, metadata.get("provider"))}
     observed.params = request
-    if any("message" in choice and "role" not in choice for choice in objects(answer)):
-        observed.output = {"choices": answer}
+    observed.output = _response(answer) or observed.output
     observed.provider = metadata.get("provider")
     observed.usage = {
         "input": metrics.get("prompt_tokens"),
         "output": metrics.get("completion_tokens"),
         "cached_tokens": metrics.get("prompt_cached_tokens"),
     }
+
+
+def _response(answer: Json) -> Row | None:
+    """A response's body, where a wrapper logged a part of one, or a framework's result round it."""
+    if any("message" in choice and "role" not in choice for choice in objects(answer)):
+        return {"choices": answer}
+    if pydantic_ai.is_message(inner := member(answer, "response")):
+        return inner | {"kind": "response"}
+    if not isinstance(answer, dict) or len(steps := objects(answer.get("steps"))) > 1:
+        return None
+    result = (steps[0] if steps else {}) | answer  # the Vercel AI SDK's
+    if "finishReason" not in result or is_response(answer):
+        return None
+    listed = objects(result.get("responseMessages") or member(result, "response").get("messages"))
+    thought = [{"type": "reasoning", "text": text} for text in [result.get("reasoning")] if text]
+    loose = [*thought, *filter(None, [result.get("text")]), *objects(result.get("toolCalls"))]
+    content = (listed[0].get("content") if listed else result.get("content")) or loose
+    message = {"role": "assistant", "content": content}
+    facts = {"finishReason": result["finishReason"], "usage": result.get("usage")}
+    return facts | {"message": message} if content else None
 
 
 def _system_first(messages: Json, provider: Json) -> Json:
