@@ -5,8 +5,10 @@ import os
 import pkgutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from agentrr import __version__
 from agentrr.defaults import CONFIG_VARIABLE, STORE_VARIABLE
@@ -14,11 +16,34 @@ from agentrr.errors import AgentrrError
 from agentrr.process import allow_deep_json
 from agentrr_cli import commands
 from agentrr_cli.exits import CANNOT, INTERRUPTED
-from agentrr_cli.options import flag, option
+from agentrr_cli.options import completion, flag, option
 from agentrr_cli.render import terminal
 
-# The main job comes first in the help, in its own order.
-_FIRST = ("ingest", "ls", "show", "diff", "bisect_divergence", "replay", "verify", "query")
+_JOBS = {
+    "Get traces in": ("ingest", "pull", "record"),
+    "Find a run and read it": ("grep", "ls", "show", "view", "query"),
+    "Find the cause": ("bisect-divergence", "diff", "blame"),
+    "Run it again": ("replay", "test", "mcp"),
+    "Watch many runs": ("triage", "drift"),
+    "Keep and hand over evidence": ("report", "export", "sign", "verify", "rm"),
+}
+_LONGEST_SUMMARY = 100
+
+
+class _CommandsByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        listed = [name for names in _JOBS.values() for name in names]
+        jobs = _JOBS | {"Other": tuple(name for name in self.commands if name not in listed)}
+        column = max(map(len, self.commands))
+        for job, names in jobs.items():
+            rows = [
+                (name.ljust(column), self.commands[name].get_short_help_str(_LONGEST_SUMMARY))
+                for name in names
+                if name in self.commands
+            ]
+            if rows:
+                with formatter.section(job):
+                    formatter.write_dl(rows)
 
 
 def application(first_word: str | None = None) -> typer.Typer:
@@ -28,6 +53,7 @@ def application(first_word: str | None = None) -> typer.Typer:
     """
     app = typer.Typer(
         name="agentrr",
+        cls=_CommandsByJob,
         callback=_shared_options,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -35,8 +61,8 @@ def application(first_word: str | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
         epilog="Exit codes: 0 done, the same or intact; 1 a finding; 2 could not do the job.",
     )
-    found = {module.name for module in pkgutil.iter_modules(commands.__path__)}
-    modules = {name.replace("_", "-"): name for name in [*_FIRST, *sorted(found - set(_FIRST))]}
+    found = (module.name for module in pkgutil.iter_modules(commands.__path__))
+    modules = {name.replace("_", "-"): name for name in found}
     for name in [first_word] if first_word in modules else modules:
         module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
         if hasattr(module, "app"):
@@ -57,7 +83,7 @@ def _shared_options(
     config: Path | None = option("FILE", "The settings file."),
     version: bool = flag("--version", "Print the version.", callback=_print_version, is_eager=True),
 ) -> None:
-    """Find out why two runs of an AI agent decided differently, from their exported traces."""
+    """Find out what an AI agent did and why, from its traces."""
     # Through the environment, these reach the command's options and any program that it starts.
     for variable, value in ((STORE_VARIABLE, store), (CONFIG_VARIABLE, config)):
         if value is not None:
@@ -68,6 +94,7 @@ def main() -> None:
     allow_deep_json()
     try:
         terminal.prepare()
+        completion.join_bash_words()
         try:
             application(*sys.argv[1:2])(prog_name="agentrr")
         finally:

@@ -31,7 +31,8 @@ def command(
     from agentrr.query.pattern import Pattern
     from agentrr.query.search import search
     from agentrr.store.references import reference_to
-    from agentrr_cli.render.found import found_document, print_found, warn_of_undated
+    from agentrr_cli.render.found import found_document, print_found
+    from agentrr_cli.render.listing import warn_of_undated
 
     pattern, window = Pattern(text, ignore_case, is_regex), Window.parse(since, until)
     catalog = options.finder(store).catalog

@@ -1,14 +1,16 @@
 """How a command declares its options, and those that several commands share."""
 
 import os
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 from agentrr.defaults import CONFIG_VARIABLE, DEFAULT_STORE, STORE_VARIABLE
+from agentrr_cli.options import completion
 from agentrr_cli.render import terminal
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ def option(usage: str, help: str, default: object = None, **settings: Any) -> An
     """`usage` is as in "--output -o FILE". With no flag there, the parameter's name is the flag."""
     flags = [word for word in usage.split() if word.startswith("-")]
     metavar = " ".join(usage.split()[len(flags) :]) or None
+    settings["autocompletion"] = _completer(metavar)
     return typer.Option(default, *flags, metavar=metavar, help=help, **settings)
 
 
@@ -34,7 +37,15 @@ def flag(usage: str, help: str, **settings: Any) -> Any:
 
 
 def argument(metavar: str | None, help: str, default: object = ...) -> Any:
-    return typer.Argument(default, metavar=metavar, help=help)
+    return typer.Argument(default, metavar=metavar, help=help, autocompletion=_completer(metavar))
+
+
+def _completer(metavar: str | None) -> Callable[..., list[str]] | None:
+    """By what the usage calls the value. A path begins with a step's label."""
+    words = set(re.findall(r"\w+", metavar or ""))
+    if "LABEL" in words or metavar == "[PATH]":
+        return completion.labels
+    return completion.runs if words & {"RUN", "A", "B", "GOOD"} else None
 
 
 STORE = option("--store DIR", "The folder of bundles.", DEFAULT_STORE, envvar=STORE_VARIABLE)

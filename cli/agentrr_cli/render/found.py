@@ -49,9 +49,6 @@ def print_found(result: SearchResult, most: int) -> None:
         terminal.wrap(f"Older runs match too; this is the newest {newest}. See --limit and -l.")
 
 
-def warn_of_undated(count: int) -> None:
-    if count:
-        terminal.warn(f"left out {plural(count, 'run')} with no recorded time")
 
 
 def _print_title(run: FoundRun) -> None:

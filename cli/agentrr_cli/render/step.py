@@ -8,6 +8,7 @@ from agentrr.model.times import format_time
 from agentrr.text.escapes import with_characters
 from agentrr.text.jsontext import dumps, loads, text_of
 from agentrr_cli.render import terminal
+from agentrr_cli.render.payload import unfolded
 from agentrr_cli.render.run import duration, gap_list, model_of, tokens_of
 from agentrr_cli.render.terminal import Style, Styled, field
 
@@ -83,7 +84,8 @@ def print_step(run: Run, step: Span, full: bool, with_hashes: bool = False) -> N
     else:
         for title, text in (("Input", step.input), ("Output", step.output)):
             terminal.say(Styled(title, "bold"))
-            print_text(text, 2, limit)
+            has_lines = text is not None and "\\n" in text and not full
+            print_text(unfolded(text) if text and has_lines else text, 2, limit)
     if step.error is not None:
         terminal.say(Styled("Error", "bold"))
         print_text(": ".join(filter(None, [step.error_type, step.error])), 2, limit, "red")
