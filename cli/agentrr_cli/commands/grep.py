@@ -32,12 +32,13 @@ def command(
     from agentrr.query.search import search
     from agentrr.store.references import reference_to
     from agentrr_cli.render.found import found_document, print_found
-    from agentrr_cli.render.listing import warn_of_undated
 
     pattern, window = Pattern(text, ignore_case, is_regex), Window.parse(since, until)
     catalog = options.finder(store).catalog
     is_read = not (as_json or names_only)
-    result = search(catalog, pattern, where, window, limit or (_RUNS_SHOWN if is_read else None))
+    limit = limit or (_RUNS_SHOWN if is_read else None)
+    with terminal.progress() as progress:
+        result = search(catalog, pattern, where, window, limit, is_read or as_json, progress)
     if as_json:
         terminal.emit_json(found_document(result, max_count))
     elif names_only:
@@ -48,7 +49,7 @@ def command(
         print_found(result, max_count or _MATCHES_SHOWN)
         newest = reference_to(catalog, result.runs[-1].id, result.runs[-1].name)
         terminal.suggest(options.command_line(store, "show", newest))
-    warn_of_undated(result.undated)
+    options.warn_of_undated(result.undated)
     if not catalog.bundles:
         options.note_if_empty(catalog, store)
     elif is_read and not result.runs:

@@ -42,7 +42,7 @@ def _list_runs(
 ) -> None:
     from agentrr.query.database import open_database
     from agentrr.query.scope import count_undated, list_runs, within
-    from agentrr_cli.render.listing import print_runs, warn_of_undated
+    from agentrr_cli.render.listing import print_runs
 
     with open_database(catalog) as database:
         runs = list_runs(database, within(window, where), limit)
@@ -53,7 +53,7 @@ def _list_runs(
         print_runs(runs)
     elif catalog.bundles:
         terminal.note("No run matches.")
-    warn_of_undated(undated)
+    options.warn_of_undated(undated)
 
 
 def _list_bundles(catalog: "Catalog", as_json: bool) -> None:

@@ -79,6 +79,11 @@ def tool_effects(config: Path | None, *runs: "Run") -> "ToolEffects":
     return ToolEffects.of(ToolLists.of(load_settings(config)), *runs)
 
 
+def warn_of_undated(count: int) -> None:
+    if count:
+        terminal.warn(f"left out {terminal.plural(count, 'run')} with no recorded time")
+
+
 def note_if_empty(catalog: "Catalog", store: Path) -> None:
     if not catalog.bundles and not catalog.damaged:
         terminal.note(f"The store {store} is empty. Start with `agentrr ingest FILE`.")

@@ -49,8 +49,6 @@ def print_found(result: SearchResult, most: int) -> None:
         terminal.wrap(f"Older runs match too; this is the newest {newest}. See --limit and -l.")
 
 
-
-
 def _print_title(run: FoundRun) -> None:
     facts = [
         run.name and short_id(run.id),

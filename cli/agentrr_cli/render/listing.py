@@ -7,7 +7,7 @@ from agentrr.model.times import format_time
 from agentrr.query.scope import ListedRun
 from agentrr_cli.render import terminal
 from agentrr_cli.render.summary import gist
-from agentrr_cli.render.terminal import Styled, abridge, cells, plural
+from agentrr_cli.render.terminal import Styled, abridge, cells
 
 _NARROWEST = 12
 _ROOM_FOR_TEXT = 60  # columns; with fewer, the input and outcome get a line of their own
@@ -63,8 +63,3 @@ def _exchange(run: ListedRun, width: int) -> str:
     answered = gist(run.outcome) or "-"
     asked = abridge(asked, max(width - 3 - cells(answered), width * 3 // 5))
     return f"{asked} → {abridge(answered, width - 3 - cells(asked))}"
-
-
-def warn_of_undated(count: int) -> None:
-    if count:
-        terminal.warn(f"left out {plural(count, 'run')} with no recorded time")

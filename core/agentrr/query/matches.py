@@ -59,6 +59,11 @@ def matches_in(run: Run, pattern: Pattern) -> list[Match]:
     return finder.matches
 
 
+def holds(run: Run, pattern: Pattern) -> bool:
+    """Whether `matches_in` would find anything."""
+    return any(any(pattern.find(source.text)) for source in _other_texts(run, set()))
+
+
 def _other_texts(run: Run, links: set[History]) -> Iterator[_Text]:
     yield from _fields(run, RUN_FIELDS)
     for span in run.spans:

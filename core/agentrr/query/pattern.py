@@ -31,13 +31,13 @@ _FURTHER_CASES = "\xb5\u0130\u0131\u017f\u03c2\u1e9e\u2126\u212a\u212b"
 _ANYTHING = ".*"
 _MOST_ITEMS = 40  # of a sequence; these are enough to choose rows, and RE2 limits a pattern's size
 _MOST_REPEATS = 16
+_SHORTEST_ANCHOR = 4
 
 
 class Pattern:
     def __init__(self, text: str, ignore_case: bool = False, is_regex: bool = False) -> None:
         if not text:
             raise AgentrrError("the text to find is empty")
-        self._text, self._is_plain = text, not (is_regex or ignore_case)
         self._may_be_escaped = not is_regex and "\\" in text
         source = re.escape(text)
         if is_regex:
@@ -59,11 +59,19 @@ class Pattern:
     def may_match(self, column: str) -> str:
         """SQL that is true wherever `find` would find something in the column, and seldom else."""
         widened = f"regexp_matches({column}, {literal('(?is)' + _widened(self._parsed))})"
-        if not self._is_plain or not re.fullmatch(r"[ !#-&(-.0-\[\]-~]+", self._text):
+        if len(anchor := self._anchor()) < _SHORTEST_ANCHOR:
             return widened
-        # Only \u00XX can hide these characters, and `contains` is much faster than a pattern.
-        return f"""CASE WHEN contains({column}, 'u00') THEN {widened}
-            ELSE contains({column}, {literal(self._text)}) END"""
+        # `contains` is much faster than a pattern, and only \u00XX can hide these characters.
+        anchor = anchor if len(anchor) >= 8 else anchor[-4:]  # DuckDB is slow with 5 to 7 bytes
+        likely = f"contains({column}, {literal(anchor)}) OR contains({column}, '\\u00')"
+        return f"CASE WHEN {likely} THEN {widened} ELSE false END"
+
+    def _anchor(self) -> str:
+        """The longest plain ASCII text that is in every match."""
+        literals = "".join(chr(v) if str(code) == "LITERAL" else "\0" for code, v in self._parsed)
+        if self._regex.flags & re.IGNORECASE:
+            literals = re.sub("[A-Za-z]", "\0", literals)
+        return max(re.split(r"""[^ -~]|["'/\\]""", literals), key=len)
 
 
 def _widened(items: Any) -> str:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from agentrr.model import Run
 from agentrr.model.times import Window
 from agentrr.query.database import Database, open_database
-from agentrr.query.matches import RUN_FIELDS, SPAN_FIELDS, Match, matches_in
+from agentrr.query.matches import RUN_FIELDS, SPAN_FIELDS, Match, holds, matches_in
 from agentrr.query.pattern import Pattern
 from agentrr.query.scope import count_undated, errors_prefixed, within
 from agentrr.store.catalog import Catalog, stored_entries
 from agentrr.store.entries import by_shard, load
+from agentrr.workers import Progress
 
 COLUMNS = {"runs": RUN_FIELDS, "spans": SPAN_FIELDS, "messages": ("parts",)}
 
@@ -39,6 +40,8 @@ def search(
     where: str | None = None,
     window: Window | None = None,
     limit: int | None = None,
+    with_matches: bool = True,
+    progress: Progress | None = None,
 ) -> SearchResult:
     """The runs that match, or the newest `limit` of them."""
     window = window or Window()
@@ -52,8 +55,13 @@ def search(
     size = len(pending) if limit is None else limit + 1
     while pending and (limit is None or len(found) <= limit):
         batch, pending, size = pending[:size], pending[size:], size * 4
-        searched = {run.run_id: _found(run, pattern) for run in _loaded(catalog, batch)}
-        found += [searched[run_id] for run_id in batch if searched[run_id].matches]
+        hits = {}
+        for done, run in enumerate(_loaded(catalog, batch)):
+            if holds(run, pattern):
+                hits[run.run_id] = _found(run, matches_in(run, pattern) if with_matches else [])
+            if progress:
+                progress("searching", done, len(batch))
+        found += [hits[run_id] for run_id in batch if run_id in hits]
     return SearchResult(found[:limit][::-1], len(found[:limit]) < len(found), undated)
 
 
@@ -76,6 +84,6 @@ def _loaded(catalog: Catalog, run_ids: Sequence[str]) -> Iterator[Run]:
         yield from load(entries.values())
 
 
-def _found(run: Run, pattern: Pattern) -> FoundRun:
+def _found(run: Run, matches: list[Match]) -> FoundRun:
     names = run.run_id, run.name, run.trace_id, run.session_id
-    return FoundRun(*names, run.origin, run.start_ns, matches_in(run, pattern))
+    return FoundRun(*names, run.origin, run.start_ns, matches)

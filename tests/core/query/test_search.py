@@ -105,6 +105,7 @@ def database():
     ignore_case=st.booleans(),
 )
 def test_sql_passes_over_no_match(database, text, quotings, shape, ignore_case):
+    text += "-123" * (len(text) % 2)  # enough plain characters for SQL to look for them first
     stored = f"é\n{text} "
     for is_ascii in quotings:
         stored = json.dumps({"k": stored}, ensure_ascii=is_ascii)
