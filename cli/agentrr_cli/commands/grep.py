@@ -50,9 +50,13 @@ def command(
         newest = reference_to(catalog, result.runs[-1].id, result.runs[-1].name)
         terminal.suggest(options.command_line(store, "show", newest))
     options.warn_of_undated(result.undated)
-    if not catalog.bundles:
-        options.note_if_empty(catalog, store)
-    elif is_read and not result.runs:
-        has_case = not ignore_case and text.lower() != text.upper()
-        terminal.note("No run matches." + (" -i ignores case." if has_case else ""))
-    finish(finding=not result.runs, incomplete=bool(catalog.damaged))
+    options.note_if_empty(catalog, store)
+    if catalog.bundles and not result.runs:
+        if is_read:
+            has_case = not ignore_case and text.lower() != text.upper()
+            terminal.note("No run matches." + (" -i ignores case." if has_case else ""))
+        current = catalog.bundles.keys() - set(catalog.replaced)
+        if unread := sum(catalog.bundles[name].counts.rejected for name in current):
+            records = terminal.plural(unread, "record")
+            terminal.warn(f"did not search {records} that ingest could not read")
+    finish(finding=not result.runs, incomplete=bool(catalog.damaged) or not catalog.bundles)

@@ -102,5 +102,5 @@ def _tell(
     if following:
         return ["--from", following, "--limit", str(limit)]
     steps = [entry for entry in entries if entry.span.step]
-    telling = [e for e in steps if e.failed] or [e for e in steps if e.is_write] or steps[-1:]
+    telling = [e for e in steps if e.failed] or [e for e in steps if e.wrote] or steps[-1:]
     return ["--step", telling[0].span.label] if telling else []

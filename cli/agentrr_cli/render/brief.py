@@ -19,7 +19,7 @@ def story_document(
     run: Run, entries: Sequence[Entry], rows: Sequence[Entry | Repeat], next_step: str | None
 ) -> Json:
     failures = [entry.span.label for entry in entries if entry.failed]
-    writes = [entry.span.label for entry in entries if entry.is_write]
+    writes = [entry.span.label for entry in entries if entry.wrote]
     about = {
         "id": run.run_id,
         **{key: getattr(run, key) for key in ("name", "session_id", "origin", "start_ns")},
@@ -51,7 +51,8 @@ def _row(row: Entry | Repeat) -> dict[str, Json]:
 def brief_step_document(run: Run, step: Span, limit: int) -> Json:
     document = step_document(run, step)
     messages = document.pop("messages") or []
-    document |= {"tools": step.tools and tool_names(step), "attributes": None}
+    del document["attributes"]
+    document["tools"] = step.tools and tool_names(step)
     kept = [_cut(message, _STEP_TEXT) for message in messages[-limit:]]
     left_out = len(messages) - len(kept)
     return _cut(document, _STEP_TEXT) | {"messages": kept or None, "messages_left_out": left_out}

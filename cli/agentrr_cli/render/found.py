@@ -50,15 +50,15 @@ def print_found(result: SearchResult, most: int) -> None:
 
 
 def _print_title(run: FoundRun) -> None:
-    facts = [
-        run.name and short_id(run.id),
-        run.start_ns is not None and format_time(run.start_ns)[:19] + "Z",
-        run.session_id and f"session {abridge(run.session_id, 40)}",
-    ]
+    started = None if run.start_ns is None else format_time(run.start_ns)[:19] + "Z"
+    facts = [run.name and short_id(run.id), started, run.session_id and f"session {run.session_id}"]
+    title = abridge(run.name or short_id(run.id), terminal.width() // 2)
+    origin = "" if run.origin == "exported" else f"  {run.origin}"
+    room = terminal.width() - cells(title + origin)
     terminal.say(
-        Styled(abridge(run.name or short_id(run.id), 80), "bold"),
-        Styled("".join(f"  {fact}" for fact in facts if fact), "dim"),
-        Styled("" if run.origin == "exported" else f"  {run.origin}", "yellow"),
+        Styled(title, "bold"),
+        Styled(origin, "yellow"),
+        Styled(abridge("".join(f"  {fact}" for fact in facts if fact), room), "dim"),
     )
 
 

@@ -54,7 +54,9 @@ def call_counts(run: Run) -> str:
 
 def print_heading(run: Run) -> None:
     field("Run", Styled(run.title, "bold"), f"  id {run.run_id}")
-    field("Trace", run.trace_id, f"  session {run.session_id}" if run.session_id else "")
+    field("Trace", run.trace_id)
+    if run.session_id:
+        field("Session", run.session_id)
     if run.origin != "exported":
         parent = f" from run {run.parent_run[:12]}" if run.parent_run else ""
         point = f" at {run.fork_point}" if run.fork_point else ""

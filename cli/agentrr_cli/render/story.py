@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agentrr.assembly.tree import Tree
-from agentrr.decision.failures import failed
+from agentrr.decision.failures import failed, paused
 from agentrr.decision.writes import ToolEffects
 from agentrr.model import History, Message, Run, Span, message_text, unseen_links
 
@@ -29,6 +29,10 @@ class Entry:
     new_agent: str | None = None  # the agent that takes over here, if the run has several
     same_call_as: Span | None = None  # the first call of this tool with these arguments
     only_calls: bool = False  # a reply with nothing in it but calls, which are entries themselves
+
+    @property
+    def wrote(self) -> bool:
+        return self.is_write and not self.failed and not paused(self.span)
 
 
 class Repeat(NamedTuple):

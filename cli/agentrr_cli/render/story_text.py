@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from agentrr.decision.failures import paused
 from agentrr.decision.writes import ToolEffects
 from agentrr.model import Message, Run, Span
 from agentrr.model.cost import COST, dollars
@@ -34,7 +33,7 @@ def print_totals(run: Run, entries: Sequence[Entry], effects: ToolEffects) -> No
         field("Tokens", usage)
     if failures := [abridge(entry.span.label, 60) for entry in entries if entry.failed]:
         field(f"Failed {FAILED}", Styled(abridged_list(failures, 5), "red"))
-    if writes := [entry.span for entry in entries if _wrote(entry)]:
+    if writes := [entry.span for entry in entries if entry.wrote]:
         tools = dict.fromkeys(step.title for step in run.steps if step.kind == "tool")
         guessed = [tool for tool in tools if effects.is_guess(tool) and not effects.reads(tool)]
         unknown = [abridge(tool, 40) for tool in guessed if not effects.writes(tool)]
@@ -58,10 +57,6 @@ def _usage(run: Run, calls: Sequence[Span]) -> str:
         text += f" (of {len(counted):,} of the {len(calls):,} calls)"
     cost = dollars(run.attributes.get(COST))
     return text if cost is None else f"{text or 'not recorded'}; cost ${cost:,.4f}"
-
-
-def _wrote(entry: Entry) -> bool:
-    return entry.is_write and not entry.failed and not paused(entry.span)
 
 
 def repeat_text(repeat: Repeat) -> str:
@@ -127,7 +122,7 @@ class StoryPrinter:
     def _print_step(self, entry: Entry, summary: Summary, margin: str) -> None:
         span = entry.span
         mark = Styled(f"{FAILED} ", "red") if entry.failed else Styled("  ", "plain")
-        mark = Styled(f"{WROTE} ", "yellow") if _wrote(entry) else mark
+        mark = Styled(f"{WROTE} ", "yellow") if entry.wrote else mark
         label = abridge(span.label, terminal.width() - len(margin) - 3)
         figures = self._figures(span)
         if cells(margin + label + figures) + 5 > terminal.width():

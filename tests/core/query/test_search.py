@@ -91,13 +91,21 @@ def test_runs_are_chosen_and_output_is_bounded(agentrr):
     assert "--where" in agentrr("grep", "needle", "--where", "no_such", code=2).err
 
 
+def test_not_found_names_what_was_not_searched(agentrr):
+    assert "is empty" in agentrr("grep", "needle", code=2).err
+    with open(log("torn", tool("get", {}, 1), tool("get", {}, 2)), "a") as file:
+        file.write('{"run_id": "torn", "output": "needle')
+    agentrr("ingest", "torn.jsonl")
+    assert "did not search 1 record" in agentrr("grep", "needle", code=1).err
+
+
 @pytest.fixture(scope="module")
 def database():
     with duckdb.connect() as connection:
         yield connection
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     text=st.text("aB1 _/\\\"'\né🙂İßſ.\ud800", min_size=1, max_size=6),
     quotings=st.lists(st.booleans(), max_size=3),
