@@ -18,7 +18,6 @@ from agentrr_cli.render import terminal
 if TYPE_CHECKING:
     from agentrr.analysis.baseline.explain import OneRun
     from agentrr.compare.runs import Comparison
-    from agentrr.experiments.trials import TrialRunner
     from agentrr.store.catalog import Catalog
     from agentrr.store.references import RunFinder
 
@@ -72,51 +71,68 @@ def command(
         raise AgentrrError("--list needs one run: bisect-divergence RUN --list")
     # With --offline, the command may come from the settings.
     is_experiment = bool(agent_options.agent_command(context)) or offline
-    if is_experiment and len(runs) != 2:
-        raise AgentrrError("an experiment needs two runs: GOOD BAD -- CMD")
+    if is_experiment and (by_groups or only_list):
+        raise AgentrrError("an experiment needs one run or two, and no --list: [GOOD] BAD -- CMD")
     if not is_experiment and (agent_options.repeated_options(context) or timeout):
         raise AgentrrError("these options are for an experiment: end with `-- CMD`")
     finder = options.finder(store)
     chosen = choose(finder, config, level, decision, ignore, noise_from, fail_on_gaps)
     if good and bad:
         _separate(finder, good, bad, by, chosen, as_json)
+    elif is_experiment:
+        _confirm(context, runs, chosen, others or [], upstream, max_live_calls, trials, as_json)
     elif len(runs) == 2:
-        comparison = chosen.compare(finder.run(runs[0]), finder.run(runs[1]))
-        if not is_experiment:
-            _report(comparison, runs, chosen, store, as_json)
-            return
-        from agentrr.experiments.fork.answers import LiveModel
-        from agentrr.experiments.trials import TrialRunner
-        from agentrr_formats.protocols.adapter import ADAPTER
-
-        agent = agent_options.agent_for(context, comparison.b)
-        other_runs = [comparison.a, *map(finder.run, others or ())]
-        live_model = LiveModel(upstream, max_live_calls)
-        runner = TrialRunner(comparison.b, agent, ADAPTER, chosen.options, live_model, other_runs)
-        _confirm(comparison, runner, trials, chosen, as_json)
+        _report(chosen.compare(*map(finder.run, runs)), runs, chosen, store, as_json)
     else:
         _one_run(runs[0], chosen, store, only_list, as_json)
 
 
 def _confirm(
-    comparison: "Comparison",
-    runner: "TrialRunner",
-    trials: int,
+    context: typer.Context,
+    references: list[str],
     chosen: CompareSettings,
+    others: list[str],
+    upstream: str | None,
+    max_live_calls: int,
+    trials: int,
     as_json: bool,
 ) -> None:
+    from agentrr.analysis.baseline.explain import explain_run
     from agentrr.experiments.confirm.experiment import confirm_cause
+    from agentrr.experiments.confirm.same_case import Suspicion
+    from agentrr.experiments.confirm.saved import save_experiment
+    from agentrr.experiments.fork.answers import LiveModel
+    from agentrr.experiments.trials import TrialRunner
     from agentrr_cli.render import confirmation
     from agentrr_cli.render.comparison_json import bisection_document
     from agentrr_cli.render.forked import warn_of_unmocked_code
+    from agentrr_formats.protocols.adapter import ADAPTER
 
-    warn_of_unmocked_code(runner.parent)
-    found = confirm_cause(comparison, runner, trials, confirmation.note_experiment)
+    finder, live_model = chosen.finder, LiveModel(upstream, max_live_calls)
+    bad, bundles = finder.locate(references[-1])
+    agent = agent_options.agent_for(context, bad)
+    if len(references) == 2:
+        comparison = chosen.compare(finder.run(references[0]), bad)
+        suspicion = Suspicion.of_pair(comparison)
+    else:
+        one_run = explain_run(bad, finder.catalog, chosen.options)
+        comparison, suspicion = one_run.comparison, Suspicion.of_one_run(one_run)
+    other_runs = [suspicion.good, *map(finder.run, others)]
+    runner = TrialRunner(comparison.b, agent, ADAPTER, chosen.options, live_model, other_runs)
+    warn_of_unmocked_code(bad)
+    found = confirm_cause(suspicion, runner, trials, confirmation.note_experiment)
     if as_json:
         document = bisection_document(comparison, chosen.from_file)
-        terminal.emit_json(document | confirmation.confirmation_document(found, runner))
+        terminal.emit_json(document | confirmation.confirmation_document(suspicion, found, runner))
     else:
-        confirmation.print_confirmation(comparison, found, runner, chosen.file_note)
+        confirmation.print_confirmation(comparison, suspicion, found, runner, chosen.file_note)
+    try:
+        save_experiment(finder.store, bundles, suspicion, found, runner)
+    except OSError as error:
+        terminal.warn(f"the verdict was not kept for `report`: {error.strerror}")
+    if bundles and found.verdict == "confirmed" and not as_json:
+        words = "report", references[-1], "-o", "incident.html"
+        terminal.suggest(options.command_line(finder.store.path, *words))
     finish(finding=True, incomplete=found.verdict == "inconclusive")
 
 

@@ -127,6 +127,8 @@ def command(
     from agentrr.experiments.trials import TrialRunner
     from agentrr_formats.protocols.adapter import ADAPTER
 
+    plan = parse_plan(run, assignments or (), takes or (), live_from, finder.run)
+    agent = replace(agent, tools=replace(agent.tools, new_tools=plan.new_tools))
     other_runs = [finder.run(other) for other in others or ()]
     live_model = LiveModel(upstream, max_live_calls)
     runner = TrialRunner(run, agent, ADAPTER, chosen.options, live_model, other_runs)
@@ -134,7 +136,6 @@ def command(
         again = ["replay", reference, *chosen.flags, *agent_options.repeated_options(context)]
         gate = 1.0 if min_pass_rate is None else min_pass_rate
         _perturb(runner, perturb, trials or _TRIALS, seed or 0, gate, store, again, words, as_json)
-    plan = parse_plan(run, assignments or (), takes or (), live_from, finder.run)
     _fork(runner, plan, reference, name, finder, as_json)
 
 

@@ -1,15 +1,21 @@
-"""The output of `bisect-divergence GOOD BAD -- CMD`."""
+"""The output of `bisect-divergence [GOOD] BAD -- CMD`."""
+
+from collections import Counter
+from collections.abc import Sequence
 
 from agentrr.compare.differences import Difference
 from agentrr.compare.runs import Comparison
 from agentrr.experiments.confirm.experiment import Confirmation, Experiment
+from agentrr.experiments.confirm.same_case import Suspicion
+from agentrr.experiments.confirm.swaps import name_of
 from agentrr.experiments.trials import TrialRunner
-from agentrr.model import Json
+from agentrr.model import Json, Span
 from agentrr_cli.render import terminal, wording
+from agentrr_cli.render.attempted import attempted_document, would_have_called
 from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.comparison_json import origin_document
 from agentrr_cli.render.figures import interval
-from agentrr_cli.render.terminal import Styled, field
+from agentrr_cli.render.terminal import Styled, field, plural
 from agentrr_cli.render.traffic import (
     live_model_calls,
     print_traffic,
@@ -18,7 +24,7 @@ from agentrr_cli.render.traffic import (
 
 
 def _listed(origins: list[Difference], limit: int = 3) -> str:
-    names = [f"{origin.step} ({origin.cause})" for origin in origins]
+    names = [f"{name_of(origin)} ({origin.cause})" for origin in origins]
     return wording.abridged_list(names, limit) or "nothing (the control)"
 
 
@@ -29,7 +35,9 @@ def note_experiment(experiment: Experiment) -> None:
     )
 
 
-def confirmation_document(confirmation: Confirmation, runner: TrialRunner) -> dict[str, Json]:
+def confirmation_document(
+    suspicion: Suspicion, confirmation: Confirmation, runner: TrialRunner
+) -> dict[str, Json]:
     return {
         "verdict": confirmation.verdict,
         "reason": confirmation.reason,
@@ -39,9 +47,16 @@ def confirmation_document(confirmation: Confirmation, runner: TrialRunner) -> di
             {"step": o.step, "cause": o.cause, "reason": why} for o, why in confirmation.untested
         ],
         "experiments": [
-            {"swapped": [origin.step for origin in e.swapped], "good": e.good, "bad": e.bad}
+            {
+                "swapped": [name_of(origin) for origin in e.swapped],
+                "good": e.good,
+                "bad": e.bad,
+                "unread": e.unread,
+                "attempted": [attempted_document(calls) for calls in e.attempted],
+            }
             for e in confirmation.experiments
         ],
+        "held_fixed": [change.b for change in suspicion.particulars],
         "p": confirmation.p_value,
         "live": runner.live_count,
         **traffic_document(runner.traffic),
@@ -50,12 +65,13 @@ def confirmation_document(confirmation: Confirmation, runner: TrialRunner) -> di
 
 def print_confirmation(
     comparison: Comparison,
+    suspicion: Suspicion,
     confirmation: Confirmation,
     runner: TrialRunner,
     file_note: str | None,
 ) -> None:
     good = comparison.titles[0]
-    steps = " and ".join(origin.step for origin in confirmation.cause)
+    steps = " and ".join(name_of(origin) for origin in confirmation.cause)
     headline = f"{confirmation.verdict.capitalize()}."
     if confirmation.verdict == "confirmed":
         together = ", together, caused" if len(confirmation.cause) > 1 else " caused"
@@ -69,6 +85,9 @@ def print_confirmation(
         field(label, Styled(origin.step, "bold"), Styled(f"  {origin.cause}", "yellow"))
         print_changes(origin.changes, 14, 4)
     field("Why", confirmation.reason)
+    if held := [str(change.b) for change in suspicion.particulars]:
+        why = f", since {good} is another case"
+        field("Held fixed", wording.abridged_list(held, 4), why)
     if confirmation.cleared:
         field("Cleared", _listed(confirmation.cleared, 4))
     for at, (origin, reason) in enumerate(confirmation.untested[:6]):
@@ -87,3 +106,13 @@ def print_confirmation(
         lead = f"  {rate.count:>{len(str(rate.total))}} of {rate.total}  "
         lead += terminal.pad(interval(rate), 29)
         terminal.wrap(_listed(experiment.swapped), lead=lead)
+        for note in trial_notes(experiment.attempted, experiment.unread):
+            terminal.wrap(Styled(note, "dim"), lead=" " * len(lead))
+
+
+def trial_notes(attempted: Sequence[Sequence[Span]], unread: int) -> list[str]:
+    calls = Counter(map(would_have_called, attempted))
+    notes = [f"{plural(count, 'trial')} {text}" for text, count in calls.most_common(3)]
+    if unread:
+        notes.append(f"left out: {plural(unread, 'decision')} that could not be read")
+    return notes

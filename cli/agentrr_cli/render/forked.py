@@ -40,7 +40,7 @@ def print_agent_output(trial: Trial, as_json: bool) -> None:
 
 
 def fork_document(runner: TrialRunner, fork: SavedFork) -> dict[str, Json]:
-    run, trial, decision, counts = fork.run, fork.trial, fork.decision, fork.trial.counts
+    run, trial, counts = fork.run, fork.trial, fork.trial.counts
     return {
         "identical": counts.keys() <= {RECORDED} and not trial.misses and not trial.unused,
         "served": counts.total() - counts[LIVE],
@@ -53,7 +53,7 @@ def fork_document(runner: TrialRunner, fork: SavedFork) -> dict[str, Json]:
         "misses": [miss_document(miss) for miss in trial.misses],
         "attempted": attempted_document(trial.attempted),
         "unapplied": _unapplied(trial),
-        "decision_changed": decision.changed if decision and not trial.failure else None,
+        "decision_changed": fork.decision_changed,
         "outcome": run.outcome,
         "run": {"id": run.run_id, "name": run.name, "hash": run.hash.hex()},
         "parent_run": run.parent_run,
@@ -81,7 +81,7 @@ def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
         elif miss.reason in ("differs", "exhausted") and run.fork_point and runner.live.url is None:
             hint = "The evidence ends here. --with RUN borrows an answer; --upstream URL goes live."
             field("", hint)
-        elif miss.reason == "differs" and not run.fork_point:
+        elif miss.changes and not run.fork_point:
             field("", "This is before the change, so the agent is not the one that was recorded.")
     elif trial.failure:
         field("Stopped", trial.failure)

@@ -26,7 +26,7 @@ def find_renaming(a: IndexedRun, b: IndexedRun, pairs: Sequence[StepPair]) -> li
     cases = first.named, second.named
     renamed: dict[str, Change] = {}
     taken: set[str] = set()
-    for change in (*_by_shape(*cases), *_by_place(a, b, pairs, cases)):
+    for change in (*paired_by_shape(*cases), *_by_place(a, b, pairs, cases)):
         old, new = str(change.a), str(change.b)
         if old not in renamed and new not in taken:  # only what is carried consistently
             renamed[old] = change
@@ -34,7 +34,8 @@ def find_renaming(a: IndexedRun, b: IndexedRun, pairs: Sequence[StepPair]) -> li
     return list(renamed.values())
 
 
-def _by_shape(a: Sequence[str], b: Sequence[str]) -> Iterator[Change]:
+def paired_by_shape(a: Sequence[str], b: Sequence[str]) -> Iterator[Change]:
+    """Each identifier that only `a` has, with one of the same shape that only `b` has."""
     groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, (own, other) in enumerate(((a, b), (b, a))):
         for value in own:
@@ -66,7 +67,7 @@ def _by_place(
             if is_identity(key, change.a) and is_identity(key, change.b):
                 yield Change((key,), change.a, change.b)
             elif at < opening and isinstance(change.a, str) and isinstance(change.b, str):
-                yield from _by_shape(identifiers(change.a), identifiers(change.b))
+                yield from paired_by_shape(identifiers(change.a), identifiers(change.b))
                 yield from _names(change.a, change.b, in_emails)
 
 

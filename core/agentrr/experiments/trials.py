@@ -153,7 +153,11 @@ class TrialRunner:
             execution.guard.mocked,
             execution.exit_status,
             misses,
-            [item for item in (*plan.answers, *plan.edits) if item not in fork.applied],
+            [
+                item
+                for item in (*plan.answers, *plan.new_steps, *plan.edits)
+                if item not in fork.applied
+            ],
             [s for s in (*recorded.model_calls, *recorded.tool_calls) if s not in fork.used],
             outputs[0],
             outputs[1],

@@ -10,6 +10,7 @@ from agentrr.errors import AgentrrError
 from agentrr.model import Json, Run
 from agentrr.model.paths import parse_path, select
 from agentrr.replay.engine import Agent
+from agentrr.replay.history import history_document
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.network.policy import NetworkPolicy, parse_allowances
 from agentrr.replay.stubs import parse_stubs
@@ -17,7 +18,7 @@ from agentrr.replay.tools.policy import parse_tools
 from agentrr.settings import Table
 from agentrr.text.jsontext import dumps, parsed, text_of
 
-_PLACEHOLDER = r"\{((?:input|attributes)[.\[][^{}]+|input|inputs|session_id)\}"
+_PLACEHOLDER = r"\{((?:input|attributes)[.\[][^{}]+|input|inputs|history|session_id)\}"
 # A trace's text may be a whole argument or an option's value. Inside more text, it could be code.
 _ARGUMENT = re.compile(rf"(-{{0,2}}[\w.-]+=)?{_PLACEHOLDER}")
 _OPTION = re.compile(r"--?[^\W\d]")
@@ -70,6 +71,7 @@ def _facts(run: Run) -> dict[str, Json]:
     return {
         "input": parsed(run.input),
         "inputs": _user_turns(run),
+        "history": history_document(run),
         "session_id": run.session_id,
         "attributes": run.attributes,
     }

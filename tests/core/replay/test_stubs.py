@@ -35,7 +35,7 @@ def test_with_no_stub_the_attempted_call_is_the_result(agentrr, refused, live):
     assert "refused would have called issue_refund, order_id A-17, amount 39.9." in words
     assert "--stub issue_refund=JSON" in words
     fork = agentrr.json("replay", refused, *BROKEN, *live, *RUN, code=1)
-    assert fork["attempted"] == [REFUND]
+    assert (fork["attempted"], fork["decision_changed"]) == ([REFUND], True)
 
 
 def test_a_live_reply_that_is_held_back_shows_its_call_too(agentrr, refused, live):
@@ -51,6 +51,14 @@ def test_a_stub_lets_a_fork_go_on_past_a_new_write(agentrr, refused, live):
     assert json.loads(fork["outcome"])["decision"] == "refund"
     [step] = [s for s in agentrr.json("show", "refused-fork")["steps"] if "issue" in s["step"]]
     assert step["provenance"] == "stubbed"
+
+
+def test_steps_that_only_the_other_run_has_can_be_taken(agentrr, refused):
+    labels = "llm#2", "tool:issue_refund", "llm#3"
+    fork = agentrr.json("replay", refused, *(f"--take={label}=refund" for label in labels), *RUN)
+    assert (fork["decision_changed"], fork["borrowed"], fork["live"]) == (True, 3, 0)
+    never_asked = agentrr.json("replay", refused, "--take=tool:issue_refund=refund", *RUN, code=2)
+    assert never_asked["unapplied"] == ["tool:issue_refund"]
 
 
 def test_a_stub_wins_over_the_recording_and_the_replay_says_so(agentrr):

@@ -47,10 +47,10 @@ def find_aspects(
     forms: dict[int, NormalForm], by_writes: bool, table: Table, in_order: Sequence[int]
 ) -> list[Aspect]:
     """Those in which some case differs, the most telling first."""
-    kinds = {at: _kind(form, by_writes) for at, form in forms.items()}
+    kinds = {at: decision_kind(form, by_writes) for at, form in forms.items()}
     columns: dict[str, Column] = {}
     for at, form in forms.items():
-        for path, value in _leaves(form) if kinds[at] == kinds[0] else ():
+        for path, value in decision_leaves(form) if kinds[at] == kinds[0] else ():
             columns.setdefault(path, {})[at] = value
     columns = {path: column for path, column in columns.items() if 0 in column}
     found = [
@@ -66,7 +66,8 @@ def find_aspects(
     return list(filter(_varies, found)) or list(filter(_varies, [whole]))
 
 
-def _kind(form: NormalForm, by_writes: bool) -> dict[str, Json]:
+def decision_kind(form: NormalForm, by_writes: bool) -> dict[str, Json]:
+    """What was decided, without its amounts and other details."""
     if by_writes:
         tools = (path.split("#")[0] for path in form if path != BARE)
         return {tool: tool.removeprefix("tool:") for tool in tools}
@@ -104,7 +105,7 @@ def _varies(aspect: Aspect) -> bool:
     return not all(aspect.agrees.values())
 
 
-def _leaves(form: NormalForm) -> Iterator[tuple[str, Json]]:
+def decision_leaves(form: NormalForm) -> Iterator[tuple[str, Json]]:
     pending: list[tuple[str, Keys, Json]] = [(path, (), loads(text)) for path, text in form.items()]
     for path, keys, value in pending:
         if isinstance(value, dict | list):

@@ -1,18 +1,22 @@
 """Confirm a cause: re-run the bad run with some of its origins swapped for the good run's."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
-from agentrr.compare.differences import Difference
-from agentrr.compare.runs import Comparison
+from agentrr.compare.differences import Difference, Reason
 from agentrr.decision.compare import compare_decisions
 from agentrr.errors import AgentrrError
-from agentrr.experiments.confirm.swaps import OriginSwap, plan_for, swaps_for
+from agentrr.experiments.confirm.same_case import Suspicion
+from agentrr.experiments.confirm.swaps import OriginSwap, name_of, plan_for, swaps_for
+from agentrr.experiments.decisions import DecisionSides
 from agentrr.experiments.fork.plan import TextEdit
 from agentrr.experiments.trials import Trial, TrialRunner
-from agentrr.model import Run
+from agentrr.model import Span
 from agentrr.stats import Rate, hypergeometric, rate_of, upper_tail
+
+Verdict: TypeAlias = Literal["confirmed", "refuted", "inconclusive"]
 
 _SIGNIFICANCE_LEVEL = 0.05
 
@@ -20,13 +24,15 @@ _SIGNIFICANCE_LEVEL = 0.05
 @dataclass(frozen=True)
 class Experiment:
     swapped: list[Difference]  # none in the control
-    good: Rate  # trials that decided as the good run did
+    good: Rate  # trials that decided as the good run did, of those whose decision was read
     bad: int  # and as the bad run did
+    unread: int
+    attempted: list[list[Span]]  # for each trial that was stopped at a call, which is its decision
 
 
 @dataclass
 class Confirmation:
-    verdict: Literal["confirmed", "refuted", "inconclusive"] = "inconclusive"
+    verdict: Verdict = "inconclusive"
     reason: str = ""
     cause: list[Difference] = field(default_factory=list)
     cleared: list[Difference] = field(default_factory=list)
@@ -40,18 +46,26 @@ class _Stopped(Exception):
 
 
 def confirm_cause(
-    comparison: Comparison,
+    suspicion: Suspicion,
     runner: TrialRunner,
     trials: int,
     on_experiment: Callable[[Experiment], None],
 ) -> Confirmation:
-    """`runner` re-runs the bad run, `comparison.b`."""
-    if not comparison.decision.changed:
-        why = comparison.decision.why_unknown if comparison.decision.changed is None else "it held"
+    """`runner` re-runs the bad run, and may borrow from `suspicion.good`."""
+    good, bad, options = suspicion.good, suspicion.comparison.b, suspicion.comparison.options
+    decision = compare_decisions(good, bad, options)
+    if not decision.changed:
+        held = "the runs differ only in whose case they are" if suspicion.particulars else "it held"
+        why = decision.why_unknown if decision.changed is None else held
         raise AgentrrError(f"there is no changed decision to turn back: {why}")
-    swaps, untested = swaps_for(comparison)
+    sides = DecisionSides(
+        good, bad, options, decision.by_writes, suspicion.is_other_case, suspicion.decision_path
+    )
+    swaps, untested = swaps_for(suspicion)
     confirmation = Confirmation(untested=untested)
-    experimenter = _Experimenter(comparison, runner, swaps, trials, confirmation, on_experiment)
+    experimenter = _Experimenter(
+        suspicion, sides, runner, swaps, trials, confirmation, on_experiment
+    )
     try:
         experimenter.conclude()
     except _Stopped as stop:
@@ -61,7 +75,8 @@ def confirm_cause(
 
 @dataclass
 class _Experimenter:
-    comparison: Comparison
+    suspicion: Suspicion
+    sides: DecisionSides
     runner: TrialRunner
     swaps: Sequence[OriginSwap]
     trials: int
@@ -70,14 +85,15 @@ class _Experimenter:
     done: dict[frozenset[OriginSwap], Experiment] = field(default_factory=dict)
 
     def conclude(self) -> None:
-        confirmation, good, bad = self.confirmation, *self.comparison.titles
+        confirmation, good, bad = self.confirmation, *self.suspicion.comparison.titles
         if not self.swaps:
             raise _Stopped("none of the origins can be swapped")
         control = self._run([])
-        if 2 * control.bad <= self.trials:
+        if 2 * control.bad <= control.good.total:
             raise _Stopped(
                 f"with nothing swapped, the agent decided as {bad} did in only {control.bad} of "
-                f"{self.trials}; the cause may be sampling, or something that has changed since"
+                f"{control.good.total}; the cause may be sampling, or something that has "
+                "changed since"
             )
         found = smallest(self.swaps, self._turns_back)
         if found is None:
@@ -97,17 +113,23 @@ class _Experimenter:
                 confirmation.untested += [(swap.origin, str(stop)) for swap in rest]
 
     def _conclude_no_effect(self, good: str) -> None:
-        confirmation = self.confirmation
-        confirmation.reason = (
-            f"with all that can be swapped, it still does not decide as {good} did"
-        )
-        if any(swap.origin.cause == "input" for swap in self.swaps):
+        confirmation, everything = self.confirmation, self._run(self.swaps)
+        swapped = "the suspects" if self.suspicion.is_from_baseline else "all that can be"
+        confirmation.reason = f"with {swapped} swapped, it still does not decide as {good} did"
+        if 2 * everything.bad <= everything.good.total:
+            confirmation.reason += "; but it no longer decides as it did either"
+        elif any(swap.origin.cause == "input" for swap in self.swaps):
             confirmation.reason += (
                 "; but the input is swapped only in requests, and the agent's code may read it too"
             )
+        elif self.suspicion.is_from_baseline and not confirmation.untested:
+            confirmation.verdict = "refuted"
+            confirmation.reason += ". Name both runs to test their other differences"
+        elif self.suspicion.particulars:
+            confirmation.reason += "; but the runs are of two cases, and that was not swapped"
         elif not confirmation.untested:
             confirmation.verdict = "refuted"
-            masked = self.comparison.masked_content
+            masked = self.suspicion.comparison.masked_content
             confirmation.reason += (
                 ". The cause may be in the agent's code as it is now, or not recorded"
             )
@@ -115,19 +137,23 @@ class _Experimenter:
                 confirmation.reason += f", or masked as noise ({', '.join(masked[:6])})"
 
     def _test_significance(self, swapped: Experiment, control: Experiment) -> None:
-        confirmation, trials = self.confirmation, self.trials
-        turned = swapped.good.count + control.good.count
-        confirmation.p_value = p = upper_tail(
-            swapped.good.count, {hypergeometric(2 * trials, turned, trials): 1}
+        confirmation, turned, unturned = self.confirmation, swapped.good, control.good
+        chances = hypergeometric(
+            turned.total + unturned.total, turned.count + unturned.count, turned.total
         )
+        confirmation.p_value = p = upper_tail(turned.count, {chances: 1})
         confirmation.reason = (
-            f"the swap turned the decision back in {swapped.good.count} of {trials} trials, "
-            f"against {control.good.count} with nothing swapped (p = {p:.2g})"
+            f"the swap turned the decision back in {turned.count} of {turned.total} trials, "
+            f"against {unturned.count} with nothing swapped (p = {p:.2g})"
         )
         if round(p, 9) <= _SIGNIFICANCE_LEVEL:
             confirmation.verdict = "confirmed"
         else:
             confirmation.reason += "; that could be chance, so raise --trials"
+        if all(origin.reason is Reason.CASE_DATA for origin in swapped.swapped):
+            confirmation.reason += (
+                ". This is the case's own data: the decision depends on it, right or wrong"
+            )
         if self.runner.live.url is None:
             confirmation.reason += (
                 ". The model's answers were recorded ones; only --upstream tests the model"
@@ -135,25 +161,29 @@ class _Experimenter:
 
     def _turns_back(self, chosen: Collection[OriginSwap]) -> bool:
         """Whether the good decision's rate is nearer to 100% than to the control's rate."""
-        return 2 * self._run(chosen).good.count > self.trials + self._run([]).good.count
+        return 2 * self._run(chosen).good.rate > 1 + self._run([]).good.rate
 
     def _run(self, chosen: Collection[OriginSwap]) -> Experiment:
         key = frozenset(chosen)
         if key not in self.done:
-            runs = [self._trial(key) for _ in range(self.trials)]
-            good, bad = (
-                sum(self._decides_as(run, recorded) for run in runs)
-                for recorded in (self.comparison.a, self.comparison.b)
+            trials = [self._trial(key) for _ in range(self.trials)]
+            sides = Counter(map(self.sides.side_of, trials))
+            if 2 * sides["unread"] >= self.trials:
+                raise _Stopped(self._explain_unread(trials, sides["unread"], key))
+            self.done[key] = Experiment(
+                [swap.origin for swap in self.swaps if swap in key],
+                rate_of([(sides["good"], self.trials - sides["unread"])]),
+                sides["bad"],
+                sides["unread"],
+                [trial.attempted for trial in trials if trial.attempted],
             )
-            swapped = [swap.origin for swap in self.swaps if swap in key]
-            self.done[key] = Experiment(swapped, rate_of([(good, self.trials)]), bad)
             self.confirmation.experiments.append(self.done[key])
             self.on_experiment(self.done[key])
         return self.done[key]
 
-    def _trial(self, chosen: Collection[OriginSwap]) -> Run:
+    def _trial(self, chosen: Collection[OriginSwap]) -> Trial:
         trial = self.runner.run(plan_for(self.swaps, chosen, self.runner.live.url is not None))
-        if trial.failure is not None or trial.run is None:
+        if trial.as_attempted is None and (trial.failure is not None or trial.run is None):
             raise _Stopped(self._explain(trial, chosen))
         reached = [s for s in self.swaps if s.step not in trial.unused or s.good.edits]
         for swap in reached:
@@ -165,24 +195,31 @@ class _Experimenter:
             raise _Stopped(
                 "the agent never asked a stand-in for what was to be swapped; see --tools"
             )
-        return trial.run
+        return trial
+
+    def _with(self, chosen: Collection[OriginSwap]) -> str:
+        steps = ", ".join(name_of(swap.origin) for swap in self.swaps if swap in chosen)
+        return f"with {steps or 'nothing'} swapped"
 
     def _explain(self, trial: Trial, chosen: Collection[OriginSwap]) -> str:
-        steps = ", ".join(swap.origin.step for swap in self.swaps if swap in chosen)
-        text = f"with {steps or 'nothing'} swapped, {trial.failure}"
-        is_offline_miss = trial.misses and trial.misses[0].reason in ("differs", "exhausted")
+        text = f"{self._with(chosen)}, {trial.failure}"
+        if trial.attempted:
+            return f"{text}. --stub {trial.attempted[0].title}=JSON lets it go on"
+        miss = next(iter(trial.misses), None)
+        is_offline_miss = miss and (miss.changes or miss.reason == "exhausted")
         if is_offline_miss and self.runner.live.url is None:
             return f"{text}. The evidence ends there; --upstream URL lets a live model go on"
         return text
 
-    def _decides_as(self, run: Run, recorded: Run) -> bool:
-        """Compare only the fields in which the two recorded decisions differ."""
-        wanted = {change.path for change in self.comparison.decision.changes}
-        try:
-            diff = compare_decisions(recorded, run, self.runner.options)
-        except AgentrrError:  # neither has the field
-            return True
-        return diff.changed is not None and all(c.path not in wanted for c in diff.changes)
+    def _explain_unread(
+        self, trials: Sequence[Trial], count: int, chosen: Collection[OriginSwap]
+    ) -> str:
+        if stopped := next((trial for trial in trials if trial.attempted), None):
+            return self._explain(stopped, chosen)
+        return (
+            f"{self._with(chosen)}, the decision could not be read in {count} of {len(trials)} "
+            "trials; --decision PATH says where it is"
+        )
 
 
 _T = TypeVar("_T")

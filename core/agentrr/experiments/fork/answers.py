@@ -11,6 +11,7 @@ from agentrr.experiments.fork.plan import BORROWED, EDITED, ForkPlan, RequestEdi
 from agentrr.experiments.fork.request_edits import TurnMatcher, apply_edits
 from agentrr.model import Span
 from agentrr.replay.adapter import ProtocolAdapter
+from agentrr.replay.history import missing_history
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording
 from agentrr.replay.network.upstream import Upstream, check_url
@@ -61,6 +62,7 @@ class ForkAnswers:
         self.used: set[Span] = set()  # the parent's steps that were asked for
         self.fork_point: Span | None = None  # the first of them with another answer or request
         self._has_missed = False
+        self._model_calls = 0
         self._has_diverged = not plan.keeps_prefix
 
     async def answer(self, request: Request) -> answers.RequestAnswer:
@@ -86,6 +88,12 @@ class ForkAnswers:
     async def _answer(self, request: Request) -> answers.RequestAnswer:
         plan = self._plan
         turn = self._turns.take(request.step) if request.step.kind == "llm" else None
+        self._model_calls += request.step.kind == "llm"
+        # A live answer to a turn that lacks its history would mean nothing.
+        is_first = request.step.kind == "llm" and self._model_calls == 1 and turn is None
+        run = self._parent.recorded.run
+        if is_first and not plan.is_empty and (miss := missing_history(run, request.step)):
+            return miss
         is_live = self._is_live_at(turn)
         edits = [item for item in plan.edits if self._applies(item, turn, is_live)]
         if applied := apply_edits(request, edits, self._adapter):
@@ -93,6 +101,8 @@ class ForkAnswers:
             self._diverge(turn)
         if turn is not None and turn in plan.answers:
             return self._planned(turn)
+        if request.step.kind == "llm" and (new := self._new_step(f"llm#{self._model_calls}")):
+            return new
         if is_live and request.api is not None:
             self._diverge(turn)
             return await self._live(request, None)
@@ -148,6 +158,8 @@ class ForkAnswers:
             self._has_diverged |= self._is_live_at(step)
         if isinstance(from_parent, StubAnswer):
             self._diverge(step)
+        if isinstance(from_parent, Miss) and (new := self._new_step(call.title)):
+            return new
         if not isinstance(from_parent, Miss) or not self._has_diverged:
             return from_parent
         if may_run:
@@ -164,6 +176,18 @@ class ForkAnswers:
         if known.provenance != RECORDED:
             self._diverge(step)
         return known
+
+    def _new_step(self, name: str) -> RecordedAnswer | None:
+        """A step that only another run has, by a model call's label or a tool's name. Once."""
+        for step in self._plan.new_steps:
+            if (
+                name == (step.label if step.kind == "llm" else step.title)
+                and step not in self.applied
+            ):
+                self.applied.add(step)
+                self._diverge(None)
+                return RecordedAnswer(step, BORROWED)
+        return None
 
     def _diverge(self, step: Span | None) -> None:
         self._has_diverged = True

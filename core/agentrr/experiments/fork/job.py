@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import chain, count, islice
 from pathlib import Path
 
-from agentrr.decision.compare import DecisionDiff, compare_decisions
+from agentrr.decision.compare import DecisionDiff
 from agentrr.errors import AgentrrError
+from agentrr.experiments.decisions import attempts_new_write, compare_read_decisions
 from agentrr.experiments.fork.plan import ForkPlan
 from agentrr.experiments.trials import Trial, TrialRunner
 from agentrr.model import Run
@@ -21,6 +22,7 @@ class SavedFork:
     decision: DecisionDiff | None
     bundle: Path
     reference: str  # its name, or its id if another run has that name
+    decision_changed: bool | None  # None if it is not known
 
 
 def make_fork(
@@ -42,9 +44,12 @@ def make_fork(
         finder.warn(f"the name {name} is taken by another run; name either one by its id")
     bundle = save_run(trial.run, name, finder.store)
     try:
-        decision = compare_decisions(runner.parent, trial.run, runner.options)
+        decision = compare_read_decisions(runner.parent, trial.run, runner.options)
     except AgentrrError as error:
         finder.warn(str(error))
         decision = None
     reference = trial.run.run_id[:12] if is_taken else name
-    return SavedFork(trial.run, trial, decision, bundle, reference)
+    changed = decision.changed if decision and not trial.failure else None
+    if attempts_new_write(runner.parent, trial, runner.options):
+        changed = True
+    return SavedFork(trial.run, trial, decision, bundle, reference, changed)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -42,12 +43,21 @@ RequestEdit: TypeAlias = ParameterEdit | TextEdit
 class ForkPlan:
     answers: dict[Span, RecordedAnswer] = field(default_factory=dict)  # replace the steps' own
     edits: list[RequestEdit] = field(default_factory=list)
+    # Another run's steps that the parent lacks: tool calls, and model calls by their label.
+    new_steps: list[Span] = field(default_factory=list)
     live_from: Span | None = None  # no model call from here on is answered from a recording
     keeps_prefix: bool = True  # until the first change, a request must be in the parent
 
     @property
     def is_empty(self) -> bool:
-        return not (self.answers or self.edits or self.live_from)
+        return not (self.answers or self.edits or self.new_steps or self.live_from)
+
+    @property
+    def new_tools(self) -> frozenset[str]:
+        """The tools that the new steps are, or ask for."""
+        asked = (call.name for step in self.new_steps for call in step.calls if not call.final)
+        own = (step.title for step in self.new_steps if step.kind != "llm")
+        return frozenset(filter(None, (*asked, *own)))
 
 
 def with_answer(step: Span, **fields: Json) -> Span:
@@ -75,10 +85,15 @@ def parse_plan(
         if not reference:
             raise AgentrrError(f"--take {text}: write it as LABEL=RUN")
         other = find(reference)
-        step, taken = _servable_step(run, label), paths.find_step(other, label)
+        taken, step = _servable_step(other, label), None
+        with suppress(AgentrrError):
+            step = paths.find_step(run, label)
         if problem := why_unservable(taken):
             raise AgentrrError(f"--take {text}: {taken.label} of {other.title}: {problem}")
-        plan.answers[step] = RecordedAnswer(taken, BORROWED)
+        if step is not None:
+            plan.answers[step] = RecordedAnswer(taken, BORROWED)
+        else:
+            plan.new_steps.append(taken)
     for text in assignments:
         try:
             _assign(plan, run, text)
@@ -117,7 +132,7 @@ def _assign(plan: ForkPlan, run: Run, text: str) -> None:
         if pattern and current.error is not None:
             advice = "set its whole output, or a field of a later call"
             raise ValueError(f"{step.label} failed; {advice}")
-        edited = with_answer(current, output=_with_field(current.output, pattern, value))
+        edited = with_answer(current, output=with_field(current.output, pattern, value))
     elif field in ("output", "calls") and step.kind == "llm":
         edited = with_answer(current, reply=_reply_with(current, field == "calls", pattern, value))
     else:
@@ -141,11 +156,11 @@ def _reply_with(step: Span, in_call: bool, pattern: paths.Pattern, value: Json) 
         if not places:
             raise ValueError(f"{step.label} has no text")
     part = parts[places[-1]]
-    parts[places[-1]] = replace(part, content=_with_field(part.content, pattern, value))
+    parts[places[-1]] = replace(part, content=with_field(part.content, pattern, value))
     return tuple(parts)
 
 
-def _with_field(text: str | None, pattern: paths.Pattern, value: Json) -> str:
+def with_field(text: str | None, pattern: paths.Pattern, value: Json) -> str:
     """A payload with one field changed. The field must exist, so that a typo is an error."""
     if not pattern:
         return payload(value)

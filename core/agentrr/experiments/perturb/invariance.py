@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from agentrr.decision.compare import compare_decisions
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.noise import Noise
 from agentrr.errors import AgentrrError
+from agentrr.experiments.decisions import attempts_new_write, compare_read_decisions
 from agentrr.experiments.fork.plan import ForkPlan
 from agentrr.experiments.perturb import perturbations
 from agentrr.experiments.trials import GateStatus, Trial, TrialRunner, last_line, pass_gate
@@ -82,7 +82,9 @@ class _Experimenter:
         if failures := [control.failure for control in controls if control.failure is not None]:
             raise AgentrrError(f"the replay fails with no perturbation: {failures[0]}")
         self._control, *others = (control.final for control in controls if control.final)
-        if any(compare_decisions(self._control, run, runner.options).changed for run in others):
+        if any(
+            compare_read_decisions(self._control, run, runner.options).changed for run in others
+        ):
             raise AgentrrError(
                 "the agent decides differently from one plain replay to the next; try --freeze"
             )
@@ -107,12 +109,15 @@ class _Experimenter:
     def _judge(
         self, trial: Trial, perturbation: perturbations.Perturbation
     ) -> tuple[TrialStatus, str]:
+        if attempts_new_write(self._control, trial, self._runner.options):
+            tools = ", ".join(call.title for call in trial.attempted)
+            return "flipped", f"it would have made a new call of {tools}"
         if trial.failure is not None or trial.final is None:
             # A new request is normal after a failed tool, but after a delay it is a flip.
             is_expected = perturbation.failing or self._runner.live.is_exhausted
             is_unknown = is_expected if trial.misses else trial.lacks_answer
             return "unknown" if is_unknown else "flipped", trial.failure or ""
-        diff = compare_decisions(self._control, trial.final, self._runner.options)
+        diff = compare_read_decisions(self._control, trial.final, self._runner.options)
         if diff.changed:
             change = diff.changes[0]
             return "flipped", f"{change.path[0]}: {change.a} → {change.b}"

@@ -8,6 +8,7 @@ from agentrr.diff.ignores import Ignores
 from agentrr.diff.requests import turns
 from agentrr.model import Message, Run, Span
 from agentrr.model.paths import format_path
+from agentrr.replay.history import missing_history
 from agentrr.replay.matching.matcher import Matcher
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.request_fields import could_fit
@@ -100,6 +101,9 @@ class Recording:
         return RecordedAnswer(step, put_back=lambda: self._used.discard(step))
 
     def _miss(self, steps: Sequence[Span], asked: Span) -> Miss:
+        is_first = asked.kind == "llm" and self._used.isdisjoint(steps)
+        if is_first and (miss := missing_history(self.recorded.run, asked)):
+            return miss
         what = {"llm": "model call", "tool": f"call of {asked.title}"}.get(asked.kind, asked.name)
         if not steps:
             return Miss("not_recorded", f"the run has no {what}")
