@@ -100,6 +100,24 @@ def test_parallel_sub_agents_each_stay_together(agentrr):
     assert lines[-1] == "error: timed out"
 
 
+def test_an_agent_is_indented_only_under_one_that_has_steps(agentrr):
+    def agent(number, name, parent):
+        values = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}
+        return span(number, values, parent, end=99 - number)
+
+    def reply(number, parent):
+        return chat_span(number, [user("go")], assistant(f"text {number}"), parent=parent)
+
+    agents = agent(1, "workflow", None), agent(2, "boss", 1), agent(4, "clerk", 2)
+    agentrr("ingest", otlp("team.jsonl", *agents, reply(3, 2), reply(5, 4), reply(6, 2)))
+    rows = agentrr.json("show", "team", "--brief")["story"]
+    assert [(row["agent"], row.get("depth", 0)) for row in rows] == [
+        ("boss", 0),
+        ("clerk", 1),
+        ("boss", 0),
+    ]
+
+
 def test_a_failure_is_told_by_the_line_that_explains_it(agentrr):
     trace = 'Traceback (most recent call last):\n  File "a.py", line 1\nKeyError: 7'
     noisy = "\x1b[1mbuilding\x1b[0m\nfatal: no such branch\n"

@@ -34,12 +34,12 @@ def _match_document(match: Match) -> dict[str, Json]:
 
 def print_found(result: SearchResult, most: int) -> None:
     places = [cells(place_of(match)) for run in result.runs for match in run.matches[:most]]
-    column = max(places) + 2
+    column = min(max(places), terminal.width() // 2) + 2
     for run in terminal.until_pipe_closes(result.runs):
         _print_title(run)
         for match in run.matches[:most]:
-            place = Styled(terminal.pad(place_of(match), column), "cyan")
-            terminal.say("  ", place, *snippet(match, terminal.width() - column - 2))
+            place = Styled(terminal.pad(place_of(match) + "  ", column), "cyan")
+            terminal.say("  ", place, *snippet(match, terminal.width() - cells(place.text) - 2))
         if rest := run.matches[most:]:
             more = f"  and {len(rest):,} more; -m {len(run.matches)} shows them"
             terminal.say(Styled(more, "dim"))

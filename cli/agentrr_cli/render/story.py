@@ -62,7 +62,7 @@ def story_of(run: Run, effects: ToolEffects) -> list[Entry]:
         entry = Entry(span, depth, failed(span), effects.is_write(span), heard.get(span, ()))
         if span.step:
             if has_agents and agents[depth : depth + 1] != [span.agent]:
-                entry.new_agent = span.agent or ("main agent" if agents[depth:] else None)
+                entry.new_agent = span.agent or ("main" if agents[depth:] else None)
             agents[depth:] = [None] * (depth - len(agents)) + [span.agent]
         if span.kind == "tool" and span.input:
             first = calls.setdefault((span.title, span.input), span)

@@ -1,6 +1,7 @@
 """Where a text is in one run. A copy, such as a message that is sent again, is not a match."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -11,6 +12,7 @@ from agentrr.text.jsontext import text_of
 
 CONTEXT = 60  # characters kept on each side of a match
 _LONGEST_MATCH = 200
+_MOST_PASSAGES = 500  # of one text in one field; a common letter has millions
 _COMPARED = 16  # letters and digits on each side, by which a copy is known
 
 # The fields that are searched. Each is also a column; `messages` has the rest.
@@ -102,8 +104,12 @@ class _Finder:
         if once_per != "step" and source.text in self._searched:
             return
         self._searched.add(source.text)
+        counts: Counter[str] = Counter()
         for found in self._pattern.find(source.text):
             text, (start, end) = found[0].casefold(), found.span()
+            counts[text] += 1
+            if counts[text] > _MOST_PASSAGES:
+                continue
             before = found.string[max(start - CONTEXT, 0) : start]
             after = found.string[end : end + CONTEXT]
             passage = _letters(before)[-_COMPARED:], text, _letters(after)[:_COMPARED]
