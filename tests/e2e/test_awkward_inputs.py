@@ -249,3 +249,18 @@ def test_hostile_text_is_shown_as_characters(agentrr):
         assert "\x1b" not in done.out + done.err
         assert "[/path] a[i] :smile: \\x1b[2J </script> =1+1" in done.words, command
     assert "\n'=1+1\n" in agentrr("query", "SELECT outcome FROM runs", "--csv").out
+
+
+def test_an_integer_of_5000_digits_keeps_every_digit(agentrr):
+    for name, last in (("a", "1"), ("b", "2")):
+        value = '{"n":%s}' % ("9" * 4999 + last)
+        step = json.dumps({"run_id": name, **tool("t", "VALUE", "VALUE")})
+        write_lines(f"{name}.jsonl", [step.replace('"VALUE"', value)])
+    spans = json.dumps(request(tool_span(1, "t", value, value), span(2, {"n": 7})))
+    write_lines("c.jsonl", [spans.replace('"intValue": "7"', f'"intValue": "{"9" * 5000}"')])
+    assert agentrr.json("ingest", "a.jsonl", "b.jsonl", "c.jsonl")["rejected"] == 0
+    assert agentrr.sql("SELECT length(output) FROM steps") == [(5006,)] * 3
+    agentrr("diff", "a", "b", code=1)
+    assert "9" * 4999 + "2" in agentrr("bisect-divergence", "a", "b", "--json", code=1).out
+    for command in (["show", "c", "--json"], ["show", "a"], ["triage"], ["verify", "--reread"]):
+        agentrr(*command)

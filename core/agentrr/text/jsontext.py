@@ -13,6 +13,7 @@ from agentrr.text.decoding import utf8_text
 
 MAX_DEPTH = 2000  # values are walked recursively, so a process must call `allow_deep_json`
 _SHALLOW = 2 * MAX_DEPTH  # no shorter text can be too deep
+_MOST_DIGITS = 4000
 TOO_DEEP = f"JSON nested deeper than {MAX_DEPTH:,} levels"
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -34,6 +35,11 @@ def exact_number(text: str) -> float | Decimal:
     return number if Decimal(repr(number)) == exact else exact
 
 
+def exact_integer(text: str) -> int | Decimal:
+    """Python refuses to convert an integer of thousands of digits, as that takes quadratic time."""
+    return int(text) if len(text) <= _MOST_DIGITS else Decimal(text)
+
+
 _decode = msgspec.json.Decoder(float_hook=exact_number).decode
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 _decode_parts = msgspec.json.Decoder(tuple[Part, ...]).decode
@@ -50,7 +56,7 @@ def loads(text: str | bytes) -> Json:
         except (msgspec.DecodeError, UnicodeError):
             # msgspec refuses NaN and lone surrogates, which real traces have.
             source = text if isinstance(text, str) else utf8_text(text)
-            return json.loads(source, parse_float=exact_number)
+            return json.loads(source, parse_float=exact_number, parse_int=exact_integer)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
