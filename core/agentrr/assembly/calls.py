@@ -203,7 +203,7 @@ def fill_from_messages(span: Span, call: ToolCall) -> None:
 
 
 def _is_full_text_of(whole: str, cut: str) -> bool:
-    return whole.startswith(cut) and not is_cut(whole)
+    return len(whole) > len(cut) and whole.startswith(cut) and not is_cut(whole)
 
 
 def _remove_gap(span: Span, gap: str) -> None:

@@ -154,3 +154,44 @@ def test_codex_history_follows_a_rollback_or_a_compaction(agentrr, kind, payload
     assert counts(agentrr.json("ingest", "later.jsonl", CODEX)) == (1, 4, 2, 0)
     history = said(step(stored("later"), "llm#4"))
     assert len(history) == 3 and history[1][1].startswith(before)
+
+
+def test_a_result_that_claude_code_moved_to_a_file_is_marked_as_cut(agentrr):
+    preview = "<persisted-output> Output too large (61KB). Preview: 1 failed </persisted-output>"
+    Path("session.jsonl").write_text(CLAUDE.read_text().replace('"1 failed"', f'"{preview}"'))
+    agentrr("ingest", "session.jsonl")
+    tool = step(stored("session"), "tool:Bash")
+    assert (tool.output, tool.gaps) == (preview, ("cut_output",))
+
+
+def codex_line(millisecond, kind, **payload):
+    return {"timestamp": 1_790_000_000_000 + millisecond, "type": kind, "payload": payload}
+
+
+def codex_turn(asked, answered, tokens, start, took, turn_id):
+    usage = {"last_token_usage": {"input_tokens": tokens}, "total_token_usage": tokens}
+    return [
+        codex_line(start, "response_item", role="user", content=asked),
+        codex_line(start, "turn_context", model="m", turn_id=turn_id),
+        codex_line(start + took, "response_item", role="assistant", content=answered),
+        codex_line(start + took, "event_msg", type="token_count", info=usage),
+    ]
+
+
+@pytest.mark.parametrize("has_turn_ids", [False, True])
+def test_a_codex_fork_has_its_parents_calls_only_as_history(agentrr, has_turn_ids):
+    parent, old, fork, new = (f"019b0000-000{n}-7bbb-8ccc-000000000000" for n in range(4))
+    old, new = (old, new) if has_turn_ids else (None, None)
+    lines = [
+        codex_line(0, "session_meta", id=fork, forked_from_id=parent),
+        codex_line(1, "session_meta", id=parent),
+        *codex_turn("Bikes?", "Nine.", 100, 2, 1, old),
+        # A sub-agent's prompt follows the copy at once.
+        *codex_turn("Locks?", "Six.", 300, 4, 1 if has_turn_ids else 900, new),
+    ]
+    agentrr("ingest", write_lines("fork.jsonl", lines))
+    run = stored("fork")
+    [call] = run.steps
+    assert (run.input, run.outcome, call.input_tokens) == ("Locks?", "Six.", 300)
+    assert [text for _, text in said(call)] == ["Bikes?", "Nine.", "Locks?"]
+    assert counts(agentrr.json("ingest", write_lines("unused.jsonl", lines[:6])))[:2] == (1, 0)

@@ -11,6 +11,7 @@ from agentrr_formats.messages.chat import missing_message, read_message
 from agentrr_formats.parsing.json_values import as_str, first, member
 from agentrr_formats.readers.transcripts.conversation import Conversation
 
+_PREVIEW = "<persisted-output>"  # starts what the model is shown of a result that went to a file
 _NO_MODEL = "<synthetic>"  # a reply that Claude Code wrote itself
 
 
@@ -130,6 +131,8 @@ def _add_turn(turn: _Turn, conversation: Conversation, agents: dict[str, Span]) 
             _describe(conversation.extend_reply(message.parts, line.time), line.value)
         else:
             tool = conversation.add_message(message, line.time)
+            if tool and (tool.output or "").startswith(_PREVIEW):
+                tool.add_gap(gaps.CUT_OUTPUT)
             if tool and (agent := as_str(member(line.value, "toolUseResult").get("agentId"))):
                 agents[agent] = tool
     turn.after, turn.spans = conversation.end_reply(), conversation.spans[before:]

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from agentrr.ingest.reader import ReaderSetup, Record, Refuse
 from agentrr.model import Draft, History, Json, Message, Span, extend, is_global_id
+from agentrr.model.times import SECOND
 from agentrr_formats.messages.bodies import add_params, count, read_usage
 from agentrr_formats.messages.chat import read_message, text_message
 from agentrr_formats.parsing.framing import samples
@@ -17,6 +18,8 @@ from agentrr_formats.readers.transcripts.conversation import Conversation, time_
 _Line: TypeAlias = tuple[str, dict[str, Json], int | None]  # type, payload, time
 
 _TYPES = ("session_meta", "response_item", "turn_context")
+_TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")  # UUID version 7
+_PAUSE = SECOND // 4
 _INJECTED = re.compile(
     r"\s*(<(environment_context|user_instructions|turn_aborted|skill)>|# AGENTS\.md instructions)"
 )
@@ -69,6 +72,37 @@ def _threads(records: Iterable[Record], refuse: Refuse) -> list[list[_Line]]:
     return threads
 
 
+def _own_start(lines: list[_Line]) -> int:
+    """How many lines a fork starts with that are a copy of its parent's, under new times."""
+    headers = [
+        (at, line[1].get("id")) for at, line in enumerate(lines) if line[0] == "session_meta"
+    ]
+    copied = [at for at, thread in headers if thread != headers[0][1]]
+    if not copied:
+        return 0
+    own_id = headers[0][1]
+    if again := [at for at, thread in headers if at > copied[0] and thread == own_id]:
+        return again[0]
+    # These ids begin with the time at which they were made.
+    turns = [(at, str(line[1].get("turn_id"))) for at, line in enumerate(lines)]
+    turns = [(at, turn) for at, turn in turns if _TIMED_ID.match(turn)]
+    if turns and _TIMED_ID.match(str(own_id)):
+        start = next((at for at, turn in turns if turn[:13] >= own_id[:13]), len(lines))
+    else:  # the copy is written at once, and a model takes longer to answer
+        times = [time or 0 for _, _, time in lines]
+        later = range(copied[0] + 1, len(lines))
+        start = next((at for at in later if times[at] - times[at - 1] > _PAUSE), len(lines))
+    while start > copied[0] + 1 and _leads_up_to_reply(lines[start - 1]):
+        start -= 1
+    return start
+
+
+def _leads_up_to_reply(line: _Line) -> bool:
+    kind, payload, _ = line
+    is_event = payload.get("type") in ("user_message", "task_started")
+    return kind == "turn_context" or is_event or payload.get("role") in ("user", "developer")
+
+
 class _Thread:
     def __init__(self, lines: list[_Line]) -> None:
         self._lines = lines
@@ -88,7 +122,10 @@ class _Thread:
         if isinstance(text, str) and text:
             self._conversation.add_message(text_message("system", text))
         preface = self._conversation.end_reply()
-        for kind, payload, time in self._lines:
+        own_start = _own_start(self._lines)
+        for number, (kind, payload, time) in enumerate(self._lines):
+            if number == own_start > 0:
+                self._forget_steps()
             if kind == "response_item":
                 for message in _messages(payload):
                     self._take(message, time)
@@ -101,6 +138,10 @@ class _Thread:
                 self._conversation.resume(extend(preface, (m for i in items for m in _messages(i))))
             elif kind == "event_msg":
                 self._event(payload, time)
+        if own_start == len(self._lines):  # a fork that was never used
+            self._forget_steps()
+            history = self._conversation.end_reply()
+            self._conversation.spans.append(Span(name="fork", history=history))
         thread_id = as_str(meta.get("id"))
         spawn = member(member(member(meta, "source"), "subagent"), "thread_spawn")
         keys = ("cwd", "originator", "cli_version", "git", "forked_from_id")
@@ -112,6 +153,13 @@ class _Thread:
             attributes={key: meta[key] for key in keys if meta.get(key)},
             listed_in_order=True,
         )
+
+    def _forget_steps(self) -> None:
+        """What came so far was the parent's work, and is only history here."""
+        self._conversation.end_reply()
+        self._conversation.spans.clear()
+        self._prompts = [(history, 0) for history, _ in self._prompts]
+        self._input = self._uncounted = self._early_usage = None
 
     def _take(self, message: Message, time: int | None) -> None:
         conversation = self._conversation
