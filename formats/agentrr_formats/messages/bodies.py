@@ -255,8 +255,8 @@ def _reply_in(body: dict[str, Json]) -> tuple[Json, dict[str, Json]] | None:
     if isinstance(content, dict) and "parts" in content:
         return content, body
     if "content" in body and not body.keys().isdisjoint(("stop_reason", "usage", "model")):
-        calls = body.get("tool_calls")
-        return {"role": "assistant", "content": content, "tool_calls": calls}, body
+        calls = {key: body.get(key) for key in ("tool_calls", "invalid_tool_calls")}
+        return {"role": "assistant", "content": content, **calls}, body
     if isinstance(body.get("message"), dict) and "role" in body["message"]:
         return body["message"], body
     return None

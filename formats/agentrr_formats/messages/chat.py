@@ -12,7 +12,7 @@ from agentrr_formats.messages.parts import (
     with_details,
     with_server_tools,
 )
-from agentrr_formats.parsing.json_values import as_str, first, member
+from agentrr_formats.parsing.json_values import as_str, first, member, objects
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -172,8 +172,11 @@ def _with_extras(item: dict[str, Json], parts: list[Part]) -> list[Part]:
     if not calls and isinstance(extras := item.get("additional_kwargs"), dict):
         calls = extras.get("tool_calls") or [extras.get("function_call")]
     calls = calls or [item.get("function_call")]
+    # LangChain lists a call apart if its arguments do not parse.
+    calls = [*(calls if isinstance(calls, list) else ()), *objects(item.get("invalid_tool_calls"))]
     present = {part.id for part in parts if part.type == "tool_call"}
-    for call in calls if isinstance(calls, list) else ():
+    for call in calls:
         if isinstance(call, dict) and (part := tool_call(call)).id not in present:
             parts = [*parts, part]
+            present |= {part.id} - {None}
     return parts

@@ -10,7 +10,10 @@ from agentrr.text.jsontext import dumps, parsed, text_of
 from agentrr_formats.parsing.json_values import as_str, first, objects
 
 _TEXTS = {"text", "input_text", "output_text"}
-_CALLS = {"tool_call", "tool_use", "tool-call", "function", "function_call", "custom_tool_call"}
+_CALLS = {
+    *("tool_call", "tool_use", "tool-call", "function", "function_call", "custom_tool_call"),
+    "invalid_tool_call",
+}
 _RESULTS = {
     *("tool_call_response", "tool_result", "tool-result"),
     *("function_call_output", "custom_tool_call_output"),

@@ -247,3 +247,53 @@ def test_a_response_that_a_processor_kept_gives_the_whole_request(agentrr):
     _, run = ingested(agentrr, write_lines("spans.jsonl", [span]))
     assert [message.text for message in run.steps[0].history.messages()] == ["Be brief.", ASK]
     assert (run.steps[0].params, run.outcome) == ({"temperature": 0.2}, "No.")
+
+
+def test_langfuse_scores_that_name_a_subject(agentrr):
+    score = {"projectId": "p", "source": "API", "dataType": "NUMERIC", "environment": "default"}
+    score["timestamp"] = "2026-03-03T02:18:00Z"
+    subjects = {
+        "helpful": {"kind": "trace", "id": "a" * 32},
+        "polite": {"kind": "observation", "id": "g", "traceId": "a" * 32},
+        "solved": {"kind": "session", "id": "s"},
+    }
+    rows = [score | {"id": n, "name": n, "value": 0.5, "subject": s} for n, s in subjects.items()]
+    write_lines("scores.json", [{"data": rows, "meta": {}}])
+    write_lines("o.json", [generation(traceId="a" * 32)])
+    report, run = ingested(agentrr, "o.json", "scores.json")
+    assert (report["runs"], report["rejected"]) == (1, 1)  # a session's score is of no run
+    assert run.attributes["scores"] == {"helpful": 0.5, "polite": 0.5}
+
+
+def test_langfuse_text_in_escapes_is_the_same_text(agentrr):
+    for name, is_ascii in (("escaped", True), ("plain", False)):
+        answer = json.dumps({"a": "はい"}, ensure_ascii=is_ascii)
+        write_lines(f"{name}.json", [generation(type="TOOL", input=answer, output=answer)])
+    agentrr("diff", "escaped.json", "plain.json")
+    assert "はい" in agentrr("show", "escaped.json").out
+
+
+def test_langsmith_rows_of_its_newer_api(agentrr):
+    runs = rows_of("langsmith/runs.jsonl")
+    for run in runs:
+        *ancestors, _ = (level[-36:] for level in run.pop("dotted_order").split("."))
+        del run["parent_run_id"]
+        run |= {"parent_run_ids": ancestors, "run_type": run["run_type"].upper()}
+        run |= {"thread_id": "chat-9", "status": "SUCCESS" if ancestors else "ERROR"}
+    _, run = ingested(agentrr, write_lines("runs.json", [{"items": runs}]))
+    assert_is_the_refund(run)
+    assert (run.session_id, run.error) == ("chat-9", "error")
+    assert sum(span.parent_id is None for span in run.spans) == 1
+
+
+@pytest.mark.parametrize("with_raw_copy", [False, True])
+def test_a_call_that_langchain_could_not_parse_stays_visible(agentrr, with_raw_copy):
+    call = {"type": "invalid_tool_call", "id": "c1", "name": "check_bike", "args": '{"bike": 1'}
+    message = {"type": "ai", "content": "", "tool_calls": [], "invalid_tool_calls": [call]}
+    raw = {"id": "c1", "function": {"name": "check_bike", "arguments": call["args"]}}
+    message["additional_kwargs"] = {"tool_calls": [raw]} if with_raw_copy else {}
+    row = {"id": "r", "run_type": "llm", "inputs": {"messages": [ASK]}}
+    row["outputs"] = {"generations": [[{"text": "", "message": message}]]}
+    [step] = ingested(agentrr, write_lines("runs.jsonl", [row]))[1].steps
+    assert [(part.name, part.content) for part in step.calls] == [("check_bike", '{"bike": 1')]
+    agentrr("triage", "--fail-on", "invalid_output", code=1)

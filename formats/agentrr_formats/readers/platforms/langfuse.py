@@ -99,7 +99,7 @@ def _form(row: Row) -> str | None:
     is_marked = not names.isdisjoint(_OF_OBSERVATIONS) or {"starttime", "projectid"} <= names
     if {"id", "traceid", "type"} <= names and is_marked:
         return _OBSERVATION
-    if {"id", "traceid", "name", "datatype", "source"} <= names:
+    if {"id", "name", "datatype", "source"} <= names:
         return _SCORE
     has_marks = not names.isdisjoint(_OF_TRACES) or {"projectid", "environment"} <= names
     return _TRACE if {"id", "timestamp"} <= names and has_marks and "traceid" not in names else None
@@ -116,6 +116,9 @@ def _ingested(row: Row) -> tuple[str, Row] | None:
 
 def _record(form: str, row: Row) -> Record:
     fields = parse_times(fold_keys(row), "starttime", "endtime", "timestamp")
+    if form == _SCORE and (subject := fold_keys(object_in(fields.get("subject")))):
+        is_of_trace = subject.get("kind") == "trace"
+        fields.setdefault("traceid", subject.get("id" if is_of_trace else "traceid"))
     noun = form.replace("-", " ").capitalize()
     return row_record(fields, form, noun, "id" if form == _TRACE else "traceid")
 

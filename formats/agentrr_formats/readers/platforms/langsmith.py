@@ -29,7 +29,8 @@ class LangSmith(RowReader):
         if "dottedorder" in names or {"runtype", "id", "inputs"} <= names:
             return True
         has_ids = "traceid" in names and not names.isdisjoint(("id", "runid"))
-        return has_ids and "parentrunid" in names and not names.isdisjoint(("runtype", "outputs"))
+        has_parent = not names.isdisjoint(("parentrunid", "parentrunids"))
+        return has_ids and has_parent and not names.isdisjoint(("runtype", "outputs"))
 
     def records_in_row(self, row: Row) -> Iterator[Record]:
         pending: list[tuple[Row, Row]] = [({}, row)]
@@ -58,10 +59,12 @@ def _place(fields: Row) -> None:
     fields["id"] = as_str(first(fields, "id", "runid")) or (path[-1] if path else None)
     if fields["id"] is None:
         raise ValueError("a LangSmith run with no id")
+    ancestors = structure(fields.get("parentrunids"))  # from the root down
+    path = path or [*map(as_str, ancestors if isinstance(ancestors, list) else ()), fields["id"]]
     if len(path) > 1 and not fields.get("parentrunid"):
         fields["parentrunid"] = path[-2]
     is_root = not fields.get("parentrunid") and "runtype" in fields
-    trace_id = as_str(fields.get("traceid")) or (path[0] if path else is_root and fields["id"])
+    trace_id = as_str(fields.get("traceid")) or ((levels or len(path) > 1 or is_root) and path[0])
     if not trace_id:
         raise ValueError("a LangSmith run with neither trace_id nor dotted_order")
     fields["traceid"] = trace_id
@@ -75,6 +78,8 @@ def _place(fields: Row) -> None:
 def _span(row: Row) -> RawSpan:
     extra = object_in(row.get("extra"))
     metadata = object_in(row.get("metadata")) | member(extra, "metadata")
+    if row.get("threadid"):
+        metadata.setdefault("thread_id", row["threadid"])
     kind = kind_named(row.get("runtype"))
     observed = Observed(
         kind=kind,
@@ -91,10 +96,13 @@ def _span(row: Row) -> RawSpan:
         observed.params = {name: metadata.get(key) for key, name in _STATED.items()}
         observed.params |= member(extra, "invocation_params")
         counted = {"input": row.get("prompttokens"), "output": row.get("completiontokens")}
+        counted["input_token_details"] = member(object_in(row.get("prompttokendetails")), "raw")
         observed.usage = metadata.get("usage_metadata") or counted
     error = as_str(row.get("error"))
     feedback = object_in(row.get("feedbackstats"))
+    status = str(row.get("status")).lower()
     facts = {"tags": structure(row.get("tags")), "project": row.get("sessionname")}
+    facts["status"] = status if status in ("pending", "interrupted", "cancelled") else None
     facts["feedback"] = {k: v.get("avg") for k, v in feedback.items() if isinstance(v, dict)}
     return RawSpan(
         span_id=row["id"],
@@ -102,7 +110,7 @@ def _span(row: Row) -> RawSpan:
         name=text_of(row.get("name", "")),
         start_ns=row.get("starttime"),
         end_ns=row.get("endtime"),
-        failed=error is not None or row.get("status") == "error",
+        failed=error is not None or status == "error",
         status_message=error,
         attributes=metadata | {key: value for key, value in facts.items() if value},
         observed=observed,
