@@ -1,11 +1,16 @@
 """One call is often recorded several times: by a framework, an SDK and a proxy. Count it once."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from agentrr.assembly.tree import Tree
 from agentrr.model import STEP_KINDS, Span, gaps
 from agentrr.model.cost import COST
+from agentrr.text.jsontext import parsed
 
+_Layer: TypeAlias = tuple[str | None, str, str | None]  # a library, its span's name, its process
+
+_LOOK_BACK = 32  # calls alike that may be under way at once
 _FILLED_FIELDS = (
     *("history", "reply", "input", "output", "tools", "call_id", "agent", "model"),
     *("response_model", "provider", "fingerprint", "region", "response_id", "finish_reason"),
@@ -29,16 +34,21 @@ def distinct_steps(spans: Sequence[Span], tree: Tree) -> list[Span]:
         if outer is not None and outer.kind == span.kind:
             inner.setdefault(outer, []).append(span)
     copies: set[Span] = set()
-    for outer in sorted(inner, key=tree.depth.__getitem__):
-        first, *others = inner[outer]
+    kept_for: dict[Span, Span] = {}  # the innermost record of each outer model call
+    for outer in sorted(inner, key=tree.depth.__getitem__, reverse=True):
+        within = [kept_for.get(span, span) for span in inner[outer]]
+        copies |= _sibling_copies(within)
+        first, *others = [span for span in within if span not in copies] or within
         if outer.kind == "llm":
             copies.add(outer)
-            if not others:
-                _fill_from_copy(first, outer)
+            if not others and first not in copies:
+                fill_from_copy(first, outer)
+                kept_for[outer] = first
         elif not others and (outer.kind == "retrieval" or _same_tool_call(outer, first)):
             copies.add(first)
-            _fill_from_copy(outer, first)
-    copies |= _sibling_copies([s for s in steps if s.kind == "llm" and s not in copies])
+            fill_from_copy(outer, first)
+    for kind in ("llm", "tool"):
+        copies |= _sibling_copies([s for s in steps if s.kind == kind and s not in copies])
     return [span for span in steps if span not in copies] if copies else steps
 
 
@@ -51,53 +61,80 @@ def _same_tool_call(outer: Span, inner: Span) -> bool:
 
 
 def _sibling_copies(calls: list[Span]) -> set[Span]:
-    """Copies that are siblings: they overlap in time and report one response."""
+    """Copies that are not nested: several layers each report one response, or one tool call."""
     copies: set[Span] = set()
     if all(map(_is_sequential, calls, calls[1:])):
         return copies
-    latest: dict[object, Span] = {}
+    layers: dict[Span, set[_Layer]] = {}  # those that recorded each call
+    earlier: dict[object, list[Span]] = {}
     for call in calls:
-        kept = call
-        keys = _response_keys(call)
-        for key in keys:
-            other = latest.get(key)
-            if other and other not in copies and _same_response(other, call):
+        kept, keys = call, _keys(call)
+        layers[call] = {_layer(call)}
+        for other in (o for key in keys for o in earlier.get(key, [])[-_LOOK_BACK:]):
+            # A layer records a call once. If it has two alike, they are two calls.
+            is_free = other not in copies and layers[other].isdisjoint(layers[call])
+            if is_free and _is_same_call(other, call):
                 kept, copy = (call, other) if _detail(call) > _detail(other) else (other, call)
-                _fill_from_copy(kept, copy)
+                fill_from_copy(kept, copy)
+                layers[kept] |= layers[copy]
                 copies.add(copy)
                 break
-        for key in keys:
-            latest[key] = kept
+        for key in _keys(kept):
+            earlier.setdefault(key, []).append(kept)
     return copies
 
 
+def _layer(call: Span) -> _Layer:
+    return call.scope, call.name, call.resource
+
+
 def _is_sequential(first: Span, second: Span) -> bool:
+    """Only the times of one process can be compared."""
     start, end, next_start = first.start_ns, first.end_ns, second.start_ns
-    return start is not None and end is not None and start <= end <= (next_start or start - 1)
-
-
-def _response_keys(call: Span) -> list[object]:
-    keys: list[object] = [call.response_id] if call.response_id else []
-    if call.reply:
-        keys.append(tuple(part.id or part.content for part in call.reply))
-    return keys
-
-
-def _same_response(first: Span, second: Span) -> bool:
-    if first.end_ns is None or second.start_ns is None or second.start_ns >= first.end_ns:
+    if start is None or end is None or first.resource != second.resource:
         return False
+    return start <= end <= (next_start or start - 1)
+
+
+def _keys(call: Span) -> list[object]:
+    if call.kind != "llm":
+        return [call.title] if call.kind == "tool" else []
+    keys: list[object] = [call.response_id] if call.response_id else []
+    return [*keys, _reply_key(call)] if call.reply else keys
+
+
+def _reply_key(call: Span) -> tuple[str | None, ...]:
+    return tuple(part.id or part.content for part in call.reply or ())
+
+
+def _is_same_call(first: Span, second: Span) -> bool:
+    end, start = first.end_ns, second.start_ns
+    overlaps = end is not None and start is not None and start < end
+    if first.kind == "tool":
+        if first.call_id and second.call_id:
+            return overlaps and first.call_id == second.call_id and _is_other_library(first, second)
+        is_equal = first.input is not None and parsed(first.input) == parsed(second.input)
+        return overlaps and is_equal and first.scope != second.scope
     if first.response_id and second.response_id:
-        # A cache or a mock gives one id to calls that the same library made separately.
-        one_library = (first.scope, first.name) == (second.scope, second.name)
-        return first.response_id == second.response_id and not one_library
-    return first.scope != second.scope
+        if first.response_id != second.response_id or not _is_other_library(first, second):
+            return False
+        # A gateway's clock may be off by more than a call takes. A mock gives all replies one id.
+        is_remote = first.resource != second.resource and first.scope != second.scope
+        return overlaps or (is_remote and _reply_key(first) == _reply_key(second) != ())
+    has_ids = any(call.id for call in first.calls) and _is_other_library(first, second)
+    return overlaps and (has_ids or first.scope != second.scope)
+
+
+def _is_other_library(first: Span, second: Span) -> bool:
+    """A cache or a mock gives one id to calls that the same library made separately."""
+    return (first.scope, first.name) != (second.scope, second.name)
 
 
 def _detail(call: Span) -> int:
-    return (call.history is not None) + (call.reply is not None)
+    return (call.history is not None) + (call.reply is not None) + (call.call_id is not None)
 
 
-def _fill_from_copy(step: Span, copy: Span) -> None:
+def fill_from_copy(step: Span, copy: Span) -> None:
     for field in _FILLED_FIELDS:
         if getattr(step, field) is None and (value := getattr(copy, field)) is not None:
             setattr(step, field, value)

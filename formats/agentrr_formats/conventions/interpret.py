@@ -7,6 +7,7 @@ import msgspec
 from agentrr.model import Draft, Span, gaps
 from agentrr.text.jsontext import text_of
 from agentrr_formats.conventions import (
+    beeai,
     cost,
     genai,
     genai_events,
@@ -37,6 +38,7 @@ CONVENTIONS = [
     genai_events.CONVENTION,
     *PLATFORMS,
     PYDANTIC_AI,
+    beeai.CONVENTION,
     cost.CONVENTION,
 ]
 _MARKERS = frozenset[str]().union(*(convention.markers for convention in CONVENTIONS))
@@ -45,6 +47,8 @@ _MARKERS = frozenset[str]().union(*(convention.markers for convention in CONVENT
 def draft_of(trace_id: str, raws: Iterable[RawSpan]) -> Draft:
     trace = Trace()
     spans = [interpret(raw, trace) for raw in raws]
+    if trace.call_events:
+        beeai.join_events(trace.call_events)
     unwrap_input_outcome(spans)
     name_handoffs(spans)
     return Draft(trace_id=trace_id, spans=spans, session_id=trace.session_id)

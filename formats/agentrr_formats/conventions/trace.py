@@ -13,10 +13,19 @@ _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Trace:
-    __slots__ = ("_first", "_last_reply", "_last_request", "_others", "_parsed", "session_id")
+    __slots__ = (
+        "_first",
+        "_last_reply",
+        "_last_request",
+        "_others",
+        "_parsed",
+        "call_events",
+        "session_id",
+    )
 
     def __init__(self) -> None:
         self.session_id: str | None = None
+        self.call_events: list[Span] = []  # spans that are each only one phase of a call
         # The links that follow a link. Most have one, which is found without hashing any text.
         self._first: dict[History | None, History] = {}
         self._others: dict[tuple[History | None, Message], History] = {}
