@@ -65,6 +65,8 @@ def _sibling_copies(calls: list[Span]) -> set[Span]:
     copies: set[Span] = set()
     if all(map(_is_sequential, calls, calls[1:])):
         return copies
+    if len({(call.tool, _layer(call)) for call in calls}) == len({call.tool for call in calls}):
+        return copies  # one layer recorded them all
     layers: dict[Span, set[_Layer]] = {}  # those that recorded each call
     earlier: dict[object, list[Span]] = {}
     for call in calls:

@@ -87,7 +87,7 @@ def _own_start(lines: list[_Line]) -> int:
     turns = [(at, str(line[1].get("turn_id"))) for at, line in enumerate(lines)]
     turns = [(at, turn) for at, turn in turns if _TIMED_ID.match(turn)]
     if turns and _TIMED_ID.match(str(own_id)):
-        start = next((at for at, turn in turns if turn[:13] >= own_id[:13]), len(lines))
+        start = next((at for at, turn in turns if turn[:13] >= str(own_id)[:13]), len(lines))
     else:  # the copy is written at once, and a model takes longer to answer
         times = [time or 0 for _, _, time in lines]
         later = range(copied[0] + 1, len(lines))
