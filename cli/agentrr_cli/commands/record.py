@@ -6,7 +6,7 @@ import typer
 
 from agentrr_cli import exits, options
 from agentrr_cli.options import agent as agent_options
-from agentrr_cli.options import argument, option
+from agentrr_cli.options import argument, flag, option
 from agentrr_cli.render import terminal
 
 
@@ -14,6 +14,7 @@ def command(
     words: list[str] = argument("-- CMD", "The agent's command."),
     name: str = option("--name", "Name the run and its bundle.", ...),
     upstream: str | None = option("URL", "Default: the base URL that is set."),
+    http: bool = flag("--http", "Keep all HTTP too, so that a replay runs the real tools."),
     modules: list[str] | None = agent_options.TOOLS,
     functions: list[str] | None = agent_options.TOOL,
     seed: int | None = option("N", "Pin the seed, where the API has one."),
@@ -36,7 +37,7 @@ def command(
     tools = parse_tools(modules, functions)
     agent = Agent(words, tools, timeout, stdout=agent_options.STDERR if as_json else None)
     pins = {k: v for k, v in (("seed", seed), ("temperature", temperature)) if v is not None}
-    result = record(agent, ADAPTER, upstream, pins, name, output or Store(store))
+    result = record(agent, ADAPTER, upstream, pins, name, output or Store(store), http)
     warn_about(result.report)
     warn_of_gaps(result)
     reference = name_new_runs(options.finder(output or store), result.report)[0]
@@ -46,6 +47,7 @@ def command(
         print_recorded(result, reference)
         flags = [f"--tools={module}" for module in modules or ()]
         flags += [f"--tool={function}" for function in functions or ()]
+        flags = ["--offline"] if http else flags
         terminal.suggest(
             options.command_line(output or store, "replay", reference, *flags, "--", *words)
         )

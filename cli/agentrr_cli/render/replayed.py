@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from agentrr.model import Json, Span
@@ -11,6 +11,7 @@ from agentrr.model.paths import format_path
 from agentrr.replay.agent_process import ExitStatus
 from agentrr.replay.engine import AgentVariables
 from agentrr.replay.job import ReplayResult
+from agentrr.replay.network.exchanges import is_exchange
 from agentrr.replay.record import RecordResult
 from agentrr.replay.server.answers import Miss
 from agentrr_cli.render import terminal
@@ -62,6 +63,8 @@ def replay_document(result: ReplayResult) -> dict[str, Json]:
         "attempted": attempted_document(result.attempted),
         "stubbed": len(result.execution.stubbed),
         "unused_steps": [step.label for step in result.unused],
+        "http_exchanges": sum(map(is_exchange, result.served)),
+        "ran": result.ran,
         "filled": result.execution.filled,
         "unchecked": result.unchecked,
     }
@@ -91,9 +94,14 @@ def print_replay(result: ReplayResult) -> None:
         _field("", f"and {len(distinct) - _MISSES_SHOWN:,} more; --json lists all")
     kinds = Counter(step.kind for step in result.served)
     counts = [plural(kinds["llm"], "model call"), plural(kinds["tool"], "tool call")]
-    if others := len(result.served) - kinds["llm"] - kinds["tool"]:
+    if exchanges := sum(map(is_exchange, result.served)):
+        counts.append(plural(exchanges, "HTTP exchange"))
+    if others := len(result.served) - kinds["llm"] - kinds["tool"] - exchanges:
         counts.append(plural(others, "other step"))
     _field("Served", ", ".join(counts))
+    if ran := result.ran:
+        names = _listed(list(dict.fromkeys(ran)))
+        _field("Ran", f"{plural(len(ran), 'tool call')}{names}, against the recorded HTTP")
     if stubbed := result.execution.stubbed:
         _field("Stubbed", f"{len(stubbed):,}{_listed([call.title for call in stubbed])}")
     _field("Missed", f"{len(result.misses):,}")
@@ -162,6 +170,7 @@ def recorded_document(result: RecordResult) -> dict[str, Json]:
         "run": report.first_runs[0].id,
         "llm_calls": report.llm_calls,
         "tool_calls": report.tool_calls,
+        "http_exchanges": result.exchanges,
         **asdict(result.execution.exit_status),
     }
 
@@ -185,8 +194,10 @@ def warn_of_gaps(result: RecordResult) -> None:
 def print_recorded(result: RecordResult, reference: str) -> None:
     report = result.report
     terminal.say()
-    counts = plural(report.llm_calls, "model call"), plural(report.tool_calls, "tool call")
+    counts = [plural(report.llm_calls, "model call"), plural(report.tool_calls, "tool call")]
+    counts += [] if result.exchanges is None else [plural(result.exchanges, "HTTP exchange")]
     field("Recorded", f"{reference}: {', '.join(counts)}")
+    print_traffic(replace(result.execution.traffic, allowed=Counter()))
     print_exit_status(result.execution.exit_status)
     field("Bundle", report.bundle)
     field("Root", report.root)

@@ -49,3 +49,5 @@ class ProtocolAdapter:
     write_exception: Callable[[Span, RecordedException], None]
     # Reads the file that `record` writes.
     capture_reader: Reader
+    # From text, and a set to which it adds what it finds: the text without its credentials.
+    remove_credentials: Callable[[str, set[str]], str]

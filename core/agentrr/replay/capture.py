@@ -7,6 +7,7 @@ from typing import BinaryIO
 import msgspec
 
 from agentrr.model import Json, Span
+from agentrr.replay.network.exchanges import is_exchange
 from agentrr.replay.server.exchange import Wire
 from agentrr.text.jsontext import dump_bytes
 
@@ -15,7 +16,10 @@ TOOL_FIELDS = ("input", "output", "error", "error_type", "call_id", "events", "a
 
 
 class CaptureLine(msgspec.Struct, omit_defaults=True):
-    """A request if it has `method`, a tool call if it has `tool`, and else about the whole run."""
+    """A model's request has `method`, a tool call `tool`, and any other request `exchange`.
+
+    A line with none of them is about the whole run.
+    """
 
     agentrr_capture: int
     run: str
@@ -24,6 +28,7 @@ class CaptureLine(msgspec.Struct, omit_defaults=True):
     method: str | None = None
     wire: Wire | None = None
     tool: str | None = None
+    exchange: str | None = None
     input: str | None = None
     output: str | None = None
     error: str | None = None
@@ -39,8 +44,9 @@ class CaptureWriter:
 
     def write_step(self, step: Span) -> None:
         line = CaptureLine(CAPTURE_FORMAT, self._run, step.start_ns, step.end_ns)
-        if step.kind == "tool":
-            line.tool = step.title
+        line.tool = step.title if step.kind == "tool" else None
+        line.exchange = step.name if is_exchange(step) else None
+        if step.kind == "tool" or line.exchange:
             for name in TOOL_FIELDS:
                 setattr(line, name, getattr(step, name))
         else:

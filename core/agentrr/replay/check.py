@@ -11,6 +11,7 @@ from typing import Literal
 from agentrr.errors import AgentrrError
 from agentrr.model import Run, Span, gaps
 from agentrr.replay.matching.recorded_calls import RecordedCalls, ancestors, why_unservable
+from agentrr.replay.network.exchanges import is_exchange
 from agentrr.replay.tools.discovery import find_functions, with_found_tools
 from agentrr.replay.tools.hook import rewrite
 from agentrr.replay.tools.policy import ToolPolicy
@@ -68,7 +69,7 @@ class _Checker:
         recorded, rows, checked = self._recorded, [], dict[Span, StepCheck]()
         listed = {*recorded.run.steps, *recorded.other_requests, *recorded.nodes}
         for span in recorded.run.spans:
-            if span in listed or self._is_lost_embedding(span):
+            if span in listed or is_exchange(span) or self._is_lost_embedding(span):
                 rows.append(checked.setdefault(span, self._step(span)))
                 rows += [self._tool(s) for s in recorded.unanswered if s.caller == span.pos]
         return ReplayCheck(rows, self._real_spans(checked), self._assumes_stand_ins)
@@ -78,6 +79,10 @@ class _Checker:
         outer = recorded.inside.get(step)
         if outer is not None and self._is_mocked(outer):
             return StepCheck(step.label, "skipped", [f"taken inside {outer.label}"])
+        if is_exchange(step) and step.output is None:
+            return StepCheck(step.label, "missing", ["its answer was not kept"])
+        if is_exchange(step):
+            return StepCheck(step.label, "wire", [])
         if step in recorded.tool_calls:
             return self._tool(step)
         if step.kind == "llm" or step.wire is not None:
@@ -116,8 +121,10 @@ class _Checker:
         return not (self._runs(step) or is_unmocked)
 
     def _tool(self, step: Span) -> StepCheck:
-        problem = None if step.title in self._tools.stubs else why_unservable(step)
+        problem = None if step.title in self._tools.stubs else self._recorded.why_unservable(step)
         is_defined = step.title in self._defined
+        if step.title in self._tools.unmocked:
+            return StepCheck(step.label, "own", [])
         if self._runs(step):
             return StepCheck(step.label, "live", [problem] if problem else [])
         if step.title in self._tools.handoffs and not is_defined:

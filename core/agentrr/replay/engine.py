@@ -27,10 +27,13 @@ from agentrr.replay.attempted import attempted_calls
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.network.certificates import Authority
 from agentrr.replay.network.connections import accepting
+from agentrr.replay.network.exchange_recorder import ExchangeRecorder
+from agentrr.replay.network.exchanges import is_exchange
 from agentrr.replay.network.gateway import Gateway
 from agentrr.replay.network.isolation import OpenNetwork, isolate
 from agentrr.replay.network.launcher import HOST
 from agentrr.replay.network.policy import NetworkPolicy
+from agentrr.replay.network.recorded_exchanges import RecordedExchanges
 from agentrr.replay.network.traffic import Traffic
 from agentrr.replay.server.answers import LIVE, STUBBED, AnswerSource
 from agentrr.replay.server.dispatcher import AgentEvent, Dispatcher
@@ -107,7 +110,8 @@ class AgentExecution:
 
     @property
     def stubbed(self) -> list[Span]:
-        return [event.step for event in self.events if event.step.provenance == STUBBED]
+        steps = (event.step for event in self.events)
+        return [step for step in steps if step.provenance == STUBBED and not is_exchange(step)]
 
     def as_attempted(self) -> Run | None:
         """The steps up to the first miss, then the attempted calls as if they had been made.
@@ -147,13 +151,14 @@ def run_agent(
     on_ready: Callable[[str, AgentVariables], None] = lambda url, variables: None,
     on_step: Callable[[Span], None] = lambda step: None,
     mode: RunMode = "replay",
+    exchanges: ExchangeRecorder | RecordedExchanges | None = None,
 ) -> AgentExecution:
     """Start the server, run the agent to its end, and answer it from `source`."""
     guard = ToolGuard(agent.tools, recorded)
     dispatcher = Dispatcher(source, guard, adapter, on_step)
     control = ControlEndpoint(dispatcher, recorded, agent.seed)
     network, traffic = agent.network, Traffic()
-    gateway = Gateway(network, traffic, adapter.is_export)
+    gateway = Gateway(network, traffic, adapter.is_export, exchanges, dispatcher.log)
     calls = recorded.model_calls if recorded else []
     providers = frozenset(step.provider for step in calls if step.provider)
     if agent.command and not (network.offline or network.any_provider):
@@ -173,6 +178,13 @@ def run_agent(
             raise AgentrrError(
                 "--fill-results lets the real tools run, so it needs a network namespace, "
                 f"and this machine gives none ({traffic.why_weaker})"
+            )
+        if agent.tools.unmocked and traffic.isolation != "namespace":
+            raise AgentrrError(
+                "the run was recorded with --http, so its real tools would run, which needs a "
+                f"network namespace, and this machine gives none ({traffic.why_weaker}).\n"
+                "Mock a tool with --tool NAME, or let it run all the same with --live-tools NAME: "
+                f"{', '.join(sorted(agent.tools.unmocked))}"
             )
         authority = await making if making else None
         server = HttpServer(control, gateway)

@@ -12,12 +12,16 @@ from agentrr.model import Run, Span, gaps
 from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.check import refuse_unsafe
 from agentrr.replay.engine import Agent, AgentExecution, AgentVariables, run_agent
+from agentrr.replay.matching.matcher import Matcher
 from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
 from agentrr.replay.matching.recording import Recording
 from agentrr.replay.matching.request_fields import PairedFields, RequestField
+from agentrr.replay.network.exchanges import is_exchange
+from agentrr.replay.network.recorded_exchanges import recorded_exchanges
 from agentrr.replay.server.answers import LIVE, STUBBED, Miss
 from agentrr.replay.server.dispatcher import AgentEvent
 from agentrr.replay.tools.guard import ToolGuard
+from agentrr.replay.tools.policy import ToolPolicy
 from agentrr.text.jsontext import dumps
 
 
@@ -30,6 +34,7 @@ class ReplayResult:
     skipped: list[Span]  # steps inside a tool that was mocked
     misses: list[Miss]
     live: list[str]  # the tool of each call that the agent's own code answered
+    ran: list[str]  # the same, where that code had only the recorded HTTP exchanges to call
     unchecked: list[str]  # what the trace could not confirm
     recorded_hash: str
     replayed_hash: str
@@ -59,16 +64,18 @@ def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
         step for step, event in events.items() if event.step.provenance not in (LIVE, STUBBED)
     ]
     misses = {event: event.miss for event in execution.events if event.miss}
+    exchanges, tools = list(filter(is_exchange, recorded.run.spans)), execution.guard.tools
     skipped = _skipped(recorded, events)
+    if execution.traffic.isolation == "none":  # then they never came here
+        skipped.update(exchanges)
     unchecked: set[str] = set()
     left_out = skipped | _answered_by_the_agent(recorded, execution.guard, events, unchecked)
 
     hashes, unused = _Hashes(recording), []
-    steps = [*recorded.model_calls, *recorded.tool_calls, *recorded.other_requests]
+    steps = [*recorded.model_calls, *recorded.tool_calls, *recorded.other_requests, *exchanges]
     for step in sorted(steps, key=lambda step: step.pos):
         if step in events:
-            asked = matcher.request(step, events[step].step)
-            answer = matcher.answer(step, events[step].step)
+            asked, answer = _pairings(matcher, step, events[step].step, tools)
             unchecked |= asked.unchecked | answer.unchecked
             hashes.add(step, [asked, answer])
             if changes := list(matcher.changes(step, answer)):
@@ -83,8 +90,8 @@ def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
         hashes.replayed.update(merkle.node("miss", hashes.unpaired(event.step)))
 
     live = [event.step.title for event in execution.events if event.step.provenance == LIVE]
-    tools = execution.guard.tools
-    if tools.others_live or tools.live or any(m.reason == "bypassed" for m in misses.values()):
+    is_bypassed = any(miss.reason == "bypassed" for miss in misses.values())
+    if tools.others_live or tools.live or tools.unmocked or is_bypassed:
         replayed = execution.as_run()
         live += [step.title for step in (replayed.steps if replayed else ()) if step.derived]
     live = [name for name in live if name not in tools.handoffs]
@@ -95,19 +102,38 @@ def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
         unused,
         sorted(skipped, key=lambda step: step.pos),
         [misses[event] for event in execution.events if event in misses],
-        live,
+        [name for name in live if name not in tools.unmocked],
+        [name for name in live if name in tools.unmocked],
         sorted(unchecked),
         hashes.recorded.hexdigest(),
         hashes.replayed.hexdigest(),
     )
 
 
+def _pairings(
+    matcher: Matcher, step: Span, actual: Span, tools: ToolPolicy
+) -> tuple[PairedFields, PairedFields]:
+    """A recorded step's request and its answer, each paired with the replay's."""
+    if is_exchange(step):  # its request has been matched, and only a stub gives another answer
+        answer = [RequestField(("output",), step.output, actual.output)]
+        return PairedFields(), PairedFields(answer if actual.provenance == STUBBED else [])
+    if step.derived and step.title in tools.unmocked and actual.provenance == LIVE:
+        # What was recorded is the framework's wording of the result, which the next request has.
+        return matcher.request(step, actual), PairedFields()
+    return matcher.request(step, actual), matcher.answer(step, actual)
+
+
 def _skipped(recorded: RecordedCalls, events: dict[Span, AgentEvent]) -> set[Span]:
     skipped: set[Span] = set()
+    after_mock = False  # a tool that is known only from the messages has no times to go by
     for step in recorded.run.spans:
+        if step.derived and step in events and events[step].step.provenance != LIVE:
+            after_mock = True
+        after_mock &= step.kind != "llm"
         tool = recorded.inside.get(step)
         is_mocked = tool in skipped or (tool in events and events[tool].step.provenance != LIVE)
-        if is_mocked and step not in events and (step.step or step.wire):
+        is_mocked |= after_mock and is_exchange(step)
+        if is_mocked and step not in events and (step.step or step.wire or is_exchange(step)):
             skipped.add(step)
     return skipped
 
@@ -175,4 +201,6 @@ def replay(
         raise AgentrrError(f"{run.title} has no recorded answer to serve{hint}")
     refuse_unsafe(recorded, agent.tools, agent.command)
     recording = Recording(recorded, ignores, stubs=agent.tools.stubs)
-    return _compare(recording, run_agent(agent, recording, adapter, recorded, on_ready))
+    exchanges = recorded_exchanges([run], ignores or Ignores(), adapter.remove_credentials)
+    execution = run_agent(agent, recording, adapter, recorded, on_ready, exchanges=exchanges)
+    return _compare(recording, execution)

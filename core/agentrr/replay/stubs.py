@@ -17,6 +17,11 @@ class Stubs(NamedTuple):
     http: tuple[HttpStub, ...]
 
 
+def is_http_rule(target: str) -> bool:
+    """Whether it is 'METHOD HOST/PATH', and not a tool's name."""
+    return _HTTP.fullmatch(target) is not None
+
+
 def parse_stubs(texts: Sequence[str]) -> Stubs:
     """A later stub wins over an earlier one, so that a flag wins over the settings."""
     tools, http = {}, []
@@ -27,7 +32,7 @@ def parse_stubs(texts: Sequence[str]) -> Stubs:
             raise AgentrrError(f"--stub {text}: {FORMS}")
         if value.lstrip().startswith(("{", "[")) and not is_json(value):
             raise AgentrrError(f"--stub {target}: {value} is not JSON; did the shell keep quotes?")
-        if _HTTP.fullmatch(target):
+        if is_http_rule(target):
             http.append(HttpStub(parse_rule(target, "--stub"), value))
         else:
             tools[target.removeprefix("tool:")] = payload(loads(value) if is_json(value) else value)

@@ -4,6 +4,13 @@ from agentrr.replay.adapter import ProtocolAdapter
 from agentrr_formats.protocols import environment, errors, exporters, routing, steps
 from agentrr_formats.readers.http.capture import Capture
 
+
+def _remove_credentials(text: str, found: set[str]) -> str:
+    from agentrr.evidence.redaction.credentials import remove_credentials  # slow to load
+
+    return remove_credentials(text, found)
+
+
 ADAPTER = ProtocolAdapter(
     read_request=steps.read_request,
     read_response=steps.read_response,
@@ -16,4 +23,5 @@ ADAPTER = ProtocolAdapter(
     read_exceptions=errors.read_exceptions,
     write_exception=errors.write_exception,
     capture_reader=Capture(),
+    remove_credentials=_remove_credentials,
 )

@@ -19,6 +19,7 @@ from agentrr.evidence.redaction.key_names import looks_generated, rule_for
 from agentrr.evidence.redaction.named_values import named_values
 from agentrr.evidence.redaction.personal_numbers import personal_numbers
 from agentrr.model import Json
+from agentrr.model.gaps import REDACTION_MARK
 from agentrr.text.jsontext import dumps, is_json, loads, text_of, to_bytes
 
 _DIGITS = 16
@@ -191,7 +192,7 @@ class Pseudonyms:
                 yield SensitiveValue(inner.position(start), inner.position(end), kind, plain)
 
     def _pseudonym(self, kind: str, value: str) -> str:
-        if _PSEUDONYM.fullmatch(value):
+        if _PSEUDONYM.fullmatch(value) or value == REDACTION_MARK:
             return value
         if kind == "key" and len(value) in _REPEATED_LENGTHS and looks_generated(value):
             self._secrets.add(value)

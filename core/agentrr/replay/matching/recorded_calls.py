@@ -10,6 +10,7 @@ from agentrr.assembly.tree import Tree
 from agentrr.diff import vocabulary
 from agentrr.diff.requests import tools_by_name
 from agentrr.model import Json, Run, Span, gaps
+from agentrr.replay.network.exchanges import has_http
 from agentrr.text.jsontext import is_json, parsed
 
 _CUT_MARK = re.compile(r"(\.\.\.|\u2026|truncated.{0,40})\W*\Z", re.IGNORECASE)
@@ -39,6 +40,12 @@ class RecordedCalls:
         ]
         outer = self.tree.nearest(set(nodes)) if nodes else {}
         return [node for node in nodes if node not in outer or outer[node].title != node.title]
+
+    def why_unservable(self, step: Span) -> str | None:
+        """What `record --http` removed is only a credential, which the agent can do without."""
+        problem = why_unservable(step)
+        is_harmless = problem == gaps.describe(gaps.REDACTED) and has_http(self.run)
+        return None if is_harmless else problem
 
     @cached_property
     def handoffs(self) -> set[str]:

@@ -10,7 +10,7 @@ from agentrr.model import Message, Run, Span
 from agentrr.model.paths import format_path
 from agentrr.replay.history import missing_history
 from agentrr.replay.matching.matcher import Matcher
-from agentrr.replay.matching.recorded_calls import RecordedCalls, why_unservable
+from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.request_fields import could_fit
 from agentrr.replay.server.answers import CallAnswer, Miss, RecordedAnswer, RunRealTool, StubAnswer
 from agentrr.replay.server.exchange import Request, ServedApi
@@ -95,7 +95,7 @@ class Recording:
     ) -> RecordedAnswer | Miss:
         if step is None:
             return self._miss(steps, asked)
-        if problem := why_unservable(step):
+        if problem := self.recorded.why_unservable(step):
             self._used.discard(step)
             return Miss("not_recorded", f"{step.label} cannot be served: {problem}", step)
         return RecordedAnswer(step, put_back=lambda: self._used.discard(step))

@@ -1,45 +1,89 @@
-"""Answer what is not for the model: with a stub, by passing it on if allowed, or by refusing."""
+"""Answer what is not for the model: with a stub or a recording, live if allowed, or by refusing."""
 
 import asyncio
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import cast
 
 import aiohttp
+from msgspec.structs import replace
 from yarl import URL
 
+from agentrr.model import Span
+from agentrr.model.times import SECOND
 from agentrr.proxies import proxy_for
 from agentrr.replay.network.connections import Connection
+from agentrr.replay.network.exchange_recorder import ExchangeRecorder
+from agentrr.replay.network.exchanges import HttpCall, response_of, set_response
 from agentrr.replay.network.policy import Destination, NetworkPolicy
+from agentrr.replay.network.recorded_exchanges import RecordedExchanges
 from agentrr.replay.network.traffic import Attempt, Traffic
-from agentrr.replay.network.upstream import chunks_of, passed_on
-from agentrr.replay.server.answers import LiveAnswer
-from agentrr.replay.server.exchange import JSON_TYPE, Response, body_bytes
+from agentrr.replay.network.upstream import chunks_of, once, passed_on
+from agentrr.replay.server.answers import LIVE, RECORDED, STUBBED, LiveAnswer, Miss
+from agentrr.replay.server.dispatcher import AgentEvent
+from agentrr.replay.server.exchange import JSON_TYPE, NO_ANSWER, Response, body_bytes, body_text
+from agentrr.replay.server.failures import no_answer
 from agentrr.text.jsontext import dump_bytes, is_json
 
 
 class Gateway:
     def __init__(
-        self, policy: NetworkPolicy, traffic: Traffic, is_export: Callable[[str, str], bool]
+        self,
+        policy: NetworkPolicy,
+        traffic: Traffic,
+        is_export: Callable[[str, str], bool],
+        exchanges: ExchangeRecorder | RecordedExchanges | None,
+        log: Callable[[AgentEvent], None],
     ) -> None:
-        self._policy, self._traffic, self.is_export = policy, traffic, is_export
+        self._policy, self._traffic, self._is_export = policy, traffic, is_export
+        self._exchanges, self._log = exchanges, log
         self._client: aiohttp.ClientSession | None = None
 
-    async def answer(
-        self, attempt: Attempt, is_tls: bool, query: str, headers: Mapping[str, str], body: bytes
-    ) -> Response | LiveAnswer | None:
-        """The answer to an HTTP request to another server, from the first source that has one."""
+    def discards(self, method: str, path: str) -> bool:
+        """Whether it is a trace export, which only a real run may send."""
+        return self._is_export(method, path) and not self._policy.allows_all
+
+    async def answer(self, call: HttpCall, may_miss: bool) -> Response | LiveAnswer | None:
+        """From a stub, else from the recording, else live if that is allowed.
+
+        Without `may_miss`, the caller has another source to try.
+        """
+        attempt, exchanges = call.attempt, self._exchanges
         asked = attempt.destination, attempt.method, attempt.path
-        for stub in self._policy.stubs:
-            if stub.rule.covers(*asked):
-                self._traffic.stubbed[attempt] += 1
-                kind = JSON_TYPE if is_json(stub.body) else "text/plain"
-                return Response(200, kind, body_bytes(stub.body))
+        step, found = None, None
+        if isinstance(exchanges, RecordedExchanges):
+            step, found = exchanges.take(call)
+        recorded = found if isinstance(found, Span) else None
+        if stub := next((stub for stub in self._policy.stubs if stub.rule.covers(*asked)), None):
+            self._traffic.stubbed[attempt] += 1
+            kind = JSON_TYPE if is_json(stub.body) else "text/plain"
+            response = Response(200, kind, body_bytes(stub.body))
+            if step is not None:
+                self._log_answer(step, recorded, response, STUBBED)
+            return response
+        if step is not None and recorded is not None:
+            self._log_answer(step, recorded, response := response_of(recorded), RECORDED)
+            return response if response.status != NO_ANSWER else _unanswered(recorded)
         if self._policy.allows(*asked):
-            return await self._forward(attempt, is_tls, query, headers, body)
+            is_kept = not self._is_export(attempt.method or "", attempt.path or "")
+            if isinstance(exchanges, ExchangeRecorder) and is_kept:
+                return await exchanges.keep(call, self._forward(call), self._log_live)
+            return await self._forward(call)
+        if step is not None and isinstance(found, Miss) and may_miss:
+            step.error, step.end_ns = f"agentrr: {found.message}", step.start_ns
+            self._log(AgentEvent(step, miss=found))
         return None
+
+    def _log_answer(self, step: Span, recorded: Span | None, sent: Response, source: str) -> None:
+        set_response(step, sent, body_text(sent.body))
+        step.provenance = source
+        self._log(AgentEvent(step, recorded))
+
+    def _log_live(self, step: Span) -> None:
+        step.provenance = LIVE
+        self._log(AgentEvent(step))
 
     def refuse(self, attempt: Attempt) -> Response:
         """With a status that clients do not retry, as they would a broken connection."""
@@ -49,29 +93,31 @@ class Gateway:
     def distrusted(self, destination: Destination) -> None:
         self._traffic.blocked[Attempt(destination, "certificate")] += 1
 
-    async def _forward(
-        self, attempt: Attempt, is_tls: bool, query: str, headers: Mapping[str, str], body: bytes
-    ) -> Response | LiveAnswer:
+    async def _forward(self, call: HttpCall) -> LiveAnswer:
+        attempt, query, body = call.attempt, call.query, call.body
         self._traffic.allowed[attempt] += 1
         self._client = self._client or aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(),  # the agent has its own
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("content-type", "user-agent"),
         )
-        url = f"{'https' if is_tls else 'http'}://{attempt.destination}{attempt.path}"
+        url = f"{'https' if call.is_tls else 'http'}://{attempt.destination}{attempt.path}"
         try:
             response = await self._client.request(
                 attempt.method or "",
                 URL(url + (query and f"?{query}"), encoded=True),
                 data=body or None,
-                headers=passed_on(headers),
+                headers=passed_on(call.headers),
                 allow_redirects=False,  # the agent follows them, so that each is checked
                 proxy=proxy_for(url),
             )
         except (aiohttp.ClientError, ValueError) as error:
             cause = getattr(error, "strerror", None) or type(error).__name__
-            return _error(502, "unreachable", f"no answer from {attempt.destination}: {cause}")
+            failure = _error(502, "unreachable", f"no answer from {attempt.destination}: {cause}")
+            return LiveAnswer(replace(failure, body=b""), once(failure.body), body)
         passed = passed_on(response.headers)
+        if cookies := response.headers.getall("Set-Cookie", None):
+            passed["set-cookie"] = "\n".join(cookies)  # the one header that a comma cannot join
         head = Response(response.status, passed.pop("content-type", JSON_TYPE), b"", passed)
         return LiveAnswer(head, chunks_of(response), body)
 
@@ -91,7 +137,7 @@ class Gateway:
             connection.transport.abort()
 
     def _accepts_call(self, destination: Destination | None, method: str, path: str) -> bool:
-        is_export = self.is_export(method, path)
+        is_export = self._is_export(method, path)
         if destination is not None and not is_export:
             self._traffic.blocked[Attempt(destination, "grpc", method, path)] += 1
         return is_export
@@ -99,6 +145,12 @@ class Gateway:
     async def aclose(self) -> None:
         if self._client is not None:
             await self._client.close()
+
+
+def _unanswered(recorded: Span) -> LiveAnswer:
+    """The agent gave up on this request, so it is left to do so again."""
+    waited = ((recorded.end_ns or 0) - (recorded.start_ns or 0)) / SECOND
+    return LiveAnswer(Response(504, JSON_TYPE, b""), no_answer(waited + 1), b"")
 
 
 def _error(status: int, kind: str, message: str) -> Response:

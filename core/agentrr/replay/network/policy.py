@@ -69,11 +69,13 @@ class NetworkPolicy:
     allowances: tuple[Allowance, ...] = ()
     any_provider: bool = False  # start the agent even if its model calls may miss the server
     stubs: tuple[HttpStub, ...] = ()
+    allows_all: bool = False  # a real run, which is isolated only so that all of it is seen
 
     def allows(
         self, destination: Destination, method: str | None = None, path: str | None = None
     ) -> bool:
-        return any(rule.covers(destination, method, path) for rule in self.allowances)
+        covering = (rule.covers(destination, method, path) for rule in self.allowances)
+        return self.allows_all or any(covering)
 
 
 def parse_allowances(texts: Sequence[str]) -> tuple[Allowance, ...]:

@@ -28,7 +28,7 @@ class Upstream:
     def __init__(
         self, adapter: ProtocolAdapter, url: str | None, pins: Mapping[str, Json] | None = None
     ) -> None:
-        """With no `url`, requests go where the environment says. `pins` override parameters."""
+        """With no `url`, requests go where they were meant to. `pins` override parameters."""
         check_url(url)
         self._adapter, self._url, self._pins = adapter, url, pins or {}
         self._client: aiohttp.ClientSession | None = None
@@ -41,15 +41,19 @@ class Upstream:
         )
         body = self._pinned_body(request)
         try:
-            url = self._adapter.upstream_url(request, self._url)
+            is_as_sent = request.origin is not None and self._url is None
+            url = f"{request.origin}{request.path}"
+            url = url if is_as_sent else self._adapter.upstream_url(request, self._url)
             url += request.query and f"?{request.query}"
-            # In a thread, since looking for credentials may take a request of its own.
-            headers = await asyncio.to_thread(
-                self._adapter.upstream_headers, request, url, passed_on(request.headers), body
-            )
+            headers = passed_on(request.headers)
+            if not (is_as_sent and body == request.body):  # else its own signature holds
+                # In a thread, since looking for credentials may take a request of its own.
+                headers = await asyncio.to_thread(
+                    self._adapter.upstream_headers, request, url, headers, body
+                )
         except AgentrrError as error:
             refusal = self._adapter.refusal(request.path, str(error))
-            return LiveAnswer(replace(refusal, body=b""), _once(refusal.body), body)
+            return LiveAnswer(replace(refusal, body=b""), once(refusal.body), body)
         try:
             response = await self._client.request(
                 request.method,
@@ -63,7 +67,7 @@ class Upstream:
             cause = getattr(error, "strerror", None) or type(error).__name__
             message = f"agentrr: no answer from {urlsplit(url).hostname}: {cause}"
             failure = dump_bytes({"error": {"type": "api_connection_error", "message": message}})
-            return LiveAnswer(Response(502, JSON_TYPE, b""), _once(failure), body)
+            return LiveAnswer(Response(502, JSON_TYPE, b""), once(failure), body)
         headers = passed_on(response.headers)
         head = Response(response.status, headers.pop("content-type", JSON_TYPE), b"", headers)
         return LiveAnswer(head, chunks_of(response), body)
@@ -93,7 +97,7 @@ def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
     return {k.lower(): value for k, value in headers.items() if k.lower() not in _NOT_PASSED_ON}
 
 
-async def _once(body: bytes) -> AsyncGenerator[bytes, None]:
+async def once(body: bytes) -> AsyncGenerator[bytes, None]:
     yield body
 
 

@@ -217,6 +217,11 @@ class Dispatcher:
         self._refuse(self._begin(Span(name=name)), miss)
         return self.adapter.refusal(path, miss.message)
 
+    def log(self, event: AgentEvent) -> None:
+        """Take in an HTTP exchange, which the gateway has answered."""
+        self.events.append(event)
+        self.on_step(event.step)
+
     def close(self) -> None:
         """Log the calls that were still open when the agent ended, with no result."""
         for event in self._open.values():

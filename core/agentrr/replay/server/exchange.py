@@ -76,6 +76,7 @@ class Request:
     document: dict[str, Json] = field(default_factory=dict)
     query: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)  # hold keys, so are never stored
+    origin: str | None = None  # scheme, host and port, where it was meant for another server
 
 
 class ServedApi(Protocol):

@@ -39,10 +39,10 @@ def delivered(request: Request, response: Response) -> Response | LiveAnswer:
         return response
     if response.silence and TIME_OUT_HEADER in request.headers:
         return Response(504, JSON_TYPE, b"{}", {TIME_OUT_HEADER: "now"})
-    return LiveAnswer(Response(504, JSON_TYPE, b""), _no_answer(response.silence), request.body)
+    return LiveAnswer(Response(504, JSON_TYPE, b""), no_answer(response.silence), request.body)
 
 
-async def _no_answer(seconds: float) -> AsyncGenerator[bytes, None]:
+async def no_answer(seconds: float) -> AsyncGenerator[bytes, None]:
     await asyncio.sleep(seconds)
     raise ConnectionError
     yield b""  # makes this a generator

@@ -10,6 +10,7 @@ from aiohttp.http import HttpProcessingError
 
 from agentrr.ingest.reader import MAX_RECORD
 from agentrr.replay.network.connections import Connection
+from agentrr.replay.network.exchanges import HttpCall
 from agentrr.replay.network.gateway import Gateway
 from agentrr.replay.network.launcher import HOST
 from agentrr.replay.network.policy import Destination
@@ -87,16 +88,17 @@ class HttpServer:
         body, request = await http.read(), None
         with contextlib.suppress(ValueError):  # then its path only looks like a model's
             request = self._read(http, body)
+            request.origin = f"{'https' if is_tls else 'http'}://{destination}"
         if request is not None and (request.step.history or request.step.model):
             return await self._dispatcher.request(request)
-        if self._gateway.is_export(http.method, http.path):
+        if self._gateway.discards(http.method, http.path):
             return _discarded(http)
-        query = http.rel_url.raw_query_string
-        if answer := await self._gateway.answer(attempt, is_tls, query, http.headers, body):
+        if request is not None and request.step.input is None:
+            request = None  # what is left is for a model too, such as embeddings
+        call = HttpCall(attempt, is_tls, http.rel_url.raw_query_string, http.headers, body)
+        if answer := await self._gateway.answer(call, may_miss=request is None):
             return answer
-        if request is not None and request.step.input is not None:  # such as embeddings
-            return await self._dispatcher.request(request)
-        return self._gateway.refuse(attempt)
+        return await self._dispatcher.request(request) if request else self._gateway.refuse(attempt)
 
     def _read(self, http: web.BaseRequest, body: bytes) -> Request:
         request = self._dispatcher.adapter.read_request(http.method, http.rel_url.raw_path, body)
@@ -111,10 +113,12 @@ def _discarded(http: web.BaseRequest) -> Response:
     return Response(200, JSON_TYPE, b"{}")
 
 
-def _headers(response: Response) -> dict[str, str]:
+def _headers(response: Response) -> list[tuple[str, str]]:
     """The response's headers, without any that are unsafe to send: a recording is untrusted."""
     headers = response.headers | {"content-type": response.content_type}
-    return {k: v for k, v in headers.items() if (k + v).isascii() and (k + v).isprintable()}
+    cookies = [("set-cookie", line) for line in headers.pop("set-cookie", "").splitlines()]
+    pairs = [*headers.items(), *cookies]
+    return [(k, v) for k, v in pairs if (k + v).isascii() and (k + v).isprintable()]
 
 
 def _web_response(response: Response) -> web.Response:

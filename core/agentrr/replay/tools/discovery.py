@@ -7,6 +7,7 @@ from agentrr.assembly.tree import Tree
 from agentrr.errors import AgentrrError
 from agentrr.model import Run, Span
 from agentrr.replay.matching.recorded_calls import RecordedCalls, ancestors
+from agentrr.replay.network.exchanges import has_http
 from agentrr.replay.stubs import FORMS
 from agentrr.replay.tools.hook.functions import FunctionIndex, is_generator
 from agentrr.replay.tools.hook.messages import FoundFunction
@@ -52,6 +53,10 @@ def with_found_tools(
                 f"the run's are {', '.join(sorted(known)) or 'none'}.\nName its function with "
                 f"--tool {name}=MODULE:FUNCTION, or {FORMS}"
             )
+    if searches and has_http(runs[0]):
+        mocked = {*tools.wanted, *tools.functions, *tools.stubs}
+        mocked |= tools.new_tools.intersection(function.tool for function in found)
+        tools = replace(tools, unmocked=frozenset(known - mocked - handoffs - tools.live))
     return replace(tools, found=tuple(dict.fromkeys(found)), has_searched=searches)
 
 

@@ -28,6 +28,7 @@ class ToolPolicy:
     found: tuple[FoundFunction, ...] = ()
     has_searched: bool = False  # all of the agent's source
     handoffs: frozenset[str] = frozenset()  # the framework's own, which only change the agent
+    unmocked: frozenset[str] = frozenset()  # these run, against the recorded HTTP exchanges
 
     def __post_init__(self) -> None:
         if self.all_live and self.wanted:
@@ -55,7 +56,7 @@ class ToolPolicy:
 
     def may_run(self, tool: str) -> bool:
         """Whether a hooked function runs its body."""
-        return self.all_live or tool in self.live
+        return self.all_live or tool in self.live or tool in self.unmocked
 
     def allows(self, tool: str) -> bool:
         """Whether a tool may go without a mock."""

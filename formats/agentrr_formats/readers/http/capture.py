@@ -70,8 +70,8 @@ def _span(line: CaptureLine, trace: Trace) -> Span:
             span.attributes |= _hashes(
                 body_bytes(line.wire.request), body_bytes(line.wire.response)
             )
-    elif line.tool is not None:
-        span = Span(name=line.tool, kind="tool", tool=line.tool)
+    elif (title := line.exchange or line.tool) is not None:
+        span = Span(name=title, kind="other" if line.exchange else "tool", tool=line.tool)
         for name in TOOL_FIELDS:
             setattr(span, name, getattr(line, name))
         span.attributes = line.attributes | _hashes(line.input, line.output)
