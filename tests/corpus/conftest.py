@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from support.corpus import CORPUS
+from support.services import mock, service  # noqa: F401
 
 REASON = "needs other people's files, from ../shared/corpus"
 

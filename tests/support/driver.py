@@ -101,3 +101,10 @@ def write_lines(path, records):
     lines = (record if isinstance(record, str) else json.dumps(record) for record in records)
     Path(path).write_text("".join(line + "\n" for line in lines), encoding="utf-8")
     return path
+
+
+def run_pytest(*words, code=0):
+    """pytest in the current folder, as a user of the plugin runs it."""
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *words]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300)
+    return Result(done.returncode, done.stdout, done.stderr).expect(code)

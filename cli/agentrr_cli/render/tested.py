@@ -4,20 +4,25 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agentrr.experiments.cases.judging import Judgement
 from agentrr.experiments.cases.running import CaseResult
 from agentrr.model import Json
 from agentrr.replay.network.traffic import Traffic
 from agentrr_cli.render import terminal
+from agentrr_cli.render.attempted import attempted_document, would_have_called
+from agentrr_cli.render.changes import print_changes
 from agentrr_cli.render.figures import interval
-from agentrr_cli.render.terminal import Styled, plural
+from agentrr_cli.render.replayed import miss_document
+from agentrr_cli.render.terminal import Styled, field, plural
 from agentrr_cli.render.traffic import (
     live_model_calls,
     print_attempts,
     print_traffic,
     traffic_document,
 )
+from agentrr_cli.render.wording import abridged_list
 
-_COLUMN = 12
+_COLUMN, _CHANGES_SHOWN = 12, 4
 
 
 def print_result(result: CaseResult) -> None:
@@ -28,15 +33,36 @@ def print_result(result: CaseResult) -> None:
     note = result.case.note if result.case else ""
     lead = Styled(terminal.pad(word.text, _COLUMN), word.style)
     terminal.wrap(Styled(result.name, "bold"), Styled(note and f"  {note}", "dim"), lead=lead)
-    lines = result.messages[:5]
     if (rate := result.passed) is not None:
-        lines = [f"{rate.count} of {plural(rate.total, 'trial')} passed ({interval(rate)})", *lines]
+        _line(f"{rate.count} of {plural(rate.total, 'trial')} passed ({interval(rate)})")
+    _print_judgement(result.judgement)
     if result.status == "passed" and result.case and result.case.status == "open":
-        lines.append('It is marked open; set status = "fixed" in its case.toml.')
-    for line in lines:
-        terminal.wrap(line, lead=" " * _COLUMN)
+        _line('It is marked open; set status = "fixed" in its case.toml.')
     print_attempts("  blocked", result.traffic.blocked, _COLUMN)
     terminal.flush()
+
+
+def _line(text: str) -> None:
+    terminal.wrap(text, lead=" " * _COLUMN)
+
+
+def _print_judgement(judgement: Judgement) -> None:
+    for message in judgement.messages[:5]:
+        _line(message)
+    if judgement.attempted:
+        field("  stopped", f"it {would_have_called(judgement.attempted)}")
+    if (miss := judgement.miss) is not None:
+        if not any(miss.message in message for message in judgement.messages):
+            lead = "after the case was decided: " if judgement.status != "error" else ""
+            field("  miss", lead + miss.message)
+        print_changes(miss.changes, _COLUMN + 2, _CHANGES_SHOWN)
+    if judgement.ran:
+        field("  ran", abridged_list(sorted(judgement.ran)))
+    reasons = {"answered by agentrr": judgement.stood_in, "not reached": judgement.not_reached}
+    if not_run := [f"{abridged_list(sorted(n))} ({why})" for why, n in reasons.items() if n]:
+        field("  not run", "; ".join(not_run))
+    for note in judgement.notes:
+        field("  note", Styled(note, "yellow"))
 
 
 def print_totals(results: Sequence[CaseResult], live: int) -> None:
@@ -64,7 +90,12 @@ def tested_document(results: Sequence[CaseResult], ok: bool, live: int) -> dict[
             "status": result.status,
             "incident": result.case.status if result.case else None,
             "regression": result.is_regression,
-            "messages": result.messages,
+            "messages": result.judgement.messages,
+            "notes": result.judgement.notes,
+            "miss": result.judgement.miss and miss_document(result.judgement.miss),
+            "attempted": attempted_document(result.judgement.attempted),
+            "ran": sorted(result.judgement.ran),
+            "not_run": sorted(result.judgement.stood_in | result.judgement.not_reached),
             "pass_rate": result.passed,
             **traffic_document(result.traffic),
         }

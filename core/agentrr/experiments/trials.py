@@ -25,8 +25,10 @@ from agentrr.replay.agent_process import ExitStatus
 from agentrr.replay.check import refuse_unsafe
 from agentrr.replay.engine import Agent, run_agent
 from agentrr.replay.matching.recorded_calls import RecordedCalls
+from agentrr.replay.network.recorded_exchanges import recorded_exchanges
 from agentrr.replay.network.traffic import Traffic
 from agentrr.replay.server.answers import LIVE, AnswerSource, Miss
+from agentrr.replay.server.dispatcher import AgentEvent
 from agentrr.text.decoding import lossy_text
 from agentrr.text.jsontext import text_of
 
@@ -50,6 +52,8 @@ class Trial:
     attempted: list[Span]  # the tool calls at which it was stopped, since nothing could answer them
     # Where one of those may write, it is the decision: the run as if they were made, and no more.
     as_attempted: Run | None
+    events: list[AgentEvent]
+    traffic: Traffic
 
     @property
     def counts(self) -> Counter[str]:
@@ -92,7 +96,6 @@ class TrialRunner:
     options: CompareOptions
     live: LiveModel
     others: Sequence[Run] = ()
-    forbidden: Sequence[str] = ()  # tools that no run has, and that must not run either
     traffic: Traffic = field(default_factory=Traffic)  # of all the trials so far
     _recorded: list[RecordedCalls] = field(init=False)
 
@@ -108,7 +111,7 @@ class TrialRunner:
         for other in self._recorded[1:]:
             for name, definition in other.tools.items():  # these need mocks as well
                 self._recorded[0].tools.setdefault(name, definition)
-        for name in (*functions, *self.forbidden):  # a fork may call tools that no run has
+        for name in functions:  # a fork may call tools that no run has
             self._recorded[0].tools.setdefault(name, {})
         refuse_unsafe(self._recorded[0], self.agent.tools, self.agent.command)
 
@@ -123,10 +126,13 @@ class TrialRunner:
         mode: RunMode = "live_model" if self.live.url else "replay"
         ignores, stubs = self.options.ignores, self.agent.tools.stubs
         fork = ForkAnswers(self._recorded, plan, self.live, self.adapter, ignores, stubs)
-        recorded = self._recorded[0]
+        recorded, runs = self._recorded[0], [self.parent, *self.others]
+        exchanges = recorded_exchanges(runs, ignores, self.adapter.remove_credentials)
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             agent = replace(self.agent, stdout=out.fileno(), stderr=err.fileno())
-            execution = run_agent(agent, wrap(fork), self.adapter, recorded, mode=mode)
+            execution = run_agent(
+                agent, wrap(fork), self.adapter, recorded, mode=mode, exchanges=exchanges
+            )
             outputs = []
             for file in (out, err):
                 file.seek(max(0, file.seek(0, 2) - _KEPT_OUTPUT))
@@ -163,6 +169,8 @@ class TrialRunner:
             outputs[1],
             execution.attempted,
             execution.as_attempted() if is_decided else None,
+            execution.events,
+            execution.traffic,
         )
 
 

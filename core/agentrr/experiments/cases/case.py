@@ -1,54 +1,77 @@
-"""Read and write a case: a folder with a run, and a file of what the agent should do on it."""
+"""A case: a folder with a run, and a file of how to replay it and what the agent should do."""
 
-import os
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field
 
-from agentrr.bundle.reader import Bundle
-from agentrr.decision.read import is_attribute
 from agentrr.errors import AgentrrError
+from agentrr.experiments.cases.expectations import Expectations
 from agentrr.model import Run
-from agentrr.model.paths import parse_path, split_assignment
-from agentrr.replay.matching.recorded_calls import RecordedCalls
+from agentrr.replay.agent_settings import AgentSettings
+from agentrr.replay.network.exchanges import has_http
 from agentrr.settings import read_toml, validated
 from agentrr.store.references import RunFinder
-from agentrr.store.save_run import save_run
-from agentrr.text.jsontext import is_json, loads
+from agentrr.store.run_text import read_run_text
 
-CASE_FILE, RUN_FOLDER = "case.toml", "run"
+CASE_FILE, RUN_FILE = "case.toml", "run.yaml"
+_RUN_BUNDLE = "run"  # where release 0.1.0 kept the run
 _HEADER = '# Set status to "fixed" once the agent passes. A failure is then a regression.\n'
 
 
-class Expectations(BaseModel, extra="forbid"):
-    calls: list[str] = []
-    never_calls: list[str] = []
-    equal: dict[str, JsonValue] = {}  # by path
-    contains: dict[str, str] = {}
+class ReplayOptions(BaseModel, extra="forbid", populate_by_name=True):
+    """The options of `replay`, under their own names."""
 
-    @property
-    def is_empty(self) -> bool:
-        return not (self.calls or self.never_calls or self.equal or self.contains)
-
-
-class Case(BaseModel, extra="forbid"):
-    note: str = ""
-    status: Literal["open", "fixed"] = "open"
-    command: list[str] = Field(min_length=1)
+    command: list[str] = []
     directory: str = "."  # where the command runs, from the case's folder
     stdin: Literal["json", "text"] | None = None
     offline: bool = False
+    online: bool = False
     allow: list[str] = []
     tools: list[str] = []
     tool: list[str] = []
+    live_tools: list[str] = []
+    stub: list[str] = []
     fill_results: bool = False
-    ignore: list[str] = []
     freeze: bool = False
-    min_pass_rate: float = Field(1.0, ge=0, le=1)
+    port: int = Field(default=0, ge=0, le=65535)
+    timeout: float | None = Field(default=None, ge=0)
+    decision: str | None = None
+    ignore: list[str] = []
+    noise_from: list[tuple[str, str]] = []
+    assignments: list[str] = Field(default=[], alias="set")
+    take: list[str] = []
+    others: list[str] = Field(default=[], alias="with")
+    live_from: str | None = Field(default=None, alias="from")
+    perturb: str | None = None
+    seed: int | None = None
+    trials: int | None = Field(default=None, ge=1)
+    min_pass_rate: float | None = Field(default=None, ge=0, le=1)
+
+    def with_flags(self, flags: "ReplayOptions") -> Self:
+        """Lists add up, and any other option that `flags` has replaces this one's."""
+        changes = {
+            name: [*getattr(self, name), *value] if isinstance(value, list) else value
+            for name, value in flags.model_dump(
+                exclude_defaults=True, exclude={"directory"}
+            ).items()
+        }
+        if flags.command:
+            changes |= flags.model_dump(include={"command", "directory", "stdin"})
+        if flags.offline or flags.online:
+            changes |= flags.model_dump(include={"offline", "online"})
+        return self.model_copy(update=changes)
+
+    def agent_settings(self) -> AgentSettings:
+        return AgentSettings(**self.model_dump(include=set(AgentSettings.__dataclass_fields__)))
+
+
+class Case(ReplayOptions):
+    note: str = ""
+    status: Literal["open", "fixed"] = "open"
+    command: list[str] = Field(min_length=1)
     expect: Expectations
 
 
@@ -71,50 +94,22 @@ def read_case(folder: Path) -> Case:
     return case
 
 
-def parse_expectations(
-    equal: list[str], contains: list[str], calls: list[str], never: list[str]
-) -> Expectations:
-    values, texts = (dict(map(split_assignment, assignments)) for assignments in (equal, contains))
-    if any(is_attribute(parse_path(path)) for path in (*values, *texts)):
-        raise AgentrrError("a re-run has no attributes; expect a field of the outcome or of a step")
-    fields = {path: loads(text) if is_json(text) else text for path, text in values.items()}
-    expect = Expectations(calls=calls, never_calls=never, equal=fields, contains=texts)
-    if expect.is_empty:
-        raise AgentrrError("say what should happen, such as --expect decision=approve")
-    return expect
+def read_run(folder: Path, finder: RunFinder) -> Run:
+    if (folder / RUN_FILE).exists():
+        return read_run_text(folder / RUN_FILE)
+    if not (folder / _RUN_BUNDLE).exists():
+        raise AgentrrError(f"{folder} has no {RUN_FILE}")
+    return finder.run(str((folder / _RUN_BUNDLE).absolute()))
 
 
-def add_case(
-    case: Case,
-    finder: RunFinder,
-    reference: str,
-    folder: Path,
-    name: str | None,
-    redact: Callable[[Run], Run] | None = None,
-) -> Path:
-    """Write the case and a copy of its run into a new folder below `folder`."""
-    run = finder.run(reference)
-    for tool in {*case.expect.calls, *case.expect.never_calls} - RecordedCalls(run).tools.keys():
-        finder.warn(f"{run.title} neither offers nor calls a tool named {tool}")
-    name = re.sub(r"[^\w.-]+", "_", name or run.title).strip(".-") or "case"
-    path = folder / name
-    if path.exists():
-        raise AgentrrError(f"{path} exists; choose another --name")
-    case.directory = os.path.relpath(Path.cwd(), path.absolute())
-    text, redacted_from = case_text(case), None
-    if redact is not None:
-        entries = finder.entries(reference)
-        redacted_from = Bundle(entries[0].bundle).manifest.root if entries else None
-        run = redact(run)
-    run.source = None
-    save_run(run, name, path / RUN_FOLDER, redacted_from)
-    (path / CASE_FILE).write_text(text, "utf-8")
-    return path
+def refuse_unseen_requests(case: Case, run: Run) -> None:
+    if case.expect.reads_requests and not (case.offline and has_http(run)):
+        raise AgentrrError("to expect a field of a request, use `record --http` and --offline")
 
 
 def case_text(case: Case) -> str:
     """Settings that have their default are left out, except those that people edit."""
-    settings = case.model_dump(exclude={"expect"}, exclude_defaults=True)
+    settings = case.model_dump(exclude={"expect"}, exclude_defaults=True, by_alias=True)
     document = {"note": case.note, "status": case.status, **settings}
     try:
         text = tomli_w.dumps(document | {"expect": case.expect.model_dump()})

@@ -26,7 +26,7 @@ def junit_xml(results: Sequence[CaseResult], allow_open: bool) -> bytes:
             kind = tag = "error"
         elif allow_open and not result.is_regression:
             tag = "skipped"
-        message = _text("; ".join(result.messages))
+        message = _text("; ".join(result.judgement.messages))
         note = result.case.note if result.case else ""
         ElementTree.SubElement(test, tag, type=kind, message=message).text = _text(note)
     for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
