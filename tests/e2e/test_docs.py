@@ -23,7 +23,13 @@ PAGES = {
     for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 }
 # These are whole scripts, or need a cluster, and have tests of their own.
-TESTED_ELSEWHERE = {"docs/auditors.md", "docs/for-agents.md", "docs/runbooks.md", "docs/scale.md"}
+TESTED_ELSEWHERE = {
+    "docs/tutorial.md",
+    "docs/auditors.md",
+    "docs/for-agents.md",
+    "docs/runbooks.md",
+    "docs/scale.md",
+}
 FORMATS = FIXTURES / "formats"
 RUNS = [FIXTURES / "run-a.jsonl", FIXTURES / "run-b.jsonl"]
 
