@@ -8,17 +8,15 @@ from typing import ClassVar
 from textual.app import App, ComposeResult
 from textual.binding import BindingType
 from textual.screen import Screen
-from textual.widgets import Footer
 
 from agentrr_cli.exits import INTERRUPTED
 from agentrr_cli.view.keys import key, print_keys
 from agentrr_cli.view.lines import printed
-from agentrr_cli.view.pair_screen import PairScreen
 from agentrr_cli.view.run_screen import RunScreen
 from agentrr_cli.view.runs_screen import RunsScreen
 from agentrr_cli.view.source import OpenPair, OpenRun, Source
 from agentrr_cli.view.split_screen import SplitScreen
-from agentrr_cli.view.widgets import Pager
+from agentrr_cli.view.widgets import KeyBar, Pager
 
 _WIDE = 120  # columns
 
@@ -43,7 +41,7 @@ class Viewer(App[None]):
         runs = [source.open(reference) for reference in references]
         self._first_screen: Callable[[], SplitScreen]
         if len(runs) == 2:
-            self._first_screen = partial(PairScreen, source.pair(*runs))
+            self._first_screen = partial(_pair_screen, source.pair(*runs))
         elif runs:
             self._first_screen = partial(RunScreen, runs[0])
         else:
@@ -56,7 +54,7 @@ class Viewer(App[None]):
         self.push_screen(RunScreen(opened, label, sought))
 
     def open_pair(self, pair: OpenPair) -> None:
-        self.push_screen(PairScreen(pair))
+        self.push_screen(_pair_screen(pair))
 
     def on_unmount(self) -> None:
         self.jobs.shutdown(wait=False, cancel_futures=True)
@@ -80,6 +78,12 @@ class Viewer(App[None]):
         self.exit(return_code=INTERRUPTED)
 
 
+def _pair_screen(pair: OpenPair) -> SplitScreen:
+    from agentrr_cli.view.pair_screen import PairScreen  # one run opens sooner without it
+
+    return PairScreen(pair)
+
+
 class KeysScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [key("escape", "app.pop_screen", "back")]
 
@@ -87,4 +91,4 @@ class KeysScreen(Screen[None]):
         pager = Pager()
         pager.show(lambda width: printed(width, print_keys))
         yield pager
-        yield Footer(show_command_palette=False)
+        yield KeyBar()

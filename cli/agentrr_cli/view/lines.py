@@ -1,9 +1,10 @@
 """Styled lines for the screen. They become segments and never markup, so trace text stays text."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import zip_longest
+from itertools import accumulate, pairwise, zip_longest
 from typing import ParamSpec, TypeAlias
 
+from rich.cells import chop_cells
 from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
@@ -39,8 +40,10 @@ def printed(
 
 
 def _folded(whole: Line, width: int) -> list[Line]:
-    used = terminal.cells(whole.text.rstrip(" "))
-    return [whole.crop(start, start + width) for start in range(0, used or 1, width)]
+    if whole.cell_length <= width:
+        return [whole]
+    ends = accumulate(map(terminal.cells, chop_cells(whole.text.rstrip(" "), width)))
+    return [whole.crop(start, end) for start, end in pairwise([0, *ends])]
 
 
 def fitted(whole: Line, width: int) -> Line:

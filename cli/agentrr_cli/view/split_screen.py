@@ -10,14 +10,14 @@ from textual.binding import BindingType
 from textual.containers import Container, Horizontal
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Footer, Input, Label
+from textual.widgets import Input, Label
 
 from agentrr.errors import AgentrrError
 from agentrr_cli.render import terminal
 from agentrr_cli.render.terminal import Piece, Styled
 from agentrr_cli.view.keys import key
 from agentrr_cli.view.lines import Line, Page, printed
-from agentrr_cli.view.widgets import Banner, Pager, Rows
+from agentrr_cli.view.widgets import Banner, KeyBar, Pager, Rows
 
 if TYPE_CHECKING:
     from agentrr_cli.view.app import Viewer
@@ -79,7 +79,7 @@ class SplitScreen(Screen[None]):
         yield Container(self.rows, self.pager, id="panes")
         yield self._status
         yield Horizontal(Label(self.PROMPT), Input(compact=True), id="prompt")
-        yield Footer(show_command_palette=False)
+        yield KeyBar()
 
     def on_rows_moved(self) -> None:
         self.show_page()

@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import BindingType
 
-from agentrr.compare.provenance_passages import Mention
 from agentrr.decision.failures import failed
 from agentrr.decision.writes import ToolEffects
 from agentrr.model import Span
 from agentrr.query.matches import Match, matches_in
 from agentrr.query.pattern import Pattern
-from agentrr_cli.render.found import place_of, snippet
 from agentrr_cli.render.terminal import Piece, Styled, abridge
-from agentrr_cli.view.blame_screen import BlameScreen, values_at
 from agentrr_cli.view.context import Context, Place, label_of
 from agentrr_cli.view.keys import key
 from agentrr_cli.view.lines import Page, line
 from agentrr_cli.view.source import OpenRun
 from agentrr_cli.view.split_screen import SplitScreen
+
+if TYPE_CHECKING:
+    from agentrr.compare.provenance_passages import Mention
 
 
 class StepsScreen(SplitScreen):
@@ -128,6 +128,8 @@ class StepsScreen(SplitScreen):
         self.jump(1, "match", list(matches), self._match_at, start=self.stop - 1)
 
     def _match_at(self, stop: int) -> list[Piece]:
+        from agentrr_cli.render.found import place_of, snippet
+
         match = self._matches[stop]
         place = f"{place_of(match)}  "
         return [Styled(place, "cyan"), *snippet(match, self.size.width - len(place) - 24)]
@@ -145,6 +147,8 @@ class StepsScreen(SplitScreen):
 
     def action_blame(self, side: int) -> None:
         """In that run, or in the other if it alone has the step."""
+        from agentrr_cli.view.blame_screen import BlameScreen, values_at
+
         places = self.stops[self.stop]
         side = (side if places[side] is not None else side + 1) % len(places)
         opened, place, source = self.runs[side], places[side], self.app.source
@@ -158,7 +162,7 @@ class StepsScreen(SplitScreen):
 
         self.in_background("Reading its values", screen, lambda make: self.app.push_screen(make()))
 
-    def _go_to_source(self, side: int, mention: Mention) -> None:
+    def _go_to_source(self, side: int, mention: "Mention") -> None:
         if mention.run is not self.runs[side].run:
             self.app.open_run(OpenRun(mention.run, self.runs[side].bundles), mention.step)
             return

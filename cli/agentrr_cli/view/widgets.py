@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import ClassVar
 
 from rich.style import Style
@@ -46,6 +46,23 @@ class Banner(Widget):
         lines = self._lines(self.size.width)
         shown = lines[y] if y < len(lines) else line()
         return fitted(shown, self.size.width).apply_style(self.rich_style)
+
+
+class KeyBar(Banner):
+    """The keys that work now. Textual's Footer is slow: it is rebuilt at each change of focus."""
+
+    def __init__(self) -> None:
+        super().__init__("keys")
+        self._page = self._keys
+
+    def _keys(self, width: int) -> list[Line]:
+        keys = (active.binding for active in self.screen.active_bindings.values())
+        pieces = (
+            (Styled(self.app.get_key_display(binding), "yellow"), f" {binding.description}  ")
+            for binding in keys
+            if binding.show
+        )
+        return [line(*chain.from_iterable(pieces))]
 
 
 class Rows(ScrollView, can_focus=True):
