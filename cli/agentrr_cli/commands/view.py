@@ -5,7 +5,7 @@ import typer
 from agentrr.diff.level import Level
 from agentrr.errors import AgentrrError
 from agentrr_cli import options
-from agentrr_cli.exits import CANNOT, INTERRUPTED, finish
+from agentrr_cli.exits import INTERRUPTED, finish
 from agentrr_cli.options import argument
 from agentrr_cli.options import compare as compare_options
 from agentrr_cli.options.compare import CompareSettings, choose
@@ -47,10 +47,10 @@ def open_viewer(settings: CompareSettings, references: list[str], where: str | N
     settings.finder.warn = source.warnings.append  # printed now, the viewer would cover them
     try:
         viewer = Viewer(source, references)
-        viewer.run()
+        viewer.browse()
     finally:
         for warning in source.warnings:
             terminal.warn(warning)
-    if viewer.return_code:  # Textual gives 1 for a crash, which would pass for a finding
-        raise typer.Exit(INTERRUPTED if viewer.return_code == INTERRUPTED else CANNOT)
+    if viewer.return_code == INTERRUPTED:
+        raise typer.Exit(INTERRUPTED)
     finish(incomplete=not references and bool(settings.finder.catalog.damaged))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from agentrr.decision.writes import ToolEffects
 from agentrr.model import Message, Run, Span
@@ -25,21 +25,28 @@ _LONG_ARGUMENTS = 80  # characters; shorter ones are as quick to read as "same a
 
 
 def print_totals(run: Run, entries: Sequence[Entry], effects: ToolEffects) -> None:
+    for label, line in totals(run, entries, effects):
+        field(label, *line)
+
+
+def totals(
+    run: Run, entries: Sequence[Entry], effects: ToolEffects
+) -> Iterator[tuple[str, list[Piece]]]:
     calls = [step for step in run.steps if step.kind == "llm"]
     model, has_others = _usual_model(run)
     if model:
-        field("Model", model.removeprefix("model "), "; others as noted" if has_others else "")
+        yield "Model", [model.removeprefix("model "), "; others as noted" if has_others else ""]
     if usage := _usage(run, calls):
-        field("Tokens", usage)
+        yield "Tokens", [usage]
     if failures := [abridge(entry.span.label, 60) for entry in entries if entry.failed]:
-        field(f"Failed {FAILED}", Styled(abridged_list(failures, 5), "red"))
+        yield f"Failed {FAILED}", [Styled(abridged_list(failures, 5), "red")]
     if writes := [entry.span for entry in entries if entry.wrote]:
         tools = dict.fromkeys(step.title for step in run.steps if step.kind == "tool")
         guessed = [tool for tool in tools if effects.is_guess(tool) and not effects.reads(tool)]
         unknown = [abridge(tool, 40) for tool in guessed if not effects.writes(tool)]
         doubt = f"; perhaps also {abridged_list(unknown, 4)}" if unknown else ""
         basis = Styled(f" (guessed from the names{doubt})" if guessed else "", "dim")
-        field(f"Writes {WROTE}", counted_list([span.title for span in writes], 6), basis)
+        yield f"Writes {WROTE}", [counted_list([span.title for span in writes], 6), basis]
 
 
 def _usual_model(run: Run) -> tuple[str, bool]:
@@ -124,7 +131,7 @@ class StoryPrinter:
         mark = Styled(f"{FAILED} ", "red") if entry.failed else Styled("  ", "plain")
         mark = Styled(f"{WROTE} ", "yellow") if entry.wrote else mark
         label = abridge(span.label, terminal.width() - len(margin) - 3)
-        figures = self._figures(span)
+        figures = figures_of(span, self._is_brief)
         if cells(margin + label + figures) + 5 > terminal.width():
             figures = ""
         room = terminal.width() - cells(margin + label + figures) - (5 if figures else 4)
@@ -175,18 +182,20 @@ class StoryPrinter:
     def _began(self, span: Span) -> str:
         if not self._gutter or span.start_ns is None or self._run.start_ns is None:
             return ""
-        return _short_time(span.start_ns - self._run.start_ns)
-
-    def _figures(self, span: Span) -> str:
-        took = 0 if span.start_ns is None or span.end_ns is None else span.end_ns - span.start_ns
-        is_shown = took >= (SECOND if self._is_brief else SECOND // 1000)
-        counts = span.input_tokens, span.output_tokens
-        tokens = "" if counts == (None, None) else "→".join(map(_short_count, counts))
-        figures = " ".join(filter(None, [_short_time(took) if is_shown else "", tokens]))
-        return figures and f"[{figures}]"
+        return short_time(span.start_ns - self._run.start_ns)
 
 
-def _short_time(nanoseconds: int) -> str:
+def figures_of(span: Span, is_brief: bool) -> str:
+    """How long it took, unless that is too little to matter, and its tokens."""
+    took = 0 if span.start_ns is None or span.end_ns is None else span.end_ns - span.start_ns
+    is_shown = took >= (SECOND if is_brief else SECOND // 1000)
+    counts = span.input_tokens, span.output_tokens
+    tokens = "" if counts == (None, None) else "→".join(map(_short_count, counts))
+    figures = " ".join(filter(None, [short_time(took) if is_shown else "", tokens]))
+    return figures and f"[{figures}]"
+
+
+def short_time(nanoseconds: int) -> str:
     """At most five characters, up to years."""
     seconds = nanoseconds // SECOND
     if nanoseconds < SECOND:

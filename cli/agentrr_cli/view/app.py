@@ -43,15 +43,25 @@ class Viewer(App[None]):
         if len(runs) == 2:
             self._first_screen = partial(_pair_screen, source.pair(*runs))
         elif runs:
-            self._first_screen = partial(RunScreen, runs[0])
+            self._first_screen = partial(RunScreen, runs[0], source.effects(runs[0]))
         else:
             self._first_screen = partial(RunsScreen, source.runs())
+
+    def browse(self) -> None:
+        """Run until the user quits. An internal error is raised, as from any other command."""
+        self.run()
+        if self._exception is not None:
+            raise self._exception
+
+    def _fatal_error(self) -> None:
+        # Textual would print every frame's variables, and they hold production data.
+        self.exit()
 
     def on_mount(self) -> None:
         self.push_screen(self._first_screen())
 
     def open_run(self, opened: OpenRun, label: str | None = None, sought: str = "") -> None:
-        self.push_screen(RunScreen(opened, label, sought))
+        self.push_screen(RunScreen(opened, self.source.effects(opened), label, sought))
 
     def open_pair(self, pair: OpenPair) -> None:
         self.push_screen(_pair_screen(pair))

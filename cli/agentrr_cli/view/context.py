@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from agentrr.decision.failures import failed, failure_of
+from agentrr.decision.writes import ToolEffects
 from agentrr.model import History, Part, Run, Span
+from agentrr.text.escapes import with_characters
 from agentrr.text.jsontext import dumps
 from agentrr_cli.render import terminal
 from agentrr_cli.render.payload import unfolded
 from agentrr_cli.render.run import print_heading
 from agentrr_cli.render.step import BLOB_LIMIT, part_heading, print_step_facts
+from agentrr_cli.render.story import story_of
+from agentrr_cli.render.story_text import print_totals
 from agentrr_cli.render.terminal import Piece, Style, Styled, plural
 from agentrr_cli.view.lines import Line, line, printed
 
@@ -30,7 +34,7 @@ class Context:
     width: int
     raw: bool  # JSON and attachments exactly as recorded
 
-    def of(self, place: Place) -> Iterator[Line]:
+    def of(self, place: Place, effects: ToolEffects) -> Iterator[Line]:
         if isinstance(place, Span):
             yield from self._model_call(place) if place.kind == "llm" else self._call(place)
             return
@@ -39,8 +43,12 @@ class Context:
         text = self.run.input if place == "input" else self.run.outcome
         yield from self._section(place.capitalize(), text)
         yield line()
-        yield from printed(self.width, print_heading, self.run)
+        yield from printed(self.width, self._print_about, effects)
         yield from self._recorded("Attributes", self.run.attributes and dumps(self.run.attributes))
+
+    def _print_about(self, effects: ToolEffects) -> None:
+        print_heading(self.run)
+        print_totals(self.run, story_of(self.run, effects), effects)
 
     def _call(self, step: Span) -> Iterator[Line]:
         yield from self._error(step)
@@ -54,7 +62,7 @@ class Context:
         yield from self._error(step)
         if step.reply:
             yield line(Styled("What it answered", "bold"))
-            yield from self._parts(step.reply, 2)
+            yield from self.parts(step.reply, 2)
         else:
             yield from self._section("What it answered", None if step.reply is None else "")
         yield line()
@@ -94,9 +102,9 @@ class Context:
     def _message(self, link: History) -> Iterator[Line]:
         number = Styled(f"  input[{link.length - 1}]", "dim")
         yield from self._wrapped(2, Styled(link.message.role, "bold"), number)
-        yield from self._parts(link.message.parts, 4)
+        yield from self.parts(link.message.parts, 4)
 
-    def _parts(self, parts: Iterable[Part], indent: int) -> Iterator[Line]:
+    def parts(self, parts: Iterable[Part], indent: int) -> Iterator[Line]:
         for part in parts:
             if part.type == "text":
                 yield from self._text(part.content, indent)
@@ -118,7 +126,9 @@ class Context:
         if not text:
             yield line(" " * indent, Styled("(not recorded)" if text is None else "(empty)", "dim"))
             return
-        for whole in (text if self.raw else unfolded(text).expandtabs(_TAB)).split("\n"):
+        for whole in (text if self.raw else with_characters(unfolded(text)).expandtabs(_TAB)).split(
+            "\n"
+        ):
             # A wrapped line goes on below its own start, so that fields and code keep their shape.
             own = min(len(whole) - len(whole.lstrip(" ")), self.width // 3)
             for start in range(own, max(len(whole), own + 1), _CHUNK):

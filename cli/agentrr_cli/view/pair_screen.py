@@ -8,16 +8,18 @@ from textual.binding import BindingType
 
 from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.differences import INPUT, OUTCOME
+from agentrr.model import Span
 from agentrr_cli.render import terminal, wording
 from agentrr_cli.render.comparison import print_bisection, print_details
 from agentrr_cli.render.marks import MARK_WORDS, Mark, RowMarks
+from agentrr_cli.render.story import story_of
 from agentrr_cli.render.terminal import Piece, Styled
 from agentrr_cli.view.context import Place, label_of
 from agentrr_cli.view.keys import key
 from agentrr_cli.view.lines import Line, Page, beside, half, line, printed, side_by_side
-from agentrr_cli.view.outline import place_line
 from agentrr_cli.view.source import OpenPair
 from agentrr_cli.view.steps_screen import StepsScreen
+from agentrr_cli.view.tree import end_line, entry_line
 
 _MOST_FIELDS = 200
 _SIGNS: dict[Mark, Styled] = {
@@ -27,6 +29,8 @@ _SIGNS: dict[Mark, Styled] = {
     "same": Styled("      ", "dim"),
 }
 _MARGIN = 7
+_DEEPEST = 3
+_ROOM_FOR_ARGUMENTS = 70  # columns
 
 
 class PairScreen(StepsScreen):
@@ -50,7 +54,9 @@ class PairScreen(StepsScreen):
             stops += attempts
             self._entries += [steps] * len(attempts)
         self._entries.append(OUTCOME)
-        super().__init__(pair.runs, [*stops, ("outcome", "outcome")])
+        effects = pair.comparison.effects
+        entries = (entry for opened in pair.runs for entry in story_of(opened.run, effects))
+        super().__init__(pair.runs, effects, entries, [*stops, ("outcome", "outcome")])
         self._shows_verdict = False
 
     def on_mount(self) -> None:
@@ -73,11 +79,21 @@ class PairScreen(StepsScreen):
 
     def draw_row(self, row: int, width: int) -> Line:
         room = width - _MARGIN
-        a, b = (
-            line() if place is None else place_line(opened.run, place, self.effects, half(room))
-            for opened, place in zip(self.runs, self.stops[row], strict=True)
-        )
+        a, b = (self._cell(row, side, half(room)) for side in (0, 1))
         return line(_SIGNS[self._mark(row)], " ") + beside(a, b, room)
+
+    def _cell(self, row: int, side: int, width: int) -> Line:
+        place, other = self.stops[row][side], self.stops[row][1 - side]
+        if place is None:
+            return line()
+        if isinstance(place, str):
+            return end_line(self.runs[side].run, place, width)
+        entry = self.entry_of[place]
+        margin = line(Styled("│ " * min(entry.depth, _DEEPEST), "dim"))
+        # Where room is short, arguments that both calls had give way to the results.
+        is_shared = isinstance(other, Span) and place.input == other.input
+        is_skipped = is_shared and place.output is not None and width < _ROOM_FOR_ARGUMENTS
+        return margin + entry_line(entry, width - margin.cell_length, not is_skipped)
 
     def page(self, row: int) -> Page:
         note, (a, b) = self.app.source.settings.file_note, self.stops[row]

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from agentrr.compare.settings import merge_choices
-from agentrr.diff.options import ToolLists
+from agentrr.decision.writes import ToolEffects
 from agentrr.model import Run
 from agentrr.query.pattern import Pattern
-from agentrr.settings import load_settings
 from agentrr.store.references import RunFinder
 from agentrr.store.turns import earlier_turns
+from agentrr_cli.options import tool_effects
 from agentrr_cli.options.compare import CompareSettings
 
 if TYPE_CHECKING:
@@ -40,9 +38,8 @@ class Source:
     def finder(self) -> RunFinder:
         return self.settings.finder
 
-    @cached_property
-    def tools(self) -> ToolLists:
-        return merge_choices(self.settings.choices, load_settings(self.settings.file)).options.tools
+    def effects(self, opened: OpenRun) -> ToolEffects:
+        return tool_effects(self.settings.file, opened.run)
 
     def open(self, reference: str) -> OpenRun:
         return OpenRun(*self.finder.locate(reference))

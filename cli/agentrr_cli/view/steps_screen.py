@@ -1,16 +1,16 @@
 """What one run and two runs have in common: search, jumps to failures and writes, and blame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import BindingType
 
-from agentrr.decision.failures import failed
 from agentrr.decision.writes import ToolEffects
 from agentrr.model import Span
 from agentrr.query.matches import Match, matches_in
 from agentrr.query.pattern import Pattern
+from agentrr_cli.render.story import Entry
 from agentrr_cli.render.terminal import Piece, Styled, abridge
 from agentrr_cli.view.context import Context, Place, label_of
 from agentrr_cli.view.keys import key
@@ -38,10 +38,17 @@ class StepsScreen(SplitScreen):
     ]
     PROMPT = "Search: "
 
-    def __init__(self, runs: Sequence[OpenRun], stops: list[tuple[Place | None, ...]]) -> None:
+    def __init__(
+        self,
+        runs: Sequence[OpenRun],
+        effects: ToolEffects,
+        entries: Iterable[Entry],
+        stops: list[tuple[Place | None, ...]],
+    ) -> None:
         super().__init__()
-        self.runs, self.stops = runs, stops
-        self._raw = False
+        self.runs, self.effects, self.stops = runs, effects, stops
+        self.entry_of = {entry.span: entry for entry in entries}
+        self.is_raw = False
         self._matches: dict[int, Match] = {}
 
     @property
@@ -51,18 +58,18 @@ class StepsScreen(SplitScreen):
     def go_to(self, stop: int) -> None:
         self.rows.move_to(stop)
 
-    @cached_property
-    def effects(self) -> ToolEffects:
-        return ToolEffects.of(self.app.source.tools, *(opened.run for opened in self.runs))
+    def is_step(self, stop: int) -> bool:
+        """False for a heading or a message, whose place is that of the step after it."""
+        return True
 
     @cached_property
     def stop_of(self) -> dict[tuple[int, str], int]:
-        """By the run's number and a label."""
+        """By the run's number and a label. A step's own stop is the last that has its place."""
         return {
             (side, label_of(place)): stop
             for stop, places in enumerate(self.stops)
             for side, place in enumerate(places)
-            if place is not None
+            if isinstance(place, str) or (place is not None and place.step)
         }
 
     def page_title(self, row: int) -> str:
@@ -72,7 +79,9 @@ class StepsScreen(SplitScreen):
     def context(self, side: int, place: Place | None) -> Page:
         if place is None:
             return lambda width: [line(Styled("This run has no such step.", "dim"))]
-        return lambda width: Context(self.runs[side].run, width, self._raw).of(place)
+        return lambda width: Context(self.runs[side].run, width, self.is_raw).of(
+            place, self.effects
+        )
 
     def jump(
         self,
@@ -92,15 +101,20 @@ class StepsScreen(SplitScreen):
         count = f"{noun.capitalize()} {found.index(stop) + 1:,} of {len(found):,}  "
         self.say(Styled(count, "bold"), *about(stop))
 
-    def _stops_where(self, test: Callable[[Span], bool]) -> list[int]:
-        steps = ([place for place in places if isinstance(place, Span)] for places in self.stops)
-        return [stop for stop, there in enumerate(steps) if any(map(test, there))]
+    def _stops_where(self, test: Callable[[Entry], bool]) -> list[int]:
+        steps = ([self.entry_of[p] for p in places if isinstance(p, Span)] for places in self.stops)
+        found = (stop for stop, there in enumerate(steps) if any(map(test, there)))
+        return list(filter(self.is_step, found))
 
     def action_failure(self, direction: int) -> None:
-        self.jump(direction, "failure", self._stops_where(failed))
+        found = self._stops_where(lambda entry: entry.failed)
+        if any(opened.run.error is not None for opened in self.runs):
+            found.append(len(self.stops) - 1)
+        self.jump(direction, "failure", found)
 
     def action_write(self, direction: int) -> None:
-        self.jump(direction, "write", self._stops_where(self.effects.is_write), self._if_guessed)
+        found = self._stops_where(lambda entry: entry.wrote)
+        self.jump(direction, "write", found, self._if_guessed)
 
     def _if_guessed(self, stop: int) -> list[Piece]:
         tools = (p.title for p in self.stops[stop] if isinstance(p, Span) and p.kind == "tool")
@@ -141,8 +155,8 @@ class StepsScreen(SplitScreen):
             self.action_move(direction)
 
     def action_raw(self) -> None:
-        self._raw = not self._raw
-        self.say("Texts are shown as recorded." if self._raw else "JSON is shown a field a line.")
+        self.is_raw = not self.is_raw
+        self.say("Texts are shown as recorded." if self.is_raw else "JSON is shown a field a line.")
         self.show_page()
 
     def action_blame(self, side: int) -> None:

@@ -14,7 +14,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widget import Widget
 
-from agentrr_cli.render.terminal import Styled, cells
+from agentrr_cli.render.terminal import Piece, Styled, cells
 from agentrr_cli.view.keys import key
 from agentrr_cli.view.lines import Line, Page, fitted, line
 
@@ -57,7 +57,7 @@ class KeyBar(Banner):
 
     def _keys(self, width: int) -> list[Line]:
         keys = (active.binding for active in self.screen.active_bindings.values())
-        pieces = (
+        pieces: Iterator[tuple[Piece, Piece]] = (
             (Styled(self.app.get_key_display(binding), "yellow"), f" {binding.description}  ")
             for binding in keys
             if binding.show

@@ -58,11 +58,32 @@ def test_failures_search_and_a_steps_context(refunds):
         assert "one two" in words(press("g", "j", "j")) and "one\\ntwo" in press("r")
         context = words(press("r", "right", "enter"))
         assert "What it answered Paying to card-7703 What it was given 3 messages" in context
-        assert "get_order" not in press.text.splitlines()[2]
+        assert "check_stock" not in context
         assert "user input[0] Refund ORD-1" in words(press("G"))
         press("escape")
         assert any("input" in row and "llm#2" in row for row in press.resize(140, 30).split("\n"))
         assert "2 runs" in press("escape")
+
+
+def test_rows_say_what_was_done_and_repeats_unfold_for_a_jump(agentrr):
+    poll = tool("get_job", {"id": 7}, {"error": "not ready"})
+    log("job", llm("Ship it", "On it."), *[poll] * 5, tool("send_mail", {"to": "ana"}, "sent"))
+    with viewing("job.jsonl") as press:
+        screen = words(press())
+        assert "7 steps, 5 failed, 1 write" in screen and "llm#1 On it." in screen
+        assert "✗ tool:get_job id=7 → not ready ▸ ↻ the step above, 4 more times" in screen
+        assert "✎ tool:send_mail to=ana → sent" in screen
+        assert "Failure 2 of 5" in press("f", "f") and "tool:get_job#2" in press.chosen
+        assert "get_job#3" not in press("space") and press.chosen.startswith("▸ ↻")
+
+
+def test_a_sub_agent_is_indented_and_folds(agentrr):
+    with viewing(FIXTURES / "claims/pydantic-ai/baseline.jsonl.gz", size=(100, 60)) as press:
+        rows = press().splitlines()
+        heading = next(at for at, row in enumerate(rows) if "▾ sub-agent" in row)
+        assert rows[heading + 1].count("│") == rows[heading].count("│") + 1
+        press.click(20, heading + 1)
+        assert rows[heading + 1] not in press("space") and "▸ sub-agent" in press.chosen
 
 
 def test_two_runs_open_at_the_cause_that_bisect_names(agentrr):
@@ -98,6 +119,7 @@ def test_a_long_conversation_is_laid_out_only_as_far_as_it_is_read(agentrr):
         assert "user input[0] Q0" in words(press("G"))
 
 
+@pytest.mark.heavy
 def test_hostile_text_stays_text_on_every_screen(agentrr):
     agentrr("ingest", *(write_lines(f"[b]{v}.jsonl", hostile_steps(v)) for v in "ab"))
     with viewing(size=(160, 40)) as press:
@@ -121,6 +143,7 @@ def test_hostile_text_stays_text_on_every_screen(agentrr):
         assert press.app.is_running
 
 
+@pytest.mark.heavy
 def test_an_empty_store_and_runs_that_cannot_be_compared(agentrr):
     with viewing() as press:
         assert "The store is empty" in press("enter", "space", "down")
