@@ -55,6 +55,7 @@ class Report(NamedTuple):
     evidence: list[tuple[str, list[Fact]]]  # under the titles of the runs that they are about
     commands: list[str]
     paths: Sequence[PathRow] = ()
+    conclusion: Sequence[tuple[str, list[Fact]]] = ()  # parts, each under its title
 
 
 MARK_WORDS: dict[Mark, str] = {

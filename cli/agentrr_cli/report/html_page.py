@@ -44,6 +44,9 @@ def page(kind: str, title: str, warnings: Sequence[str], body: Iterable[Html], f
 
 def as_html(report: Report) -> str:
     body = [_facts(report.summary)]
+    if report.conclusion:
+        parts = (tag("section", tag("h3", t), _facts(facts)) for t, facts in report.conclusion)
+        body += [tag("h2", "Conclusion"), *parts]
     if report.paths:
         body += [tag("h2", "The two paths"), _paths(report)]
     body += [tag("h2", "Timeline"), _columns(map(_timeline, report.runs))]

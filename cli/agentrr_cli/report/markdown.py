@@ -48,7 +48,9 @@ def document(title: str, warnings: Sequence[str], blocks: Iterable[str], footer:
 
 
 def as_markdown(report: Report, full: bool) -> str:
-    blocks = [_facts(report.summary)]
+    blocks = [_facts(report.summary), "## Conclusion" if report.conclusion else ""]
+    for title, facts in report.conclusion:
+        blocks += [f"### {text(title)}", _facts(facts)]
     if report.paths:
         blocks += ["## The two paths", _paths(report)]
     blocks.append("## Timeline")
