@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentrr.assembly.run import assemble
 from agentrr.bundle.to_tables import encode
 from agentrr.errors import AgentrrError
 from agentrr.ingest.detect import SkippedInput, byte_ranges, detect
 from agentrr.ingest.discover import file_input
 from agentrr.ingest.split import ByteRange, SplitResult, split_range
+from agentrr.ingest.unread.runs import read_runs
 from agentrr.store.folder import Store
 from agentrr.store.references import RunFinder
 from agentrr_formats.readers.registry import READERS
@@ -56,10 +56,7 @@ def read(data, path, forced=None, step=2**25):
     def refuse(record, reason):
         result.rejects.append((0, record.offset, len(record.data), reason))
 
-    drafts = [
-        draft for records in traces.values() for draft in source.reader.build(records, refuse)
-    ]
-    runs = [assemble(draft) for draft in drafts if draft.spans]
+    runs = [run for each in traces.values() for run in read_runs(source.reader, each, refuse)[0]]
     if runs:
         encode(runs)
     for _, offset, _, reason in result.rejects:

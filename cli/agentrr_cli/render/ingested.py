@@ -78,7 +78,10 @@ def _print_summary(report: IngestReport, references: list[str]) -> None:
         field("" if at else "Skipped", f"{skipped.path}: {skipped.reason}")
     if len(report.skipped) > _FILES:
         field("", f"and {len(report.skipped) - _FILES:,} more; --json lists all")
-    missing = [f"{gaps.describe(gap)} ({plural(runs, 'run')})" for gap, runs in report.gaps.items()]
+    unread = dict.fromkeys(name for source in report.sources for name in source.unread)
+    missing = [
+        f"{gaps.describe(gap, unread)} ({plural(runs, 'run')})" for gap, runs in report.gaps.items()
+    ]
     field("Gaps", Styled("; ".join(missing), "yellow") if missing else "none found")
     if report.credentials:
         kinds = sorted({found.kind for found in report.credentials})

@@ -1,6 +1,7 @@
 """One run: its facts and its tree of spans."""
 
 import re
+from collections.abc import Collection
 
 from agentrr.assembly.tree import Tree
 from agentrr.bundle.content import ContentHashes
@@ -43,8 +44,8 @@ def tokens_of(span: Span) -> str:
     return f"{read} → {written} tokens"
 
 
-def gap_list(codes: tuple[str, ...]) -> str:
-    return "; ".join(map(gaps.describe, codes))
+def gap_list(codes: tuple[str, ...], unread: Collection[str] = ()) -> str:
+    return "; ".join(gaps.describe(code, unread) for code in codes)
 
 
 def call_counts(run: Run) -> str:
@@ -74,7 +75,7 @@ def print_heading(run: Run) -> None:
     if run.error is not None:
         field("Error", Styled(abridge(run.error, 260), "red"))
     if run.gaps:
-        field("Gaps", Styled(gap_list(run.gaps), "yellow"))
+        field("Gaps", Styled(gap_list(run.gaps, run.unread), "yellow"))
 
 
 def print_tree(run: Run) -> None:

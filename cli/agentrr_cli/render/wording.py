@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from agentrr.compare.causes.explain import Strength
 from agentrr.compare.differences import BY_THE_MODEL, OUTCOME, Difference
 from agentrr.compare.environment import token_odds
-from agentrr.compare.gaps import Gap
+from agentrr.compare.gaps import NOT_COMPARED, Gap
 from agentrr.compare.runs import Comparison
 from agentrr.diff.fields import Change
 from agentrr.diff.level import Level
+from agentrr.model.gaps import UNREAD
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render.changes import spelled
 from agentrr_cli.render.terminal import abridge, plural
@@ -50,11 +51,15 @@ def headline(comparison: Comparison) -> str:
                 return f"{a} decided {first}, {b} decided {second}."
             return f"{field} is {first} in {a} and {second} in {b}."
         return f"{a} and {b} decided differently."
+    if comparison.differs_unread and not comparison.differences:
+        return f"{a} and {b} differ in content that was not read."
     if comparison.differs:
         if decision.changed is None:
             return f"{a} and {b} differ; whether the decision did is not known."
         return f"{a} and {b} differ, but the decision held."
     scope = _LEVEL_SCOPES.get(comparison.options.level, "")
+    if any(gap.code in (UNREAD, NOT_COMPARED) for gap in comparison.gaps):
+        return f"The steps of {a} and {b} match{scope}, but some of their content is in no step."
     if comparison.gaps:
         return f"{a} and {b} do not differ{scope}, as far as they were recorded."
     return f"{a} and {b} do not differ{scope}."

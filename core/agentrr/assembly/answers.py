@@ -5,6 +5,7 @@ real call whose result was lost. Replay lets an answer through without a mock, s
 one only on evidence: the program returned the call's arguments, or the framework said so.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -16,6 +17,11 @@ from agentrr.model import Json, Span
 from agentrr.text.jsontext import parsed
 from agentrr.text.words import name_words
 
+# What frameworks give as the result of a call that only delivered the answer.
+is_receipt = re.compile(
+    r"Returning structured response: |Final result processed\."
+    r"|Successfully validated \S+ structured output"
+).match
 # The last word of a field that holds the answer, among the other fields of a program's state.
 _ANSWER_FIELDS = {"response", "answer", "output"}
 _VALIDATED = {"structured", "parsed"}  # such a field is never a tool's result, and may add defaults

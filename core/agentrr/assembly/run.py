@@ -51,6 +51,7 @@ def assemble(draft: Draft) -> Run:
 
     outcome = draft.outcome if draft.outcome is not None else outcome_of(spans, steps, tree)
     found = {gap for span in spans if span.gaps for gap in span.gaps}
+    found.update(draft.gaps)
     if outcome is None:
         found.add(gaps.NO_OUTCOME)
     if not steps:

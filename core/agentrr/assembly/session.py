@@ -20,6 +20,9 @@ def join_session(runs: Sequence[Run]) -> Run:
     attributes = {key: value for run in runs for key, value in run.attributes.items()}
     if COST in attributes:
         attributes[COST] = dollars(sum(dollars(run.attributes.get(COST)) or 0 for run in runs))
+    if names := dict.fromkeys(name for run in runs for name in run.unread):
+        digests = {name: [str(run.unread.get(name, "")) for run in runs] for name in names}
+        attributes[gaps.UNREAD_FIELDS] = {name: "".join(each) for name, each in digests.items()}
     joined = assemble(
         Draft(
             trace_id=first.trace_id,
@@ -28,6 +31,7 @@ def join_session(runs: Sequence[Run]) -> Run:
             input=first.input,
             outcome=last.outcome,
             attributes=attributes,
+            gaps=tuple(gap for run in runs for gap in run.gaps if gap in gaps.OF_THE_SOURCE),
             origin=next((run.origin for run in runs if run.origin != "exported"), "exported"),
             listed_in_order=True,
         )

@@ -5,10 +5,15 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from agentrr.compare.differences import BY_THE_MODEL, Difference
+from agentrr.compare.unread import differences_beside_steps, unread_differences
 from agentrr.diff import vocabulary
 from agentrr.diff.fields import ONE_SIDED, Differ
+from agentrr.diff.level import Level
 from agentrr.model import Run, Span, gaps
 from agentrr.model.paths import format_path
+
+UNREAD_DIFFERS, NOT_COMPARED = "unread_differs", "not_compared"
+OF_ALL_CONTENT = (Level.EXACT, Level.CONTENT)
 
 
 class Gap(msgspec.Struct):
@@ -24,7 +29,9 @@ def has_content(run: Run) -> bool:
         texts += [step.input, step.output, step.input_digest, step.output_digest]
         parts = (*(step.reply or ()), *(step.history.message.parts if step.history else ()))
         texts += [part.content for part in parts]
-    return any(text not in (None, gaps.REDACTION_MARK) for text in texts)
+    # What another tool redacted, or no reader understood, is compared as far as it can be.
+    is_hidden = gaps.MARKERS in run.attributes or bool(run.unread)
+    return is_hidden or any(text not in (None, gaps.REDACTION_MARK) for text in texts)
 
 
 def find_gaps(a: Run, b: Run, differ: Differ, origins: Sequence[Difference]) -> list[Gap]:
@@ -38,7 +45,7 @@ def find_gaps(a: Run, b: Run, differ: Differ, origins: Sequence[Difference]) -> 
     for name, run in (("a", a), ("b", b)):
         for code in run.gaps:
             steps = [step.step for step in run.steps if code in step.gaps]
-            note(code, gaps.describe(code), name, steps)
+            note(code, gaps.describe(code, a.unread | b.unread), name, steps)
         if derived := [step.step for step in run.steps if step.derived]:
             message = "tool calls have no spans, so their timing, order and status are unknown"
             note("no_tool_spans", message, name, derived)
@@ -59,6 +66,18 @@ def find_gaps(a: Run, b: Run, differ: Differ, origins: Sequence[Difference]) -> 
     for gap in found.values():
         gap.steps = list(dict.fromkeys(gap.steps))
     return list(found.values())
+
+
+def unseen_differences(a: Run, b: Run, level: Level, are_steps_alike: bool) -> Iterator[Gap]:
+    """Content that differs and that no step shows."""
+    if fields := unread_differences(a, b):
+        message = f"what was not read differs, in {gaps.list_fields(fields)}"
+        yield Gap(UNREAD_DIFFERS, message, ["a", "b"])
+        return
+    counts = are_steps_alike and level in OF_ALL_CONTENT
+    if counts and (fields := differences_beside_steps(a, b, level)):
+        message = f"content outside the steps differs, in {gaps.list_fields(fields)}"
+        yield Gap(NOT_COMPARED, message, ["a", "b"])
 
 
 def _unrecorded(a: Span, b: Span) -> Iterator[str]:

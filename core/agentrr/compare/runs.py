@@ -14,7 +14,14 @@ from agentrr.compare.causes.uptake import Use
 from agentrr.compare.causes.variation import VariesElsewhere
 from agentrr.compare.differences import INPUT, OUTCOME, Difference, OriginSet, Reason
 from agentrr.compare.environment import EnvironmentChange, environment, shared_settings
-from agentrr.compare.gaps import Gap, find_gaps, has_content
+from agentrr.compare.gaps import (
+    OF_ALL_CONTENT,
+    UNREAD_DIFFERS,
+    Gap,
+    find_gaps,
+    has_content,
+    unseen_differences,
+)
 from agentrr.compare.particulars import find_renaming
 from agentrr.decision.compare import DecisionDiff, compare_decisions
 from agentrr.decision.read import is_in_outcome
@@ -59,7 +66,13 @@ class Comparison:
 
     @property
     def differs(self) -> bool:
-        return bool(self.differences or self.decision.changed)
+        return bool(self.differences or self.decision.changed) or self.differs_unread
+
+    @property
+    def differs_unread(self) -> bool:
+        """Whether the sources differ in content that was not read, at a level where that counts."""
+        codes = [gap.code for gap in self.gaps]
+        return UNREAD_DIFFERS in codes and self.options.level in OF_ALL_CONTENT
 
     @property
     def masked_content(self) -> list[str]:
@@ -154,6 +167,7 @@ def compare(
     ends_alike = a.outcome is not None and b.outcome is not None and not decision.changed
     unexplained = [o for o in origins if o.weight or not ranked or o is ranked[0]]
     found_gaps = find_gaps(a, b, differ, [] if explanation.is_reworded else unexplained)
+    found_gaps += unseen_differences(a, b, options.level, not differences)
     if decision.changed is None:
         lacking = [name for name, side in (("a", decision.a), ("b", decision.b)) if side is None]
         found_gaps.append(Gap("decision_unknown", decision.why_unknown, lacking or ["a", "b"]))

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
-from agentrr.assembly.run import assemble
 from agentrr.bundle.to_tables import Encoder
 from agentrr.bundle.writer import WrittenShard, write_shard
 from agentrr.errors import AgentrrError
@@ -18,7 +18,9 @@ from agentrr.ingest.regroup import Grouping
 from agentrr.ingest.report import LISTED, NewRun
 from agentrr.ingest.spill import RunKey, Segment, Spill, traces_in
 from agentrr.ingest.split import LocatedReject
-from agentrr.model import Run
+from agentrr.ingest.unread.account import Coverage
+from agentrr.ingest.unread.runs import read_runs
+from agentrr.model import Run, gaps
 from agentrr.text.jsontext import dumps, loads
 
 
@@ -31,6 +33,7 @@ class BuildPlan:
     source_names: list[str]
     run_names: dict[RunKey, str]
     grouping: Grouping | None = None
+    partial: frozenset[int] = frozenset()  # the sources that say that they are not all there is
 
 
 @dataclass
@@ -39,6 +42,7 @@ class BuildResult:
     rejects: list[LocatedReject] = field(default_factory=list)
     gaps: Counter[str] = field(default_factory=Counter)  # runs that have each
     first_runs: list[tuple[NewRun, int]] = field(default_factory=list)  # each with its start
+    coverage: dict[int, Coverage] = field(default_factory=partial(defaultdict, Coverage))
 
 
 @dataclass
@@ -47,6 +51,7 @@ class RegroupResult:
     rejects: list[LocatedReject] = field(default_factory=list)
     runs: int = 0
     ungrouped: int = 0  # runs that lack what they were to be grouped by
+    coverage: dict[int, Coverage] = field(default_factory=partial(defaultdict, Coverage))
 
 
 def build(plan: BuildPlan, bucket: int, segments: Sequence[Segment]) -> BuildResult:
@@ -55,7 +60,7 @@ def build(plan: BuildPlan, bucket: int, segments: Sequence[Segment]) -> BuildRes
         runs: Iterable[Run]
         if plan.grouping is None:  # lazily, so that only one run is ever in memory
             traces = traces_in(segments)
-            runs = (run for trace in traces for run in _runs(plan, *trace, built.rejects))
+            runs = (run for trace in traces for run in _runs(plan, *trace, built))
         else:
             runs = _joined(plan, plan.grouping, segments)
         encoder, first = Encoder(), list[tuple[str | None, str, int]]()
@@ -92,7 +97,7 @@ def regroup(
     assert plan.grouping is not None
     result, spill = RegroupResult(), Spill(path, buckets)
     for key, records in traces_in(segments):
-        runs = _runs(plan, key, records, result.rejects)
+        runs = _runs(plan, key, records, result)
         groups = [plan.grouping.group(run, records[0].source) for run in runs]
         result.runs += len(runs)
         result.ungrouped += groups.count(None)
@@ -110,7 +115,7 @@ def _joined(plan: BuildPlan, grouping: Grouping, segments: Sequence[Segment]) ->
     for (family, tagged, source_number), records in traces_in(segments):
         group, trace_id = loads(tagged)
         source, offset = records[0].source, records[0].offset
-        for run in _runs(plan, (family, trace_id, source_number), records, []):
+        for run in _runs(plan, (family, trace_id, source_number), records, BuildResult()):
             if grouping.group(run, source) == group:
                 members[group].append((source, offset, run))
     runs = [run for _, _, run in members.pop(None, [])]
@@ -121,15 +126,15 @@ def _joined(plan: BuildPlan, grouping: Grouping, segments: Sequence[Segment]) ->
 
 
 def _runs(
-    plan: BuildPlan, key: RunKey, records: list[Record], rejects: list[LocatedReject]
+    plan: BuildPlan, key: RunKey, records: list[Record], result: BuildResult | RegroupResult
 ) -> list[Run]:
     def refuse(record: Record, reason: str) -> None:
-        rejects.append((record.source, record.offset, len(record.data), reason))
+        result.rejects.append((record.source, record.offset, len(record.data), reason))
 
     source = records[0].source
     reader = plan.readers[source]
     try:
-        runs = [assemble(draft) for draft in reader.build(records, refuse) if draft.spans]
+        runs, coverage = read_runs(reader, records, refuse)
     except (AgentrrError, MemoryError):
         raise
     except Exception as error:  # a reader's bug costs one trace, not the whole ingest
@@ -137,8 +142,12 @@ def _runs(
         for record in records:
             refuse(record, reason)
         return []
+    result.coverage[source].add(coverage)
+    is_partial = plan.partial and any(record.source in plan.partial for record in records)
     for run in runs:
         run.source = plan.source_names[source]
+        if is_partial:
+            run.add_gap(gaps.PARTIAL)
     if len(runs) == 1:
         runs[0].name = plan.run_names.get(key, runs[0].name)
     return runs

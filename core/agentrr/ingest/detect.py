@@ -18,6 +18,7 @@ from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.readable import ReadableFile, convert, decompress, unwrapped_forms
 from agentrr.ingest.reader import MAX_RECORD, Configurable, Mappable, Reader, ReaderSetup
 from agentrr.ingest.report import LISTED
+from agentrr.ingest.unread.pages import Page, page_in
 from agentrr.text.decoding import UTF_8, codec_name
 from agentrr.workers import Progress, run_all
 
@@ -32,6 +33,7 @@ class DetectedInput:
     readable: ReadableFile
     setup: ReaderSetup
     by_line: bool
+    page: Page
     group: str | None = None  # the trace that all its records join, with those of linked files
     attachment_key: str | None = None  # if it has no records, and another file's refer to it
     attachments: Path | None = None  # the folder of those
@@ -103,7 +105,8 @@ def _with_reader(
     if readable.origin:
         note = f"the lines are taken out of {', then '.join(readable.origin.names)}"
         setup = msgspec.structs.replace(setup, notes=(note, *setup.notes))
-    return DetectedInput(item, readable, setup, setup.reader.by_line(head))
+    page = page_in(readable.input_path) if b"{" in head[:64] or readable.origin else Page()
+    return DetectedInput(item, readable, setup, setup.reader.by_line(head), page)
 
 
 def _is_binary(head: bytes, readers: Sequence[Reader], forced: Reader | None) -> bool:
@@ -216,7 +219,9 @@ def _with_attachments(
             if isinstance(owner, HasAttachments) and (key := owner.attachment_key(item.name)):
                 with suppress(OSError, AgentrrError):  # `detect` has named the cause
                     file = decompress(item, scratch / f"attachment-{len(found)}")
-                    found[item] = DetectedInput(item, file, ReaderSetup(owner), False, None, key)
+                    found[item] = DetectedInput(
+                        item, file, ReaderSetup(owner), False, Page(), None, key
+                    )
     if not found:
         return sources, skipped
     folder = scratch / "attachments"

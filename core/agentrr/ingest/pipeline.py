@@ -1,9 +1,11 @@
 """Run an ingest. Memory is bounded by the size of a bucket, whatever the size of the input."""
 
 import shutil
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,8 @@ from agentrr.ingest.rejects import lines_at, list_rejects, rejects_table
 from agentrr.ingest.report import LISTED
 from agentrr.ingest.spill import RunKey, Segment
 from agentrr.ingest.split import ByteRange, SplitResult, split, unused_attachments
+from agentrr.ingest.unread.account import Coverage
+from agentrr.ingest.unread.sources import MostlyUnread, partial_sources, refuse_mostly_unread
 from agentrr.text.decoding import UTF_8
 from agentrr.workers import Progress, executor_for, no_progress, run_all
 
@@ -75,6 +79,28 @@ def _read(
     progress: Progress,
     explain: bool,
 ) -> report.IngestReport:
+    """Only reading a file shows that it is mostly unread. It is then skipped, in a new start."""
+    while True:
+        work = Path(tempfile.mkdtemp(dir=scratch))
+        try:
+            return _read_once(inputs, readers, options, folder, work, progress, explain)
+        except MostlyUnread as found:
+            why = found.reasons
+        inputs = [replace(i, skip_reason=why.get(i.label, i.skip_reason)) for i in inputs]
+        shutil.rmtree(work)
+        shutil.rmtree(folder)
+        folder.mkdir(mode=0o700)
+
+
+def _read_once(
+    inputs: Sequence[Input],
+    readers: Sequence[Reader],
+    options: IngestOptions,
+    folder: Path,
+    scratch: Path,
+    progress: Progress,
+    explain: bool,
+) -> report.IngestReport:
     size = sum(item.size * (_TYPICAL_COMPRESSION if is_compressed(item) else 1) for item in inputs)
     with executor_for(size, options.workers) as executor:
         sources, skipped = detect_all(executor, inputs, readers, options, scratch, progress)
@@ -86,6 +112,7 @@ def _read(
             [item.name for item in read],
             _run_names(sources, splits, options.name),
             Grouping.of(options.run_by, read, options.name) if options.run_by else None,
+            partial_sources(sources),
         )
         regrouped = _regroup_all(executor, plan, splits, scratch, progress)
         tasks: list[Callable[[], BuildResult]] = [
@@ -93,6 +120,11 @@ def _read(
         ]
         built = run_all(executor, tasks, "Building", progress)
 
+    coverage = [Coverage() for _ in sources]
+    for number, own in (item for part in regrouped or built for item in part.coverage.items()):
+        coverage[number].add(own)
+    if not options.format and options.mapping is None:
+        refuse_mostly_unread(sources, coverage)
     parts: list[SplitResult | RegroupResult | BuildResult] = [*splits, *regrouped, *built]
     located = [reject for part in parts for reject in part.rejects]
     rejects = rejects_table(located + unused_attachments(sources, splits), sources)
@@ -113,7 +145,7 @@ def _read(
     return report.IngestReport(
         root=manifest.root,
         **msgspec.structs.asdict(manifest.header.counts),
-        sources=list(_sources_read(sources, explain)),
+        sources=list(_sources_read(sources, coverage, explain)),
         skipped=[report.Skipped(item.input.label, item.summary) for item in skipped],
         first_rejected=list_rejects(rejects.slice(0, LISTED), sources),
         first_runs=[run for run, _ in listed[:LISTED]],
@@ -123,11 +155,14 @@ def _read(
     )
 
 
-def _sources_read(sources: Sequence[DetectedInput], explain: bool) -> Iterator[report.SourceRead]:
+def _sources_read(
+    sources: Sequence[DetectedInput], coverage: list[Coverage], explain: bool
+) -> Iterator[report.SourceRead]:
     formats = set()
     for number, source in enumerate(sources):
         name = source.reader.name
         read = report.SourceRead(source.input.label, name, source.input.size, source.setup.notes)
+        read.unread = list(coverage[number].fields)
         if source.readable.encoding != UTF_8:
             read.encoding = source.readable.encoding
         if explain and not source.attachment_key and (number < LISTED or name not in formats):

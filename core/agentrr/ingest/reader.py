@@ -33,6 +33,8 @@ class Record(msgspec.Struct, gc=False):
     offset: int  # in the chunk; ingest makes it the offset in the file
     context: bytes = b""  # what many records share, such as their resource
     source: int = 0  # set by ingest
+    # If `data` leaves something out: the JSON that it was made from, to check the steps against.
+    original: bytes = b""
 
 
 class Reject(msgspec.Struct, gc=False):
@@ -47,7 +49,14 @@ Refuse: TypeAlias = Callable[[Record, str], None]
 
 
 class Reader(Protocol):
-    """A format that is not text also sets `is_binary = True`, and its files are not converted."""
+    """Ingest checks the steps against the records, and notes what a reader left unread.
+
+    A reader may also set:
+
+    - `is_binary = True`, and its files are not converted to UTF-8;
+    - `is_generic = True`, if it goes by a file's shape and by no signature;
+    - `not_content`, the keys under which its format has text that was no part of the run.
+    """
 
     @property
     def name(self) -> str:

@@ -20,6 +20,7 @@ class SourceRead(msgspec.Struct):
     notes: tuple[str, ...] = ()  # what its reader assumed
     columns: list[ColumnOrigin] | None = None  # in a dry run: the first files, one of each format
     encoding: str | msgspec.UnsetType = msgspec.UNSET  # absent for UTF-8 and binary files
+    unread: list[str] = []  # the fields whose content is in no step
 
 
 class Skipped(msgspec.Struct):

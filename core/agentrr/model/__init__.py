@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
+from agentrr.model.gaps import UNREAD_FIELDS
+
 Json: TypeAlias = Any
 Kind: TypeAlias = Literal[
     "llm", "tool", "retrieval", "state", "guardrail", "agent", "outcome", "other"
@@ -162,6 +164,9 @@ class Draft(msgspec.Struct, kw_only=True):
     parent_run: str | None = None
     fork_point: str | None = None
     listed_in_order: bool = False  # the order of `spans` settles ties in time
+    gaps: tuple[str, ...] = ()  # besides those of the spans
+    # The spans hold all that the records did, so only they are searched for unread content.
+    is_verbatim: bool = False
 
 
 class Run(msgspec.Struct, kw_only=True, eq=False):
@@ -195,6 +200,15 @@ class Run(msgspec.Struct, kw_only=True, eq=False):
     @property
     def title(self) -> str:
         return self.name or short_id(self.run_id)
+
+    @property
+    def unread(self) -> dict[str, Json]:
+        """The source's fields whose content no step shows, each with a digest of that content."""
+        fields = self.attributes.get(UNREAD_FIELDS)
+        return fields if isinstance(fields, dict) else {}
+
+    def add_gap(self, gap: str) -> None:
+        self.gaps = tuple(sorted({*self.gaps, gap}))
 
 
 def short_id(run_id: str) -> str:

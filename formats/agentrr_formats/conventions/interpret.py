@@ -26,9 +26,10 @@ from agentrr_formats.conventions.unwrap import unwrap_input_outcome, unwrap_tool
 from agentrr_formats.parsing.json_values import as_str
 
 _SESSIONS = ("session.id", "gen_ai.conversation.id")
+_SESSION = Convention(frozenset(_SESSIONS), lambda builder: builder.set_session(*_SESSIONS))
 # The more specific come first: many libraries add a few GenAI attributes to their own.
 CONVENTIONS = [
-    Convention(frozenset(_SESSIONS), lambda builder: builder.set_session(*_SESSIONS)),
+    _SESSION,
     vercel.CONVENTION,
     ADK,
     openinference.CONVENTION,
@@ -51,7 +52,9 @@ def draft_of(trace_id: str, raws: Iterable[RawSpan]) -> Draft:
         beeai.join_events(trace.call_events)
     unwrap_input_outcome(spans)
     name_handoffs(spans)
-    return Draft(trace_id=trace_id, spans=spans, session_id=trace.session_id)
+    return Draft(
+        trace_id=trace_id, spans=spans, session_id=trace.session_id, is_verbatim=trace.is_verbatim
+    )
 
 
 def interpret(raw: RawSpan, trace: Trace) -> Span:
@@ -73,6 +76,8 @@ def interpret(raw: RawSpan, trace: Trace) -> Span:
         conventions = _conventions_with((*attributes, *(event.name for event in raw.events)))
     else:
         conventions = names[_conventions_with]
+    if raw.events or raw.observed is not None or not names[_are_verbatim]:
+        trace.is_verbatim = False
     if raw.dropped:
         span.add_gap(gaps.DROPPED)
     if gaps.REDACTION_MARK in attributes.values():
@@ -98,6 +103,13 @@ def _conventions_with(names: tuple[str, ...]) -> list[Convention]:
     """By the names of a span's attributes and events."""
     markers = _MARKERS.intersection(names)
     return [convention for convention in CONVENTIONS if not markers.isdisjoint(convention.markers)]
+
+
+def _are_verbatim(names: tuple[str, ...]) -> bool:
+    """Only these conventions are known to keep all that they take, unless they parse it."""
+    return all(
+        each in (_SESSION, genai.CONVENTION, cost.CONVENTION) for each in _conventions_with(names)
+    )
 
 
 def _finish_model_call(span: Span) -> None:

@@ -87,6 +87,7 @@ class SpanBuilder(msgspec.Struct, gc=False):
 
     def parse_json(self, value: Json, gap: str) -> Json:
         """A JSON attribute's value. If it is cut short: None, and the gap is noted."""
+        self.trace.is_verbatim = False
         if not isinstance(value, str):
             return value
         try:

@@ -20,12 +20,14 @@ class Trace:
         "_others",
         "_parsed",
         "call_events",
+        "is_verbatim",
         "session_id",
     )
 
     def __init__(self) -> None:
         self.session_id: str | None = None
         self.call_events: list[Span] = []  # spans that are each only one phase of a call
+        self.is_verbatim = True  # until something is read in a way that may leave a part out
         # The links that follow a link. Most have one, which is found without hashing any text.
         self._first: dict[History | None, History] = {}
         self._others: dict[tuple[History | None, Message], History] = {}
@@ -97,6 +99,7 @@ class Trace:
         return link, "[" + text[at:]
 
     def _messages(self, text: str) -> list[Message]:
+        self.is_verbatim = False
         found: list[Message] = []
         for item in map(bytes, _raw_items(text)):
             if item not in self._parsed:

@@ -105,12 +105,21 @@ class RowReader:
             found = [f"not {self.row_name}"] if row is None else list(self.records_in_row(row))
         except ValueError as error:
             found = [str(error)]
+        _note_original(row, [item for item in found if isinstance(item, Record)])
         for item in found:
             if isinstance(item, str):
                 yield Reject(offset, size, place + item)
             else:
                 item.offset = offset
                 yield item
+
+
+def _note_original(row: Row | None, records: list[Record]) -> None:
+    """Ingest checks the steps against the row, so a field that no record took is still noticed."""
+    if len({record.trace_id for record in records}) == 1:
+        for record in records:
+            record.original = b"null"
+        records[0].original = dump_bytes(row)
 
 
 def _column(name: str) -> str:

@@ -17,6 +17,7 @@ from agentrr.evidence.redaction.pseudonyms import Pseudonyms, load_key, value_of
 from agentrr.evidence.redaction.suspects import Suspects
 from agentrr.evidence.selection import Selection
 from agentrr.model import History, Json, Message, Part, Run, Span, paths, text_in, unseen_links
+from agentrr.model.gaps import UNREAD_FIELDS
 from agentrr.settings import load_settings
 from agentrr.store.entries import by_shard, load
 from agentrr.text.jsontext import parsed
@@ -74,10 +75,14 @@ class Redactor:
 
     def _redacted(self, run: Run) -> Run:
         links: dict[History, History] = {}
+        attributes = run.attributes
+        if run.unread:  # a plain digest would confirm a guess
+            keyed = {k: self.pseudonyms.keyed("digest", str(v)) for k, v in run.unread.items()}
+            attributes = attributes | {UNREAD_FIELDS: keyed}
         return replace(
             self._texts(run),
             spans=[self._span(span, links) for span in run.spans],
-            attributes=self.pseudonyms.value(run.attributes),
+            attributes=self.pseudonyms.value(attributes),
             origin="forked" if run.origin == "forked" else "redacted",
             fork_point=self._label(run.fork_point),
             parent_run=None,  # with the rest in plain sight, a hash would confirm a guess

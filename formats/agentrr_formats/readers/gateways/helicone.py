@@ -25,6 +25,7 @@ _DASHBOARD = {
 class Helicone(CallLog):
     name = family = "helicone"
     row_name = "a Helicone request"
+    not_content = frozenset(["helicone_message"])  # a note that stands in for a body
 
     def is_row(self, row: Row) -> bool:
         names = field_names(row)

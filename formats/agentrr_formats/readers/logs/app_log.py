@@ -49,6 +49,7 @@ class _AppLog:
     name: ClassVar[str]
     description: ClassVar[str]
     version: ClassVar[int] = 2
+    is_generic: ClassVar[bool] = True
     wants_line_times: ClassVar[bool] = True
 
     def find_envelope(self, head: bytes, guess: bool) -> Envelope | None:

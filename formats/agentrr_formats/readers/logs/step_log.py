@@ -34,6 +34,7 @@ _ORIGINS: dict[str, Origin] = {"forked": "forked", "redacted": "redacted"}
 
 class StepLog(LineReader):
     name = family = "step-log"
+    is_generic = True
 
     def score(self, head: bytes) -> float:
         steps = [step for step in samples(head) if _run_id(step) and "kind" in step]

@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from agentrr.assembly.answers import is_receipt
 from agentrr.ingest.reader import Record
 from agentrr.model import History, Json, Message, Part, Span, extend, gaps
 from agentrr.text.jsontext import loads
 from agentrr_formats.parsing.dates import read_time
-
-# What LangChain and Pydantic AI give as the result of a call that only delivered the answer.
-_RECEIPTS = ("Returning structured response: ", "Final result processed.")
 
 
 class Conversation:
@@ -61,7 +59,7 @@ class Conversation:
         tool.output, tool.end_ns, tool.gaps = result.content, time, ()
         if result.error:
             tool.error = result.content or "failed"
-        elif (result.content or "").startswith(_RECEIPTS):
+        elif is_receipt(result.content or ""):
             tool.kind, tool.output = "outcome", tool.input
         return tool
 

@@ -45,6 +45,7 @@ _INSPECT = "an Inspect AI log"
 class MessageLists:
     name = family = "messages"
     version = 2
+    is_generic = True
 
     def score(self, head: bytes) -> float:
         if _unsupported_format(head):
