@@ -156,12 +156,22 @@ def test_codex_history_follows_a_rollback_or_a_compaction(agentrr, kind, payload
     assert len(history) == 3 and history[1][1].startswith(before)
 
 
-def test_a_result_that_claude_code_moved_to_a_file_is_marked_as_cut(agentrr):
-    preview = "<persisted-output> Output too large (61KB). Preview: 1 failed </persisted-output>"
-    Path("session.jsonl").write_text(CLAUDE.read_text().replace('"1 failed"', f'"{preview}"'))
-    agentrr("ingest", "session.jsonl")
-    tool = step(stored("session"), "tool:Bash")
+def test_a_result_that_claude_code_moved_to_a_file_is_read_or_marked_as_cut(agentrr):
+    saved = Path("project/s1/tool-results/toolu_1.txt")
+    preview = f"<persisted-output>\nToo large. Full output saved to: /home/{saved}\n\nrow 1 ok"
+    saved.parent.mkdir(parents=True)
+    saved.write_text("row 1 ok\nrow 2 BROKEN")
+    log = CLAUDE.read_text().replace('"1 failed"', json.dumps(preview))
+    for path in ("alone.jsonl", "project/session.jsonl"):
+        Path(path).write_text(log)
+    agentrr("ingest", "alone.jsonl")
+    tool = step(stored("alone"), "tool:Bash")
     assert (tool.output, tool.gaps) == (preview, ("cut_output",))
+    agentrr("ingest", "project", "--strict")
+    run = stored("session")
+    assert (step(run, "tool:Bash").output, run.gaps) == (saved.read_text(), ())
+    assert ("tool", preview) in said(step(run, "llm#3"))
+    agentrr("verify", "--reread")
 
 
 def codex_line(millisecond, kind, **payload):

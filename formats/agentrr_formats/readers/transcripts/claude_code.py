@@ -1,18 +1,30 @@
 """Claude Code's session logs: which lines make up which run."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
-from agentrr.ingest.reader import ReaderSetup, Record, Refuse
+from agentrr.ingest.reader import Chunk, ReaderSetup, Record, Refuse, Reject
 from agentrr.model import Draft, Json, is_global_id
 from agentrr.model.cost import note_cost
+from agentrr.text.decoding import lossy_text
+from agentrr.text.jsontext import dump_bytes
+from agentrr_formats.messages.parts import result_text
 from agentrr_formats.parsing.framing import samples
-from agentrr_formats.parsing.json_values import as_str, objects
+from agentrr_formats.parsing.json_values import as_str, member, objects
 from agentrr_formats.readers.line_reader import LineReader
-from agentrr_formats.readers.transcripts.claude_code_turns import SessionLine, read_lines
+from agentrr_formats.readers.transcripts.claude_code_turns import (
+    PREVIEW,
+    WHOLE_RESULTS,
+    SessionLine,
+    read_lines,
+)
 from agentrr_formats.readers.transcripts.conversation import time_at, typed_line
 
 _Lines = dict[str, SessionLine]  # by uuid
+_SAVED_TO = re.compile(rf"{PREVIEW}\s*.*saved to: (.+)")
+_RESULT_FILE = re.compile(r"[^/]+/tool-results/[^/]+\.(txt|json)\Z")
 _MARKS = (b'"parentUuid"', b'"sessionId"')
 
 
@@ -31,6 +43,16 @@ class ClaudeCode(LineReader):
         link_ids = frozenset(each for each in ids if isinstance(each, str) and is_global_id(each))
         is_sub_agent = bool(lines) and all(line.get("isSidechain") for line in lines)
         return ReaderSetup(self, link_ids=link_ids, is_supplement=is_sub_agent)
+
+    def attachment_key(self, name: str) -> str | None:
+        return found[0] if (found := _RESULT_FILE.search(name)) else None
+
+    def split(self, chunk: Chunk) -> Iterator[Record | Reject]:
+        for item in super().split(chunk):
+            if isinstance(item, Record) and PREVIEW.encode() in item.data:
+                with suppress(ValueError):  # `build` says what is wrong with the line
+                    item.data = _with_whole_results(typed_line(item, "Claude Code"), chunk)
+            yield item
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
         sessions: dict[str, _Lines] = defaultdict(dict)
@@ -55,6 +77,17 @@ class ClaudeCode(LineReader):
             if earlier:
                 draft.attributes["resumed_from"] = earlier
             yield draft
+
+
+def _with_whole_results(line: dict[str, Json], chunk: Chunk) -> bytes:
+    """A preview names the file that has the whole result."""
+    results = {}
+    for block in objects(member(line, "message").get("content")):
+        path = _SAVED_TO.match(result_text(block.get("content")) or "")
+        key = path and _RESULT_FILE.search(path[1].replace("\\", "/"))
+        if key and (whole := chunk.attachments.read(key[0])) is not None:
+            results[str(block.get("tool_use_id"))] = lossy_text(whole)
+    return dump_bytes(line | {WHOLE_RESULTS: results})
 
 
 def _first_lines(head: bytes) -> list[dict[str, Json]]:

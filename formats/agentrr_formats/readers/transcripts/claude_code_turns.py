@@ -11,7 +11,8 @@ from agentrr_formats.messages.chat import missing_message, read_message
 from agentrr_formats.parsing.json_values import as_str, first, member
 from agentrr_formats.readers.transcripts.conversation import Conversation
 
-_PREVIEW = "<persisted-output>"  # starts what the model is shown of a result that went to a file
+WHOLE_RESULTS = "agentrr.results"  # added to a line: the results that files hold, by call id
+PREVIEW = "<persisted-output>"  # starts what the model is shown of a result that went to a file
 _NO_MODEL = "<synthetic>"  # a reply that Claude Code wrote itself
 
 
@@ -131,14 +132,22 @@ def _add_turn(turn: _Turn, conversation: Conversation, agents: dict[str, Span]) 
             _describe(conversation.extend_reply(message.parts, line.time), line.value)
         else:
             tool = conversation.add_message(message, line.time)
-            if tool and (tool.output or "").startswith(_PREVIEW):
-                tool.add_gap(gaps.CUT_OUTPUT)
+            if tool and (tool.output or "").startswith(PREVIEW):
+                _complete_result(tool, member(line.value, WHOLE_RESULTS).get(tool.call_id or ""))
             if tool and (agent := as_str(member(line.value, "toolUseResult").get("agentId"))):
                 agents[agent] = tool
     turn.after, turn.spans = conversation.end_reply(), conversation.spans[before:]
     for span in turn.spans:
         if span.kind == "llm" and turn.is_cut:
             span.add_gap(gaps.CUT_INPUT)
+
+
+def _complete_result(tool: Span, whole: Json) -> None:
+    """The history keeps the preview, which is all that the model saw."""
+    if isinstance(whole, str):
+        tool.output, tool.attributes["model_saw"] = whole, "a preview"
+    else:
+        tool.add_gap(gaps.CUT_OUTPUT)
 
 
 def _describe(call: Span, line: dict[str, Json]) -> None:
