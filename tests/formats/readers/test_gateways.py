@@ -156,6 +156,11 @@ def test_litellm_failures_and_mcp_calls():
     assert step(run, "llm#3").error == "Rate limit reached"
 
 
+def test_a_tables_total_is_no_call():
+    result = read((FORMATS / "litellm/spend-logs.csv").read_bytes() + b"Total,\n", Path("a.csv"))
+    assert (len(result.runs), result.rejects) == (2, ["not a LiteLLM log row: it has no time"])
+
+
 def test_parquet_with_json_in_strings():
     rows = [
         {key: json.dumps(v) if isinstance(v, dict | list) else v for key, v in row.items()}
@@ -176,6 +181,8 @@ def test_helicones_other_forms():
         shown.append({"raw": bodies, "heliconeMetadata": facts | {"status": {"code": 200}}})
     assert_is_the_booking(run_of(*fetched))
     assert_is_the_booking(run_of(*shown))
+    twice = json.dumps(helicone()[0]["request_body"]).replace('"', '""')
+    assert run_of(helicone()[0] | {"request_body": twice}).input == QUESTION
     unfetched = run_of(*(row | {"signed_body_content": None} for row in fetched))
     assert [call.gaps for call in unfetched.steps] == [("no_input", "no_output")] * 3
 

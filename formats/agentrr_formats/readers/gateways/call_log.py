@@ -71,6 +71,8 @@ class CallLog(RowReader):
 
     def records_in_row(self, row: Row) -> Iterator[Record]:
         call, data = self.call_in(row), dump_bytes(row)
+        if call.start_ns is None:
+            raise ValueError(f"not {self.row_name}: it has no time")
         if call.session and call.is_session_stated:
             key = _SESSION + call.session
         elif call.kind == "llm" and (opening := _opening(call.request)) is not None:

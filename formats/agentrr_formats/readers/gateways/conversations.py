@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from agentrr.model import History, Message, Part, Span, gaps, unseen_links
 
 _RETRY_WITHIN = 120 * 10**9  # of a failure. Later, the same request is someone asking again
+_LOOK_BACK = 256  # runs that wait at the same point
 _NOT_LOGGED = Message("assistant", (Part("text", gaps.NO_OUTPUT),))  # stands for any reply
 
 
@@ -67,7 +68,7 @@ def _continued(
     unlogged = outlines.after(outlines.of(history.previous), _NOT_LOGGED)
     if not (waiting := answered.get(outlines.of(history)) or answered.get(unlogged)):
         return None
-    latest = range(len(waiting) - 1, -1, -1)
+    latest = range(len(waiting))[:-_LOOK_BACK:-1]
     exact = (at for at in latest if waiting[at][-1].history is history.previous)
     return waiting.pop(next(exact, -1))
 

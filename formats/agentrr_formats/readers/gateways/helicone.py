@@ -97,6 +97,8 @@ def _api_fields(fields: Row) -> Row:
 
 def _body(value: Json) -> Json:
     """None for the note that stands where a body was too large, omitted or not fetched."""
+    if isinstance(value, str) and value.startswith('{""'):
+        value = value.replace('""', '"')  # the export script's CSV escapes quotes twice
     body = structure(value)
     is_note = isinstance(body, dict) and "helicone_message" in body
     return None if is_note else body or None

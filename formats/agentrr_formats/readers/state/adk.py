@@ -33,6 +33,8 @@ class Adk(RowReader):
     def records_in_row(self, row: Row) -> Iterator[Record]:
         fields = fold_keys(row)
         if "invocationid" not in fields:
+            if "appname" not in fields:
+                raise ValueError(f"not {self.row_name}")
             events = structure(fields.get("events"))
             if not events or objects(events) != events:
                 raise ValueError("an ADK session without its events; fetch it by its id")
@@ -77,6 +79,7 @@ def _spans(events: list[Row]) -> list[Span]:
     before: dict[str | None, History | None] = {}  # each invocation
     # A streamed reply is repeated whole at its end, if it got that far.
     ends = {as_str(e.get("author")): at for at, e in enumerate(events) if not e.get("partial")}
+    agent = None
     for at, event in enumerate(events):
         author, actions = as_str(event.get("author")), fold_keys(object_in(event.get("actions")))
         if event.get("partial") and at < ends.get(author, 0):
@@ -87,8 +90,11 @@ def _spans(events: list[Row]) -> list[Span]:
             conversation.resume(before[rewound])
         known = len(conversation.spans)
         _add_event(conversation, event, actions)
+        agent = agent if author == "user" else author
         for span in conversation.spans[known:]:
-            span.agent = None if author == "user" else author
+            span.agent = agent
+            if span.kind == "tool":
+                span.start_ns = None  # a reply's time is when the model was called
     return conversation.finish()
 
 
