@@ -67,6 +67,8 @@ def test_a_gateway_states_it_in_the_usage(agentrr):
 
 
 LANGFUSE = {"id": "o", "traceId": "t", "type": "GENERATION", "parentObservationId": None}
+WEAVE = {"id": "c", "trace_id": "t", "op_name": "create", "attributes": {"weave": {"kind": "llm"}}}
+PRICED = {"prompt_tokens": 9, "prompt_tokens_total_cost": 0.1, "completion_tokens_total_cost": 0.2}
 LANGSMITH = {"id": "r", "run_type": "llm", "inputs": {"messages": ASKED}}
 
 
@@ -77,6 +79,9 @@ LANGSMITH = {"id": "r", "run_type": "llm", "inputs": {"messages": ASKED}}
         (LANGFUSE | {"costDetails": {}, "calculatedTotalCost": 0.3}, 0.3),
         (LANGFUSE | {"costDetails": {}, "totalCost": 0}, None),
         (LANGSMITH | {"total_cost": "0.3"}, 0.3),
+        (WEAVE | {"summary": {"weave": {"costs": {"m": PRICED}}}}, 0.3),
+        ({"event": "llm_call", "prompt": "Free?", "response": "Yes.", "cost_usd": 0.3}, 0.3),
+        ({"event": "tool_call", "tool": "quote", "result": "ok", "cost": 45}, None),
     ],
 )
 def test_platforms_rows(agentrr, row, expected):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from agentrr.model import Json
+from agentrr.model.cost import note_cost
 from agentrr.model.paths import Keys
 from agentrr.text.jsontext import parsed, text_of
 from agentrr_formats.parsing.json_values import as_str
@@ -137,6 +138,8 @@ class LogEntry:
         usage = {f: self.take(f) for f in ("input_tokens", "output_tokens") if self.has(f)}
         step |= {"params": params} if params else {}
         step["usage"] = usage or self.take("usage")
+        if alone:  # it stays an attribute as well
+            note_cost(step, self.peek("cost"))
         if isinstance(self.peek("tools"), list):
             step["tools"] = self.take("tools")
         if alone:

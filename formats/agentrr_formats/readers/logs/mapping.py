@@ -68,6 +68,7 @@ _ALIASES: dict[str, str] = {
     "usage": "usage",
     "input_tokens": "input_tokens prompt_tokens tokens_in",
     "output_tokens": "output_tokens completion_tokens tokens_out",
+    "cost": "cost_usd total_cost_usd llm_cost response_cost cost",
     "input_hash": "input_hash prompt_hash args_hash input_digest input_sha256",
     "output_hash": "output_hash response_hash result_hash output_digest output_sha256",
     "tool_hashes": "tool_result_hashes tool_output_hashes tool_hashes tool_result_hash",

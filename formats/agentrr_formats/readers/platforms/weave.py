@@ -5,11 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from agentrr.ingest.reader import Record, Refuse
 from agentrr.model import Draft, Json
 from agentrr.text.jsontext import parsed, text_of
+from agentrr_formats.conventions.cost import total_of
 from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.platforms import kind_named
 from agentrr_formats.conventions.raw_span import Observed, RawSpan, SpanEvent
 from agentrr_formats.messages.bodies import is_request, is_response
-from agentrr_formats.parsing.json_values import as_str, member, object_in, structure, take_tree
+from agentrr_formats.parsing.json_values import (
+    as_str,
+    member,
+    object_in,
+    objects,
+    structure,
+    take_tree,
+)
 from agentrr_formats.readers.platforms.row_versions import merged_rows, parse_times, spans_of
 from agentrr_formats.readers.row_reader import Row, RowReader, fold_keys, row_record
 
@@ -70,8 +78,20 @@ def _span(row: Row) -> RawSpan:
         status_message=as_str(row.get("exception")),
         attributes=attributes,
         events=[SpanEvent("exception", None, raised)] if raised else [],
-        observed=Observed(kind=kind, input=inputs, output=output, usage=usage),
+        observed=Observed(kind=kind, input=inputs, output=output, usage=usage, cost=_cost(row)),
     )
+
+
+def _cost(row: Row) -> Json:
+    """It is there, by model, if the query had `include_costs`."""
+    models = member(member(object_in(row.get("summary")), "weave"), "costs").values()
+    amounts = {
+        f"{number} {key}": amount
+        for number, model in enumerate(objects(list(models)))
+        for key, amount in model.items()
+        if key.endswith("_total_cost")
+    }
+    return total_of(amounts)
 
 
 def _is_ref(value: Json) -> bool:
