@@ -106,6 +106,8 @@ def _with_reader(
         note = f"the lines are taken out of {', then '.join(readable.origin.names)}"
         setup = msgspec.structs.replace(setup, notes=(note, *setup.notes))
     page = page_in(readable.input_path) if b"{" in head[:64] or readable.origin else Page()
+    if readable.origin and readable.origin.is_partial:
+        page = replace(page, is_partial=True)
     return DetectedInput(item, readable, setup, setup.reader.by_line(head), page)
 
 

@@ -35,10 +35,17 @@ class LogLine(msgspec.Struct, array_like=True, gc=False):
     id: str = ""  # entries with the same time and id are copies
 
 
+class Incomplete:
+    """The file says that the store has more than it holds."""
+
+
+Item: TypeAlias = LogLine | Reject | Incomplete
+
+
 @dataclass(frozen=True)
 class Envelope:
     name: str  # such as "Docker's log"
-    lines: Callable[[Buffer], Iterable[LogLine | Reject]]  # of a whole file
+    lines: Callable[[Buffer], Iterable[Item]]  # of a whole file
     cuts_characters: bool = False  # so that the file's bytes do not tell its encoding
 
 
@@ -60,6 +67,7 @@ class Origin:
     path: Path  # the file in the envelope
     index: Path
     outer: "Origin | None"  # if that file is itself such a copy
+    is_partial: bool
 
     @property
     def names(self) -> list[str]:
@@ -112,28 +120,29 @@ def _mapped(path: Path, size: int | None = None) -> Buffer:
 
 def unwrap(envelope: Envelope, path: Path, size: int, outer: Origin | None, copy: Path) -> Origin:
     """Write the lines of the first `size` bytes at `path` to `copy`."""
-    origin = Origin(envelope.name, path, copy.with_name(f"{copy.name}.index"), outer)
-    rejects: list[Reject] = []
-    spool_path = copy.with_name(f"{copy.name}.spool")
-    with spool_path.open("w+b") as spool, copy.open("wb") as file, origin.index.open("wb") as index:
-        entries = _in_time_order(envelope.lines(_mapped(path, size)), spool, rejects)
+    others: list[Reject | Incomplete] = []
+    spool_path, index_path = (copy.with_name(f"{copy.name}.{end}") for end in ("spool", "index"))
+    with spool_path.open("w+b") as spool, copy.open("wb") as file, index_path.open("wb") as index:
+        entries = _in_time_order(envelope.lines(_mapped(path, size)), spool, others)
         for line in _with_blocks_joined(_with_pieces_joined(_without_copies(entries))):
             index.write(array("q", (file.tell(), line.offset, line.size, line.time)))
             file.write(line.text + b"\n")
     spool_path.unlink()
-    origin.index.with_suffix(".rejects").write_bytes(msgspec.msgpack.encode(rejects))
-    return origin
+    rejects = [item for item in others if isinstance(item, Reject)]
+    index_path.with_suffix(".rejects").write_bytes(msgspec.msgpack.encode(rejects))
+    is_partial = len(rejects) < len(others) or (outer is not None and outer.is_partial)
+    return Origin(envelope.name, path, index_path, outer, is_partial)
 
 
 def _in_time_order(
-    items: Iterable[LogLine | Reject], spool: IO[bytes], rejects: list[Reject]
+    items: Iterable[Item], spool: IO[bytes], others: list[Reject | Incomplete]
 ) -> Iterator[LogLine]:
     """Only the times are sorted in memory. In a file that runs backwards, so do the ties."""
     encode, decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(LogLine).decode
     times, starts = array("q"), array("q", [0])
     for item in items:
-        if isinstance(item, Reject):
-            rejects.append(item)
+        if not isinstance(item, LogLine):
+            others.append(item)
         else:
             times.append(times[-1] if item.time == NO_TIME and times else item.time)
             starts.append(starts[-1] + spool.write(encode(item)))

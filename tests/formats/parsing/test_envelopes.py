@@ -287,9 +287,19 @@ def test_of_a_page_that_is_cut_off_the_whole_entries_are_read(agentrr):
     assert report["tool_calls"] == 2 and "cut off" in report["first_rejected"][0]["reason"]
 
 
-def test_a_page_that_has_a_successor_says_so(agentrr):
-    write_lines("events.json", [{"events": events(timed(APP_LOG)), "nextToken": "t"}])
-    assert "more entries" in agentrr("ingest", "events.json", "--strict", code=2).err
+@pytest.mark.parametrize(
+    ("name", "whole", "partial"),
+    [
+        ("cloudwatch", '"events"', '"nextToken": "t", "events"'),
+        ("insights", "Complete", "Running"),
+        ("elasticsearch", '"value": 4', '"value": 40'),
+    ],
+)
+def test_an_answer_that_is_not_all_there_is_has_a_gap(agentrr, name, whole, partial):
+    answer = ENVELOPES[name](timed(APP_LOG))
+    for text, gaps in ((answer, {}), (answer.replace(whole, partial), {"partial": 1})):
+        Path("answer.json").write_text(text)
+        assert agentrr.json("ingest", "answer.json")["gaps"] == gaps
 
 
 def test_a_refusal_names_the_envelope_and_the_programs_keys(agentrr):

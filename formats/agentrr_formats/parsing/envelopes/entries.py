@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from agentrr.ingest.envelope import NO_TIME, Envelope, LogLine
+from agentrr.ingest.envelope import NO_TIME, Envelope, Incomplete, Item, LogLine
 from agentrr.ingest.reader import Reject
 from agentrr.model import Json
 from agentrr.model.paths import Pattern, select
@@ -24,7 +24,6 @@ from agentrr_formats.parsing.json_values import first
 
 _SAMPLE, _DEEPEST = 50, 8
 _MEMBERS = {key: re.compile(rb'"%b"\s*:\s*' % key.encode()) for key in PAGE_KEYS}
-_MORE = "the log store has more entries than this answer holds, so runs may lack steps"
 
 
 class _Found(NamedTuple):
@@ -84,8 +83,9 @@ def _entries(
         yield _Found(entry, at, size)
 
 
-def _json_lines(store: Store, data: Buffer) -> Iterator[LogLine | Reject]:
-    more: Reject | None = None  # said by the latest page
+def _json_lines(store: Store, data: Buffer) -> Iterator[Item]:
+    page: Entry = {}
+    count = 0
     for item in documents(data):
         if isinstance(item, Reject):
             yield item
@@ -100,15 +100,11 @@ def _json_lines(store: Store, data: Buffer) -> Iterator[LogLine | Reject]:
                 yield Reject(item.offset, len(item.data), str(error))
                 continue
         for found in _entries(value, {}, [store], text, 0, len(text)):
+            count += 1
             yield _line(store, found.entry, item.offset + found.offset, max(found.size, 0))
-        if isinstance(value, dict) and not value.keys().isdisjoint(PAGE_KEYS):
-            is_partial = stores.has_more(value) or stores.has_more(_inner_page(value))
-            more = Reject(item.offset + len(text) - 1, 0, _MORE) if is_partial else None
-    yield from [more] if more else []
-
-
-def _inner_page(page: Entry) -> Entry:
-    return hits if isinstance(hits := page.get("hits"), dict) else {}
+        page = value if isinstance(value, dict) else {}
+    if stores.is_partial(page, count):
+        yield Incomplete()
 
 
 def _table_lines(store: Store, data: Buffer) -> Iterator[LogLine | Reject]:

@@ -178,12 +178,14 @@ def is_marked_partial(entry: Entry, text: str) -> bool:
     return {"log", "stream", "time"} <= entry.keys() <= _DOCKER and not text.endswith("\n")
 
 
-def has_more(page: Entry) -> bool:
-    """Whether an answer says that it is not the whole result."""
-    total, hits = member(page, "total").get("value"), page.get("hits")
+def is_partial(page: Entry, entries: int) -> bool:
+    """Whether the last answer, after this many entries, shows in a store's own way that more exist.
+
+    Ingest looks for the usual cursors itself.
+    """
+    total = member(member(page, "hits"), "total").get("value")
     return bool(
-        first(page, "nextToken", "NextToken", "nextPageToken")
-        or member(member(page, "meta"), "page").get("after")
+        member(member(page, "meta"), "page").get("after")
         or ("results" in page and page.get("status") in ("Running", "Scheduled", "Timeout"))
-        or (isinstance(total, int) and isinstance(hits, list) and total > len(hits))
+        or (isinstance(total, int) and total > entries)
     )
