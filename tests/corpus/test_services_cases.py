@@ -13,6 +13,12 @@ pytestmark = pytest.mark.heavy
 EMAIL = "tom.berg@example.com"
 
 
+def forget_sessions():
+    store = Path(os.environ["DB"])
+    for file in store.parent.glob(f"{store.name}*"):
+        file.unlink()
+
+
 @pytest.fixture
 def recorded(agentrr, mock, monkeypatch, tmp_path):
     """Record the command with --http. After that, the mock must hear nothing."""
@@ -22,7 +28,7 @@ def recorded(agentrr, mock, monkeypatch, tmp_path):
         made = agentrr.json("record", "--http", "--name=incident", "--timeout=200", "--", *command)
         hits = mock.hits()
         mock.log.unlink()
-        monkeypatch.setenv("DB", ":memory:")
+        forget_sessions()
         return made, hits
 
     yield record
@@ -45,7 +51,7 @@ def test_cents(agentrr, service, recorded):
     assert "1 passed" in run_pytest("agentrr-tests/").words
 
 
-def test_the_agent_with_a_hand_off_refunds_the_wrong_order(agentrr, service, recorded):
+def test_the_agent_with_a_hand_off_sends_the_wrong_field(agentrr, service, recorded):
     """Its refund tool sends the customer's address where the order's number belongs."""
     turns = "Something I bought is broken.", "It is ORD-20117."
     command = service("agents-sdk-handoff"), "bot.py", "T-117", EMAIL, *turns
@@ -60,9 +66,12 @@ def test_the_agent_with_a_hand_off_refunds_the_wrong_order(agentrr, service, rec
 
     [case] = agentrr.json("test", code=1)["cases"]
     assert (case["ran"], case["miss"]) == (["get_order", "issue_refund"], None)
+    forget_sessions()
     assert f'is "{EMAIL}", not "ORD-20117"' in run_pytest("agentrr-tests/", code=1).words
     tools.write_text(right)
+    forget_sessions()
     assert "1 passed, 0 failed" in agentrr("test").words
+    forget_sessions()
     assert "1 passed" in run_pytest("agentrr-tests/").words
 
 

@@ -33,7 +33,7 @@ def test_the_tutorial(agentrr):
         elif token.info == "text":
             shown[len(commands) - 1] = token.content
     commands[0] += f"{WAIT}\n"
-    script = "trap 'kill $! 2>/dev/null' EXIT; trap 'echo exit=$?' ERR\n"
+    script = "trap 'kill $! 2>/dev/null || true' EXIT; trap 'echo exit=$?' ERR\n"
     script += f"echo {NEXT_BLOCK}\n".join(commands).replace("8099", port)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(

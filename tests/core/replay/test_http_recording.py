@@ -120,6 +120,7 @@ def test_a_changed_request_is_a_miss_that_shows_the_field(agentrr, origin):
     assert replay(agentrr, "--ignore=body.to", *changed)["identical"]
 
 
+@pytest.mark.heavy
 def test_a_tool_can_still_be_mocked(agentrr, origin):
     result = replay(agentrr, "--tool=get_order", *agent(origin, divisor=100))
     assert (result["identical"], result["ran"], result["http_exchanges"]) == (True, [], 2)
@@ -138,6 +139,7 @@ def test_a_case_is_decided_on_the_tools_own_result(agentrr, origin):
     assert "not run get_order (answered by agentrr)" in mocked and "does not test" in mocked
 
 
+@pytest.mark.heavy
 def test_a_result_that_a_miss_shaped_decides_nothing(agentrr, origin):
     expect = "--expect", "tool:get_order.output.total=63.37"
     source = AGENT.replace("/orders/", "/v2/orders/")
@@ -147,6 +149,7 @@ def test_a_result_that_a_miss_shaped_decides_nothing(agentrr, origin):
     agentrr("test", "--stub", stub + '{"total": 63.37}')
 
 
+@pytest.mark.heavy
 def test_a_redacted_case_can_expect_and_forbid_requests(agentrr, origin, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     expect = f"--must-call=POST {origin}/login", f"--must-not-call=POST {origin}/emails"

@@ -82,6 +82,8 @@ class HttpServer:
         self, http: web.BaseRequest, destination: Destination, is_tls: bool
     ) -> Response | LiveAnswer:
         """For a request to another server. No allowance lets a model call or a trace through."""
+        if destination.is_loopback and http.host.partition(":")[0] == "localhost":
+            destination = replace(destination, host="localhost")  # as its certificate names it
         attempt = Attempt(destination, "http", http.method, http.rel_url.raw_path)
         if http.method == "CONNECT":  # to a proxy, behind which nothing could be seen
             return self._gateway.refuse(replace(attempt, path=f" to {http.raw_path}"))
