@@ -73,10 +73,7 @@ def ticket(number, days, total, window=30, history=(), in_prose=False, **more):
             steps.append(tool(name, arguments, results[name]))
             content = json.dumps(results[name])
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
-    start = 1_780_000_000 + 600 * number
-    return [
-        s | {"run_id": f"t{number}", "timestamp": start + at} | more for at, s in enumerate(steps)
-    ]
+    return [step | {"run_id": f"t{number}"} | more for step in steps]
 
 
 def ingest(agentrr, *tickets):

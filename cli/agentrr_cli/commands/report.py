@@ -1,4 +1,5 @@
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 
 from agentrr.diff.level import Level
@@ -35,6 +36,9 @@ def command(
     where: str | None = option("SQL", "With no run: a condition over `runs`."),
     by: str | None = option("EXPR", "With no run: what a task is, as in drift."),
     success: str | None = option("SQL", "With no run: when a run passed."),
+    cause: bool = flag("--cause", "Add the likely cause in the store, and the runs it reached."),
+    note: str | None = option("TEXT", "Add your own conclusion, marked as yours."),
+    author: str | None = option("NAME", "Whose note it is."),
     full: bool = flag("--full", "Abridge no list and no text."),
     config: Path | None = options.CONFIG,
     store: Path = options.STORE,
@@ -42,18 +46,23 @@ def command(
 ) -> None:
     """Write up an incident or a store, as HTML or Markdown."""
     from agentrr.evidence.audit import Trust
+    from agentrr_cli.report.conclusion import finding_sections, note_section, subject_of
     from agentrr_cli.report.html_page import as_html
     from agentrr_cli.report.incident import audit_runs, comparison_report, single_report
     from agentrr_cli.report.markdown import as_markdown
 
     references = references or []
     compares = level or ignore or noise_from or (decision and references)
-    if len(references) > 2 or (len(references) < 2 and compares):
+    if len(references) > 2 or (len(references) < 2 and compares and not cause):
         raise AgentrrError("give one run, or two runs and the options that compare them")
     if references and (where or by or success):
         raise AgentrrError("--where, --by and --success are for a report on the store; name no run")
     if not references and (signers or tsa_ca):
         raise AgentrrError("a report on the store checks no signature; `agentrr verify` does")
+    if not references and (cause or note or author):
+        raise AgentrrError("--cause, --note and --author are for an incident; name a run")
+    if author and not note:
+        raise AgentrrError("--author says who wrote the --note; give that too")
     if as_json and output is None:
         raise AgentrrError("say where to write, such as -o incident.html")
     is_plain = output is None or output.suffix.lower() in _MARKDOWN
@@ -62,13 +71,17 @@ def command(
     if references:
         trust = Trust(signers=signers, tsa_ca=tsa_ca, allow_subset=True)
         audited = audit_runs(finder, references, trust)
+        settings = cache(lambda: choose(finder, config, level, decision, ignore, noise_from))
         if len(references) == 1:
             report = single_report(audited, store, [["show", *references]], full)
         else:
-            chosen = choose(finder, config, level, decision, ignore, noise_from)
+            chosen = settings()
             comparison = chosen.compare(audited.runs[0], audited.runs[1])
             again = [[verb, *references, *chosen.flags] for verb in ("bisect-divergence", "diff")]
             report = comparison_report(comparison, audited, store, again, chosen.file_note, full)
+        subject = subject_of(audited.runs)
+        found = finding_sections(subject, finder, lambda: settings().options, cause, full)
+        report = report._replace(conclusion=[note_section(note, author), *found] if note else found)
         _write(as_html(report) if is_html else as_markdown(report, full), output)
         headline, failures, incomplete = report.headline, audited.failures(), False
     else:

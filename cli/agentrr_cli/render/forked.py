@@ -8,7 +8,7 @@ from agentrr.experiments.fork.job import SavedFork
 from agentrr.experiments.fork.plan import BORROWED, EDITED, ParameterEdit
 from agentrr.experiments.trials import Trial, TrialRunner
 from agentrr.model import Json, Run, Span
-from agentrr.replay.server.answers import LIVE, RECORDED, STUBBED
+from agentrr.replay.server.answers import LIVE, MISS_PREFIX, RECORDED, STUBBED
 from agentrr_cli.render import terminal
 from agentrr_cli.render.attempted import attempted_document, stub_hint, would_have_called
 from agentrr_cli.render.changes import print_changes
@@ -33,7 +33,7 @@ def warn_of_unmocked_code(parent: Run) -> None:
 
 def print_agent_output(trial: Trial, as_json: bool) -> None:
     before, _, crash = trial.stderr.partition("Traceback (most recent call last):")
-    is_our_stop = trial.attempted and "agentrr: " in crash  # the ending says that, in one line
+    is_our_stop = trial.attempted and MISS_PREFIX in crash  # the ending says that, in one line
     terminal.write_stderr(terminal.visible(before if is_our_stop else trial.stderr, keep="\n\t"))
     write = terminal.write_stderr if as_json else terminal.write
     write(terminal.visible(trial.stdout, keep="\n\t"))

@@ -59,6 +59,18 @@ def print_one_run(
         terminal.wrap(_GUESS)
 
 
+def cause_facts(found: OneRun) -> list[Fact]:
+    """The cause, its evidence and its reach, for a report."""
+    comparison, cause = found.comparison, found.comparison.decisive
+    if found.baseline:
+        return [*_cause(found, found.baseline), *_reach(found)]
+    listed = [Fact("Compared with", [f"{comparison.titles[0]}, which had the same input"])]
+    if cause is None or comparison.strength is Strength.NONE:
+        return [*listed, Fact("Likely cause", ["none that was recorded"])]
+    fact = difference_fact(comparison, cause, _titled(cause), _MOST_FIELDS, "Likely cause")
+    return [*listed, fact, Fact("Evidence", [comparison.strength.value]), *_reach(found)]
+
+
 def print_reach(found: OneRun, list_command: str) -> None:
     print_facts(list(_reach(found)))
     if found.reach and found.reach.others:  # not wrapped, so that it can be copied
@@ -81,7 +93,7 @@ def _reach(found: OneRun) -> Iterator[Fact]:
         yield Fact("First seen", [f"{_time(reach.first_ns)}; it comes and goes"])
     count = plural(len(reach.others), "other run") if reach.others else "no other run"
     text = count if reach.is_complete else f"{count} of those compared; the store may hold more"
-    if hit := len(_hit(found)):
+    if hit := len(decided_alike(found)):
         bound = "" if _is_all_judged(found) else "at least "
         text += f"; {bound}{hit:,} of them like this one, with its decision"
     yield Fact("Also reached", [text])
@@ -101,7 +113,7 @@ def baseline_document(found: OneRun, list_command: str) -> dict[str, Json]:
             "count": len(reach.others),
             "complete": reach.is_complete,
             "first_seen": _iso(reach.first_ns),
-            "decided_alike": _hit(found),
+            "decided_alike": decided_alike(found),
             "command": list_command,
         },
         "baseline": None,
@@ -130,7 +142,7 @@ def baseline_document(found: OneRun, list_command: str) -> dict[str, Json]:
 
 
 def print_reached(found: OneRun, runs: Sequence[ListedRun]) -> None:
-    hit = set(_hit(found))
+    hit = set(decided_alike(found))
     rows = [
         [
             short_id(run.id),
@@ -288,7 +300,7 @@ def _has(feature: Feature, value: str, is_named: bool = True) -> str:
     return f"{_field(feature) if is_named else 'it'} is {value}"
 
 
-def _hit(found: OneRun) -> list[str]:
+def decided_alike(found: OneRun) -> list[str]:
     """The other runs that have the cause, are like this one, and decided as it did."""
     if found.baseline is None or found.oddity is None:
         return []

@@ -18,11 +18,14 @@ def attempted_calls(events: Sequence[AgentEvent]) -> list[Span]:
         return []
     step, miss = rest[0].step, rest[0].miss
     if miss.reason == "no_stand_in" and step.kind == "llm" and step.provenance == LIVE:
-        asked = (call for call in step.calls if not call.final)
-        return [_call(call.name or "", call.content) for call in asked]
+        return calls_asked_by(step)
     together = takewhile(lambda event: event.step.kind == "tool", rest)
     calls = dict.fromkeys((e.step.title, e.step.input) for e in together if e.miss)  # less retries
     return [_call(*call) for call in calls]
+
+
+def calls_asked_by(reply: Span) -> list[Span]:
+    return [_call(call.name or "", call.content) for call in reply.calls if not call.final]
 
 
 def _call(tool: str, arguments: str | None) -> Span:

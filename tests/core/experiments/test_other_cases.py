@@ -41,6 +41,14 @@ def test_runs_that_differ_only_in_their_order_number_have_nothing_to_confirm(age
     assert "differ only in whose case they are" in refused.err
 
 
+def test_one_run_with_no_suspect_in_the_store_is_not_tested(agentrr):
+    alike = [ticket(n, 19, 60.5) for n in range(12)]
+    for steps in alike[::2]:
+        steps[-1]["output"] = '{"decision": "escalate", "amount": 60.5}'
+    ingest(agentrr, *alike)
+    assert "no cause to test" in agentrr("bisect-divergence", "t4", *command(), code=2).err
+
+
 def rambles_after_a_refund(messages):
     return reply(messages, in_prose=len(messages) > 4)
 

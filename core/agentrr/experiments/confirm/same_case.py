@@ -8,10 +8,12 @@ from typing import TypeVar
 import msgspec
 
 from agentrr.analysis.baseline.explain import OneRun
+from agentrr.compare.causes.explain import Strength
 from agentrr.compare.particulars import paired_by_shape
 from agentrr.compare.runs import Comparison, compare
 from agentrr.decision.identity import case_ids, is_identity
 from agentrr.diff.fields import Change
+from agentrr.errors import AgentrrError
 from agentrr.model import History, Message, Part, Run, Span, unseen_links
 from agentrr.text.structure import parse_payload
 
@@ -40,6 +42,10 @@ class Suspicion:
         comparison = found.comparison
         if found.baseline is None:
             return cls.of_pair(comparison)
+        if comparison.strength is Strength.NONE:
+            raise AgentrrError(
+                f"the store shows no cause to test for {comparison.b.title}; name a good run too"
+            )
         particulars = _particulars(comparison)
         good = _renamed_run(comparison.a, _renamer(particulars)) if particulars else comparison.a
         return cls(comparison, good, particulars, True, found.baseline.judgement.aspect.path)

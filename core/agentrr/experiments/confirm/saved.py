@@ -28,7 +28,7 @@ class SavedTrials(msgspec.Struct, frozen=True):
 
 class SavedExperiment(msgspec.Struct, frozen=True):
     time_ns: int
-    good_run: str  # its id
+    good_run: str  # its name, or the start of its id
     verdict: Verdict
     reason: str
     cause: list[str]
@@ -52,7 +52,7 @@ def save_experiment(
         return
     saved = SavedExperiment(
         time.time_ns(),
-        suspicion.good.run_id,
+        suspicion.good.title,
         found.verdict,
         found.reason,
         [name_of(origin) for origin in found.cause],

@@ -130,8 +130,11 @@ def _in_reply(origin: Difference, pair: StepPair, suspicion: Suspicion) -> Origi
     if not good_turns or not bad_turns:
         raise ValueError("the other run has no such turn")
     good, bad = suspicion.good.spans[good_turns[0].pos], bad_turns[0]
+    asked = [call.name for call in (*good.calls, *bad.calls) if call.name]
     if not bad.calls and not good.calls and bad is bad_turns[-1]:
         raise ValueError("it is the answer itself, so swapping it would show nothing")
+    if suspicion.is_other_case and any(map(suspicion.comparison.effects.writes, asked)):
+        raise ValueError("it asks for another case's write, so swapping it would show nothing")
     if problem := why_unservable(good) or why_unservable(bad):
         raise ValueError(problem)
     borrowed = ForkPlan({bad: RecordedAnswer(good, BORROWED)})

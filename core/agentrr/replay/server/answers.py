@@ -9,6 +9,7 @@ from agentrr.model import Span
 from agentrr.replay.server.exchange import Request, Response
 
 RECORDED, LIVE, STUBBED = "recorded", "live", "stubbed"  # values of `Span.provenance`
+MISS_PREFIX = "agentrr: "  # of the error of a step that nothing could answer
 
 MissReason: TypeAlias = Literal[
     "differs",  # from the nearest recording

@@ -208,7 +208,7 @@ class Dispatcher:
         self._end(event)
 
     def _refuse(self, event: AgentEvent, miss: Miss) -> None:
-        event.miss, event.step.error = miss, f"agentrr: {miss.message}"
+        event.miss, event.step.error = miss, answers.MISS_PREFIX + miss.message
         self._end(event)
 
     def refuse_unreadable(self, method: str, path: str, reason: str) -> Response:
