@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from support.driver import write_lines
+from support.driver import FIXTURES, write_lines
 from support.signed_bundles import EACH_STACK, loan, signer_line
 from support.stacks import trace
+from support.traces import log, outcome, tool
 
 pytestmark = pytest.mark.usefixtures("no_user_settings")
 
@@ -107,7 +108,7 @@ def test_one_run_from_a_file_shows_its_failures_and_gaps(agentrr):
     log = write_lines("night.jsonl", [step | {"run_id": "r"} for step in steps])
     agentrr("report", log, "-o", "one.html")
     words = words_of("one.html")
-    assert "night has no recorded outcome" in words and "Failed steps tool:pay" in words
+    assert "night has no recorded outcome" in words and "Failed tool:pay" in words
     assert "input not recorded (at llm#1)" in words and "nothing seals it" in words
     assert "never overwritten" in agentrr("report", log, "-o", log, code=2).err
 
@@ -126,6 +127,46 @@ def test_a_long_run_gives_a_short_report_that_still_has_the_cause(agentrr):
     words = words_of("r.html")
     assert "103 more steps; --full shows all" in words and '{"score":580}' in words
     assert "401 steps 401 steps no difference" in words
+
+
+def links_in(page):
+    return {label: place for place, label in re.findall(r'<a href="#(\w+)">([^<]*)</a>', page)}
+
+
+def test_a_long_run_opens_at_its_failures_and_writes(agentrr):
+    pages = [tool("get_page", {"n": at}, f"text {at}") for at in range(400)]
+    pages[350:350] = [tool("get_stock", {"sku": f"S-{n}"}, {"error": "depot shut"}) for n in (1, 2)]
+    log("night", *pages, tool("send_mail", {"to": "ana"}, "queued"), outcome("done"))
+    agentrr("report", "night.jsonl", "-o", "r.html")
+    page, words = Path("r.html").read_text(), words_of("r.html")
+    assert (
+        "Failures tool:get_stock sku=S-1 → depot shut The same error at tool:get_stock#2" in words
+    )
+    for label, place in links_in(page.partition("<h2>Timeline")[0]).items():
+        context = html.unescape(page.partition(f'id="{place}"')[2].partition("</details>")[0])
+        assert {"tool:get_stock": "S-1", "tool:get_stock#2": "S-2"}[label] in context
+    timeline = page.partition("<h2>Timeline")[2].partition("<h2>")[0]
+    in_sight = re.sub(r'(<details class="fold">.*?</summary>).*?</details>', r"\1", timeline)
+    assert list(links_in(in_sight)) == [
+        *("tool:get_page", "tool:get_stock", "tool:get_stock#2", "tool:send_mail")
+    ]
+    assert "349 steps" in in_sight and "n=399 → text 399" in words
+    assert "tool:send_mail write to=ana → queued" in words
+    markdown = agentrr("report", "night.jsonl").out
+    assert "| `tool:send_mail` | `to=ana` → queued |  | write |" in markdown
+    assert "text 200" not in markdown
+    assert "text 200" in agentrr("report", "night.jsonl", "--full").out
+
+
+def test_a_sub_agents_steps_stand_together_under_its_name(agentrr):
+    agentrr("report", FIXTURES / "claims/pydantic-ai/baseline.jsonl.gz", "-o", "r.html")
+    steps = agentrr.json("show", FIXTURES / "claims/pydantic-ai/baseline.jsonl.gz")["steps"]
+    agent_of = {step["step"]: step["agent"] for step in steps}
+    page = Path("r.html").read_text()
+    sections = re.findall(r"sub-agent (\w+)</span>((?:(?!<details).)*?)</details>", page)
+    assert sections
+    for name, inside in sections:
+        assert {agent_of[label] for label in links_in(inside)} == {name}
 
 
 def test_credentials_in_a_report_are_warned_of(agentrr):

@@ -73,7 +73,8 @@ def command(
         audited = audit_runs(finder, references, trust)
         settings = cache(lambda: choose(finder, config, level, decision, ignore, noise_from))
         if len(references) == 1:
-            report = single_report(audited, store, [["show", *references]], full)
+            effects = options.tool_effects(config, *audited.runs)
+            report = single_report(audited, store, [["show", *references]], effects, full)
         else:
             chosen = settings()
             comparison = chosen.compare(audited.runs[0], audited.runs[1])

@@ -53,7 +53,8 @@ def call_counts(run: Run) -> str:
     return f"{plural(kinds.count('llm'), 'model call')}, {plural(kinds.count('tool'), 'tool call')}"
 
 
-def print_heading(run: Run) -> None:
+def print_heading(run: Run, with_ends: bool = True) -> None:
+    """The ends are its input and its outcome."""
     field("Run", Styled(run.title, "bold"), f"  id {run.run_id}")
     field("Trace", run.trace_id)
     if run.session_id:
@@ -65,7 +66,7 @@ def print_heading(run: Run) -> None:
     if run.start_ns is not None:
         field("Started", f"{format_time(run.start_ns)}, took {duration(run.start_ns, run.end_ns)}")
     field("Steps", call_counts(run))
-    for label, text in (("Input", run.input), ("Outcome", run.outcome)):
+    for label, text in (("Input", run.input), ("Outcome", run.outcome)) if with_ends else ():
         shown = (
             abridge(with_characters(re.sub(r"[ \t\r\n]+", " ", text[:2000])), 260)
             if text

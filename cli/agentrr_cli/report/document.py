@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from agentrr import __version__
-from agentrr_cli.render.finding import Fact
+from agentrr.model import Span
+from agentrr_cli.render.finding import Fact, StyledLine
+from agentrr_cli.render.marks import Mark
 from agentrr_cli.render.terminal import plural
 from agentrr_cli.render.verify import LIMIT
 
-Mark: TypeAlias = Literal["cause", "origin", "effect", "failed", "same"]
+Bar: TypeAlias = tuple[float, float]  # start and width, as shares of the longer run
 
 
 class Passage(NamedTuple):
@@ -17,26 +19,48 @@ class Passage(NamedTuple):
     omitted: int = 0  # characters
 
 
+class StepLink(NamedTuple):
+    label: str
+    anchor: str | None
+    done: str = ""
+
+
 class StepView(NamedTuple):
     anchor: str
     label: str
     mark: Mark
-    timing: str
-    bar: tuple[float, float] | None  # start and width, as shares of the longer run
+    badges: list[str]
+    done: StyledLine
     facts: list[Fact]
     passages: list[Passage]
+
+
+class TimelineRow(NamedTuple):
+    link: StepLink
+    done: StyledLine
+    kind: Mark | Literal["said", "quiet"]  # the user's words; a reply that only asks for calls
+    badges: list[str]
+    timing: str
+    bar: Bar | None
+
+
+class Fold(NamedTuple):
+    title: StyledLine
+    rows: "Sequence[TimelineRow | Fold]"
+    bar: Bar | None
+    omitted: int  # steps
+    is_agent: bool = False
+    is_open: bool = False
 
 
 class RunView(NamedTuple):
     title: str
     facts: list[Fact]
+    failures: list[list[TimelineRow]]  # those with the same message are together
+    failures_omitted: int
+    timeline: list[TimelineRow | Fold]
     steps: list[StepView]
     omitted: int  # steps
-
-
-class StepLink(NamedTuple):
-    label: str
-    anchor: str | None
 
 
 class PathRow(NamedTuple):
@@ -58,18 +82,15 @@ class Report(NamedTuple):
     conclusion: Sequence[tuple[str, list[Fact]]] = ()  # parts, each under its title
 
 
-MARK_WORDS: dict[Mark, str] = {
-    "cause": "likely cause",
-    "origin": "origin",
-    "effect": "effect",
-    "failed": "failed",
-    "same": "",
-}
 NO_GAPS = "None found. A trace cannot show what its instrumentation never saw."
 FOOTER = (
     f"Made by agentrr {__version__}. This page is a reading of the evidence, not the evidence: "
     f"anyone can edit it, so run the commands. {LIMIT}"
 )
+
+
+def anchor(side: int, step: Span) -> str:
+    return f"{'ab'[side]}{step.pos}"
 
 
 def omitted_note(count: int, noun: str) -> list[str]:

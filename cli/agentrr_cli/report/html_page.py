@@ -5,11 +5,13 @@ from html import escape
 from importlib.resources import files
 
 from agentrr_cli.render.finding import Fact, StyledLine
-from agentrr_cli.render.terminal import visible
+from agentrr_cli.render.marks import MARK_WORDS
+from agentrr_cli.render.terminal import plural, visible
 from agentrr_cli.report import document
-from agentrr_cli.report.document import MARK_WORDS, Mark, Report, RunView, StepLink, StepView
+from agentrr_cli.report.document import Bar, Fold, Report, RunView, StepLink, StepView, TimelineRow
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+_FIRST_FAILURES = 8
 
 
 class Html(str):
@@ -49,7 +51,9 @@ def as_html(report: Report) -> str:
         body += [tag("h2", "Conclusion"), *parts]
     if report.paths:
         body += [tag("h2", "The two paths"), _paths(report)]
-    body += [tag("h2", "Timeline"), _columns(map(_timeline, report.runs))]
+    if failing := [run for run in report.runs if run.failures]:
+        body += [tag("h2", "Failures"), _columns(_failures(run, report) for run in failing)]
+    body += [tag("h2", "Timeline"), _columns(_timeline(run, report) for run in report.runs)]
     listed = tag("ul", *(tag("li", gap) for gap in report.gaps))
     body += [tag("h2", "Gaps"), listed if report.gaps else tag("p", document.NO_GAPS)]
     sections = (tag("section", tag("h3", title), _facts(facts)) for title, facts in report.evidence)
@@ -64,7 +68,8 @@ def _columns(sections: Iterable[Html]) -> Html:
 
 
 def _line(line: StyledLine) -> list[str]:
-    return [p if isinstance(p, str) else tag("span", p.text, kind=p.style) for p in line]
+    pieces = (p for p in line if isinstance(p, str) or p.text)
+    return [p if isinstance(p, str) else tag("span", p.text, kind=p.style) for p in pieces]
 
 
 def _fact(fact: Fact) -> list[str]:
@@ -75,14 +80,19 @@ def _facts(facts: Sequence[Fact]) -> Html:
     return tag("dl", *(x for f in facts for x in (tag("dt", f.label), tag("dd", *_fact(f)))))
 
 
-def _badge(mark: Mark) -> list[str]:
+def _badges(words: Iterable[str]) -> list[str]:
     """In words too, since paper may have no colour."""
-    return [tag("span", MARK_WORDS[mark], kind="badge"), " "] if MARK_WORDS[mark] else []
+    badges = (tag("span", word, kind=f"badge is-{word.split()[-1]}") for word in words if word)
+    return [piece for badge in badges for piece in (badge, " ")]
 
 
-def _cell(cells: Sequence[StepLink]) -> Html:
-    links = (tag("a", c.label, href=f"#{c.anchor}") if c.anchor else c.label for c in cells)
-    return tag("td", *[tag("div", link) for link in links] or [tag("span", "none", kind="dim")])
+def _link(link: StepLink) -> str:
+    return tag("a", link.label, href=f"#{link.anchor}") if link.anchor else link.label
+
+
+def _cell(links: Sequence[StepLink]) -> Html:
+    lines = [tag("div", _link(link), " ", tag("span", link.done, kind="dim")) for link in links]
+    return tag("td", *lines or [tag("span", "none", kind="dim")], kind="step")
 
 
 def _paths(report: Report) -> Html:
@@ -90,36 +100,72 @@ def _paths(report: Report) -> Html:
     rows = []
     for row in report.paths:
         first, *others = map(_fact, row.notes)
-        notes = tag("td", *_badge(row.mark), *first, *(tag("div", *note) for note in others))
+        notes = tag(
+            "td", *_badges([MARK_WORDS[row.mark]]), *first, *(tag("div", *note) for note in others)
+        )
         rows.append(tag("tr", _cell(row.a), _cell(row.b), notes, kind=row.mark))
     return tag("table", tag("thead", head), tag("tbody", *rows), kind="paths")
 
 
-def _timeline(run: RunView) -> Html:
+def _title(run: RunView, report: Report) -> list[Html]:
+    return [tag("h3", run.title)] if len(report.runs) > 1 else []
+
+
+def _failures(run: RunView, report: Report) -> Html:
     rows = []
-    for step in run.steps:
-        bar = []
-        if step.bar is not None:
-            start, width = (min(max(share, 0), 1) for share in step.bar)
-            bar = [tag("div", kind="bar", style=f"margin-left:{start:.2%};width:{width:.2%}")]
-        cells = _cell([StepLink(step.label, step.anchor)]), tag("td", *bar)
-        rows.append(tag("tr", *cells, tag("td", step.timing, kind="timing"), kind=step.mark))
-    table = tag("table", *rows, kind="timeline")
-    return tag("section", tag("h3", run.title), table, *_more(run.omitted, "step"))
+    for first, *others in run.failures:
+        links = (piece for row in others for piece in (" ", _link(row.link)))
+        also = [tag("div", "The same error at", *links, kind="also")] if others else []
+        rows.append(tag("div", _row(first._replace(kind="same", badges=[])), *also))
+    if len(rest := rows[_FIRST_FAILURES:]) > 1:
+        more = tag("summary", tag("span", plural(len(rest), "other failure"), kind="dim"))
+        rows[_FIRST_FAILURES:] = [tag("details", more, *rest, kind="fold")]
+    omitted = _more(run.failures_omitted, "failure")
+    return tag("section", *_title(run, report), *rows, *omitted, kind="timeline")
+
+
+def _timeline(run: RunView, report: Report) -> Html:
+    return tag("section", *_title(run, report), *map(_row, run.timeline), kind="timeline")
+
+
+def _row(row: TimelineRow | Fold) -> Html:
+    if isinstance(row, Fold):
+        summary = tag("summary", tag("span", *_line(row.title)), _bar(row.bar))
+        inside = tag("div", *map(_row, row.rows), *_more(row.omitted, "step"))
+        kind, is_open = (
+            "fold agent" if row.is_agent else "fold",
+            {"open": ""} if row.is_open else {},
+        )
+        return tag("details", summary, inside, kind=kind, **is_open)
+    cells = [
+        tag("div", _link(row.link), kind="label"),
+        tag("div", *_badges(row.badges), *_line(row.done), kind="done"),
+        tag("div", row.timing, kind="timing"),
+    ]
+    return tag("div", *cells, _bar(row.bar), kind=f"row {row.kind}")
+
+
+def _bar(bar: Bar | None) -> Html:
+    if bar is None:
+        return Html("")
+    start, width = (min(max(share, 0), 1) for share in bar)
+    style = f"margin-left:{start:.2%};width:{min(width, 1 - start):.2%}"
+    return tag("span", tag("span", kind="bar", style=style), kind="track")
 
 
 def _steps(run: RunView) -> Html:
     steps = [*map(_step, run.steps), *_more(run.omitted, "step")]
-    return tag("section", tag("h3", run.title), _facts(run.facts), *steps)
+    return tag("section", tag("h3", run.title), _facts(run.facts), *steps, kind="steps")
 
 
 def _step(step: StepView) -> Html:
-    summary = tag("summary", step.label, " ", *_badge(step.mark))
+    label = tag("span", step.label, kind="bold")
+    summary = tag("summary", label, " ", *_badges(step.badges), *_line(step.done))
     passages = []
     for heading, text, omitted in step.passages:
         shown = [] if text is None else [tag("pre", text)]
         passages += [tag("h4", heading), *shown, *_more(omitted, "character")]
-    is_open = {"open": ""} if step.mark in ("cause", "failed") else {}
+    is_open = {"open": ""} if step.mark == "cause" else {}
     # A link to something inside a closed <details> opens it.
     inside = tag("div", *passages, id=step.anchor)
     return tag("details", summary, inside, _facts(step.facts), kind=step.mark, **is_open)

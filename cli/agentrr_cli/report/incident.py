@@ -1,31 +1,31 @@
 """Put a report together, for one run or for the comparison of two."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from agentrr.compare.align.pairs import StepPair
 from agentrr.compare.runs import Comparison
-from agentrr.diff.level import Level
+from agentrr.decision.writes import ToolEffects
 from agentrr.evidence.audit import Audit, Trust, audit
-from agentrr.model import Run, Span, gaps
+from agentrr.model import Run, gaps
 from agentrr.store.references import RunFinder
 from agentrr_cli.options import command_line
 from agentrr_cli.render import verify, wording
 from agentrr_cli.render.finding import (
-    MOST_FIELDS,
     Fact,
-    cause_and_reason,
     describe,
-    difference_fact,
 )
 from agentrr_cli.render.run import call_counts
-from agentrr_cli.render.terminal import Styled, abridge, plural, progress
-from agentrr_cli.report.document import Mark, PathRow, Report, StepLink
-from agentrr_cli.report.steps import MOST_STEPS, RunViewer, anchor, facts
+from agentrr_cli.render.story import Entry
+from agentrr_cli.render.story_text import FAILED, WROTE, totals
+from agentrr_cli.render.summary import fitted, gist
+from agentrr_cli.render.terminal import Styled, progress
+from agentrr_cli.report.document import Report
+from agentrr_cli.report.paths import PathTable
+from agentrr_cli.report.steps import RunViewer, facts
 
 _MOST_FINDINGS = 10
+_HEADLINE, _END = 70, 300  # columns of the outcome in the headline, and below it
 
 
 class AuditedRuns(NamedTuple):
@@ -57,21 +57,23 @@ def audit_runs(finder: RunFinder, references: Sequence[str], trust: Trust) -> Au
     return AuditedRuns([run for run, _ in located], by_run, list(audits.values()), trust)
 
 
-def single_report(audited: AuditedRuns, store: Path, again: list[list[str]], full: bool) -> Report:
+def single_report(
+    audited: AuditedRuns, store: Path, again: list[list[str]], effects: ToolEffects, full: bool
+) -> Report:
     """`again` has the words of each command that recomputes the report."""
     (run,) = audited.runs
-    failed = wording.abridged_list([step.label for step in run.steps if step.error is not None])
+    viewer = RunViewer(run, 0, {}, effects, full)
     ending = "has no recorded outcome" if run.outcome is None else "answered"
     headline = f"{run.title} {'failed' if run.error is not None else ending}"
     if result := run.error if run.error is not None else run.outcome:
-        headline += f": {abridge(result, 120)}"
+        headline += f": {fitted(gist(result), _HEADLINE)}"
     places = {gap: [span.label for span in run.spans if gap in span.gaps] for gap in run.gaps}
     forked = [wording.fork_warning(run.title)] if run.origin == "forked" else []
     return Report(
         headline=headline,
         warnings=forked + _evidence_warnings(audited),
-        summary=facts(steps=call_counts(run), failed_steps=failed or "none"),
-        runs=[RunViewer(run, 0, {}, full).view(run.title, _length(run))],
+        summary=_about(run, viewer.entries, effects),
+        runs=[viewer.view(run.title, _length(run))],
         gaps=[
             gaps.describe(gap) + (f" (at {wording.abridged_list(labels, 4)})" if labels else "")
             for gap, labels in places.items()
@@ -79,6 +81,15 @@ def single_report(audited: AuditedRuns, store: Path, again: list[list[str]], ful
         evidence=_evidence(audited, [run.title]),
         commands=_commands(audited, store, again),
     )
+
+
+def _about(run: Run, entries: Sequence[Entry], effects: ToolEffects) -> list[Fact]:
+    asked, answered = (fitted(gist(text), _END) for text in (run.input, run.outcome))
+    steps = call_counts(run) + ("" if any(entry.failed for entry in entries) else "; none failed")
+    ends = facts(input=asked, outcome=answered if len(answered) > _HEADLINE or run.error else None)
+    marks = f" {FAILED}{WROTE}"  # a terminal's; a report has words for them
+    counted = [Fact(label.rstrip(marks), line) for label, line in totals(run, entries, effects)]
+    return ends + facts(steps=steps) + counted
 
 
 def comparison_report(
@@ -93,7 +104,7 @@ def comparison_report(
     table, runs = PathTable(comparison, full), (comparison.a, comparison.b)
     marks, scale = table.marks(), max(map(_length, runs))
     views = [
-        RunViewer(run, side, marks, full).view(comparison.titles[side], scale)
+        RunViewer(run, side, marks, comparison.effects, full).view(comparison.titles[side], scale)
         for side, run in enumerate(runs)
     ]
     level, caution = comparison.options.level.value, finding.caution
@@ -153,66 +164,3 @@ def _evidence(audited: AuditedRuns, titles: Sequence[str]) -> list[tuple[str, li
         listed += facts(bundle=found.path, root=found.root)
         sections.append((" and ".join(dict.fromkeys(names)), listed))
     return sections
-
-
-_MOST_EQUAL = 12
-_DOWNSTREAM = "downstream of the change; no difference of its own"
-
-
-class PathTable:
-    def __init__(self, comparison: Comparison, full: bool) -> None:
-        self._comparison, self._full = comparison, full
-        is_strict = comparison.options.level in (Level.EXACT, Level.CONTENT)
-        self._reached = set(comparison.reached if is_strict else ())
-        self._no_difference = "no difference" if is_strict else "no difference at this level"
-        self._by_row = {entry: found for entry, found in comparison.by_entry.items() if found}
-
-    def marks(self) -> dict[Span, Mark]:
-        rows = (row for row in self._comparison.pairs if row in self._by_row)
-        return {step: self._mark(row) for row in rows for step in row.attempts_a + row.attempts_b}
-
-    def rows(self, anchors: Collection[str]) -> Iterator[PathRow]:
-        """`anchors` are those of the steps that the report shows."""
-        entries = list(self._comparison.by_entry)
-        differing = [entry for entry in entries if entry in self._by_row]
-        shown = {*differing[:MOST_STEPS], *(e for e in differing if self._mark(e) == "cause")}
-        for is_shown, group in groupby(entries, lambda entry: self._full or entry in shown):
-            stretch = list(group)
-            hidden = sum(entry in self._by_row for entry in stretch)
-            if is_shown or (len(stretch) <= _MOST_EQUAL and not hidden):
-                yield from (self._row(entry, anchors) for entry in stretch)
-            else:
-                cells = [StepLink(plural(len(stretch), "step"), None)]
-                note = Fact("", [f"{hidden:,} of them differ; --full shows them"])
-                yield PathRow(cells, cells, "same", [note if hidden else self._alike()])
-
-    def _row(self, entry: StepPair | str, anchors: Collection[str]) -> PathRow:
-        def cells(side: int, steps: Sequence[Span]) -> list[StepLink]:
-            places = ((abridge(step.label, 120), anchor(side, step)) for step in steps)
-            return [StepLink(label, place if place in anchors else None) for label, place in places]
-
-        most_fields = None if self._full else MOST_FIELDS
-        notes = [
-            difference_fact(self._comparison, difference, cause_and_reason(difference), most_fields)
-            for difference in self._by_row.get(entry, ())
-        ]
-        if isinstance(entry, str):
-            links = [StepLink(entry, None)]
-            return PathRow(links, links, self._mark(entry), notes)
-        a, b = cells(0, entry.attempts_a), cells(1, entry.attempts_b)
-        has_gap = any(step.gaps for step in entry.attempts_a + entry.attempts_b)
-        if not notes and entry in self._reached:
-            notes = [Fact("", [Styled(_DOWNSTREAM, "dim")])]
-        return PathRow(a, b, self._mark(entry), notes or [self._alike(has_gap)])
-
-    def _alike(self, has_gap: bool = True) -> Fact:
-        doubt = ", as far as recorded" if has_gap and self._comparison.gaps else ""
-        return Fact("", [Styled(self._no_difference + doubt, "dim")])
-
-    def _mark(self, entry: StepPair | str) -> Mark:
-        differences = self._by_row.get(entry, [])
-        if self._comparison.decisive in differences:
-            return "cause"
-        if any(difference.cause for difference in differences):
-            return "origin"
-        return "effect" if differences else "same"

@@ -4,12 +4,21 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from agentrr_cli.render.finding import Fact, StyledLine
+from agentrr_cli.render.marks import MARK_WORDS
 from agentrr_cli.render.terminal import plural, visible
-from agentrr_cli.report.document import FOOTER, MARK_WORDS, NO_GAPS, Report, RunView, omitted_note
+from agentrr_cli.report.document import (
+    FOOTER,
+    NO_GAPS,
+    Fold,
+    Report,
+    RunView,
+    TimelineRow,
+    omitted_note,
+)
 
 # Not markup, a link, an @mention, a #reference, an :emoji:, nor the number of a list item.
 _WORD = r"[^\W_]+(?:[_'-][^\W_]+)*"
-_INERT = re.compile(rf"\(?(?:{_WORD}|\+?\d+(?:[.,]\d+)+|\+\d+|--{_WORD}|→|…)\)?[.,;:]?")
+_INERT = re.compile(rf"\(?(?:{_WORD}|\+?\d+(?:[.,]\d+)*(?:[a-z]+\d*)?|--{_WORD}|→|…)\)?[.,;:]?")
 _LIST_NUMBER = re.compile(r"\d+[.)]")
 
 
@@ -55,9 +64,8 @@ def as_markdown(report: Report, full: bool) -> str:
         blocks += ["## The two paths", _paths(report)]
     blocks.append("## Timeline")
     for run in report.runs:
-        rows = ([text(s.label), text(s.timing), MARK_WORDS[s.mark]] for s in run.steps)
-        blocks += [f"### {text(run.title)}", _table(["Step", "Began, took", "Note"], rows)]
-        blocks += omitted_note(run.omitted, "step")
+        table = _table(["Step", "What was done", "Began, took", "Note"], _timeline(run.timeline))
+        blocks += [f"### {text(run.title)}", table]
     blocks += ["## Gaps", "\n".join(f"- {text(gap)}" for gap in report.gaps) or NO_GAPS]
     blocks.append("## Evidence")
     for title, facts in report.evidence:
@@ -68,7 +76,17 @@ def as_markdown(report: Report, full: bool) -> str:
 
 
 def _line(line: StyledLine) -> str:
-    return text("".join(piece if isinstance(piece, str) else piece.text for piece in line))
+    return text(_joined(line))
+
+
+def _joined(line: StyledLine) -> str:
+    return "".join(piece if isinstance(piece, str) else piece.text for piece in line)
+
+
+def _prose_or_code(line: StyledLine) -> str:
+    """A command or a list of arguments reads better as one piece of code than as many."""
+    marked = _line(line)
+    return marked if marked.count(" `") < 2 else _code(visible(_joined(line)).strip(" "))
 
 
 def _facts(facts: Sequence[Fact]) -> str:
@@ -94,6 +112,19 @@ def _paths(report: Report) -> str:
         mark = MARK_WORDS[row.mark]
         rows.append([a, b, f"**{mark}** {notes}" if mark else notes])
     return _table([*(text(run.title) for run in report.runs), "What differs"], rows)
+
+
+def _timeline(rows: Iterable[TimelineRow | Fold], depth: int = 0) -> Iterator[list[str]]:
+    """Markdown cannot unfold, so of a closed fold there is only the title."""
+    indent = "↳ " * depth
+    for row in rows:
+        if isinstance(row, Fold):
+            yield [f"{indent}…", _line(row.title), "", ""]
+            if row.is_open:
+                yield from _timeline(row.rows, depth + 1)
+        else:
+            label = indent + text(row.link.label)
+            yield [label, _prose_or_code(row.done), text(row.timing), ", ".join(row.badges)]
 
 
 def _steps(run: RunView, full: bool) -> Iterator[str]:

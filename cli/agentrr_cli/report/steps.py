@@ -3,14 +3,21 @@
 from collections.abc import Iterator, Mapping
 
 from agentrr.bundle.content import ContentHashes
+from agentrr.decision.writes import ToolEffects
 from agentrr.model import History, Part, Run, Span
 from agentrr.model.times import format_time
+from agentrr.text.escapes import with_characters
 from agentrr_cli.render.finding import Fact
+from agentrr_cli.render.marks import Mark
+from agentrr_cli.render.payload import unfolded
 from agentrr_cli.render.run import duration, gap_list, model_of, tokens_of
 from agentrr_cli.render.step import BLOB_LIMIT, TEXT_LIMIT, parameters_of, part_heading, tool_names
+from agentrr_cli.render.story import Entry, story_of
+from agentrr_cli.render.summary import summary_of
 from agentrr_cli.render.terminal import abridge, plural
 from agentrr_cli.render.wording import abridged_list
-from agentrr_cli.report.document import Mark, Passage, RunView, StepView
+from agentrr_cli.report.document import Passage, RunView, StepView, TimelineRow, anchor
+from agentrr_cli.report.timeline import Timeline, badges, mark_of, what_matters, what_was_done
 
 MOST_STEPS = 300
 _MOST_MESSAGES = 40
@@ -22,22 +29,23 @@ def facts(**texts: str | None) -> list[Fact]:
     return [Fact(k.replace("_", " ").capitalize(), [text]) for k, text in texts.items() if text]
 
 
-def anchor(side: int, step: Span) -> str:
-    return f"{'ab'[side]}{step.pos}"
-
-
 class RunViewer:
     """Builds a run's `RunView`. In a long run, marked steps are the last to be left out."""
 
-    def __init__(self, run: Run, side: int, marks: Mapping[Span, Mark], full: bool) -> None:
+    def __init__(
+        self, run: Run, side: int, marks: Mapping[Span, Mark], effects: ToolEffects, full: bool
+    ) -> None:
         self._run, self._side, self._marks, self._full = run, side, marks, full
+        self.entries = story_of(run, effects)
         self._hashes = ContentHashes()
         self._shown_at: dict[History, str] = {}  # the first step shown that had each message
 
     def view(self, title: str, scale_ns: int) -> RunView:
-        run, steps = self._run, self._run.steps
-        ranked = sorted(steps, key=lambda step: _RANK[self._mark(step)])
-        shown = sorted(ranked[: None if self._full else MOST_STEPS], key=lambda step: step.pos)
+        run, entries, kept = self._run, self.entries, what_matters(self.entries, self._marks)
+        ranked = sorted(
+            entries, key=lambda e: (e not in kept, _RANK[mark_of(e, self._marks)], e.only_calls)
+        )
+        shown = sorted(ranked[: None if self._full else MOST_STEPS], key=lambda e: e.span.pos)
         took = duration(run.start_ns, run.end_ns)
         about = facts(
             input="not recorded" if run.input is None else abridge(run.input, 400) or "empty",
@@ -49,23 +57,32 @@ class RunViewer:
             origin=run.origin,
             run_hash=run.hash.hex(),
         )
-        views = [self._step(step, scale_ns) for step in shown]
-        return RunView(title, about, views, len(steps) - len(shown))
+        timeline = Timeline(run, self._side, self._marks, {e.span for e in shown}, scale_ns)
+        failures: dict[str | None, list[TimelineRow]] = {}
+        for entry in shown:
+            if entry.failed:
+                failures.setdefault(summary_of(entry.span).failure, []).append(timeline.row(entry))
+        return RunView(
+            title=title,
+            facts=about,
+            failures=list(failures.values()),
+            failures_omitted=sum(e.failed for e in entries) - sum(e.failed for e in shown),
+            timeline=timeline.of(entries, self._full),
+            steps=list(map(self._step, shown)),
+            omitted=len(entries) - len(shown),
+        )
 
-    def _mark(self, step: Span) -> Mark:
-        return self._marks.get(step, "same" if step.error is None else "failed")
-
-    def _step(self, step: Span, scale_ns: int) -> StepView:
-        began, took = duration(self._run.start_ns, step.start_ns), ""
-        bar = None
-        if step.start_ns is not None and self._run.start_ns is not None and scale_ns > 0:
-            length = 0 if step.end_ns is None else max(step.end_ns - step.start_ns, 0)
-            bar = (step.start_ns - self._run.start_ns) / scale_ns, length / scale_ns
-            took = duration(step.start_ns, step.end_ns)
-        timing = ", ".join(filter(None, [began and f"+{began}", took])) or "no time recorded"
-        label, passages = abridge(step.label, 120), list(self._passages(step))
-        place, mark = anchor(self._side, step), self._mark(step)
-        return StepView(place, label, mark, timing, bar, self._facts(step), passages)
+    def _step(self, entry: Entry) -> StepView:
+        step, mark = entry.span, mark_of(entry, self._marks)
+        return StepView(
+            anchor=anchor(self._side, step),
+            label=abridge(step.label, 120),
+            mark=mark,
+            badges=badges(entry, mark),
+            done=what_was_done(step),
+            facts=self._facts(step),
+            passages=list(self._passages(step)),
+        )
 
     def _facts(self, step: Span) -> list[Fact]:
         return facts(
@@ -101,7 +118,7 @@ class RunViewer:
         new, link = [], step.history
         if link is None:
             yield self._passage("Given", None)
-        while link is not None and (link not in self._shown_at or self._mark(step) == "cause"):
+        while link is not None and (link not in self._shown_at or self._marks.get(step) == "cause"):
             new.append(link)
             link = link.previous
         if link is not None:
@@ -124,5 +141,9 @@ class RunViewer:
     def _passage(self, heading: str, text: str | None, limit: int = TEXT_LIMIT) -> Passage:
         if not text:
             return Passage(f"{heading}: {'not recorded' if text is None else 'empty'}", None)
-        shown = text if self._full else text[:limit]
+        if self._full:
+            return Passage(heading, text)
+        # A file or a script inside JSON is unreadable with its line ends escaped.
+        text = with_characters(unfolded(text) if "\\n" in text else text)
+        shown = text[:limit]
         return Passage(heading, shown, len(text) - len(shown))

@@ -47,7 +47,7 @@ class Context:
         yield from self._recorded("Attributes", self.run.attributes and dumps(self.run.attributes))
 
     def _print_about(self, effects: ToolEffects) -> None:
-        print_heading(self.run)
+        print_heading(self.run, with_ends=False)
         print_totals(self.run, story_of(self.run, effects), effects)
 
     def _call(self, step: Span) -> Iterator[Line]:
