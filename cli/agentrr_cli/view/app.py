@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import ClassVar
 
+from rich.color import parse_rgb_hex
+from rich.terminal_theme import TerminalTheme
 from textual.app import App, ComposeResult
 from textual.binding import BindingType
 from textual.screen import Screen
@@ -19,6 +21,8 @@ from agentrr_cli.view.split_screen import SplitScreen
 from agentrr_cli.view.widgets import KeyBar, Pager
 
 _WIDE = 120  # columns
+# Black, red, green, yellow, blue, magenta, cyan and white. Textual's red is hard to read on blue.
+_COLOURS = "14181d ff8a80 6fd392 e8b94f 7ab8ff d2a8ff 7ad0e8 e6eaef"
 
 
 class Viewer(App[None]):
@@ -36,6 +40,8 @@ class Viewer(App[None]):
     def __init__(self, source: Source, references: Sequence[str]) -> None:
         """Raises AgentrrError, before the screen is taken over, if there is nothing to show."""
         super().__init__()
+        colours: list[tuple[int, int, int]] = list(map(parse_rgb_hex, _COLOURS.split()))
+        self.ansi_theme_dark = TerminalTheme(colours[0], colours[-1], colours)
         self.source = source
         self.jobs = ThreadPoolExecutor(1)  # one at a time, since they share the store's catalog
         runs = [source.open(reference) for reference in references]

@@ -13,13 +13,14 @@ from agentrr.model import Run, Span
 from agentrr.text.jsontext import text_of
 from agentrr_cli.render import terminal
 from agentrr_cli.render.provenance import print_provenance
-from agentrr_cli.render.terminal import Styled, abridge
+from agentrr_cli.render.terminal import Styled, abridge, cells
 from agentrr_cli.view.context import Place, label_of
 from agentrr_cli.view.keys import key
 from agentrr_cli.view.lines import Line, Page, fitted, line, printed
 from agentrr_cli.view.split_screen import SplitScreen
 
 _ROLES: tuple[Role, ...] = ("arguments", "reply", "result")
+_TYPED = "typed"
 
 
 class Value(NamedTuple):
@@ -72,6 +73,10 @@ class BlameScreen(SplitScreen):
         self._run, self._earlier, self._label = run, earlier, label_of(place)
         self._values, self._go_to = values, go_to
         self._found: dict[int, Provenance | str] = {}
+        self._widest = max([len(_TYPED), *(cells(self._field_name(value)) for value in values)])
+
+    def _field_name(self, value: Value) -> str:
+        return (value.path or _TYPED).removeprefix(self._label).removeprefix(".") or self._label
 
     def on_mount(self) -> None:
         self.rows.reset(len(self._values))
@@ -82,8 +87,9 @@ class BlameScreen(SplitScreen):
 
     def draw_row(self, row: int, width: int) -> Line:
         value = self._values[row]
-        path = (value.path or "typed").removeprefix(self._label).removeprefix(".") or self._label
-        name = fitted(line(Styled(path, "cyan")), width * 2 // 5)
+        name = fitted(
+            line(Styled(self._field_name(value), "cyan")), min(self._widest + 1, width // 2)
+        )
         return name + line(" ", abridge(" ".join(value.text[: 4 * width].split()), width))
 
     def page(self, row: int) -> Page:
