@@ -66,3 +66,10 @@ def node_modules_of(manifest):
     """The dependencies of a package.json."""
     commands = ["cp", manifest, "package.json"], _NPM_INSTALL
     return _installed(f"node-{_key([manifest])}", commands) / "node_modules"
+
+
+def conda_programs(*packages):
+    """The `bin` of an environment from conda-forge."""
+    create = ["micromamba", "create", "--quiet", "--yes", "--prefix", "./env"]
+    command = [*create, "--override-channels", "--channel", "conda-forge", *packages]
+    return _installed(f"conda-{'-'.join(packages)}", [command]) / "env" / "bin"

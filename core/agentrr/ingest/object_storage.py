@@ -104,22 +104,18 @@ def _objects(system: Any, location: str) -> tuple[list[Any], str]:
     """The object, those in the folder, or those that start so; and the start to cut from names."""
     from pyarrow import fs
 
-    def under(info: Any) -> list[Any]:
-        if info.is_file:
-            return [info]
-        listed = system.get_file_info(fs.FileSelector(info.path, recursive=True))
+    def under(folder: str, prefix: str) -> list[Any]:
+        # Only a recursive listing shows the folders that no object marks, on Google's storage.
+        listed = system.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=True))
+        files = (one for one in listed if one.is_file and one.path.startswith(prefix))
         # Hidden files are left out, as they are in a folder on this machine.
-        return [one for one in listed if one.is_file and "/." not in one.path[len(info.path) :]]
+        return [one for one in files if "/." not in one.path.removeprefix(folder)]
 
     path = location.rstrip("/")
-    parent, _, start = path.rpartition("/")
+    parent = path.rpartition("/")[0]
     info = system.get_file_info(path)
     if info.type != fs.FileType.NotFound:
-        return under(info), parent and f"{parent}/"
+        return [info] if info.is_file else under(path, f"{path}/"), parent and f"{parent}/"
     if not parent:
         raise ValueError("no such bucket")
-    if location.endswith("/"):
-        return [], ""
-    beside = system.get_file_info(fs.FileSelector(parent, allow_not_found=True))
-    matching = (one for one in beside if one.base_name.startswith(start))
-    return [one for each in matching for one in under(each)], f"{parent}/"
+    return under(parent, location), f"{parent}/"

@@ -1,0 +1,1 @@
+from support.platforms import serve  # noqa: F401
