@@ -28,7 +28,8 @@ def _installed(name, commands):
     """A folder in the cache, in which the commands have run to their end."""
     folder = CACHE / name
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("w") as lock:
+    # Not `.lock`, which uv takes in an environment, and would wait five minutes for.
+    with (folder / ".installing").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / ".installed").exists():
             for command in commands:
