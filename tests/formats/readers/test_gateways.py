@@ -145,6 +145,23 @@ def test_litellm_without_prompts_has_gaps_and_keeps_the_rest():
     assert (call.gaps, call.model, call.input_tokens) == (("no_input", "no_output"), "gpt-4o", 40)
 
 
+@pytest.mark.parametrize(
+    ("text", "gap"),
+    [
+        ("Please... (litellm_truncated skipped 900 chars. Truncation) ...Friday.", "cut_input"),
+        ("redacted-by-litellm", "redacted"),
+    ],
+)
+def test_what_litellm_cut_or_redacted_is_a_gap(text, gap):
+    row = sample("litellm/callback.jsonl")[0] | {"messages": [{"role": "user", "content": text}]}
+    assert gap in run_of(row).gaps
+
+
+def test_redacted_calls_are_not_taken_for_one_conversation():
+    hidden = {"messages": [{"role": "user", "content": "redacted-by-litellm"}]}
+    assert len(result_of(*(row | hidden for row in sample("litellm/callback.jsonl"))).runs) == 3
+
+
 def test_litellm_failures_and_mcp_calls():
     first, second, third = (row | {"session_id": "s-1"} for row in sample("litellm/callback.jsonl"))
     failure = third | {"status": "failure", "response": {}, "error_str": "Rate limit reached"}

@@ -90,6 +90,8 @@ def test_logfires_answer_by_column_and_its_exceptions():
     columns = [{"name": name, "values": [row[name] for row in rows]} for name in rows[0]]
     assert_is_the_booking(run_of({"columns": columns}))
     tool = next(row for row in rows if "book_bike" in row["span_name"])
+    tool["attributes"]["gen_ai.tool.call.result"] = [{"text": "BK-7012"}]  # as Strands has it
+    assert step(run_of(*rows), "tool:book_bike").output == "BK-7012"
     tool |= {"otel_status_code": "ERROR", "exception_type": "KeyError", "exception_message": "12"}
     failed = step(run_of(*rows), "tool:book_bike")
     assert (failed.error_type, failed.error) == ("KeyError", "12")

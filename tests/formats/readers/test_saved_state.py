@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("agentrr")
     [
         *("adk/session.json", "adk/confirmed.json", "adk/events-table.csv", "atif/trajectory.json"),
         *("pydantic-ai/messages.json", "langgraph/state.json", "langgraph/history.json"),
+        "langgraph/local.json",
     ],
 )
 def test_each_sample_is_the_booking(name):
@@ -137,6 +138,7 @@ def test_a_langgraph_thread_that_waits_or_failed():
     assert step(run_of(state), "tool:book_bike").gaps == ("paused",)
     state["tasks"][0]["error"] = "KeyError('bike')"
     assert run_of(state).error == "KeyError('bike')"
+    assert run_of(state | {"tasks": [["id", "tools", [], "timeout"]]}).error == "timeout"
 
 
 def test_langgraph_messages_saved_as_reprs_are_refused():

@@ -12,6 +12,7 @@ from agentrr_formats.readers.otel import span_fields
 from agentrr_formats.readers.row_reader import Row, field_names, fold_keys
 
 _COLUMNS = {"traceid", "spanid", "starttimestamp"}
+_PAYLOADS = {"gen_ai.tool.call.arguments", "gen_ai.tool.call.result"}
 _EXCEPTION = ("type", "message", "stacktrace")
 
 
@@ -43,6 +44,8 @@ def _columns(answer: Row) -> dict[str, list[Json]]:
 def _item(fields: Row) -> RawSpan | RawLog:
     """A log is a span that takes no time, as the SDK exports it, unless it is a GenAI event."""
     attributes = span_fields.attributes_of(fields.get("attributes"))
+    for key in attributes.keys() & _PAYLOADS:  # Logfire parsed what the exporter wrote as text
+        attributes[key] = as_str(attributes[key])
     name = text_of(fields.get("spanname") or fields.get("message", ""))
     event = text_of(attributes.get("event.name") or name)
     start, parent = time_of(fields.get("starttimestamp")), fields.get("parentspanid") or None

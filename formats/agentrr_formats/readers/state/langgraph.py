@@ -22,6 +22,7 @@ _SHAPES = (
     {"channel_values", "channel_versions"},  # a checkpoint as a saver stores it
 )
 _OWN_CHANNELS = ("__", "branch:", "start:", "join:")
+_TASK = ("id", "name", "path", "error", "interrupts")  # a local graph's is a named tuple
 _ROOT = "graph"
 
 
@@ -92,7 +93,11 @@ def _state(row: Row) -> _State:
         messages, values = (values, {}) if isinstance(values, list) else ([], values)
     if any(isinstance(item, str) and "additional_kwargs=" in item for item in messages):
         raise ValueError("its messages were saved as text; save each with `model_dump()`")
-    tasks = objects(structure(row.get("tasks")))
+    listed = structure(row.get("tasks"))
+    named = listed if isinstance(listed, list) else []
+    tasks = objects(
+        [dict(zip(_TASK, t, strict=False)) if isinstance(t, list) else t for t in named]
+    )
     interrupts = structure(row.get("interrupts")) or [
         t["interrupts"] for t in tasks if t.get("interrupts")
     ]
