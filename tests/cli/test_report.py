@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from support.driver import FIXTURES, write_lines
 from support.signed_bundles import EACH_STACK, loan, signer_line
 from support.stacks import trace
-from support.traces import log, outcome, tool
+from support.traces import llm, log, outcome, tool
 
 pytestmark = pytest.mark.usefixtures("no_user_settings")
 
@@ -156,6 +156,16 @@ def test_a_long_run_opens_at_its_failures_and_writes(agentrr):
     assert "| `tool:send_mail` | `to=ana` → queued |  | write |" in markdown
     assert "text 200" not in markdown
     assert "text 200" in agentrr("report", "night.jsonl", "--full").out
+
+
+def test_two_long_conversations_open_at_the_write_that_differs(agentrr):
+    for name, greeting, amount in (("good", "Hello", 20), ("bad", "Good day", 90)):
+        chat = [llm(f"Question {n}", f"{greeting}, here is answer {n}.") for n in range(25)]
+        log(name, *chat, tool("send_refund", {"amount": amount}, "sent"), outcome("Thank you."))
+    agentrr("report", "good.jsonl", "bad.jsonl", "-o", "r.html")
+    paths = Path("r.html").read_text().partition("The two paths")[2].partition("<h2>")[0]
+    in_sight = links_in(re.sub("<details.*?</details>", "", paths))
+    assert "tool:send_refund" in in_sight and len(in_sight) <= 6 and len(links_in(paths)) == 26
 
 
 def test_a_sub_agents_steps_stand_together_under_its_name(agentrr):

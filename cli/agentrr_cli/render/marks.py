@@ -42,7 +42,9 @@ class RowMarks:
         return "effect" if differences or is_decision else "same"
 
     def notes(self, row: StepPair | str, most_fields: int | None) -> list[Fact]:
+        """The likely cause comes first."""
         if differences := self._comparison.by_entry.get(row):
+            differences = sorted(differences, key=lambda one: one is not self._comparison.decisive)
             return [
                 difference_fact(self._comparison, found, cause_and_reason(found), most_fields)
                 for found in differences

@@ -68,6 +68,7 @@ class PathRow(NamedTuple):
     b: list[StepLink]
     mark: Mark
     notes: list[Fact]
+    matters: bool  # in a long table, the other rows are folded away
 
 
 class Report(NamedTuple):

@@ -3,12 +3,22 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
+from itertools import groupby
 
 from agentrr_cli.render.finding import Fact, StyledLine
 from agentrr_cli.render.marks import MARK_WORDS
 from agentrr_cli.render.terminal import plural, visible
 from agentrr_cli.report import document
-from agentrr_cli.report.document import Bar, Fold, Report, RunView, StepLink, StepView, TimelineRow
+from agentrr_cli.report.document import (
+    Bar,
+    Fold,
+    PathRow,
+    Report,
+    RunView,
+    StepLink,
+    StepView,
+    TimelineRow,
+)
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _FIRST_FAILURES = 8
@@ -97,14 +107,22 @@ def _cell(links: Sequence[StepLink]) -> Html:
 
 def _paths(report: Report) -> Html:
     head = tag("tr", *(tag("th", run.title) for run in report.runs), tag("th", "What differs"))
-    rows = []
-    for row in report.paths:
-        first, *others = map(_fact, row.notes)
-        notes = tag(
-            "td", *_badges([MARK_WORDS[row.mark]]), *first, *(tag("div", *note) for note in others)
-        )
-        rows.append(tag("tr", _cell(row.a), _cell(row.b), notes, kind=row.mark))
-    return tag("table", tag("thead", head), tag("tbody", *rows), kind="paths")
+    parts = [tag("table", tag("thead", head))]
+    for matters, group in groupby(report.paths, lambda row: row.matters):
+        rows = list(group)
+        table = tag("table", *map(_path_row, rows))
+        if not matters and len(rows) > 1:
+            differing = sum(row.mark != "same" for row in rows)
+            title = tag("span", f"{len(rows):,} steps, {differing:,} with a difference", kind="dim")
+            table = tag("details", tag("summary", title), table, kind="fold")
+        parts.append(table)
+    return tag("div", *parts, kind="paths")
+
+
+def _path_row(row: PathRow) -> Html:
+    first, *others = map(_fact, row.notes)
+    notes = [*_badges([MARK_WORDS[row.mark]]), *first, *(tag("div", *note) for note in others)]
+    return tag("tr", _cell(row.a), _cell(row.b), tag("td", *notes), kind=row.mark)
 
 
 def _title(run: RunView, report: Report) -> list[Html]:

@@ -42,8 +42,12 @@ def printed(
 def _folded(whole: Line, width: int) -> list[Line]:
     if whole.cell_length <= width:
         return [whole]
-    ends = accumulate(map(terminal.cells, chop_cells(whole.text.rstrip(" "), width)))
-    return [whole.crop(start, end) for start, end in pairwise([0, *ends])]
+    text = whole.text.rstrip(" ")
+    indent = min(len(text) - len(text.lstrip(" ")), width // 2)
+    ends = accumulate(
+        map(terminal.cells, chop_cells(text[indent:], width - indent)), initial=indent
+    )
+    return [line(" " * indent) + whole.crop(start, end) for start, end in pairwise(ends)]
 
 
 def fitted(whole: Line, width: int) -> Line:

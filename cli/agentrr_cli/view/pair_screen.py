@@ -7,6 +7,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from agentrr.compare.align.pairs import StepPair
+from agentrr.compare.causes.explain import Strength
 from agentrr.compare.differences import INPUT, OUTCOME
 from agentrr.model import Span
 from agentrr_cli.render import terminal, wording
@@ -28,6 +29,7 @@ _SIGNS: dict[Mark, Styled] = {
     "effect": Styled("effect", "cyan"),
     "same": Styled("      ", "dim"),
 }
+_FIRM, _GUESS = (Strength.STRONG, Strength.MODERATE), Styled("CAUSE?", "red")
 _MARGIN = 7
 _DEEPEST = 3
 _ROOM_FOR_ARGUMENTS = 70  # columns
@@ -80,7 +82,9 @@ class PairScreen(StepsScreen):
     def draw_row(self, row: int, width: int) -> Line:
         room = width - _MARGIN
         a, b = (self._cell(row, side, half(room)) for side in (0, 1))
-        return line(_SIGNS[self._mark(row)], " ") + beside(a, b, room)
+        mark = self._mark(row)
+        is_guess = mark == "cause" and self._comparison.strength not in _FIRM
+        return line(_GUESS if is_guess else _SIGNS[mark], " ") + beside(a, b, room)
 
     def _cell(self, row: int, side: int, width: int) -> Line:
         place, other = self.stops[row][side], self.stops[row][1 - side]
@@ -119,13 +123,13 @@ class PairScreen(StepsScreen):
         elif mark != "same":
             gap = "  " if mark == "effect" else ""  # an origin's cause brings its own
             lead = [Styled(MARK_WORDS[mark].capitalize() + gap, _SIGNS[mark].style)]
-        for note in self._marks.notes(self._entries[row], _MOST_FIELDS):
-            terminal.wrap(*lead, *note.line, hang=2)
+        notes = self._marks.notes(self._entries[row], _MOST_FIELDS)
+        for at, note in enumerate(notes):
+            terminal.wrap(*([] if at else lead), *note.line, hang=2)
+            if mark == "cause" and not at:  # before the fields, which may fill the pane
+                hint = Styled("  v: the whole verdict", "dim")
+                terminal.field("Evidence", wording.evidence_line(comparison), hint, column=14)
             print_details(note, 2)
-            lead = []
-        if mark == "cause":
-            evidence = wording.evidence_line(comparison)
-            terminal.wrap(evidence, Styled("  v: the whole verdict", "dim"), lead="Evidence  ")
 
     def on_rows_moved(self) -> None:
         self._shows_verdict = False

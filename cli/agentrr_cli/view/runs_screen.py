@@ -36,6 +36,7 @@ class RunsScreen(SplitScreen):
         super().__init__()
         self._all = self._shown = runs
         self._marked: ListedRun | None = None
+        self._has_times = any(run.start_ns is not None for run in runs)
         self._name_width = min(max((len(_title(run)) for run in runs), default=4), _WIDEST_NAME)
 
     def on_mount(self) -> None:
@@ -53,10 +54,11 @@ class RunsScreen(SplitScreen):
 
     def _columns(self, texts: Sequence[str], width: int) -> Line:
         name, started, steps, asked, outcome = texts
-        room = (width - self._name_width - 28) // 2
+        figures = f"  {started:16}" * self._has_times + f" {steps:>5}  "
+        room = (width - self._name_width - len(figures) - 2) // 2
         return (
             fitted(line(Styled(name, "bold")), self._name_width)
-            + line(Styled(f"  {started:16} {steps:>5}  ", "dim"))
+            + line(Styled(figures, "dim"))
             + fitted(line(_one_line(asked, room)), room)
             + line("  ", _one_line(outcome, room))
         )
