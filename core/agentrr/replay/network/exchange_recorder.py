@@ -1,7 +1,9 @@
 """Keep the agent's HTTP exchanges as they pass, without their credentials."""
 
+import asyncio
 import os
 import re
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from urllib.parse import quote
@@ -50,33 +52,52 @@ class Credentials:
 
 class ExchangeRecorder:
     def __init__(self, credentials: Credentials) -> None:
-        self._credentials = credentials
+        self._credentials, self._logging = credentials, list[asyncio.Task[None]]()
 
     async def keep(
         self, call: HttpCall, sending: Awaitable[LiveAnswer], log: Callable[[Span], None]
     ) -> LiveAnswer:
-        """Pass the answer on as it comes, and log as much of it as came."""
-        self._credentials.learn(call)
-        span = request_span(call, self._credentials.clean)
+        """Pass the answer on as it comes, and log as much of it as the agent read."""
+        start_ns = time.time_ns()
+
+        def finish(head: Response, body: bytes) -> None:
+            # Cleaning takes seconds for a large body, and a real run must not wait for that.
+            cleaning = asyncio.to_thread(self._span, call, head, body)
+            task = asyncio.create_task(logged(cleaning, time.time_ns()))
+            self._logging.append(task)
+
+        async def logged(cleaning: Awaitable[Span], end_ns: int) -> None:
+            log(replace(await cleaning, start_ns=start_ns, end_ns=end_ns))
+
         try:
             live = await sending
         except BaseException:  # the agent hung up, and its request is still evidence
-            set_response(span, _NO_RESPONSE, "")
-            log(span)
+            finish(_NO_RESPONSE, b"")
             raise
 
         async def chunks() -> AsyncGenerator[bytes, None]:
-            body = bytearray()
+            head, body = live.head, bytearray()
             try:
                 async with aclosing(live.chunks) as coming:
                     async for chunk in coming:
                         body += chunk if len(body) <= LARGEST_BODY else b""
                         yield chunk
+            except ConnectionError:  # a part of an answer must not be served as the whole
+                head = _NO_RESPONSE
+                raise
             finally:
-                set_response(span, self._head(live.head), self._text(bytes(body)))
-                log(span)
+                finish(head, bytes(body))
 
         return LiveAnswer(live.head, chunks(), live.sent)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*self._logging)
+
+    def _span(self, call: HttpCall, head: Response, body: bytes) -> Span:
+        self._credentials.learn(call)
+        span = request_span(call, self._credentials.clean)
+        set_response(span, self._head(head), self._text(body))
+        return span
 
     def _head(self, head: Response) -> Response:
         cookies = {name: value for name, value in head.headers.items() if name == "set-cookie"}

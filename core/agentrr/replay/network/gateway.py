@@ -143,6 +143,8 @@ class Gateway:
         return is_export
 
     async def aclose(self) -> None:
+        if isinstance(self._exchanges, ExchangeRecorder):
+            await self._exchanges.aclose()
         if self._client is not None:
             await self._client.close()
 
