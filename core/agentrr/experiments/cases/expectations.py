@@ -125,6 +125,8 @@ def _check_equal(path: str, wanted: Json, seen: Observed) -> Check:
     values, differ = _values(seen, path), Differ(Noise(), Noise())
     if values is None:
         return Check("open", path)
+    if _in_request(path):  # a query or a form has only text
+        values = [wanted if value == dumps(wanted) else value for value in values]
     if values and not any(differ.values(wanted, value, Place()) for value in values):
         return Check("held", path)
     return Check("broken", f"{path} is {_shown(values)}, not {dumps(wanted)}")

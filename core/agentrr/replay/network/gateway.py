@@ -150,9 +150,9 @@ class Gateway:
 
 
 def _unanswered(recorded: Span) -> LiveAnswer:
-    """The agent gave up on this request, so it is left to do so again."""
+    """An answer that broke off does so again. Where none began, the agent is left to give up."""
     waited = ((recorded.end_ns or 0) - (recorded.start_ns or 0)) / SECOND
-    return LiveAnswer(Response(504, JSON_TYPE, b""), no_answer(waited + 1), b"")
+    return LiveAnswer(Response(504, JSON_TYPE, b""), no_answer(0 if recorded.output else waited + 1), b"")
 
 
 def _error(status: int, kind: str, message: str) -> Response:
