@@ -23,7 +23,7 @@ from agentrr.replay.agent_process import (
     supervise,
     wait_for_stop,
 )
-from agentrr.replay.attempted import attempted_calls
+from agentrr.replay.attempted import attempted_calls, was_running
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.network.certificates import Authority
 from agentrr.replay.network.connections import accepting
@@ -120,8 +120,14 @@ class AgentExecution:
         """
         if not (attempted := self.attempted):
             return None
-        before = takewhile(lambda event: event.miss is None, self.events)
-        spans = [*(msgspec.structs.replace(event.step) for event in before), *attempted]
+        before = list(takewhile(lambda event: event.miss is None, self.events))
+        stop = self.events[len(before)].step
+        done = (
+            e.step
+            for e in before
+            if e.recorded_step or not (is_exchange(stop) and was_running(e.step, stop))
+        )
+        spans = [*map(msgspec.structs.replace, done), *attempted]
         for call in attempted:
             call.output = ""
         run = assemble(Draft(trace_id=secrets.token_hex(16), spans=spans, listed_in_order=True))

@@ -66,10 +66,10 @@ def _compare(recording: Recording, execution: AgentExecution) -> ReplayResult:
     misses = {event: event.miss for event in execution.events if event.miss}
     exchanges, tools = list(filter(is_exchange, recorded.run.spans)), execution.guard.tools
     skipped = _skipped(recorded, events)
-    if execution.traffic.isolation == "none":  # then they never came here
-        skipped.update(exchanges)
     unchecked: set[str] = set()
     left_out = skipped | _answered_by_the_agent(recorded, execution.guard, events, unchecked)
+    if execution.traffic.isolation == "none":  # then they never came here
+        left_out.update(exchanges)
 
     hashes, unused = _Hashes(recording), []
     steps = [*recorded.model_calls, *recorded.tool_calls, *recorded.other_requests, *exchanges]

@@ -17,7 +17,9 @@ pytestmark = needs_namespaces
 
 KEY, TOKEN, COOKIE = "f3a9c1d27be04455a1", "tk9Qm2xV7pLw0aZr", "s3ss10nv4lu3abcdef99"
 AGENT = """
-import urllib.parse
+import sys
+
+sys.excepthook = lambda kind, error, _: print(error, file=sys.stderr)
 
 def send(path, body=None, **headers):
     request = urllib.request.Request("ORIGIN" + path, body, headers)
@@ -127,9 +129,19 @@ def test_a_tool_can_still_be_mocked(agentrr, origin):
     assert tools_that_ran() == []
 
 
+@pytest.mark.heavy
+def test_a_fork_shows_the_call_whose_request_is_new(agentrr, origin):
+    change = "--set", "llm#1.calls.get_order.order_id=A-2"
+    fork = replay(agentrr, *change, *agent(origin), code=1)
+    assert fork["attempted"] == [{"tool": "get_order", "arguments": {"order_id": "A-2"}}]
+    assert fork["misses"][0]["changes"] == [
+        {"path": "path", "a": "/orders/A-1", "b": "/orders/A-2"}
+    ]
+
+
 def test_a_case_is_decided_on_the_tools_own_result(agentrr, origin):
     expect = "--expect", "tool:get_order.output.total=63.37"
-    agentrr("test", "add", "night", *expect, "--offline", *agent(origin))
+    agentrr("test", "add", "night", *expect, *agent(origin))
     assert "total is 6337.0, not 63.37" in agentrr("test", code=1).words
     agent(origin, divisor=100)
     [case] = agentrr.json("test")["cases"]

@@ -20,6 +20,7 @@ from agentrr.experiments.fork.plan import parse_plan
 from agentrr.experiments.perturb.perturbations import parse_perturbation
 from agentrr.model import Json, Run
 from agentrr.replay.matching.recorded_calls import RecordedCalls
+from agentrr.replay.network.exchanges import has_http
 from agentrr.store.references import RunFinder
 from agentrr.store.run_text import run_text
 
@@ -41,6 +42,7 @@ def add_case(
 ) -> Path:
     """Write the case into a new folder below `folder`, and return that."""
     run = finder.run(reference)
+    case.offline |= has_http(run) and not case.online  # or its tools would not be tested
     _refuse_bad_options(case, run, finder)
     runs = {RUN_FILE: run}
     case = _with_copied_runs(case, finder, runs)

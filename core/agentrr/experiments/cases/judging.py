@@ -10,6 +10,7 @@ from agentrr.assembly.run import assemble
 from agentrr.experiments.cases.expectations import Expectations, Observed, check, tools_among
 from agentrr.experiments.trials import GateStatus, Trial, TrialRunner
 from agentrr.model import Draft, Run, Span
+from agentrr.replay.attempted import was_running
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.network.exchanges import attempts_of, is_exchange
 from agentrr.replay.server.answers import LIVE, Miss
@@ -128,7 +129,7 @@ def _until_stopped(trial: Trial) -> Run:
     rest = [] if events[stop].step.kind == "llm" else events[stop + 1 :]
     together = takewhile(lambda event: event.step.kind != "llm", rest)
     kept = [*events[: stop + 1], *(event for event in together if event.step.tool in asked)]
-    spans = [_as_known(event, events[stop].step.start_ns or 0) for event in kept]
+    spans = [_as_known(event, events[stop].step) for event in kept]
     if events[stop].step.kind == "llm":  # a live reply that was held back
         spans += [msgspec.structs.replace(call) for call in trial.attempted]
     run = assemble(Draft(trace_id="", spans=spans, listed_in_order=True))
@@ -137,11 +138,11 @@ def _until_stopped(trial: Trial) -> Run:
     return run
 
 
-def _as_known(event: AgentEvent, stop_ns: int) -> Span:
+def _as_known(event: AgentEvent, stop: Span) -> Span:
     """A copy of its step, without a result that agentrr's refusal may have shaped."""
     step = msgspec.structs.replace(event.step)
-    was_running = step.kind == "tool" and step.provenance == LIVE and (step.end_ns or 0) > stop_ns
-    if event.miss or was_running:
+    is_later = step.provenance == LIVE and (step.start_ns or 0) > (stop.start_ns or 0)
+    if event.miss or is_later or was_running(step, stop):
         step.output = step.error = step.error_type = None
     return step
 

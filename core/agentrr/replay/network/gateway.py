@@ -152,7 +152,9 @@ class Gateway:
 def _unanswered(recorded: Span) -> LiveAnswer:
     """An answer that broke off does so again. Where none began, the agent is left to give up."""
     waited = ((recorded.end_ns or 0) - (recorded.start_ns or 0)) / SECOND
-    return LiveAnswer(Response(504, JSON_TYPE, b""), no_answer(0 if recorded.output else waited + 1), b"")
+    return LiveAnswer(
+        Response(504, JSON_TYPE, b""), no_answer(0 if recorded.output else waited + 1), b""
+    )
 
 
 def _error(status: int, kind: str, message: str) -> Response:

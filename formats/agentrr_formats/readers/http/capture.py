@@ -74,7 +74,9 @@ def _span(line: CaptureLine, trace: Trace) -> Span:
         span = Span(name=title, kind="other" if line.exchange else "tool", tool=line.tool)
         for name in TOOL_FIELDS:
             setattr(span, name, getattr(line, name))
-        span.attributes = line.attributes | ({} if line.exchange else _hashes(line.input, line.output))
+        span.attributes = line.attributes | (
+            {} if line.exchange else _hashes(line.input, line.output)
+        )
     else:
         span = Span(name="agent", kind="agent", span_id="agent", error=line.error)
         span.attributes = line.attributes
