@@ -131,7 +131,13 @@ class TrialRunner:
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             agent = replace(self.agent, stdout=out.fileno(), stderr=err.fileno())
             execution = run_agent(
-                agent, wrap(fork), self.adapter, recorded, mode=mode, exchanges=exchanges
+                agent,
+                wrap(fork),
+                self.adapter,
+                recorded,
+                on_step=fork.note_exchange,
+                mode=mode,
+                exchanges=exchanges,
             )
             outputs = []
             for file in (out, err):

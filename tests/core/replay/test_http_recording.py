@@ -131,8 +131,11 @@ def test_a_tool_can_still_be_mocked(agentrr, origin):
 
 @pytest.mark.heavy
 def test_a_fork_shows_the_call_whose_request_is_new(agentrr, origin):
-    change = "--set", "llm#1.calls.get_order.order_id=A-2"
-    fork = replay(agentrr, *change, *agent(origin), code=1)
+    """The agent goes on after the refusal, and still the live model hears nothing."""
+    change = "--set", "llm#1.calls.get_order.order_id=A-2", f"--upstream={origin}/v1"
+    call = 'order = get_order(**json.loads(call["function"]["arguments"]))'
+    source = AGENT.replace(call, f"try: {call}\nexcept OSError: order = {{}}")
+    fork = replay(agentrr, *change, *agent(origin, source=source), code=1)
     assert fork["attempted"] == [{"tool": "get_order", "arguments": {"order_id": "A-2"}}]
     assert fork["misses"][0]["changes"] == [
         {"path": "path", "a": "/orders/A-1", "b": "/orders/A-2"}

@@ -14,6 +14,7 @@ from agentrr.replay.adapter import ProtocolAdapter
 from agentrr.replay.history import missing_history
 from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.matching.recording import Recording
+from agentrr.replay.network.exchanges import is_exchange
 from agentrr.replay.network.upstream import Upstream, check_url
 from agentrr.replay.server import answers
 from agentrr.replay.server.answers import RECORDED, Miss, RecordedAnswer, RunRealTool, StubAnswer
@@ -75,6 +76,10 @@ class ForkAnswers:
         # The reply that asked for this call may be another run's, and have another id for it.
         step = replace(answer.step, call_id=None)
         return RecordedAnswer(step, answer.provenance, answer.put_back)
+
+    def note_exchange(self, step: Span) -> None:
+        """HTTP is answered elsewhere, and a miss there counts all the same."""
+        self._has_missed |= is_exchange(step) and step.error is not None
 
     def _tracked(self, answer: _Answer) -> _Answer | RecordedAnswer:
         """Note a miss. A step that an earlier fork edited or borrowed stays marked as such."""
