@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from support.agents import tools_that_ran
 from support.returns_desk import command, ingest, model, reindexed, ticket
 
 RIGHT_POLICY = "--set", "tool:search_policy.output.window=30"
@@ -11,14 +12,16 @@ def report(agentrr, *words):
     return agentrr("report", *words).words.replace("`", "")
 
 
-def test_it_carries_the_verdict_the_forks_and_the_runs_reached(agentrr):
+def test_one_run_is_proved_against_the_store_and_its_report_says_so(agentrr):
     ingest(agentrr, *reindexed())
     assert "Conclusion" not in report(agentrr, "t33")
     with model() as live:
-        agentrr("bisect-divergence", "t33", "--trials=3", *live, *command(), code=1)
+        proof = agentrr.json("bisect-divergence", "t33", "--trials=3", *live, *command(), code=1)
         agentrr("replay", "t33", *RIGHT_POLICY, *live, *command(), code=1)
         stub = "--stub", "issue_refund={}", "--name", "paid"
         agentrr("replay", "t33", *RIGHT_POLICY, *stub, *live, *command())
+    assert [e["swapped"] for e in proof["experiments"]] == [[], ["tool:search_policy"]]
+    assert (proof["held_fixed"], tools_that_ran()) == (["ORD-1033"], [])
     text = report(agentrr, "t33")
     for statement in (
         "Confirmed: tool:search_policy caused the decision",

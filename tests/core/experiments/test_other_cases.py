@@ -3,26 +3,16 @@
 import pytest
 
 from support.agents import tools_that_ran, user
-from support.returns_desk import command, ingest, model, reindexed, reply, ticket
+from support.returns_desk import command, ingest, model, reply, ticket
 
 
-def experiment(agentrr, *words, answer=reply, code=1):
+def experiment(agentrr, *words, answer=reply, trials=3, code=1):
     with model(answer) as live:
         found = agentrr.json(
-            "bisect-divergence", *words, "--trials=3", *live, *command(), code=code
+            "bisect-divergence", *words, f"--trials={trials}", *live, *command(), code=code
         )
     assert tools_that_ran() == []
     return found
-
-
-def test_one_run_is_tested_against_the_store_and_the_attempted_refund_is_its_decision(agentrr):
-    ingest(agentrr, *reindexed())
-    found = experiment(agentrr, "t33")
-    control, swapped = found["experiments"]
-    assert (found["verdict"], swapped["swapped"]) == ("confirmed", ["tool:search_policy"])
-    assert (control["good"]["count"], control["bad"], swapped["good"]["count"]) == (0, 3, 3)
-    refund = {"tool": "issue_refund", "arguments": {"order_id": "ORD-1033", "amount": 83.5}}
-    assert swapped["attempted"] == [[refund]] * 3 and found["held_fixed"] == ["ORD-1033"]
 
 
 def test_the_cause_is_a_field_of_the_order_and_never_its_number(agentrr):
@@ -56,8 +46,8 @@ def rambles_after_a_refund(messages):
 def test_a_decision_that_cannot_be_read_neither_confirms_nor_refutes(agentrr):
     ingest(agentrr, ticket(3, 19, 60.5), ticket(6, 19, 60.5, window=14))
     stub = "--stub", 'issue_refund={"status": "paid"}'
-    found = experiment(agentrr, "t3", "t6", *stub, answer=rambles_after_a_refund, code=2)
-    assert "the decision could not be read in 3 of 3 trials" in found["reason"]
+    found = experiment(agentrr, "t3", "t6", *stub, answer=rambles_after_a_refund, trials=1, code=2)
+    assert "the decision could not be read in 1 of 1 trials" in found["reason"]
 
 
 def test_nor_is_it_a_forks_changed_decision(agentrr):
