@@ -10,6 +10,7 @@ from agentrr_cli.render.terminal import Styled
 def print_playback(run: Run) -> None:
     """Every step in turn, for a pipe."""
     print_heading(run)
+    terminal.field("Hash", run.hash.hex())
     steps, added = run.steps, _new_messages(run)
     for step in steps:
         terminal.say()

@@ -103,7 +103,8 @@ class RunViewer:
     def _passages(self, step: Span) -> Iterator[Passage]:
         if step.kind != "llm":
             yield self._passage("Input", step.input)
-            yield self._passage("Output", step.output)
+            if step.error is None or step.output != step.error:
+                yield self._passage("Output", step.output)
         else:
             yield from self._context(step)
             for part in step.reply or ():

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from agentrr.decision.failures import failed, failure_of
-from agentrr.decision.writes import ToolEffects
 from agentrr.model import History, Part, Run, Span
 from agentrr.text.escapes import with_characters
 from agentrr.text.jsontext import dumps
@@ -13,8 +12,6 @@ from agentrr_cli.render import terminal
 from agentrr_cli.render.payload import unfolded
 from agentrr_cli.render.run import print_heading
 from agentrr_cli.render.step import BLOB_LIMIT, part_heading, print_step_facts
-from agentrr_cli.render.story import story_of
-from agentrr_cli.render.story_text import print_totals
 from agentrr_cli.render.terminal import Piece, Style, Styled, plural
 from agentrr_cli.view.lines import Line, line, printed
 
@@ -34,27 +31,27 @@ class Context:
     width: int
     raw: bool  # JSON and attachments exactly as recorded
 
-    def of(self, place: Place, effects: ToolEffects) -> Iterator[Line]:
-        if isinstance(place, Span):
-            yield from self._model_call(place) if place.kind == "llm" else self._call(place)
-            return
+    def of_step(self, step: Span) -> Iterator[Line]:
+        return self._model_call(step) if step.kind == "llm" else self._call(step)
+
+    def of_end(self, place: str, totals: Iterable[tuple[str, list[Piece]]]) -> Iterator[Line]:
+        """The run's input or its outcome, and then its facts."""
         if place == "outcome" and self.run.error is not None:
             yield from self._section("Error", self.run.error, "red")
         text = self.run.input if place == "input" else self.run.outcome
         yield from self._section(place.capitalize(), text)
         yield line()
-        yield from printed(self.width, self._print_about, effects)
+        yield from printed(self.width, print_heading, self.run, with_ends=False)
+        for label, pieces in totals:
+            yield from printed(self.width, terminal.field, label, *pieces)
         yield from self._recorded("Attributes", self.run.attributes and dumps(self.run.attributes))
-
-    def _print_about(self, effects: ToolEffects) -> None:
-        print_heading(self.run, with_ends=False)
-        print_totals(self.run, story_of(self.run, effects), effects)
 
     def _call(self, step: Span) -> Iterator[Line]:
         yield from self._error(step)
         yield from self._section("Input", step.input)
         is_refusal = step.error is None and failed(step)
-        yield from self._section("Output", step.output, "red" if is_refusal else "plain")
+        if step.error is None or step.output != step.error:
+            yield from self._section("Output", step.output, "red" if is_refusal else "plain")
         yield from self._facts(step)
         yield from self._recorded("Attributes", step.attributes and dumps(step.attributes))
 

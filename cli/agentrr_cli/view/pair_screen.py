@@ -57,8 +57,8 @@ class PairScreen(StepsScreen):
             self._entries += [steps] * len(attempts)
         self._entries.append(OUTCOME)
         effects = pair.comparison.effects
-        entries = (entry for opened in pair.runs for entry in story_of(opened.run, effects))
-        super().__init__(pair.runs, effects, entries, [*stops, ("outcome", "outcome")])
+        stories = [story_of(opened.run, effects) for opened in pair.runs]
+        super().__init__(pair.runs, effects, stories, [*stops, ("outcome", "outcome")])
         self._shows_verdict = False
 
     def on_mount(self) -> None:
@@ -126,10 +126,10 @@ class PairScreen(StepsScreen):
         notes = self._marks.notes(self._entries[row], _MOST_FIELDS)
         for at, note in enumerate(notes):
             terminal.wrap(*([] if at else lead), *note.line, hang=2)
-            if mark == "cause" and not at:  # before the fields, which may fill the pane
+            print_details(note, 2)
+            if mark == "cause" and not at:
                 hint = Styled("  v: the whole verdict", "dim")
                 terminal.field("Evidence", wording.evidence_line(comparison), hint, column=14)
-            print_details(note, 2)
 
     def on_rows_moved(self) -> None:
         self._shows_verdict = False

@@ -32,7 +32,7 @@ class RunScreen(StepsScreen):
         entries = story_of(opened.run, effects)
         self._tree = StoryTree(opened.run, entries)
         self._in_sight = self._tree.in_sight()
-        super().__init__([opened], effects, entries, [(row.place,) for row in self._tree.rows])
+        super().__init__([opened], effects, [entries], [(row.place,) for row in self._tree.rows])
         self._label, self._first_search = label, sought
         run = opened.run
         self._title = line(

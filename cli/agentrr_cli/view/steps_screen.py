@@ -1,6 +1,6 @@
 """What one run and two runs have in common: search, jumps to failures and writes, and blame."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar
 
@@ -11,6 +11,7 @@ from agentrr.model import Span
 from agentrr.query.matches import Match, matches_in
 from agentrr.query.pattern import Pattern
 from agentrr_cli.render.story import Entry
+from agentrr_cli.render.story_text import totals
 from agentrr_cli.render.terminal import Piece, Styled, abridge
 from agentrr_cli.view.context import Context, Place, label_of
 from agentrr_cli.view.keys import key
@@ -42,12 +43,13 @@ class StepsScreen(SplitScreen):
         self,
         runs: Sequence[OpenRun],
         effects: ToolEffects,
-        entries: Iterable[Entry],
+        stories: Sequence[Sequence[Entry]],
         stops: list[tuple[Place | None, ...]],
     ) -> None:
         super().__init__()
         self.runs, self.effects, self.stops = runs, effects, stops
-        self.entry_of = {entry.span: entry for entry in entries}
+        self.entry_of = {entry.span: entry for story in stories for entry in story}
+        self._totals = [list(totals(o.run, s, effects)) for o, s in zip(runs, stories, strict=True)]
         self.is_raw = False
         self._matches: dict[int, Match] = {}
 
@@ -79,9 +81,10 @@ class StepsScreen(SplitScreen):
     def context(self, side: int, place: Place | None) -> Page:
         if place is None:
             return lambda width: [line(Styled("This run has no such step.", "dim"))]
-        return lambda width: Context(self.runs[side].run, width, self.is_raw).of(
-            place, self.effects
-        )
+        context = partial(Context, self.runs[side].run, raw=self.is_raw)
+        if isinstance(place, Span):
+            return lambda width: context(width).of_step(place)
+        return lambda width: context(width).of_end(place, self._totals[side])
 
     def jump(
         self,

@@ -1,5 +1,6 @@
 """The viewer in a real terminal, which would act on any escape that got through."""
 
+import re
 import shlex
 import subprocess
 import time
@@ -80,7 +81,8 @@ def test_hostile_text_does_nothing_to_the_terminal(agentrr, tmux):
     tmux.until("exit 0", "q")
     written = Path("written").read_bytes().decode()
     assert "[bold red]x[/]" in written
-    assert not any(code in written for code in ("\x1b]0;owned", "\x1b]52", "\x1b]8", "\x07"))
+    written = re.sub("\x1b]22;[a-z]+\x07", "", written)  # Textual sets the mouse pointer's shape
+    assert "\x1b]" not in written and "\x07" not in written
     assert not {"\x9b", "\u202e"} & set(written)
     assert "owned" not in tmux("display-message", "-p", "#{pane_title}")
     assert not tmux("list-buffers")

@@ -1,8 +1,11 @@
 """The viewer through Textual's pilot, at 80 by 24 unless a test says otherwise."""
 
+import subprocess
+import sys
+
 import pytest
 
-from support.driver import FIXTURES, write_lines
+from support.driver import COMMAND, FIXTURES, write_lines
 from support.traces import assistant, llm, log, outcome, result, tool, user
 from support.viewer import hostile_steps, viewing
 
@@ -77,6 +80,7 @@ def test_rows_say_what_was_done_and_repeats_unfold_for_a_jump(agentrr):
         assert "get_job#3" not in press("space") and press.chosen.startswith("▸ ↻")
 
 
+@pytest.mark.heavy
 def test_a_sub_agent_is_indented_and_folds(agentrr):
     with viewing(FIXTURES / "claims/pydantic-ai/baseline.jsonl.gz", size=(100, 60)) as press:
         rows = press().splitlines()
@@ -100,6 +104,7 @@ def test_two_runs_open_at_the_cause_that_bisect_names(agentrr):
         assert "run-a" in press("1").splitlines()[0] and "credit_score" in press.chosen
 
 
+@pytest.mark.heavy
 def test_a_step_of_only_one_run_and_a_run_beside_itself(agentrr):
     log("once", tool("pay", {}, "ok"), outcome("done"))
     log("twice", tool("pay", {}, None, error="busy"), tool("pay", {}, "ok"), outcome("done"))
@@ -108,6 +113,16 @@ def test_a_step_of_only_one_run_and_a_run_beside_itself(agentrr):
         assert "busy" in press("B")
     with viewing("once.jsonl", "once.jsonl") as press:
         assert "do not differ" in press() and "No difference" in press("d")
+
+
+@pytest.mark.heavy
+def test_blame_follows_a_value_into_an_earlier_turn(agentrr):
+    found = tool("get_card", {}, {"card": "card-5521"}, session_id="s", time=1_790_000_001)
+    paid = tool("pay", {"card": "card-5521"}, "ok", session_id="s", time=1_790_000_009)
+    agentrr("ingest", log("first", found), log("second", paid))
+    with viewing("second") as press:
+        assert "earlier turn" in press("down", "b")
+        assert press("enter").split()[0] == "first" and "get_card" in press.chosen
 
 
 def test_a_long_conversation_is_laid_out_only_as_far_as_it_is_read(agentrr):
@@ -151,6 +166,20 @@ def test_an_empty_store_and_runs_that_cannot_be_compared(agentrr):
     with viewing() as press:
         assert "nothing to compare" in press("space", "down", "enter")
         assert "No content was recorded" in press("escape", "enter", "down", "b")
+
+
+@pytest.mark.heavy
+def test_an_internal_error_shows_no_variables(refunds, monkeypatch, capfd):
+    monkeypatch.setattr("agentrr_cli.view.tree.summary_of", lambda span: 1 / 0)
+    with pytest.raises(ZeroDivisionError), viewing("ana"):
+        pass
+    assert "locals" not in capfd.readouterr().err
+
+
+def test_other_commands_do_not_import_it(refunds):
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "replay", "ana"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "agentrr_cli.render.playback" in imported and "textual" not in imported
 
 
 def test_off_a_terminal_it_names_the_command_to_use(refunds, agentrr):
