@@ -30,4 +30,4 @@ def call_in_words(call: Span) -> str:
 
 def stub_hint(calls: Sequence[Span]) -> str:
     flags = dict.fromkeys(f"--stub {shlex.quote(f'{call.title}=JSON')}" for call in calls)
-    return f"The tool did not run. To see the rest, give it a result: {' '.join(flags)}"
+    return f"To see the rest, give it a result: {' '.join(flags)}"

@@ -4,10 +4,12 @@ from dataclasses import asdict
 
 from agentrr.decision.compare import DecisionDiff
 from agentrr.decision.outcome import outcome_decision
+from agentrr.diff.fields import Change
 from agentrr.experiments.fork.job import SavedFork
 from agentrr.experiments.fork.plan import BORROWED, EDITED, ParameterEdit
 from agentrr.experiments.trials import Trial, TrialRunner
 from agentrr.model import Json, Run, Span
+from agentrr.model.paths import Keys
 from agentrr.replay.server.answers import LIVE, MISS_PREFIX, RECORDED, STUBBED
 from agentrr_cli.render import terminal
 from agentrr_cli.render.attempted import attempted_document, stub_hint, would_have_called
@@ -109,6 +111,24 @@ def print_fork(runner: TrialRunner, fork: SavedFork) -> None:
     field("Bundle", str(fork.bundle))
 
 
+def decision_changes(decision: DecisionDiff) -> list[str]:
+    """A write that both runs made, with other arguments, is shown by those arguments."""
+    sides: dict[Keys, list[Change]] = {}
+    for change in decision.changes:
+        sides.setdefault(change.path, []).append(change)
+    lines = []
+    for path, (first, *others) in sides.items():
+        old, new = first.a, others[0].b if others else None
+        if isinstance(old, dict) and isinstance(new, dict):
+            keys = (key for key in old | new if old.get(key) != new.get(key))
+            lines += [
+                old_and_new(Change((f"{path[0]}.{k}",), old.get(k), new.get(k))) for k in keys
+            ]
+        else:
+            lines += map(old_and_new, (first, *others))
+    return lines
+
+
 def _headline(parent: str, trial: Trial, decision: DecisionDiff | None) -> Styled:
     fork = f"The fork of {parent}"
     if trial.attempted and not trial.unapplied:
@@ -118,6 +138,6 @@ def _headline(parent: str, trial: Trial, decision: DecisionDiff | None) -> Style
     if decision is None or decision.changed is None:
         return Styled(f"{fork} ended; whether the decision changed is not known.", "bold")
     if decision.changed:
-        changes = abridged_list([old_and_new(change) for change in decision.changes], 3)
+        changes = abridged_list(decision_changes(decision), 3)
         return Styled(f"{fork} decided differently. {changes}", "bold")
     return Styled(f"{fork} decided the same.", "bold")

@@ -18,6 +18,7 @@ from agentrr_cli.render.attempted import call_in_words, would_have_called
 from agentrr_cli.render.confirmation import trial_notes
 from agentrr_cli.render.figures import interval
 from agentrr_cli.render.finding import Fact
+from agentrr_cli.render.forked import decision_changes
 from agentrr_cli.render.terminal import Styled, abridge, plural
 from agentrr_cli.report.document import omitted_note
 from agentrr_cli.report.steps import facts
@@ -110,9 +111,10 @@ def _fork(fork: StoredFork, parent: Run, finder: RunFinder, full: bool) -> Secti
         listed.append(Fact("Changed", [text]))
     listed += [Fact("", [note]) for note in omitted]
     for write in fork.writes:
-        how = {LIVE: "it ran for real", STUBBED: "a stub answered, so it did not happen"}.get(
-            write.provenance or "", "a recording answered, so it did not happen"
-        )
+        how = {
+            LIVE: "the tool's own code ran",
+            STUBBED: "a stub answered, so it did not happen",
+        }.get(write.provenance or "", "a recording answered, so it did not happen")
         listed.append(Fact("Called", [f"{call_in_words(write)} ({how})"]))
     live = [step.label for step in fork.run.steps if step.provenance == LIVE]
     name = reference_to(finder.catalog, fork.run.run_id, fork.run.name)
@@ -131,7 +133,7 @@ def _result(fork: StoredFork) -> str:
         return f"It stopped: {(stop.error or '').removeprefix(MISS_PREFIX)}"
     if decision is None or decision.changed is None:
         return "Whether the decision changed is not known"
-    changes = wording.abridged_list([wording.old_and_new(change) for change in decision.changes])
+    changes = wording.abridged_list(decision_changes(decision))
     return f"It decided differently. {changes}" if decision.changed else "It decided the same"
 
 

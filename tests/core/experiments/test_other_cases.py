@@ -56,6 +56,14 @@ def test_nor_is_it_a_forks_changed_decision(agentrr):
     assert fork["decision_changed"] is None
 
 
+def test_a_fork_whose_decision_is_a_write_shows_the_argument_that_changed(agentrr):
+    ingest(agentrr, ticket(6, 5, 6337, in_prose=True))
+    changes = "--set", "tool:get_order.output.total=63.37", "--stub", "issue_refund={}"
+    with model(rambles_after_a_refund) as live:
+        words = agentrr("replay", "t6", *changes, *live, *command()).words
+    assert "decided differently. tool:issue_refund.amount: 6337 → 63.37" in words
+
+
 EARLIER = user("Something broke."), {"role": "assistant", "content": "Which order is it?"}
 
 
