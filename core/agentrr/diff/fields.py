@@ -16,7 +16,7 @@ from agentrr.model import Json, gaps
 from agentrr.model.paths import Keys
 from agentrr.text.jsontext import dumps, is_cut, load_prefix
 from agentrr.text.structure import Prose, parse_payload, parse_string
-from agentrr.text.words import common_subsequence
+from agentrr.text.subsequence import common_subsequence
 
 Op: TypeAlias = Literal["changed", "added", "dropped", "cut", "reordered"]
 Cut: TypeAlias = tuple[bool, bool]  # whether the exporter may have cut each side short

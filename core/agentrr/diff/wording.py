@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 
-from rapidfuzz import fuzz
-
 from agentrr.diff import vocabulary, weights
 from agentrr.diff.fields import Change
-from agentrr.text.words import value_words, word_list, words_in
+from agentrr.text.words import likeness, value_words, word_list, words_in
 
 Words = tuple[set[str], set[str]]  # run a's, and run b's
 
@@ -16,16 +14,13 @@ def is_targeted_edit(change: Change, by_any_word: bool) -> bool:
     if not isinstance(change.a, str) or not isinstance(change.b, str):
         return False
     sides = [{w for w in side if w not in vocabulary.FILLER} for side in changed_words([change])]
-    likeness = fuzz.ratio(change.a, change.b)
-    if likeness > weights.SAME_SENTENCE and all(any(map(_is_figure, side)) for side in sides):
+    has_figures = all(any(map(_is_figure, side)) for side in sides)
+    if has_figures and likeness(change.a, change.b) > weights.SAME_SENTENCE:
         return True
-    if (
-        not by_any_word
-        or likeness < weights.SIMILAR_SENTENCE
-        or max(map(len, sides)) > weights.EDITED_WORDS
-    ):
+    if not by_any_word or max(map(len, sides)) > weights.EDITED_WORDS:
         return False
-    return all(sides) or any(vocabulary.NEGATION.fullmatch(word) for side in sides for word in side)
+    is_negated = any(vocabulary.NEGATION.fullmatch(word) for side in sides for word in side)
+    return (all(sides) or is_negated) and likeness(change.a, change.b) >= weights.SIMILAR_SENTENCE
 
 
 def differs_in_filler(change: Change) -> bool:

@@ -1,20 +1,22 @@
 """The words of a text or a name, and where two texts differ word by word."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel
+from rapidfuzz import fuzz
 
 from agentrr.model import Json
 from agentrr.text.structure import Prose, parse_string
+from agentrr.text.subsequence import common_length, common_subsequence
 
 _TOKEN = re.compile(r"\s+|\w+(?:[.,:+'-]\w+)*|.", re.DOTALL)
 _WORD = re.compile(r"\w+(?:[-.,:/@']\w+)*")
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _UNSPACED = "[\u3040-\u30ff\u3400-\u9fff]{1,2}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,5}"
 _MOST_TOKENS = 1_000_000
+_MOST_CELLS = 20_000**2  # comparing letter by letter takes quadratic time
 
 
 class Hunk(NamedTuple):
@@ -23,19 +25,8 @@ class Hunk(NamedTuple):
     new: str
 
 
-def common_subsequence(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """The index pairs of a longest common subsequence."""
-    if a == b:
-        return [(at, at) for at in range(len(a))]
-    if not a or not b:
-        return []
-    codes: dict[Hashable, int] = {}
-    first, second = ([codes.setdefault(item, len(codes)) for item in side] for side in (a, b))
-    blocks = Indel.editops(first, second).as_matching_blocks()
-    return [(block.a + at, block.b + at) for block in blocks for at in range(block.size)]
-
-
-def hunks(a: str, b: str) -> tuple[list[Hunk], float]:
+@lru_cache(maxsize=4)
+def hunks(a: str, b: str) -> tuple[Sequence[Hunk], float]:
     """The changes, the last of them empty, and the share of the words that stayed."""
     first, second = ([c for t in _TOKEN.findall(text) for c in _cells(t)] for text in (a, b))
     if max(len(first), len(second)) > _MOST_TOKENS:
@@ -57,6 +48,14 @@ def hunks(a: str, b: str) -> tuple[list[Hunk], float]:
     return [*found, Hunk("".join(same), "", "")], kept
 
 
+def likeness(a: str, b: str) -> float:
+    """The percentage of their characters that two texts share, in order."""
+    if len(a) * len(b) <= _MOST_CELLS:
+        return fuzz.ratio(a, b)
+    shared = sum(len(same) + common_length(old, new) for same, old, new in hunks(a, b)[0])
+    return 200 * shared / (len(a) + len(b))
+
+
 def _cells(token: str) -> Iterator[str]:
     """A comma joins the digits of 25,000, and parts the cells of a CSV line."""
     if "," in token and len(token) > 1 and not re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", token):
@@ -67,7 +66,7 @@ def _cells(token: str) -> Iterator[str]:
 
 def words_in(value: Json) -> set[str]:
     """The words and numbers in a value, by which its traces are found in later ones."""
-    return {word.lower() for leaf in _leaves(value) for word in _WORD.findall(leaf)}
+    return {word.lower() for leaf in _leaves(value) for word in set(_WORD.findall(leaf))}
 
 
 def _leaves(value: Json, with_keys: bool = True) -> Iterator[str]:
@@ -89,7 +88,7 @@ def _leaves(value: Json, with_keys: bool = True) -> Iterator[str]:
 
 def value_words(value: Json) -> set[str]:
     """As `words_in`, without keys, and with 1,200.50 as 1200.5: a model respells figures."""
-    words = (word for leaf in _leaves(value, with_keys=False) for word in word_list(leaf))
+    words = (word for leaf in _leaves(value, with_keys=False) for word in set(word_list(leaf)))
     return {_plain_number(word) if word[0].isdigit() else word for word in words}
 
 

@@ -113,9 +113,9 @@ def _by_ending(indexed: IndexedRun) -> Iterator[Span]:
         yield from indexed.steps
         return
     ends = {step: (step.pos, 0) for step in indexed.steps}
-    for step in indexed.steps:
-        for depth, owner in enumerate(indexed.parent_tools(step), 1):
-            ends[owner] = max(ends[owner], (step.pos, depth))
+    for step in reversed(indexed.nesting):
+        tool, (pos, depth) = indexed.parent_tool[step], ends[step]
+        ends[tool] = max(ends[tool], (pos, depth + 1))
     yield from sorted(indexed.steps, key=ends.__getitem__)
 
 

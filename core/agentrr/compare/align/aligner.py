@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 from agentrr.compare.align.indexed_run import IndexedRun, overlap
 from agentrr.model import Span, message_text
-from agentrr.text.words import common_subsequence, words_in
+from agentrr.text.subsequence import common_subsequence
+from agentrr.text.words import words_in
 
 KeyOf: TypeAlias = Callable[[IndexedRun, Span], Hashable]
 StepLists: TypeAlias = tuple[Sequence[Span], Sequence[Span]]
@@ -50,6 +51,7 @@ class Aligner:
         self.a, self.b = a, b
         self.partner: dict[Span, Span] = {}  # both ways
         self._scopes: list[tuple[Span | None, Span | None]] = [(None, None)]
+        self._conversations = a.conversation | b.conversation
         agents = [{step.agent for step in run.steps} - {None} for run in (a, b)]
         # Two libraries name agents differently, so names count only where some are shared.
         self._match_agents = bool(agents[0] & agents[1])
@@ -116,7 +118,7 @@ class Aligner:
 
     def _in_unpaired_conversations(self, calls: StepLists) -> StepLists:
         """The calls of each conversation that has no counterpart yet."""
-        conversations = self.a.conversation | self.b.conversation
+        conversations = self._conversations
         paired = {conversations[call] for side in calls for call in side if call in self.partner}
         return _only(calls, lambda call: conversations[call] not in paired)
 

@@ -1,7 +1,7 @@
 """One run of a comparison, indexed by how its steps depend on each other."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable
 from functools import cached_property
 
 from agentrr.assembly.tree import Tree
@@ -214,10 +214,20 @@ class IndexedRun:
                 extents[group] = extents.get(group, (step.pos,))[0], step.pos
         return extents
 
-    def parent_tools(self, step: Span) -> Iterator[Span]:
-        while step in self.parent_tool:
-            step = self.parent_tool[step]
-            yield step
+    @cached_property
+    def nesting(self) -> dict[Span, int]:
+        """For each step that ran inside a tool, inside how many. The outer steps come first."""
+        inside: dict[Span, list[Span]] = defaultdict(list)
+        for step in self.steps:
+            if step in self.parent_tool:
+                inside[self.parent_tool[step]].append(step)
+        depths: dict[Span, int] = {}
+        tools = [tool for tool in inside if tool not in self.parent_tool]
+        for tool in tools:  # grows on the way down
+            steps = inside.get(tool, [])
+            depths |= dict.fromkeys(steps, depths.get(tool, 0) + 1)
+            tools += steps
+        return depths
 
 
 def links_since(last: History | None, known: Container[History] = ()) -> list[History]:

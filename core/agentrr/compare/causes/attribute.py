@@ -40,14 +40,18 @@ def attribute(state: AttributionState, decision_changed: bool) -> OriginSet:
 
 def _endings(state: AttributionState) -> dict[StepPair, list[StepPair]]:
     """The pairs that end at each pair: a tool's result comes after all that ran inside it."""
-    last_inside = {pair: pair for pair in state.pairs}
-    for pair in state.pairs:
-        for run, step in state.sides(pair):
-            for tool in run.parent_tools(step):
-                last_inside[state.pair_of[tool]] = pair
+    last_inside = dict(state.order)
+    depth = dict.fromkeys(state.pairs, 0)
+    for run in (state.a, state.b):
+        for step in reversed(run.nesting):
+            pair, tool = state.pair_of[step], state.pair_of[run.parent_tool[step]]
+            last_inside[tool] = max(last_inside[tool], last_inside[pair])
+            depth[pair] = max(depth[pair], run.nesting[step])
     ending_at: dict[StepPair, list[StepPair]] = defaultdict(list)
-    for pair in reversed(state.pairs):
-        ending_at[max(pair, last_inside[pair], key=state.order.__getitem__)].append(pair)
+    for pair in sorted(
+        state.pairs, key=lambda pair: (depth[pair], state.order[pair]), reverse=True
+    ):
+        ending_at[state.pairs[last_inside[pair]]].append(pair)
     return ending_at
 
 

@@ -1,7 +1,9 @@
 """What went differently: the first differing write that succeeded, or else the decision."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import islice
 
 from agentrr.compare.causes.state import AttributionState
 from agentrr.decision.compare import DecisionDiff
@@ -9,6 +11,8 @@ from agentrr.decision.writes import hands_to_person
 from agentrr.diff.fields import Change, Differ, one_sided
 from agentrr.diff.ignores import Place
 from agentrr.model import Span
+
+_RIVALS = 32  # the earliest writes of a tool, among which one without a partner finds its like
 
 
 @dataclass(frozen=True)
@@ -26,16 +30,20 @@ class Divergence:
 
 def differing_writes(state: AttributionState, decision: DecisionDiff) -> list[Divergence]:
     """The one that matters most comes first: the earliest, but a hand-over only ends a case."""
-    only_a, only_b = map(list, decision.unmatched)
+    only_a, only_b = decision.unmatched
+    left: dict[str, dict[Span, None]] = defaultdict(dict)  # run a's, by tool and in order
+    for step in only_a:
+        left[step.title][step] = None
     found = []
     for b in only_b:
-        rivals = [step for step in only_a if step.title == b.title]
-        a = state.pair_of[b].a
+        rivals, a = left[b.title], state.pair_of[b].a
         if a not in rivals:
-            a = max(rivals, key=lambda step: _similarity(step, b), default=None)
-        only_a = [step for step in only_a if step is not a]
+            a = max(islice(rivals, _RIVALS), key=lambda step: _similarity(step, b), default=None)
+        if a is not None:
+            del rivals[a]
         found.append(Divergence(a, b, _changes(state, decision, a, b)))
-    found += [Divergence(a, None, _changes(state, decision, a, None)) for a in only_a]
+    alone = (a for a in only_a if a in left[a.title])
+    found += [Divergence(a, None, _changes(state, decision, a, None)) for a in alone]
     return sorted(
         found,
         key=lambda write: (

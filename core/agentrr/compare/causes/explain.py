@@ -56,8 +56,8 @@ def explain(
     is_reworded = _demote_wording(state, uses)
     variation = Variation(state.log.origins, is_reworded, elsewhere)
     for origin in state.log.origins:
-        ordinary = [c for c in origin.changes if variation.is_ordinary(origin, c)]
-        origin.changes.sort(key=lambda change: change in ordinary and not uses[origin])
+        ordinary = {id(c) for c in origin.changes if variation.is_ordinary(origin, c)}
+        origin.changes.sort(key=lambda change: id(change) in ordinary and not uses[origin])
         origin.is_ordinary = not uses[origin] and 0 < len(ordinary) == len(origin.changes)
         origin.is_suspect = bool(uses[origin]) or (
             origin not in refused and _may_matter(origin, is_reworded)

@@ -14,7 +14,7 @@ from agentrr.diff.ignores import Place
 from agentrr.diff.messages import compare_parts
 from agentrr.diff.retold_calls import in_one_order
 from agentrr.model import History, Message, Span, calls_in, gaps, message_text
-from agentrr.text.words import common_subsequence
+from agentrr.text.subsequence import common_subsequence
 
 Links = Sequence[History]
 _LOSSY = {gaps.CUT_INPUT, gaps.DROPPED}

@@ -97,8 +97,9 @@ class ToolSteps:
         """A step's output may reach the result of each tool that it ran inside."""
         state = self._state
         for run, step in state.sides(pair):
-            for tool in run.parent_tools(step):
-                self._inner_origins[state.pair_of[tool]] |= state.output_origins[pair]
+            if tool := run.parent_tool.get(step):
+                origins = state.output_origins[pair] | self._inner_origins[pair]
+                self._inner_origins[state.pair_of[tool]] |= origins
 
     def _log_failure(
         self, pair: StepPair, a: Span, b: Span, failure: Difference, explained_by: OriginSet
@@ -189,7 +190,8 @@ class ToolSteps:
     def _is_poll(self, pair: StepPair) -> bool:
         """Whether one run repeated the call until it had the other's result."""
         for (run, step), (other_run, other) in permutations(self._state.sides(pair)):
-            for later in (s for s in run.steps[step.seq :][:_POLLS] if s.title == step.title):
+            following = run.steps[step.seq : (step.seq or 0) + _POLLS]
+            for later in (s for s in following if s.title == step.title):
                 is_repeat = run.key(later, "input") == run.key(step, "input")
                 if self._state.pair_of[later].is_in_both or not is_repeat:
                     break

@@ -101,7 +101,8 @@ def _changed_values(changes: Iterable[Change]) -> tuple[set[str], set[str]]:
     b: set[str] = set()
     for change in changes:
         old, new = value_words(_shown(change.a)), value_words(_shown(change.b))
-        a, b = a | (old - new), b | (new - old)
+        a |= old - new
+        b |= new - old
     return a, b
 
 

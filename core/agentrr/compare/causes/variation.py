@@ -32,11 +32,11 @@ class Variation:
         self, origins: Sequence[Difference], is_reworded: bool, elsewhere: VariesElsewhere | None
     ) -> None:
         self._is_reworded, self._elsewhere = is_reworded, elsewhere
-        self._calls: dict[object, list[tuple[Span, Change]]] = defaultdict(list)
+        self._tools: dict[object, set[str]] = defaultdict(set)  # in whose results a path changed
         for origin in origins:
             for change in origin.changes if origin.cause == "tool_result" else ():
                 if origin.pair and len(change.path) > 1:
-                    self._calls[change.path].append((origin.pair.step, change))
+                    self._tools[change.path].add(origin.pair.step.title)
 
     def is_ordinary(self, origin: Difference, change: Change) -> bool:
         if is_routine(change) and (origin.cause != "model_version" or self._is_reworded):
@@ -55,7 +55,7 @@ class Variation:
             if self._is_reworded and _OPAQUE.fullmatch(a) and _OPAQUE.fullmatch(b):
                 return True
         # A field that changes in the results of different tools is about how they are served.
-        return len({step.title for step, _ in self._calls[change.path]}) > 1
+        return len(self._tools[change.path]) > 1
 
     def varies_elsewhere(self, origin: Difference, change: Change) -> bool:
         """The store is asked only about the origin that would otherwise be blamed."""

@@ -17,7 +17,7 @@ from agentrr.diff.vocabulary import SAMPLING_PARAMS
 from agentrr.model import Json, Message, Part, Run, Span, gaps, text_in
 from agentrr.model.paths import Keys
 from agentrr.text.jsontext import dumps, parsed
-from agentrr.text.words import common_subsequence
+from agentrr.text.subsequence import common_subsequence
 
 _SNAPSHOT = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 _LOST_ROLE = "unknown"
