@@ -11,7 +11,7 @@ from agentrr_cli import main
 from support.driver import ROOT, Agentrr, needs_programs
 from support.signed_bundles import ingest_loans
 
-pytest_plugins = ["support.signing_fixtures"]
+pytest_plugins = ["support.platforms", "support.signing_fixtures"]
 
 settings.register_profile(
     "seeded",

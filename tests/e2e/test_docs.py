@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -11,7 +12,10 @@ import pytest
 import typer
 from markdown_it import MarkdownIt
 
+from agentrr.ingest.object_storage import is_object_url
+from agentrr.model.times import SECOND
 from agentrr_cli.main import application
+from support import platforms
 from support.agents import EXAMPLE, model_process
 from support.driver import FIXTURES, ROOT, needs_programs, write_lines
 from support.signed_bundles import make_key, signer_line
@@ -41,15 +45,12 @@ FILES = {
     },
     "codex": {"home/.codex/sessions/2026/03/03/r.jsonl": FORMATS / "codex/rollout.jsonl"},
     "clickhouse": {"run-a.jsonl": FORMATS / "clickhouse/rows.jsonl"},
-    "jaeger": {"run-a.json": FORMATS / "jaeger/google-adk.json"},
-    "langfuse": {"run-a.json": FORMATS / "langfuse/download.json"},
     "otlp": {
         "otel/traces.jsonl": RUNS[0],
         "traces.pb": FORMATS / "otlp-protobuf/request.pb",
         "logs.pb": FORMATS / "otlp-protobuf/collector-with-logs.pb",
     },
     "span-dumps": {"run-a.txt": FORMATS / "span-dump/console.txt"},
-    "tempo": {"run-a.json": FORMATS / "otlp-json/refund.jsonl"},
     "weave": {"calls.jsonl": FORMATS / "weave/calls.jsonl"},
     "zipkin": {"run-a.json": FORMATS / "zipkin/refund.json"},
 }
@@ -99,6 +100,15 @@ def prepare(agentrr, page):
         Path("allowed_signers").write_text(signer_line("ops", key))
 
 
+def pull_from_a_mock(agentrr, serve, words):
+    times = platforms.START, (time.time_ns() // SECOND - 60) * SECOND
+    traces = [platforms.Loan(number, at, "chat-42") for number, at in enumerate(times)]
+    mock = serve(platforms.MOCKS[words[1]](traces))
+    if "--trace" in words:
+        words[words.index("--trace") + 1] = mock.ids[0]
+    agentrr(*words, "--store", "pulled", "--url", mock.variables().get("TEMPO_URL", mock.url))
+
+
 def pages():
     for name, text in PAGES.items():
         if name not in TESTED_ELSEWHERE and any(commands_in(text)):
@@ -107,7 +117,7 @@ def pages():
 
 
 @pytest.mark.parametrize("name", list(pages()))
-def test_every_command_runs(agentrr, name, tmp_path, monkeypatch):
+def test_every_command_runs(agentrr, serve, name, tmp_path, monkeypatch):
     monkeypatch.setenv("PAUSE", "0.02")
     prepare(agentrr, Path(name).stem)
     with model_process(EXAMPLE / "model.py") as url:
@@ -125,6 +135,11 @@ def test_every_command_runs(agentrr, name, tmp_path, monkeypatch):
                 Path("seal.tsr").write_bytes(
                     Authority(tmp_path / "tsa").answer(Path("seal.tsq").read_bytes())
                 )
+            if words[0] == "pull":
+                pull_from_a_mock(agentrr, serve, words)
+                continue
+            if any(map(is_object_url, words)):  # test_object_storage.py has servers for these
+                continue
             if words[0] == "view":
                 assert "needs a terminal" in agentrr(*words, code=2).err
                 continue

@@ -482,3 +482,6 @@ class Jaeger(Mock):
         spans = [*map(span, otlp_of(trace)["resourceSpans"][0]["scopeSpans"][0]["spans"])]
         processes = {"p1": {"serviceName": "loans", "tags": []}}
         return {"traceID": trace.hex_id, "spans": spans, "processes": processes}
+
+
+MOCKS = {mock.name: mock for mock in (Langfuse, LangSmith, Tempo, Jaeger)}

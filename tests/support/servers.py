@@ -7,9 +7,9 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from ipaddress import ip_address
+from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
-import requests
 
 from support.driver import FIXTURES
 from support.environments import conda_programs, python_with
@@ -23,14 +23,18 @@ def vendors_python():
     return python_with(PLATFORMS / "requirements.txt")
 
 
-def wait_until(is_ready, seconds=180):
+def http(url, body=None, content_type=""):
+    """The answer's body. Raises OSError if there is none, or if its status is an error."""
+    request = Request(url, body, {"content-type": content_type} if body else {})
+    with build_opener(ProxyHandler({})).open(request, timeout=120) as response:
+        return response.read()
+
+
+def wait_until(is_ready, seconds=400):
     deadline = time.monotonic() + seconds
-    while True:
-        with suppress(requests.ConnectionError):
-            if is_ready():
-                return
+    while not is_ready():
         assert time.monotonic() < deadline, "not ready in time"
-        time.sleep(0.2)
+        time.sleep(0.5)
 
 
 def _free_ports(count):
@@ -52,8 +56,9 @@ def _running(command, variables, folder, health_url):
     def is_ready():
         assert server.poll() is None, log.read_text()
         is_up = False
-        with suppress(requests.ConnectionError):
-            is_up = requests.get(health_url, timeout=60).ok
+        with suppress(OSError):
+            http(health_url)
+            is_up = True
         for each in server.net_connections():
             assert ip_address((each.raddr or each.laddr).ip).is_loopback, each
         return is_up

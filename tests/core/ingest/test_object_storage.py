@@ -9,7 +9,7 @@ import pytest
 
 from support import servers
 from support.driver import FIXTURES, needs_programs
-from support.platforms import Mock, serve  # noqa: F401
+from support.platforms import Mock
 
 RUN_A, RUN_B = ((FIXTURES / f"run-{side}.jsonl").read_bytes() for side in "ab")
 OBJECTS = {
@@ -22,7 +22,7 @@ OBJECTS = {
 
 
 @pytest.fixture(autouse=True)
-def only_test_credentials(monkeypatch, serve):  # noqa: F811
+def only_test_credentials(monkeypatch, serve):
     """Without these, both clouds' clients would look for keys at a metadata address."""
     for name in list(os.environ):
         if name.startswith(("AWS_", "GOOGLE_", "GCE_", "CLOUD_STORAGE_")):
@@ -83,7 +83,7 @@ def s3_url(tmp_path_factory):
 @pytest.fixture(
     params=["gs", pytest.param("s3", marks=[pytest.mark.heavy, needs_programs("micromamba")])]
 )
-def bucket(request, monkeypatch, serve, only_test_credentials):  # noqa: F811
+def bucket(request, monkeypatch, serve, only_test_credentials):
     if request.param == "s3":
         monkeypatch.setenv("AWS_ENDPOINT_URL", request.getfixturevalue("s3_url"))
     else:
@@ -122,7 +122,7 @@ def test_what_is_not_there_is_exit_2(agentrr, bucket):
     assert "hunter2" not in agentrr("ingest", bucket.replace("//", "//a:hunter2@"), code=2).err
 
 
-def test_an_object_that_cannot_be_read_fails_the_ingest(agentrr, serve):  # noqa: F811
+def test_an_object_that_cannot_be_read_fails_the_ingest(agentrr, serve):
     mock = serve(CloudStorage())
     mock.fault = lambda request: (403, {}) if "run-b" in request.path else None
     assert "gs://logs/traces/day=02/run-b" in agentrr("ingest", "gs://logs/traces", code=2).err

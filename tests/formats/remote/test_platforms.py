@@ -10,9 +10,8 @@ from agentrr.bundle.reader import Bundle
 from agentrr.model.times import SECOND
 from agentrr_formats.remote import searches
 from support.driver import write_lines
-from support.platforms import SECRET_KEY, Jaeger, Langfuse, LangSmith, Loan, Tempo, loans
+from support.platforms import MOCKS, SECRET_KEY, Jaeger, Langfuse, LangSmith, Loan, Tempo, loans
 
-CURRENT = {"langfuse": Langfuse, "langsmith": LangSmith, "tempo": Tempo, "jaeger": Jaeger}
 OTHER_VERSIONS = {
     "langfuse-3": partial(Langfuse, version=3),
     "langsmith-self-hosted": partial(LangSmith, base="/api/v1"),
@@ -32,7 +31,7 @@ def pulled(agentrr, mock, *words):
     return sorted(mock.ids.index(run["trace_id"]) for run in report["first_runs"])
 
 
-@each(CURRENT | OTHER_VERSIONS)
+@each(MOCKS | OTHER_VERSIONS)
 def test_a_window_a_session_and_named_traces_come_whole(agentrr, serve, kind):
     mock = serve(kind(loans()))
     # The window ends between the spans of loan 3.
@@ -44,7 +43,7 @@ def test_a_window_a_session_and_named_traces_come_whole(agentrr, serve, kind):
     assert "def" in refused.err and "No bundle was written" in refused.err
 
 
-@each(CURRENT)
+@each(MOCKS)
 def test_a_bundle_holds_the_replies_and_no_key_despite_429_and_500(agentrr, serve, kind):
     mock = serve(kind(loans(2)))
     limit = 429, {"message": "slow down"}, {"retry-after": "0.01"}
@@ -69,7 +68,7 @@ def test_a_bundle_holds_the_replies_and_no_key_despite_429_and_500(agentrr, serv
     assert (again["first_runs"], again["gaps"]) == (result.json["first_runs"], {})
 
 
-@each(CURRENT)
+@each(MOCKS)
 def test_a_wrong_key_is_not_tried_again_and_the_error_names_the_variable(agentrr, serve, kind):
     mock = serve(kind(loans(1)))
     mock.is_allowed = lambda request: False

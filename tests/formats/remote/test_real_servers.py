@@ -5,7 +5,6 @@ import struct
 from pathlib import Path
 
 import pytest
-import requests
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -40,6 +39,10 @@ def spans_in(resource):
     return [span for scope in resource["scopeSpans"] for span in scope["spans"]]
 
 
+def rows_at(url):
+    return json.loads(servers.http(url))["data"]
+
+
 def send_to_phoenix(url, sent, project):
     for span in (span for each in sent for span in spans_in(each)):
         span |= {k: as_base64(span[k]) for k in ("traceId", "spanId", "parentSpanId") if k in span}
@@ -47,13 +50,12 @@ def send_to_phoenix(url, sent, project):
         name = {"key": "openinference.project.name", "value": {"stringValue": project}}
         each["resource"]["attributes"].append(name)
     body = ParseDict({"resourceSpans": sent}, ExportTraceServiceRequest()).SerializeToString()
-    headers = {"content-type": "application/x-protobuf"}
-    requests.post(f"{url}/v1/traces", body, headers=headers).raise_for_status()
+    servers.http(f"{url}/v1/traces", body, "application/x-protobuf")
 
     def stored():
-        projects = requests.get(f"{url}/v1/projects").json()["data"]
+        projects = rows_at(f"{url}/v1/projects")
         for key in (each["id"] for each in projects if each["name"] == project):
-            return len(requests.get(f"{url}/v1/projects/{key}/spans?limit=1000").json()["data"])
+            return len(rows_at(f"{url}/v1/projects/{key}/spans?limit=1000"))
 
     servers.wait_until(lambda: stored() == sum(len(spans_in(each)) for each in sent))
 
@@ -106,11 +108,10 @@ def send_to_jaeger(query, collector, sent):
         service = attributes.pop("service.name")["value"]["stringValue"]
         process = thrift((1, "text", service), (2, "structs", jaeger_tags(attributes.values())))
         body = thrift((1, "struct", process), (2, "structs", [*map(jaeger_span, spans_in(each))]))
-        headers = {"content-type": "application/x-thrift"}
-        requests.post(f"{collector}/api/traces", body, headers=headers).raise_for_status()
+        servers.http(f"{collector}/api/traces", body, "application/x-thrift")
 
     def stored():
-        found = requests.get(f"{query}/api/traces?service=loans&start=1&limit=1000").json()["data"]
+        found = rows_at(f"{query}/api/traces?service=loans&start=1&limit=1000")
         return sum(len(trace["spans"]) for trace in found)
 
     servers.wait_until(lambda: stored() == 3 * len(LOANS))

@@ -1,1 +1,0 @@
-from support.platforms import serve  # noqa: F401
