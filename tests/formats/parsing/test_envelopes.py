@@ -137,6 +137,7 @@ STORES = {
     "subscription": subscription,
     "insights": insights,
     "insights-csv": table("@timestamp", "@message"),
+    "csv-in-capitals": table("@TIMESTAMP", "@Message"),
     "console-csv": table("timestamp", "message"),
     "aws-tail": aws_tail,
     "cloud-logging": cloud_logging,
@@ -257,6 +258,12 @@ def test_a_programs_own_record_is_no_envelope(tmp_path):
     record = {"trace_id": "b1", "tool": "say", "result": "ok", "message": '{"tool": "x"}'}
     (run,) = read(jsonl([record]).encode(), tmp_path / "log").runs
     assert [step.step for step in run.steps] == ["tool:say"]
+
+
+def test_an_events_name_is_not_taken_for_a_streams(tmp_path):
+    line = b"2026-05-04T10:00:00+00:00 tool_call name=check_bike input=12 output=free"
+    (run,) = read(line, tmp_path / "log").runs
+    assert [step.step for step in run.steps] == ["tool:check_bike"]
 
 
 def test_the_bundle_keeps_the_file_and_places_point_into_it(agentrr):

@@ -37,7 +37,8 @@ def envelope_of(head: bytes, guess: bool, mapped: Sequence[Pattern]) -> Envelope
     is_table = not values or (head.lstrip()[:1] not in b"{[" and bool(csv_rows.columns_in(head)))
     if is_table:
         rows = csv_rows.rows(head) if csv_rows.columns_in(head) else ()
-        values = [row.cells for row in islice(rows, _SAMPLE) if not isinstance(row, Reject)]
+        whole = (row for row in islice(rows, _SAMPLE) if not isinstance(row, Reject))
+        values = [stores.in_usual_case(row.cells) for row in whole]
         guess = guess or all(map(stores.is_bare, values))  # such as CloudWatch's download
     known = [ANY_LOGGER] if guess else STORES
     pages = (islice(_entries(value, {}, known, b"", 0, 0), _SAMPLE) for value in values)
@@ -109,7 +110,10 @@ def _json_lines(store: Store, data: Buffer) -> Iterator[Item]:
 
 def _table_lines(store: Store, data: Buffer) -> Iterator[LogLine | Reject]:
     for row in csv_rows.rows(data):
-        yield row if isinstance(row, Reject) else _line(store, row.cells, row.offset, row.size)
+        if isinstance(row, Reject):
+            yield row
+        else:
+            yield _line(store, stores.in_usual_case(row.cells), row.offset, row.size)
 
 
 def _line(store: Store, entry: Entry | None, offset: int, size: int) -> LogLine | Reject:

@@ -15,6 +15,7 @@ PIECE = 2**14  # Docker cuts a longer line into pieces of this many bytes
 _CLOCK = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d"
 _TIME = rb"(?P<time>%b(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d))" % _CLOCK
 _NANO_TIME = rb"%b\.\d{9}(?:Z|[+-]\d\d:\d\d)" % _CLOCK
+_STREAM = rb"(?=\S*[\d/])(?P<stream>[^\s{=]+)"  # a plain word there is a level or an event's name
 _COLOUR = rb"(?:\x1b\[[\d;]*m)?"
 _NODE_LOG, _TIMESTAMPS = "a Kubernetes node log", "a container's log with timestamps"
 _PREFIXES = {
@@ -24,7 +25,7 @@ _PREFIXES = {
         "kubectl's log of several pods": rb"\[(?P<stream>pod/[^\s\]]+)\] ",
         "Docker Compose's log": rb"%b(?P<stream>[\w.-]+[-_]\d+) +\| ?%b ?" % (_COLOUR, _COLOUR),
         "logcli's output": _TIME + rb' (?P<stream>\{(?:\w+="(?:[^"\\]|\\.)*+"(?:, )?)*+\}) ++',
-        "`aws logs tail`": rb"(?P<time>%b(?:\.\d{3}000)?\+00:00) (?P<stream>[^\s{=]+) " % _CLOCK,
+        "`aws logs tail`": rb"(?P<time>%b(?:\.\d{3}000)?\+00:00) %b " % (_CLOCK, _STREAM),
         _TIMESTAMPS: rb"(?P<time>%b)(?: |\Z)" % _NANO_TIME,
         "lines that start with a time": _TIME + rb" (?=\{\")",  # CloudWatch's export to S3
     }.items()

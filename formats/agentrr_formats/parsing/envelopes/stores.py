@@ -151,6 +151,18 @@ ANY_LOGGER = _AnyLogger(
 )
 
 
+_KEYS = {
+    key.lower(): key
+    for store in (*STORES, ANY_LOGGER)
+    for key in (*store.texts, *store.marks, *store.times, *store.streams, *store.ids)
+}
+
+
+def in_usual_case(cells: dict[str, str]) -> Entry:
+    """A table's header may have been put in capitals."""
+    return {_KEYS.get(column.lower(), column): cell for column, cell in cells.items()}
+
+
 def as_entry(value: Json, page: Entry) -> Entry | None:
     """A flat object for any spelling of an entry. `page` is the object that lists it."""
     match value:
