@@ -265,6 +265,16 @@ def test_langfuse_scores_that_name_a_subject(agentrr):
     assert run.attributes["scores"] == {"helpful": 0.5, "polite": 0.5}
 
 
+def test_a_short_langfuse_id_joins_files_within_its_project_only(agentrr):
+    score = {"id": "s", "name": "safe", "value": 1, "source": "API", "dataType": "NUMERIC"}
+    write_lines("scores.json", [score | {"projectId": "p", "traceId": "t"}])
+    for project in "pq":
+        write_lines(f"{project}.json", [generation(projectId=project, name=project)])
+    assert agentrr.json("ingest", "p.json", "q.json", "scores.json", "--strict")["runs"] == 2
+    scores = "SELECT s.name, r.attributes->>'$.scores.safe' FROM steps s JOIN runs r USING (run_id)"
+    assert sorted(agentrr.sql(scores)) == [("p", "1"), ("q", None)]
+
+
 def test_langfuse_text_in_escapes_is_the_same_text(agentrr):
     for name, is_ascii in (("escaped", True), ("plain", False)):
         answer = json.dumps({"a": "はい"}, ensure_ascii=is_ascii)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from agentrr.ingest.reader import Record, Refuse
-from agentrr.model import Draft, Json
+from agentrr.model import Draft, Json, is_global_id
 from agentrr.model.cost import dollars
-from agentrr.text.jsontext import is_cut, parsed, text_of
+from agentrr.text.jsontext import is_cut, loads, parsed, text_of
 from agentrr_formats.conventions.interpret import draft_of
 from agentrr_formats.conventions.platforms import LANGFUSE
 from agentrr_formats.conventions.raw_span import RawSpan, scope_name
@@ -48,6 +48,14 @@ class Langfuse(RowReader):
         return is_download or _form(row) is not None or _ingested(row) is not None
 
     def records_in_row(self, row: Row) -> Iterator[Record | str]:
+        """A program may choose any trace id. It is unique within its project."""
+        has_project = "projectid" in fold_keys(member(row, "trace") or row)
+        for item in self._records_of(row):
+            if isinstance(item, Record):
+                item.is_global |= has_project
+            yield item
+
+    def _records_of(self, row: Row) -> Iterator[Record | str]:
         if (ingested := _ingested(row)) is not None:
             yield _record(*ingested)
             return
@@ -68,6 +76,9 @@ class Langfuse(RowReader):
                         yield str(error)
 
     def build(self, records: Sequence[Record], refuse: Refuse) -> Iterable[Draft]:
+        return [draft for own in _by_project(records) for draft in self._drafts(own, refuse)]
+
+    def _drafts(self, records: Sequence[Record], refuse: Refuse) -> list[Draft]:
         traces, scores = merged_rows(records, _TRACE), merged_rows(records, _SCORE)
         observations = merged_rows(records, _OBSERVATION)
         trace = traces[0][1] if traces else {}
@@ -92,6 +103,18 @@ class Langfuse(RowReader):
             named = zip(map(_name, rows), values, strict=True)
             draft.attributes["scores"] = dict(sorted(named, key=str))
         return [draft]
+
+
+def _by_project(records: Sequence[Record]) -> Iterable[Sequence[Record]]:
+    """A record that names no project is of the same one as the record before it."""
+    if is_global_id(records[0].trace_id):
+        return [records]
+    projects: dict[str | None, list[Record]] = {}
+    project = None
+    for record in records:
+        project = as_str(loads(record.data).get("projectid")) or project
+        projects.setdefault(project, []).append(record)
+    return projects.values() if None not in projects else [records]
 
 
 def _form(row: Row) -> str | None:
