@@ -49,4 +49,5 @@ def join_events(spans: Sequence[Span]) -> None:
             span.kind, span.input, span.output, span.reply = "other", None, None, None
 
 
-CONVENTION = Convention({"target"}, _read)
+# A long reply has so many attributes that the first, `target` among them, are dropped.
+CONVENTION = Convention({"target", "llm.provider"}, _read)

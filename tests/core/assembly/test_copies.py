@@ -92,7 +92,10 @@ def test_beeai_records_each_event_of_a_call_as_a_span(agentrr):
         event("tool.bikes.success-2", "TOOL", **{"output.value": "free"}),
         event("tool.bikes.finish-3", "TOOL"),
         event("backend.chat.start-1", "LLM", **{"input.value": "Is it free?"}),
-        event("backend.chat.success-1", "LLM", **tokens),
+        (
+            "backend.chat.success-1",
+            {"openinference.span.kind": "LLM", "llm.provider": "p"} | tokens,
+        ),
         event("backend.chat.finish-1", "LLM"),
     ]
     agentrr("ingest", write_lines("bee.jsonl", [otlp(*spans)]))

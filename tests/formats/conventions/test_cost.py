@@ -66,6 +66,15 @@ def test_a_gateway_states_it_in_the_usage(agentrr):
     assert costs(agentrr, "steps") == costs(agentrr, "runs") == [0.00015561]
 
 
+def test_it_survives_redaction(agentrr):
+    priced = chat_span(1, ASKED, ANSWERED, {"operation.cost": 0.004111111111})
+    agentrr("ingest", otlp("run.jsonl", priced))
+    agentrr("export", "run", "--redact", "-o", "shared/run")
+    assert agentrr.json("query", "--store", "shared", "SELECT cost FROM steps") == [
+        {"cost": 0.004111111111}
+    ]
+
+
 LANGFUSE = {"id": "o", "traceId": "t", "type": "GENERATION", "parentObservationId": None}
 WEAVE = {"id": "c", "trace_id": "t", "op_name": "create", "attributes": {"weave": {"kind": "llm"}}}
 PRICED = {"prompt_tokens": 9, "prompt_tokens_total_cost": 0.1, "completion_tokens_total_cost": 0.2}
