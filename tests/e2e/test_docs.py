@@ -50,6 +50,7 @@ FILES = {
         "traces.pb": FORMATS / "otlp-protobuf/request.pb",
         "logs.pb": FORMATS / "otlp-protobuf/collector-with-logs.pb",
     },
+    "log-stores": {"events.json": FIXTURES / "envelopes/cloudwatch.json"},
     "span-dumps": {"run-a.txt": FORMATS / "span-dump/console.txt"},
     "weave": {"calls.jsonl": FORMATS / "weave/calls.jsonl"},
     "zipkin": {"run-a.json": FORMATS / "zipkin/refund.json"},
