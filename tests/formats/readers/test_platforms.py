@@ -156,6 +156,27 @@ def test_phoenix_messages_without_the_apis_bodies(agentrr):
     assert_is_the_refund(ingested(agentrr, write_lines("spans.jsonl", rows))[1])
 
 
+def test_phoenix_conversions_do_not_replace_the_genai_attributes(agentrr):
+    def says(text):
+        return json.dumps([{"role": "user", "parts": [{"type": "text", "content": text}]}])
+
+    attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.request.model": "m",
+        "gen_ai.response.model": "m-0613",
+        "gen_ai.input.messages": says("Loan 7?"),
+        "llm.model_name": "m",
+        "llm.input_messages.0.message.role": "user",
+        "llm.input_messages.0.message.content": "",
+        "output.value": '{"model": "m-0613"}',
+    }
+    row = {"name": "chat", "span_kind": "LLM", "attributes": attributes}
+    row["context"] = {"trace_id": "ab" * 16, "span_id": "cd" * 8}
+    agentrr("ingest", write_lines("spans.json", [{"data": [row]}]))
+    step = agentrr.json("show", "spans", "--step", "llm#1")
+    assert step["response_model"] == "m-0613" and "Loan 7?" in json.dumps(step["messages"])
+
+
 def test_mlflow_schema_2(agentrr):
     trace = json.loads((FORMATS / "mlflow" / "trace.json").read_text())
     spans = [

@@ -21,7 +21,7 @@ class Parquet:
     """Hands the file to the reader that knows its columns."""
 
     name = family = "parquet"
-    version = 2
+    version = 3
     is_binary = True
 
     def __init__(self, readers: Sequence[TableReader]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from agentrr.ingest.reader import Record
 from agentrr.model import Json
-from agentrr_formats.parsing.json_values import member, objects, structure, without_nulls
+from agentrr_formats.parsing.json_values import member, object_in, objects, structure, without_nulls
 from agentrr_formats.readers.otel.span_dump import dumped_span
 from agentrr_formats.readers.otel.span_fields import SpanRowReader, attributes_of, raw_record
 from agentrr_formats.readers.row_reader import Row, fold_keys
@@ -22,10 +22,23 @@ _WHOLE = (
     *(".value", "metadata", "parameters", ".json_schema", ".arguments", ".variables", ".result"),
     *(".content", ".text", ".messages", "_instructions", ".definitions", ".args"),
 )
+# On arrival Phoenix converts each of these GenAI attributes to OpenInference, and keeps both.
+_CONVERTED = {
+    "gen_ai.input.messages": ("llm.input_messages.",),
+    "gen_ai.system_instructions": ("llm.input_messages.",),
+    "gen_ai.output.messages": ("llm.output_messages.",),
+    "gen_ai.tool.definitions": ("llm.tools.",),
+    "gen_ai.request.model": ("llm.model_name", "llm.invocation_parameters"),
+    "gen_ai.response.finish_reasons": ("llm.finish_reason",),
+    "gen_ai.usage.input_tokens": ("llm.token_count.",),
+    "gen_ai.tool.call.arguments": ("tool.parameters",),
+    "gen_ai.tool.call.result": ("output.",),
+}
 
 
 class Phoenix(SpanRowReader):
     name = "phoenix"
+    version = 3
     row_name = "a Phoenix span"
 
     def is_row(self, row: Row) -> bool:
@@ -47,8 +60,22 @@ class Phoenix(SpanRowReader):
             span.attributes.setdefault("openinference.span.kind", row["span_kind"])
         for event in span.events:  # Parquet gives each event the attributes of all
             event.attributes = without_nulls(event.attributes)
-        span.attributes = dict(sorted(span.attributes.items()))
+        span.attributes = dict(sorted(_without_conversions(span.attributes).items()))
         yield raw_record(context.get("trace_id") or row.get(_TRACE_ID), span, self.name)
+
+
+def _without_conversions(attributes: Row) -> Row:
+    """The conversions can lose tool results, and would be read in place of the originals."""
+    if "input.value" in attributes:  # so the program wrote OpenInference itself
+        return attributes
+    copies = [copy for key, made in _CONVERTED.items() if key in attributes for copy in made]
+    response = {key: attributes.get(f"gen_ai.response.{key}") for key in ("id", "model")}
+    if any(response.values()) and object_in(attributes.get("output.value")) == without_nulls(
+        response
+    ):
+        copies.append("output.")
+    starts = tuple(copies)
+    return {key: value for key, value in attributes.items() if not key.startswith(starts)}
 
 
 def _is_absent(value: Json) -> bool:
