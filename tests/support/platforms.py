@@ -31,9 +31,9 @@ def serve(monkeypatch):
     monkeypatch.setattr(client, "FIRST_WAIT", 0.0001)
     started = []
 
-    def start(mock):
+    def start(mock, tls=None):
         started.append(mock)
-        for name, value in mock.start().items():
+        for name, value in mock.start(tls).items():
             monkeypatch.setenv(name, value)
         return mock
 
@@ -73,7 +73,7 @@ class Mock:
         left = list(faults)
         self.fault = lambda request: left.pop(0) if left and path in request.path else None
 
-    def start(self):
+    def start(self, tls=None):
         mock, lock = self, threading.Lock()
 
         class Handler(BaseHTTPRequestHandler):
@@ -100,8 +100,10 @@ class Mock:
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.handle_error = lambda *_: None  # a pull that fails hangs up on the rest
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         return self.variables()
 
     def stop(self):

@@ -50,6 +50,8 @@ def write_bundle(
     explain: bool = False,
 ) -> report.IngestReport:
     """Read `inputs` into a bundle at `folder`, for the caller to publish."""
+    if options.pulled:  # a reply's number is no name for a run
+        inputs = [replace(item, run_name=None, pulled=True) for item in inputs]
     inputs = copy_live(inputs, scratch / "live")
     (work := scratch / "reading").mkdir()
     # The tasks of a caller's executor cannot be waited for, so they are not stopped half way.

@@ -179,6 +179,11 @@ class Client:
                 return response, await response.read()
         except TimeoutError:
             raise _TryAgain("no answer in time") from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise AgentrrError(
+                f"{self._endpoint.url}: {error.certificate_error}\n"
+                "For a private certificate authority, set SSL_CERT_FILE."
+            ) from None
         except aiohttp.ClientConnectorError as error:
             cause = f"cannot connect ({error.os_error.strerror or error.os_error})"
             if self._was_reached:

@@ -90,7 +90,7 @@ def pull(
             raise AgentrrError(f"{message}\nNo bundle was written.") from None
         names = [f"{platform.name}/{number:06}.json" for number in range(1, len(files) + 1)]
         inputs = [
-            Input(name, name, file, file.stat().st_size, named=True, run_name=None, pulled=True)
+            Input(name, name, file, file.stat().st_size, named=True, run_name=None)
             for name, file in zip(names, files, strict=True)
         ]
         report = write_bundle(inputs, readers, options, staged.folder, staged.scratch, progress)

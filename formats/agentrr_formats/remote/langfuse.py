@@ -56,7 +56,9 @@ class Langfuse(Platform):
             return
         query = {**query, "fromStartTime": since, "toStartTime": until, "limit": 1000}
         async for reply in client.pages(_OBSERVATIONS, query, _CURSOR):
-            yield reply.texts(reply.rows("data"), "traceId")
+            # An observation may belong to no trace, which its null says.
+            rows = [row for row in reply.rows("data") if row.get("traceId", "") is not None]
+            yield reply.texts(rows, "traceId")
 
     async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[Page]:
         if self._is_legacy:
@@ -66,16 +68,16 @@ class Langfuse(Platform):
         query = {"fields": _ALL_FIELDS, "limit": 100, **_any_of(trace_ids)}
         cursor = None
         async for reply in client.pages(_OBSERVATIONS, query, _CURSOR):
+            whole = reply
             if shortened := _shortened_keys(reply):
                 whole = await client.get(
                     _OBSERVATIONS, {**query, "cursor": cursor, "expandMetadata": shortened}
                 )
-                if whole.at(*_CURSOR) != reply.at(*_CURSOR):
+                if _ids(whole) != _ids(reply):
                     raise AgentrrError("a trace changed while it was fetched; pull again")
-                reply = whole
             cursor = as_str(reply.at(*_CURSOR))
-            if rows := reply.rows("data"):
-                yield Page(reply.body, reply.texts(rows, "traceId"))
+            if rows := whole.rows("data"):
+                yield Page(whole.body, whole.texts(rows, "traceId"))
         async for page in self._scores(client, trace_ids):
             yield page
 
@@ -100,6 +102,10 @@ def _any_of(trace_ids: Sequence[str]) -> Query:
         return {"traceId": trace_ids[0]}
     condition = {"type": "stringOptions", "column": "traceId", "operator": "any of"}
     return {"filter": json.dumps([{**condition, "value": list(trace_ids)}])}
+
+
+def _ids(reply: Reply) -> list[str]:
+    return reply.texts(reply.rows("data"), "id")
 
 
 def _shortened_keys(reply: Reply) -> str:

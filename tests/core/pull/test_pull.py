@@ -1,14 +1,20 @@
 """What holds for every platform: failures, keys and options."""
 
+import ssl
 import time
 from email.utils import formatdate
 from pathlib import Path
 
 import aiohttp
 import pytest
+import trustme
 
+from agentrr.bundle.reader import Bundle
+from agentrr.ingest.options import IngestOptions
 from agentrr.pull import client, job
-from support.platforms import SECRET_KEY, Langfuse, Mock, loans
+from agentrr_formats.readers.registry import READERS
+from agentrr_formats.remote.registry import platform_named
+from support.platforms import SECRET_KEY, START, Langfuse, Loan, Mock, loans
 
 PULL = ("pull", "langfuse", "--since", "2026-03-01", "--until", "2026-03-02")
 
@@ -64,6 +70,22 @@ def test_a_server_that_stalls_or_is_gone_is_given_up_on(agentrr, serve, monkeypa
     assert "cannot connect" in agentrr(*PULL, code=2).err
 
 
+def test_a_private_certificate_is_refused_until_it_is_trusted(agentrr, serve):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path("ca.pem")
+    mock = serve(Langfuse(loans(1)), tls)
+    assert "set SSL_CERT_FILE" in agentrr(*PULL, code=2).err and not mock.requests
+    assert "1 run" in agentrr.process(*PULL, env={"SSL_CERT_FILE": "ca.pem"}).out
+
+
+def test_a_redacted_copy_does_not_say_what_was_pulled(agentrr, serve):
+    serve(Langfuse([Loan(0, START, "ann@example.com")]))
+    agentrr("pull", "langfuse", "--session", "ann@example.com", "--name", "loan")
+    agentrr("export", "loan", "--redact", "-o", "copy")
+    assert "ann@example.com" not in str(Bundle(Path("copy")).manifest)
+
+
 def test_a_redirect_is_followed_only_on_the_same_server(agentrr, serve):
     other, mock = serve(Mock()), serve(Langfuse(loans(1)))
     mock.fail((307, {}, {"location": f"{other.url}/api/public/v2/observations"}))
@@ -73,10 +95,6 @@ def test_a_redirect_is_followed_only_on_the_same_server(agentrr, serve):
 
 
 def test_the_same_replies_give_the_same_bundle_and_progress_is_reported(agentrr, serve):
-    from agentrr.ingest.options import IngestOptions
-    from agentrr_formats.readers.registry import READERS
-    from agentrr_formats.remote.registry import platform_named
-
     mock, seen = serve(Langfuse(loans(3), version=3)), []
     first = agentrr.json("pull", "langfuse", *(f"--trace={key}" for key in mock.ids))
     platform = platform_named("langfuse")(mock.url, None, mock.variables())

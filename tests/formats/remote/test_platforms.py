@@ -58,7 +58,7 @@ def test_a_bundle_holds_the_replies_and_no_key_despite_429_and_500(agentrr, serv
     assert SECRET_KEY.encode() not in b"".join(
         [*stored, *sources, (result.out + result.err).encode()]
     )
-    agentrr("verify", path)
+    agentrr("verify", path, "--reread")
 
     sent = agentrr.json("ingest", write_lines("sent.jsonl", mock.export()), "-o", "sent")
     assert (sent["llm_calls"], sent["tool_calls"]) == (2, 2)
