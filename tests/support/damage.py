@@ -2,14 +2,20 @@
 
 import gzip
 import json
+import re
 from decimal import Decimal
 
-from agentrr.text.jsontext import dumps, loads
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from agentrr.text.jsontext import dumps, loads, parsed
 
 _ODD_VALUES = [
     *(None, True, 0, -1, 2**70, 1e308, float("nan"), Decimal("0.1234567890123456789012")),
     *("", "x", "\ud83d", "{", "[1]", "9" * 5000, [], [[]], [None], [1], ["x"], [{}], {}, {"a": {}}),
 ]
+# Enough of a value to be sure that it is not an id, a key or a part of another value.
+_PHRASE = re.compile(r"\b[A-Za-z]+(?: [A-Za-z0-9]+){1,2}\b|^(?:[A-Z]+-|\d\d)\d{1,7}$|^[a-z]{5,}$")
 _ODD_BYTES = [b"\0", b"\xff", b"\n", b'"', b"{", b"}", b"[", b"]", b",", b"=", b"\\", b"-", b"9"]
 
 
@@ -93,3 +99,41 @@ def _retype(root, random):
         del holder[key]
     else:
         holder[key] = loads(dumps(random.choice(_ODD_VALUES)))
+
+
+def _values_in(text):
+    value = parsed(text)
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _values_in(inner)
+    elif not isinstance(value, bool | None):
+        yield str(value)
+
+
+def _table(data):
+    return pq.read_table(pa.BufferReader(data), use_threads=False).to_pylist()
+
+
+def rewordings(data, runs):
+    """The file with one prompt, reply, argument or result changed: in one copy, or in all.
+
+    One character is changed, so that lengths still hold in a binary file.
+    """
+    spans = [span for run in runs for span in run.spans]
+    messages = [m for span in spans if span.history for m in span.history.messages()]
+    parts = [
+        p for own in (*(m.parts for m in messages), *(s.reply or () for s in spans)) for p in own
+    ]
+    texts = [part.content for part in parts if part.type in ("text", "tool_call", "tool_result")]
+    texts += [text for span in spans if span.step for text in (span.input, span.output)]
+    texts += [run.outcome for run in runs]
+    phrases = (_PHRASE.search(value) for text in texts for value in _values_in(text))
+    for phrase in sorted({found[0].encode() for found in phrases if found}):
+        changed = phrase[:-1] + (b"q" if phrase[-1:].isalpha() else b"%d" % (int(phrase[-1:]) ^ 1))
+        places = [found.start() for found in re.finditer(rb"\b%b\b" % re.escape(phrase), data)]
+        for at in places:
+            new = data[:at] + changed + data[at + len(phrase) :]
+            if not data.startswith(b"PAR1") or _table(new) != _table(data):  # not in statistics
+                yield f"{phrase} at {at}", new
+        if len(places) > 1:
+            yield f"{phrase} everywhere", data.replace(phrase, changed)

@@ -19,6 +19,7 @@ from agentrr.ingest.report import LISTED, NewRun
 from agentrr.ingest.spill import RunKey, Segment, Spill, traces_in
 from agentrr.ingest.split import LocatedReject
 from agentrr.ingest.unread.account import Coverage
+from agentrr.ingest.unread.rejected import Rejected
 from agentrr.ingest.unread.runs import read_runs
 from agentrr.model import Run, gaps
 from agentrr.text.jsontext import dumps, loads
@@ -34,6 +35,7 @@ class BuildPlan:
     run_names: dict[RunKey, str]
     grouping: Grouping | None = None
     partial: frozenset[int] = frozenset()  # the sources that say that they are not all there is
+    rejected: Rejected = field(default_factory=dict)
 
 
 @dataclass
@@ -134,7 +136,7 @@ def _runs(
     source = records[0].source
     reader = plan.readers[source]
     try:
-        runs, coverage = read_runs(reader, records, refuse)
+        runs, coverage = read_runs(reader, records, refuse, _rejected_of(plan, key, records))
     except (AgentrrError, MemoryError):
         raise
     except Exception as error:  # a reader's bug costs one trace, not the whole ingest
@@ -151,3 +153,8 @@ def _runs(
     if len(runs) == 1:
         runs[0].name = plan.run_names.get(key, runs[0].name)
     return runs
+
+
+def _rejected_of(plan: BuildPlan, key: RunKey, records: list[Record]) -> list[str]:
+    sources = {record.source for record in records} if plan.rejected else ()
+    return [t for n in sources for run in (None, key[1]) for t in plan.rejected.get((n, run), ())]

@@ -16,7 +16,14 @@ from agentrr.ingest.discover import Input
 from agentrr.ingest.envelope import envelope_finder
 from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.readable import ReadableFile, convert, decompress, unwrapped_forms
-from agentrr.ingest.reader import MAX_RECORD, Configurable, Mappable, Reader, ReaderSetup
+from agentrr.ingest.reader import (
+    MAX_RECORD,
+    Configurable,
+    KnowsOthers,
+    Mappable,
+    Reader,
+    ReaderSetup,
+)
 from agentrr.ingest.report import LISTED
 from agentrr.ingest.unread.pages import Page, page_in
 from agentrr.text.decoding import UTF_8, codec_name
@@ -59,21 +66,25 @@ def detect(
     readers: Sequence[Reader],
     forced: Reader | None,
     encoding: str | None = None,
+    is_mapped: bool = False,
 ) -> DetectedInput | SkippedInput:
     if item.skip_reason:
         return SkippedInput(item, item.skip_reason)
+    wary = () if forced or is_mapped else readers
     try:
         readable = decompress(item, copy)
         head = readable.head()
         if head[257:262] == b"ustar":
             return SkippedInput(item, "a tar file under another name\nName it *.tar or *.tar.gz.")
         if _is_binary(head, readers, forced):
+            _refuse_other_product(head, wary)
             return _with_reader(item, readable, head, readers, forced)
         find = envelope_finder(readers)
         if encoding is None and (envelope := find(head, False)) and envelope.cuts_characters:
             encoding = UTF_8
         readable = convert(item, readable, copy, encoding)
         head = head if readable.encoding == UTF_8 else readable.head()
+        _refuse_other_product(head, wary)
         reasons = []
         for form, form_head in unwrapped_forms(readable, head, find, copy):
             try:
@@ -86,6 +97,15 @@ def detect(
         return SkippedInput(item, error.strerror or "cannot be read")
     except AgentrrError as error:
         return SkippedInput(item, str(error))
+
+
+def _refuse_other_product(head: bytes, readers: Sequence[Reader]) -> None:
+    for reader in readers:
+        if isinstance(reader, KnowsOthers) and (name := reader.other_product(head)):
+            raise AgentrrError(
+                f"this is {name}, which agentrr does not read\n"
+                "--format or --map reads what it can of it, and names the rest as a gap."
+            )
 
 
 def _with_reader(
@@ -182,7 +202,9 @@ def detect_all(
 ) -> tuple[list[DetectedInput], list[SkippedInput]]:
     def detect_among(among: Sequence[Reader]) -> tuple[list[DetectedInput], list[SkippedInput]]:
         tasks: list[Callable[[], DetectedInput | SkippedInput]] = [
-            partial(detect, item, scratch / f"readable-{number}", among, forced, encoding)
+            partial(
+                detect, item, scratch / f"readable-{number}", among, forced, encoding, bool(mapped)
+            )
             for number, item in enumerate(inputs)
         ]
         results = run_all(executor, tasks, "Opening", progress)

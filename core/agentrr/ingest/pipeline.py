@@ -32,6 +32,7 @@ from agentrr.ingest.report import LISTED
 from agentrr.ingest.spill import RunKey, Segment
 from agentrr.ingest.split import ByteRange, SplitResult, split, unused_attachments
 from agentrr.ingest.unread.account import Coverage
+from agentrr.ingest.unread.rejected import rejected_records
 from agentrr.ingest.unread.sources import MostlyUnread, partial_sources, refuse_mostly_unread
 from agentrr.text.decoding import UTF_8
 from agentrr.workers import Progress, executor_for, no_progress, run_all
@@ -108,6 +109,7 @@ def _read_once(
         sources, skipped = detect_all(executor, inputs, readers, options, scratch, progress)
         stored_sources, splits = _split_all(executor, sources, options, folder, scratch, progress)
         read = [source.input for source in sources]
+        with_one_run = {n for n, keys in _keys_by_source(splits).items() if len(keys) == 1}
         plan = BuildPlan(
             folder,
             [source.reader for source in sources],
@@ -115,6 +117,7 @@ def _read_once(
             _run_names(sources, splits, options.name),
             Grouping.of(options.run_by, read, options.name) if options.run_by else None,
             partial_sources(sources),
+            rejected_records((r for part in splits for r in part.rejects), sources, with_one_run),
         )
         regrouped = _regroup_all(executor, plan, splits, scratch, progress)
         tasks: list[Callable[[], BuildResult]] = [

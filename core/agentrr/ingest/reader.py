@@ -101,6 +101,14 @@ class Configurable(Protocol):
 
 
 @runtime_checkable
+class KnowsOthers(Protocol):
+    """A reader that can tell products whose files it, or another reader, would get wrong."""
+
+    def other_product(self, head: bytes) -> str | None:
+        """What the file is, with an article."""
+
+
+@runtime_checkable
 class Mappable(Protocol):
     """A reader that takes a `--map` file."""
 

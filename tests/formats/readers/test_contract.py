@@ -9,10 +9,13 @@ from random import Random
 
 import pytest
 
+from agentrr.compare.runs import compare
+from agentrr.diff.level import Level
+from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr_formats.readers.logs.app_log import JsonLog
 from agentrr_formats.readers.registry import READERS
-from support.damage import cut, garbled, resavings, retyped
+from support.damage import cut, garbled, resavings, retyped, rewordings
 from support.driver import FIXTURES, ROOT
 from support.reading import FORMATS, fixtures_of, read
 
@@ -79,6 +82,37 @@ def test_how_a_file_was_saved_named_or_cut_up_changes_no_run(reader, path, tmp_p
         other = read(again, tmp_path / path.name)
         assert (other.format, other.hashes) == (reader.name, clean.hashes), how
         assert len(other.rejects) == len(clean.rejects), how
+
+
+@each_fixture
+def test_nothing_in_its_fixture_is_left_unread(reader, path, tmp_path):
+    assert not any(run.unread for run in read(path.read_bytes(), tmp_path / path.name).runs)
+
+
+def is_noticed(before, after):
+    """Whether `diff --level exact` shows a difference, or a gap that the file alone has not."""
+    exact = CompareOptions(level=Level.EXACT)
+    for a, b in zip(before, after, strict=True):
+        if a.hash != b.hash:
+            found, usual = compare(a, b, exact), compare(a, a, exact)
+            if found.differs or {g.code for g in found.gaps} - {g.code for g in usual.gaps}:
+                return True
+    return False
+
+
+@each_reader
+def test_a_changed_prompt_reply_argument_or_result_is_shown_or_named_as_a_gap(reader, tmp_path):
+    changes = []
+    for path in fixtures_of(reader):
+        clean = read(data := path.read_bytes(), tmp_path / "file", forced=reader).runs
+        changes += [(f"{path.name}: {how}", clean, new) for how, new in rewordings(data, clean)]
+    assert changes
+    missed = []
+    for how, clean, data in Random(0).sample(changes, min(len(changes), ROUNDS)):
+        changed = read(data, tmp_path / "file", forced=reader).runs
+        if len(changed) == len(clean) and not is_noticed(clean, changed):
+            missed.append(how)
+    assert missed == []
 
 
 @pytest.mark.parametrize(

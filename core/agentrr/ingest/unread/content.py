@@ -6,42 +6,24 @@ No format is known here. A value is judged by the names that lead to it, and by 
 import re
 from collections.abc import Container, Iterator
 from functools import lru_cache
-from typing import Literal, TypeAlias
 
+from agentrr.ingest.unread.names import FORMS, Role, holds_payload, role_under
 from agentrr.model import Json
 from agentrr.model.paths import Pattern, Wildcard
 from agentrr.text.jsontext import is_cut, load_prefix, loads, parsed, text_of
 from agentrr.text.structure import parse_string
-from agentrr.text.words import name_words, word_count
+from agentrr.text.words import word_count
 
-# What counts as content under a name: prose; any text; any value at any depth, since the keys are
-# a program's own; not this value; nothing at any depth.
-_Role: TypeAlias = Literal["prose", "text", "data", "label", "aside"]
-
-_BY_LAST_WORD: dict[_Role, str] = {
-    "text": "text content prompt message completion reply answer question query response request "
-    "input output thought thinking reasoning instruction utterance body stdout stderr "
-    "transcript generation part delta",
-    "prose": "results observations",  # APIs list their rows under these
-    "data": "arg argument kwarg result observation",
-    "label": "id uuid type kind role name state time timestamp at date created model "
-    "version index count ms duration reason signature url uri path cwd key level format "
-    "hash provider object mode author source language line lines bytes size seconds code",
-    "aside": "metadata meta schema definition header resource scope stacktrace traceback stack "
-    "exception error warning tag config setting template logprob serialized description info",
-}
-_ROLES = {word: role for role, words in _BY_LAST_WORD.items() for word in words.split()}
-# Wherever these stand in a name, it is about counting, grading or the log itself.
-_ASIDE = {"usage", "token", "tokens", "cost", "score", "scores", "encrypted", "severity"}
-_ASIDE |= {"status"}
-_FORMS = {"value", "values", "json", "stringValue", "intValue", "doubleValue"}  # they name nothing
-_FORMS |= {"arrayValue", "kvlistValue", "boolValue"}
 _LOG_LEVELS = {"level", "levelname", "severity", "severityText", "severity_text", "log.level"}
-_LOG_TEXTS = ("message", "msg", "body", "event")
+_LOG_LEVELS |= {"lvl", "loglevel", "log_level", "logger"}
+LOG_TEXTS = ("message", "msg", "body", "event")
+_ARGUMENTS = ("args", "arguments", "input")
+_OF_MESSAGES = frozenset(("role", "type", "content", "messages", "choices", "parts", "kwargs"))
 _PROSE_WORDS, _DEEPEST = 7, 40
 
 _SMALL_WORDS = re.compile(r" [a-z]\S* [a-z]")
 _REPR = re.compile(r"""(?s)[A-Z]\w*\(\w+=|(?:\w+=)?\[[A-Z]\w*\(|\w+=[\['"A-Z].*?[\]'")] \w+=""")
+_OBJECT = re.compile(r"<[^\n]{1,200} at 0x[0-9a-f]+>")
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\"""", re.DOTALL)
 _EVENT_DATA = re.compile(r"^data: ?(\{.*)", re.MULTILINE)
 
@@ -50,34 +32,62 @@ def content_in(
     value: Json, known: Container[str] = (), skipped: Container[str] = ()
 ) -> Iterator[tuple[Pattern, str]]:
     """Each piece of content with its field. What a string spells is opened, unless it is known."""
-    pending: list[tuple[Json, Pattern, _Role]] = [(value, (), "prose")]
+    pending: list[tuple[Json, Pattern, Role]] = [(value, (), "prose")]
     while pending:
         value, path, role = pending.pop()
         if isinstance(value, str):
-            if role == "label":
-                continue
             if value in known:
-                yield path, value
+                yield from [(path, value)] if _is_content(value, role) else ()
             elif (opened := _opened(value)) is not value:
-                pending.append((opened, path, role))
-            elif _is_prose(value) if role == "prose" else value.strip():
+                pending.append((opened, path, "own" if _is_payload(opened, path, role) else role))
+            elif _is_content(value, role):
                 yield path, value
-        elif isinstance(value, _Quoted):
-            pending += [(text, path, "prose") for text in value]
         elif len(path) > _DEEPEST:
             continue
         elif isinstance(value, dict):
-            for key, inner in _members(value).items():
-                if inner is None or key in skipped:
+            is_inside, is_call = role in ("data", "own"), _is_call(value)
+            for key, inner in (value if role == "own" else _members(value)).items():
+                below = role_under(role, key)
+                if below == "aside" or inner is None or key in skipped:
                     continue
-                if (below := _role_under(role, key)) != "aside":
-                    is_named = role != "data" and key not in _FORMS
-                    pending.append((inner, (*path, key) if is_named else path, below))
+                if below == "label" and not isinstance(inner, dict | list):
+                    continue
+                if is_call and key in _ARGUMENTS and _is_own(inner):
+                    below = "own"
+                pending.append((inner, path if is_inside or key in FORMS else (*path, key), below))
         elif isinstance(value, list):
-            path = path if role == "data" or path[-1:] == (Wildcard.ANY,) else (*path, Wildcard.ANY)
+            if role not in ("data", "own") and path[-1:] != (Wildcard.ANY,):
+                path = (*path, Wildcard.ANY)
             pending += [(item, path, role) for item in value]
-        elif role == "data" and not isinstance(value, bool | None):
+        elif isinstance(value, _Quoted):
+            pending += [(text, path, "prose") for text in value]
+        elif role in ("data", "own") and not isinstance(value, bool | None):
             yield path, text_of(value)
+
+
+def _is_content(text: str, role: Role) -> bool:
+    if text.endswith(">") and _OBJECT.fullmatch(text):
+        return False
+    if role in ("text", "data", "own"):
+        return not text.isspace() and text != ""
+    if role == "phrase":
+        return text.count(" ") > 1 or _is_prose(text)
+    return role == "prose" and _is_prose(text)
+
+
+def _is_payload(value: Json, path: Pattern, role: Role) -> bool:
+    key = path[-1] if path and role in ("text", "data") else None
+    return isinstance(key, str) and holds_payload(key) and _is_own(value)
+
+
+def _is_call(holder: dict[str, Json]) -> bool:
+    """A span has a name and an input too, among many more keys."""
+    return len(holder) < 7 and ("name" in holder or "toolName" in holder)
+
+
+def _is_own(value: Json) -> bool:
+    """Whether it is an object, and neither a message nor a framework's wrapper."""
+    return isinstance(value, dict) and _OF_MESSAGES.isdisjoint(value)
 
 
 def are_labels(attributes: dict[str, Json]) -> bool:
@@ -87,7 +97,7 @@ def are_labels(attributes: dict[str, Json]) -> bool:
 
 @lru_cache(maxsize=256)
 def _label_names(names: tuple[str, ...]) -> bool:
-    return all(_role_under("prose", name) in ("label", "aside") for name in names)
+    return all(role_under("prose", name) in ("label", "aside") for name in names)
 
 
 def _is_prose(text: str) -> bool:
@@ -104,10 +114,12 @@ class _Quoted(tuple[str, ...]):
 def _members(holder: dict[str, Json]) -> dict[str, Json]:
     if isinstance(key := holder.get("key"), str) and "value" in holder:
         return {key: holder["value"]}  # an object's member in all but form
-    if _LOG_LEVELS.isdisjoint(holder):
-        return holder
-    # A logger's own sentence says what the program is doing, and every line has one.
-    return {k: v for k, v in holder.items() if k not in _LOG_TEXTS or not _is_sentence(v)}
+    return holder if _LOG_LEVELS.isdisjoint(holder) else without_log_text(holder)
+
+
+def without_log_text(line: dict[str, Json]) -> dict[str, Json]:
+    """A logger's own sentence says what the program is doing, and every line has one."""
+    return {k: v for k, v in line.items() if k not in LOG_TEXTS or not _is_sentence(v)}
 
 
 def _is_sentence(value: Json) -> bool:
@@ -133,19 +145,3 @@ def _opened(text: str) -> Json:
 
 def _unescaped(text: str) -> str:
     return re.sub(r"\\+([nrt])|\\", lambda match: " " if match[1] else "", text)
-
-
-@lru_cache(maxsize=8192)
-def _role_under(above: _Role, key: str) -> _Role:
-    """A dotted name is a path."""
-    role = above
-    for name in key.split("."):
-        words = name_words(name)
-        if name in _FORMS or not words[-1] or name.isdigit():
-            continue
-        named = _ROLES.get(words[-1]) or _ROLES.get(words[-1].removesuffix("s"), "prose")
-        if named == "aside" or not _ASIDE.isdisjoint(words):
-            return "aside"
-        named = "label" if words[0] in ("num", "total") and words[1:] else named
-        role = role if role == "data" and named != "label" else named
-    return role

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterable
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from msgspec.structs import replace
 
 from agentrr.ingest.reader import Record
 from agentrr.model import Draft, History, Message, Part, Span, gaps, unseen_links
 
-_WORDS = "redacted|scrubbed|masked|filtered|omitted|elided|hidden"
+_WORDS = "[Rr]edacted|REDACTED|[Ss]crubbed|masked|MASKED|Filtered|omitted|elided"
 _WHOLE = re.compile(
     rf"""\s*"?(?:[\[<(*_]+(?:\w+[ _]){{0,2}}(?:{_WORDS})(?:[ :_-][^\]>)\n]{{0,80}})?[\]>)*_]+"""
-    r"""|redacted(?:[-_ ]by[-_ ][\w-]+)?|\*{3,})"?\s*""",
-    re.IGNORECASE,
+    r"""|redacted[-_ ]by[-_ ][\w-]+|REDACTED|\*{3,})"?\s*"""
 )
 _WITHIN = re.compile(
     r"[\[<](?:REDACTED|[Rr]edacted|Scrubbed due to|Filtered\]|MASKED)|redacted-by-\w"
@@ -21,10 +20,11 @@ _WITHIN = re.compile(
 _CUT = re.compile(
     r"\(\w+_truncated skipped \d+ chars|<truncated due to [^>]{0,60}>|\.\.\. ?\[truncated\]$"
 )
-# A search for these is many times faster than one for a pattern, and few traces have any.
-_CLUES = [*_WORDS.split("|"), "truncated", "***"]
-_SPELLINGS = {form.encode() for c in _CLUES for form in (c, c.upper(), c.capitalize())}
-_find_clues = BytesAhoCorasick(sorted(_SPELLINGS)).find_matches_as_indexes
+# Every marker has one of these. So few are found ten times faster than a few more would be.
+_CLUES = "edacted REDACTED crubbed masked MASKED Filtered omitted elided truncated ***"
+_find_clues = BytesAhoCorasick(
+    _CLUES.encode().split(), MatchKind.LeftmostFirst
+).find_matches_as_indexes
 _LONGEST = 120
 _EMPTY = ("", "{}", "[]", "null")
 _FEW_TOKENS = 8  # an empty reply may still count as some

@@ -6,12 +6,14 @@ from agentrr.assembly.run import assemble
 from agentrr.ingest.reader import Reader, Record, Refuse
 from agentrr.ingest.unread.account import Coverage, account_for, documents_of, has_only_steps
 from agentrr.ingest.unread.markers import Markers, drop_placeholders, may_have_markers
+from agentrr.ingest.unread.rejected import documents_in
 from agentrr.model import Run
 
 
 def read_runs(
-    reader: Reader, records: Sequence[Record], refuse: Refuse
+    reader: Reader, records: Sequence[Record], refuse: Refuse, rejected: Sequence[str] = ()
 ) -> tuple[list[Run], Coverage]:
+    """`rejected` has the trace's records that the reader could not even cut out."""
     refused = []
 
     def note(record: Record, reason: str) -> None:
@@ -26,6 +28,6 @@ def read_runs(
                 Markers().mark(draft)
             runs.append(run := assemble(draft))
             is_verbatim = is_verbatim and draft.is_verbatim and has_only_steps(run)
-    if is_verbatim and not refused and not any(r.original for r in records):
+    if is_verbatim and not (refused or rejected) and not any(r.original for r in records):
         return runs, Coverage.whole(records)  # as for most OTLP traffic
-    return runs, account_for(runs, documents_of(records), getattr(reader, "not_content", ()))
+    return runs, account_for(runs, documents_of(records), documents_in(rejected), reader)

@@ -11,6 +11,7 @@ from agentrr.text.jsontext import parsed, text_of
 UNANSWERED_MESSAGE = "user message"  # names the span of one that no model call was sent
 
 _WORD = re.compile(r"[^\W_]+")
+_MOST_SEARCHED = 2**33  # characters, since each search goes through all of a run
 _FRAGMENT = 256  # characters; a stream's pieces and a shortened copy end within a word
 
 
@@ -19,17 +20,24 @@ class Texts:
 
     def __init__(self, texts: Iterable[str | None]) -> None:
         self.whole = set(filter(None, texts))
+        self._searched = 0
 
     def holds(self, text: str) -> bool:
         if text in self.whole or text in self._values:
             return True
-        if len(text) <= _FRAGMENT and not text.isdigit() and text.rstrip(".…") in self._joined:
+        if len(text) <= _FRAGMENT and not text.isdigit() and self._has_within(text.rstrip(".…")):
             return True
         words = _words(text)
+        if text.endswith(("...", "…")):  # it was shortened, perhaps within a word
+            del words[-1:]
         if not self._words.issuperset(words):
             return False
         pairs = list(pairwise(words))
         return len(pairs) < 2 or 2 * sum(map(self._pairs.__contains__, pairs)) >= len(pairs)
+
+    def _has_within(self, text: str) -> bool:
+        self._searched += len(self._joined)
+        return self._searched < _MOST_SEARCHED and text in self._joined
 
     def new_words(self, text: str) -> set[str]:
         return set(_words(text)) - self._words

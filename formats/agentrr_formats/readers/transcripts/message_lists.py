@@ -1,20 +1,21 @@
 """Lists of chat messages: one list a file, a line or an array item, or one message a line."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from blake3 import blake3
 
-from agentrr.errors import AgentrrError
 from agentrr.ingest.discover import stem
 from agentrr.ingest.reader import Chunk, ReaderSetup, Record, Refuse, Reject
 from agentrr.model import Draft, Json, Span
 from agentrr.text.jsontext import dump_bytes, loads, parsed, to_bytes
 from agentrr_formats.messages.bodies import add_params, finish_reason, read_usage, tool_definitions
-from agentrr_formats.messages.chat import read_message, unwrapped
+from agentrr_formats.messages.chat import read_message
 from agentrr_formats.parsing.framing import Document, read_each, samples
 from agentrr_formats.parsing.json_values import as_str, first, member, objects, without_nulls
+from agentrr_formats.readers.other_products import other_product
 from agentrr_formats.readers.transcripts.conversation import Conversation, time_at
+from agentrr_formats.readers.transcripts.dialects import usual_message, usual_messages
 
 _LISTS = (
     *("messages", "conversation", "conversations", "chat_history", "history", "transcript"),
@@ -33,34 +34,29 @@ _PARAMS = (
     *("temperature", "top_p", "top_k", "seed", "max_tokens", "max_completion_tokens", "stop"),
     *("tool_choice", "response_format", "parallel_tool_calls", "reasoning_effort", "thinking"),
 )
+_SYSTEM = ("system", "instructions", "system_prompt", "systemPrompt")
 _ANSWERS = ("response", "completion", "output", "choices")
 _WHOLE, _SINGLE = "transcript", "message"
-# A zip's first member is named at byte 30.
-_INSPECT_ARCHIVE = re.compile(
-    rb"PK\x03\x04.{26}(_journal/|header\.json|summaries\.json|samples/[^/]*_epoch_)", re.DOTALL
-)
-_INSPECT = "an Inspect AI log"
 
 
 class MessageLists:
     name = family = "messages"
-    version = 2
+    version = 3
     is_generic = True
 
     def score(self, head: bytes) -> float:
-        if _unsupported_format(head):
-            return 1  # they hold message lists too, and must not be read as no more than that
         found = samples(head)
         if transcripts := list(filter(None, map(_transcript, found))):
             is_log = 2 * len(transcripts) <= len(found) or any(map(_is_one_call, transcripts))
             return 0.1 if is_log else 0.7
         return 0.7 if 2 * sum(map(is_message, found)) > len(found) else 0
 
+    def other_product(self, head: bytes) -> str | None:
+        return other_product(head)
+
     def configure(self, head: bytes) -> ReaderSetup:
-        if name := _unsupported_format(head):
-            raise AgentrrError(f"this is {name}, which agentrr does not read")
         items = [m for s in samples(head) for m in (_transcript(s) or {}).get("messages", [s])]
-        roles = {m.role for item in objects(items) for m in read_message(_unwrapped(item))}
+        roles = {m.role for item in objects(items) for m in read_message(usual_message(item))}
         unknown = ", ".join(sorted(role[:40] for role in roles - _ROLES)[:10])
         note = f"messages with these roles count as context, not as the model's: {unknown}"
         return ReaderSetup(self, (note,) if unknown else ())
@@ -107,16 +103,10 @@ class MessageLists:
 def is_message(value: Json) -> bool:
     if not isinstance(value, dict):
         return False
-    value = _unwrapped(value)
+    value = usual_message(value)
     if isinstance(value.get("role"), str) or value.get("type") in _SPEAKERS:
         return any(key in value for key in _CONTENT_KEYS)
     return value.get("type") in _ITEMS and ("call_id" in value or "summary" in value)
-
-
-def _unwrapped(item: dict[str, Json]) -> dict[str, Json]:
-    if isinstance(speaker := item.get("from"), str) and "value" in item:  # ShareGPT
-        return {"role": "assistant" if speaker == "gpt" else speaker, "content": item["value"]}
-    return unwrapped(item)
 
 
 def _transcript(value: Json) -> dict[str, Json] | None:
@@ -132,7 +122,7 @@ def _transcript(value: Json) -> dict[str, Json] | None:
 def _is_one_call(transcript: dict[str, Json]) -> bool:
     """A question with its answer beside it is a record of an application's log."""
     last = transcript["messages"][-1]
-    is_answered = isinstance(last, dict) and _unwrapped(last).get("role") == "assistant"
+    is_answered = isinstance(last, dict) and usual_message(last).get("role") == "assistant"
     return not is_answered and first(transcript, *_ANSWERS) is not None
 
 
@@ -140,7 +130,7 @@ def read_transcript(transcript: dict[str, Json]) -> Draft:
     """From `messages`, and a request's keys beside them. The other keys become attributes."""
     rest = without_nulls(transcript)
     items = rest.pop("messages")
-    if system := rest.pop("system", None) or rest.pop("instructions", None):
+    if system := next((rest.pop(key) for key in _SYSTEM if rest.get(key)), None):
         items = [{"role": "system", "content": system}, *items]
     spans = _spans(items)
     if not spans:
@@ -165,11 +155,12 @@ def read_transcript(transcript: dict[str, Json]) -> Draft:
 def _spans(items: list[Json]) -> list[Span]:
     conversation = Conversation()
     after_reply = after_item = False
-    for item in items:
-        fields = _unwrapped(item) if isinstance(item, dict) else {}
+    spelled = (usual_messages(item) if isinstance(item, dict) else [item] for item in items)
+    for item in chain.from_iterable(spelled):
+        fields = item if isinstance(item, dict) else {}
         time = time_at(fields, "timestamp", "created_at", "time")
         is_item = "role" not in fields and fields.get("type") in _ITEMS
-        for message in read_message(fields or item):
+        for message in read_message(item):
             if message.role != "assistant":
                 conversation.add_message(message, time)
             # The Responses API lists the parts of one reply as separate items.
@@ -188,20 +179,3 @@ def describe_reply(call: Span, message: dict[str, Json]) -> None:
     call.response_model = as_str(first(fields, "model", "model_name"))
     call.finish_reason = finish_reason(first(fields, "finish_reason", "stop_reason"))
     read_usage(call, first(fields, "usage_metadata", "usage", "token_usage"))
-
-
-def _unsupported_format(head: bytes) -> str | None:
-    """These are recognised only so that they can be refused by name, and not half read."""
-    if _INSPECT_ARCHIVE.match(head):
-        return _INSPECT
-    return next(filter(None, map(_unsupported_name, objects(samples(head)))), None)
-
-
-def _unsupported_name(value: dict[str, Json]) -> str | None:
-    if "task" in member(value, "eval") or {"epoch", "target", "messages"} <= value.keys():
-        return _INSPECT
-    steps = objects(value.get("trajectory"))
-    has_actions = steps and {"action", "observation"} <= steps[0].keys()
-    if has_actions or {"environment", "trajectory", "history"} <= value.keys():
-        return "a SWE-agent trajectory"
-    return None
