@@ -61,8 +61,8 @@ def test_items_of_the_responses_api_make_one_reply(agentrr):
 
 
 def test_a_strange_role_is_pointed_out(agentrr):
-    write_lines("chat.jsonl", [CHAT[1], {"role": "bot", "content": "Hello."}])
-    assert "not as the model's: bot" in agentrr("ingest", "chat.jsonl").words
+    write_lines("chat.jsonl", [CHAT[1], {"role": "concierge", "content": "Hello."}])
+    assert "not as the model's: concierge" in agentrr("ingest", "chat.jsonl").words
 
 
 def test_a_long_transcript_stores_each_message_once(agentrr):

@@ -14,7 +14,7 @@ from agentrr.ingest.reader import Reader, Record
 from agentrr.ingest.unread.content import LOG_TEXTS, are_labels, content_in
 from agentrr.ingest.unread.markers import is_stand_in
 from agentrr.ingest.unread.shown import UNANSWERED_MESSAGE, Texts, shown_by, texts_of
-from agentrr.model import History, Json, Message, Run, gaps, unseen_links
+from agentrr.model import History, Json, Message, Run, Span, gaps, unseen_links
 from agentrr.model.paths import Pattern, format_path
 from agentrr.text.jsontext import loads, parsed, text_of, to_bytes
 
@@ -76,21 +76,20 @@ def account_for(
 ) -> Coverage:
     """Give the runs a gap if the documents have content that their steps do not show."""
     shown, not_content = shown_by(runs), getattr(reader, "not_content", ())
-    read: set[str] = set()
+    known = shown.whole.copy()
 
     def unread_in(documents: Iterable[Json]) -> _Fields:
         missing: dict[str, set[Pattern]] = {}
         for document in documents:
-            for path, text in content_in(document, shown.whole, not_content):
-                if text not in missing and (text in read or shown.holds(text)):
-                    read.add(text)
+            for path, text in content_in(document, known, not_content):
+                if text not in missing and shown.holds(text):
+                    known.add(text)
                 elif not is_receipt(text) and not is_stand_in(text):
                     missing.setdefault(text, set()).add(path)
         return _by_field(runs, shown, missing) if missing else defaultdict(set)
 
     unread = unread_in(documents)
-    answered = [s for run in runs for s in run.steps if s.output or s.output_digest or s.reply]
-    coverage = Coverage(_weight(read) + _STEP * len(answered))
+    coverage = Coverage(_weight_of_steps([step for run in runs for step in run.steps]))
     if unread:
         kept = _kept_by(runs)
         coverage.lost = _weight(text for text in _texts_in(unread) if not kept.holds(text))
@@ -126,6 +125,12 @@ def _texts_in(unread: _Fields) -> set[str]:
 
 def _weight(texts: Iterable[str]) -> int:
     return sum(min(len(text), _HEAVIEST) for text in texts)
+
+
+def _weight_of_steps(steps: Sequence[Span]) -> int:
+    seen: set[History] = set()
+    texts = {text for step in steps for text in texts_of(step, seen) if text and " " in text}
+    return _weight(texts) + _STEP * sum(bool(s.output or s.output_digest or s.reply) for s in steps)
 
 
 def _kept_by(runs: Sequence[Run]) -> Texts:

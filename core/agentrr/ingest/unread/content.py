@@ -7,12 +7,12 @@ import re
 from collections.abc import Container, Iterator
 from functools import lru_cache
 
-from agentrr.ingest.unread.names import FORMS, Role, holds_payload, role_under
+from agentrr.ingest.unread.names import FORMS, Role, role_under
 from agentrr.model import Json
 from agentrr.model.paths import Pattern, Wildcard
 from agentrr.text.jsontext import is_cut, load_prefix, loads, parsed, text_of
 from agentrr.text.structure import parse_string
-from agentrr.text.words import word_count
+from agentrr.text.words import name_words, word_count
 
 _LOG_LEVELS = {"level", "levelname", "severity", "severityText", "severity_text", "log.level"}
 _LOG_LEVELS |= {"lvl", "loglevel", "log_level", "logger"}
@@ -31,14 +31,14 @@ _EVENT_DATA = re.compile(r"^data: ?(\{.*)", re.MULTILINE)
 def content_in(
     value: Json, known: Container[str] = (), skipped: Container[str] = ()
 ) -> Iterator[tuple[Pattern, str]]:
-    """Each piece of content with its field. What a string spells is opened, unless it is known."""
+    """Each piece of content that is not known, with its field. What a string spells is opened."""
     pending: list[tuple[Json, Pattern, Role]] = [(value, (), "prose")]
     while pending:
         value, path, role = pending.pop()
         if isinstance(value, str):
             if value in known:
-                yield from [(path, value)] if _is_content(value, role) else ()
-            elif (opened := _opened(value)) is not value:
+                continue
+            if (opened := _opened(value)) is not value:
                 pending.append((opened, path, "own" if _is_payload(opened, path, role) else role))
             elif _is_content(value, role):
                 yield path, value
@@ -47,8 +47,9 @@ def content_in(
         elif isinstance(value, dict):
             is_inside, is_call = role in ("data", "own"), _is_call(value)
             for key, inner in (value if role == "own" else _members(value)).items():
-                below = role_under(role, key)
-                if below == "aside" or inner is None or key in skipped:
+                if inner is None or (type(inner) is str and inner in known) or key in skipped:
+                    continue
+                if (below := role_under(role, key)) == "aside":
                     continue
                 if below == "label" and not isinstance(inner, dict | list):
                     continue
@@ -58,11 +59,24 @@ def content_in(
         elif isinstance(value, list):
             if role not in ("data", "own") and path[-1:] != (Wildcard.ANY,):
                 path = (*path, Wildcard.ANY)
-            pending += [(item, path, role) for item in value]
+            pending += [(item, path, role) for item in _unknown_items(value, role, known)]
         elif isinstance(value, _Quoted):
             pending += [(text, path, "prose") for text in value]
         elif role in ("data", "own") and not isinstance(value, bool | None):
             yield path, text_of(value)
+
+
+def _unknown_items(items: list[Json], role: Role, known: Container[str]) -> list[Json]:
+    """A fast path for a span's typed attributes, most of which are known or are labels."""
+    try:
+        return [
+            item
+            for item in items
+            if item["value"].get("stringValue") not in known
+            and role_under(role, item["key"]) != "aside"
+        ]
+    except (KeyError, TypeError, AttributeError):
+        return items
 
 
 def _is_content(text: str, role: Role) -> bool:
@@ -76,8 +90,13 @@ def _is_content(text: str, role: Role) -> bool:
 
 
 def _is_payload(value: Json, path: Pattern, role: Role) -> bool:
-    key = path[-1] if path and role in ("text", "data") else None
-    return isinstance(key, str) and holds_payload(key) and _is_own(value)
+    """Whether JSON that a string spelled is a tool's arguments or result."""
+    if not (role in ("text", "data") and path and isinstance(path[-1], str) and _is_own(value)):
+        return False
+    word = name_words(path[-1])[-1]
+    if word in ("inputs", "outputs"):  # those of a model call are nested
+        return not any(isinstance(inner, dict | list) for inner in value.values())
+    return word in ("content", "text", "arguments", "args", "result")
 
 
 def _is_call(holder: dict[str, Json]) -> bool:

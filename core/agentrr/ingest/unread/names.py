@@ -60,17 +60,3 @@ def role_under(above: Role, key: str) -> Role:
         elif role != "data" or named in ("label", "metadata"):
             role = named
     return role
-
-
-@lru_cache(maxsize=1024)
-def holds_payload(key: str) -> bool:
-    """Whether JSON in a string under this name is a tool's arguments or result."""
-    return name_words(key)[-1] in (
-        "content",
-        "text",
-        "arguments",
-        "args",
-        "result",
-        "inputs",
-        "outputs",
-    )
