@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from agentrr.analysis.cohorts.features import RunFeatures, features_of
-from agentrr.analysis.cohorts.separate import CohortRun, Separation, separate
+from agentrr.analysis.cohorts.sample import Member, sample
+from agentrr.analysis.cohorts.separate import CohortRun, GroupSizes, Separation, separate
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database, open_database
@@ -26,22 +27,32 @@ def compare_cohorts(
     by: str | None,
     options: CompareOptions,
     progress: Progress,
+    all_runs: bool = False,
 ) -> Separation:
-    """What separates the `bad` runs from the `good` ones, within each value of `by`."""
+    """What separates the `bad` runs from the `good` ones, within each value of `by`.
+
+    Large groups are sampled, unless `all_runs`.
+    """
     with open_database(catalog) as database:
-        members = _gather(catalog, database, good, bad, by, options, progress)
-    return separate(members)
+        matched, unmatched = _members(catalog, database, good, bad, by)
+    chosen = matched if all_runs else sample(matched)
+    features = _features(catalog, chosen, options, progress)
+    return separate(
+        [CohortRun(features[member.run_id], member.task, member.is_bad) for member in chosen],
+        unmatched,
+        sampled_from=_sizes(matched) if len(chosen) < len(matched) else None,
+    )
 
 
-def _gather(
-    catalog: Catalog,
-    database: Database,
-    good: Sequence[str],
-    bad: Sequence[str],
-    by: str | None,
-    options: CompareOptions,
-    progress: Progress,
-) -> list[CohortRun]:
+def _sizes(members: Sequence[Member]) -> GroupSizes:
+    bad = sum(member.is_bad for member in members)
+    return GroupSizes(len(members) - bad, bad)
+
+
+def _members(
+    catalog: Catalog, database: Database, good: Sequence[str], bad: Sequence[str], by: str | None
+) -> tuple[list[Member], GroupSizes]:
+    """In order of time, the runs whose task has both groups; and how many others there are."""
     task = task_expression(database, by) if by else "0"
     chosen = database.select(
         f"""SELECT * EXCLUDE (start_ns) FROM (
@@ -60,8 +71,15 @@ def _gather(
     shared = {row[1] for row in rows if row[2]} & {row[1] for row in rows if row[3]} - {None}
     if not shared:
         raise AgentrrError(f"no value of --by {by} has both a good run and a bad run")
+    members = [Member(run_id, task, bool(is_bad)) for run_id, task, _, is_bad in rows]
+    others = [member for member in members if member.task not in shared]
+    return [member for member in members if member.task in shared], _sizes(others)
 
-    wanted = [row[0] for row in rows if row[1] in shared]
+
+def _features(
+    catalog: Catalog, members: Sequence[Member], options: CompareOptions, progress: Progress
+) -> dict[str, RunFeatures]:
+    wanted = [member.run_id for member in members]
     shards: dict[object, list[CatalogEntry]] = defaultdict(list)
     for entry in stored_entries(catalog, wanted):
         shards[entry.bundle, entry.shard].append(entry)
@@ -70,15 +88,7 @@ def _gather(
     ]
     with executor_for(len(wanted) * _BYTES_A_RUN, None) as executor:
         loaded = run_all(executor, tasks, "Comparing", progress)
-        features = {one.run_id: one for shard in loaded for one in shard}
-    return [
-        CohortRun(
-            features.get(run_id) or RunFeatures(run_id, {}, False),
-            object() if task is None else task,
-            bool(is_bad),
-        )
-        for run_id, task, _, is_bad in rows
-    ]
+        return {one.run_id: one for shard in loaded for one in shard}
 
 
 def _load_features(entries: list[CatalogEntry], options: CompareOptions) -> list[RunFeatures]:

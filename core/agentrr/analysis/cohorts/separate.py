@@ -40,6 +40,11 @@ class CohortRun:
     is_bad: bool
 
 
+class GroupSizes(msgspec.Struct):
+    good: int
+    bad: int
+
+
 class Separator(msgspec.Struct, kw_only=True):
     """A step's field, and the rule by which it tells bad runs from good ones."""
 
@@ -64,6 +69,7 @@ class Separator(msgspec.Struct, kw_only=True):
 class Separation(msgspec.Struct, kw_only=True):
     good: int  # runs compared
     bad: int
+    sampled_from: GroupSizes | None  # if set, every count but the unmatched is of a sample
     tasks: int
     unmatched_good: int  # runs whose task has no run of the other group
     unmatched_bad: int
@@ -80,11 +86,14 @@ class Separation(msgspec.Struct, kw_only=True):
         return not any(_is_strong(o.bad, self.bad, o.good, self.good) for o in self.origins)
 
 
-def separate(members: Sequence[CohortRun]) -> Separation:
+def separate(
+    members: Sequence[CohortRun], unmatched: GroupSizes, sampled_from: GroupSizes | None
+) -> Separation:
+    """`members` are in order of time, and each task among them has runs of both groups."""
     by_task: RunsByTask = defaultdict(lambda: ([], []))
     for number, member in enumerate(members):
         by_task[member.task][member.is_bad].append(number)
-    tasks = [group for group in by_task.values() if group[0] and group[1]]
+    tasks = list(by_task.values())
     observed = _observations(members, tasks)
     significant, tested = _significant(observed)
     # With enough runs even a slight lead is beyond chance. What most runs of both groups have
@@ -108,13 +117,13 @@ def separate(members: Sequence[CohortRun]) -> Separation:
         if field_of(feature) not in set(map(field_of, leading))
     ]
     good, bad = (sum(len(group[at]) for group in tasks) for at in (0, 1))
-    all_bad = sum(member.is_bad for member in members)
     return Separation(
         good=good,
         bad=bad,
+        sampled_from=sampled_from,
         tasks=len(tasks),
-        unmatched_good=len(members) - all_bad - good,
-        unmatched_bad=all_bad - bad,
+        unmatched_good=unmatched.good,
+        unmatched_bad=unmatched.bad,
         lacking_content=sum(member.features.lacks_content for member in members),
         candidates=tested,
         origins=sorted(origins, key=lambda origin: (-origin.first_in, origin.p)),
