@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import msgspec
+
 from agentrr.model.paths import FieldPath, Keys, Wildcard, starts_with
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(msgspec.Struct, frozen=True):
     """Where a value is: its step's label in each run, and the keys down to it."""
 
     labels: tuple[str | None, ...] = ()

@@ -10,6 +10,8 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cached_property, lru_cache
 
+import msgspec
+
 from agentrr.diff import vocabulary
 from agentrr.model import Json, Run, Span
 from agentrr.model.paths import Key, Keys, format_path
@@ -44,8 +46,7 @@ _MASKED = re.compile("\u27e8[^\u27e9]*\u27e9")
 _DIGIT = re.compile(r"[0-9]")
 
 
-@dataclass(frozen=True)
-class Mask:
+class Mask(msgspec.Struct, frozen=True):
     name: str  # as it is counted in the output
     identity: str  # two masked values stand for each other only if this is equal
 

@@ -1,7 +1,8 @@
 """Steps that both runs have, but in another order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from agentrr.compare.align.indexed_run import IndexedRun, overlap
 from agentrr.compare.align.pairs import StepPair
@@ -10,8 +11,7 @@ from agentrr.model import Span
 _NEIGHBOURS = 48  # a step that moved further is still found, beside its nearest neighbours
 
 
-@dataclass(frozen=True)
-class Reorder:
+class Reorder(msgspec.Struct, frozen=True):
     first: StepPair  # in run b
     second: StepPair
     is_sequential: bool  # they did not run side by side, so the order is the program's choice

@@ -1,9 +1,10 @@
 """What went differently: the first differing write that succeeded, or else the decision."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import islice
+
+import msgspec
 
 from agentrr.compare.causes.state import AttributionState
 from agentrr.decision.compare import DecisionDiff
@@ -15,8 +16,7 @@ from agentrr.model import Span
 _RIVALS = 32  # the earliest writes of a tool, among which one without a partner finds its like
 
 
-@dataclass(frozen=True)
-class Divergence:
+class Divergence(msgspec.Struct, frozen=True):
     """A write as each run made it. One side is None if only the other run made it."""
 
     a: Span | None

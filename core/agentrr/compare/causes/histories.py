@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from agentrr.compare.align.indexed_run import IndexedRun, links_since
@@ -27,8 +28,7 @@ class HistoryDiff:
     changes: list[tuple[Cause, Change]]
 
 
-@dataclass(frozen=True)
-class _Calls:
+class _Calls(msgspec.Struct, frozen=True):
     a: Span
     b: Span
     place: Place
