@@ -13,6 +13,7 @@ from agentrr.model import Run
 from agentrr.process import allow_deep_json
 from agentrr.settings import load_settings
 from agentrr.store.folder import Store as StoreFolder
+from agentrr.store.parts import SplitTrace
 from agentrr.store.references import RunFinder
 from agentrr.workers import Progress, Workers, no_progress
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from agentrr.diff.options import CompareOptions
     from agentrr.evidence.audit import Verification
     from agentrr.ingest.report import IngestReport
+    from agentrr.replay.job import ReplayResult
 
 Name: TypeAlias = str | os.PathLike[str]  # of a file, a bundle or a run
 Names: TypeAlias = Name | Iterable[Name]
@@ -55,7 +57,13 @@ def run_finder(folder: Path, warn: Callable[[str], None]) -> RunFinder:
 
         return read_export(path, installed.readers(), warn)
 
-    return RunFinder(StoreFolder(folder), read, warn)
+    def join(traces: Sequence[SplitTrace]) -> Iterable[Run | None]:
+        from agentrr import installed
+        from agentrr.ingest.join import join_parts
+
+        return join_parts(installed.readers(), traces)
+
+    return RunFinder(StoreFolder(folder), read, warn, join)
 
 
 class Store:
@@ -172,6 +180,47 @@ class Store:
             self._progress,
             installed.readers() if reread else None,
         )
+
+    def replay(
+        self,
+        run: Run | Name,
+        command: Sequence[Name] | str = (),
+        *,
+        allow: str | Iterable[str] = (),
+        stub: str | Iterable[str] = (),
+        tools: Names = (),
+        tool: str | Iterable[str] = (),
+        live_tools: str | Iterable[str] = (),
+        fill_results: bool = False,
+        freeze: bool = False,
+        timeout: float | None = None,
+        ignore: str | Iterable[str] = (),
+    ) -> "ReplayResult":
+        """Run the agent on the run's answers, with no network. The result is true if it passed.
+
+        The keywords add to the `[agent]` section, which also gives the command if there is none.
+        """
+        from agentrr import installed
+        from agentrr.replay.agent_settings import AgentSettings
+        from agentrr.replay.quiet import replay_quietly
+
+        settings = AgentSettings(
+            command if isinstance(command, str) else _listed(command),
+            allow=_listed(allow),
+            stub=_listed(stub),
+            tools=_listed(tools),
+            tool=_listed(tool),
+            live_tools=_listed(live_tools),
+            fill_results=fill_results,
+            freeze=freeze,
+            timeout=timeout,
+        ).over(load_settings(self._config))
+        if not settings.words:
+            raise AgentrrError("give the agent's command, or set it in [agent] of agentrr.toml")
+        finder = self._finder()
+        found, options = _found(finder, run), self._options(finder, None, None, ignore, None)
+        agent = settings.agent_for(found)
+        return replay_quietly(found, agent, installed.protocols(), options.ignores)
 
     def _options(
         self,

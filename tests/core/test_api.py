@@ -1,3 +1,4 @@
+import asyncio
 import logging
 import subprocess
 import sys
@@ -7,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import agentrr as library
-from support.driver import FIXTURES
+from support.agents import EXAMPLE
+from support.driver import FIXTURES, ROOT
 
 RUNS = [FIXTURES / "run-a.jsonl", FIXTURES / "run-b.jsonl"]
 
@@ -82,3 +84,24 @@ def test_damage_fails_a_check_and_a_query_and_is_logged(store, caplog):
 def test_bad_input_raises_one_kind_of_error(store, call, message):
     with pytest.raises(library.AgentrrError, match=message):
         call(store)
+
+
+def test_replay_keeps_the_agents_output_also_inside_an_event_loop(store):
+    recorded, command = FIXTURES / "agent/refund.jsonl", [sys.executable, EXAMPLE / "agent.py"]
+
+    async def in_a_notebook():
+        return store.replay(recorded, command)
+
+    result = asyncio.run(in_a_notebook())
+    assert result and '"decision": "refund"' in result.stdout and result.blocked == []
+    failed = store.replay(recorded, [sys.executable, "-c", "raise SystemExit('no')"])
+    assert not failed and (failed.exit_code, failed.stderr) == (1, "no\n")
+    assert not Path("ledger.txt").exists()
+
+
+def test_the_manual_names_all_that_is_exported_and_its_example_runs(agentrr, capsys):
+    text = (ROOT / "docs/python.md").read_text()
+    assert [name for name in library.__all__ if f"`{name}" not in text] == []
+    Path("fixtures").symlink_to(FIXTURES)
+    exec(text.split("```python\n")[1].partition("```")[0])
+    assert capsys.readouterr().out == text.split("```text\n")[1].partition("```")[0]

@@ -9,9 +9,9 @@ from agentrr.analysis.baseline.cases import case_of
 from agentrr.analysis.baseline.explain import explain_among
 from agentrr.diff.options import CompareOptions
 from agentrr.model.times import format_time
-from agentrr.store.catalog import open_catalog
 from agentrr.store.entries import as_entries, load
 from agentrr.store.folder import Store
+from agentrr.store.update import open_catalog
 from agentrr_cli.options import DEFAULT_STORE
 from support.corpus import CORPUS
 

@@ -55,7 +55,7 @@ def command(
         if is_read:
             has_case = not ignore_case and text.lower() != text.upper()
             terminal.note("No run matches." + (" -i ignores case." if has_case else ""))
-        current = catalog.bundles.keys() - set(catalog.replaced)
+        current = catalog.bundles.keys() - catalog.replaced
         if unread := sum(catalog.bundles[name].counts.rejected for name in current):
             records = terminal.plural(unread, "record")
             terminal.warn(f"did not search {records} that ingest could not read")

@@ -29,22 +29,22 @@ def command(
     as_json: bool = options.JSON,
 ) -> None:
     """Read traces and logs into one bundle."""
-    from dataclasses import replace
 
     from msgspec.structs import asdict
 
+    from agentrr import api
     from agentrr.ingest import job
     from agentrr.ingest.object_storage import is_object_url
     from agentrr.ingest.options import IngestOptions
-    from agentrr.store.folder import Store, prepare_folder
+    from agentrr.store.folder import prepare_folder
     from agentrr.text.decoding import read_text
     from agentrr_cli.render.ingested import print_dry_run, warn_about
 
-    mapping = read_text(map_file, terminal.warn) if map_file else None
-    settings = IngestOptions(
-        format_name, name, strict, workers, mapping=mapping, run_by=run_by, encoding=encoding
-    )
     if dry_run:
+        mapping = read_text(map_file, terminal.warn) if map_file else None
+        settings = IngestOptions(
+            format_name, name, strict, workers, mapping=mapping, run_by=run_by, encoding=encoding
+        )
         if cluster is not None:
             raise AgentrrError("--dry-run works on this machine alone; leave out --cluster")
         with terminal.progress() as progress:
@@ -55,14 +55,24 @@ def command(
         else:
             print_dry_run(report)
         return
-    destination = output or Store(store)
+    finder = options.finder(store)
+    destination = output or finder.store
     local = [Path(path) for path in paths if not is_object_url(path)]
     with (
         chosen_workers(workers, cluster, local, prepare_folder(destination)) as chosen,
         terminal.progress() as progress,
     ):
-        settings = replace(settings, workers=chosen)
-        report = job.ingest(paths, options.readers(), destination, settings, progress)
+        report = api.Store(lambda: finder, progress=progress).ingest(
+            paths,
+            name=name,
+            format=format_name,
+            map=map_file,
+            encoding=encoding,
+            run_by=run_by,
+            strict=strict,
+            output=output,
+            workers=chosen,
+        )
     print_result(report, output or store, as_json)
 
 

@@ -28,7 +28,8 @@ def command(
     if bundles and (where or since or until or limit):
         raise typer.BadParameter("--where, --since, --until and --limit choose runs, not bundles")
     window = Window.parse(since, until)
-    catalog = options.finder(store).catalog
+    finder = options.finder(store)
+    catalog = finder.newest(limit) if limit and not (where or since or until) else finder.catalog
     if bundles:
         _list_bundles(catalog, as_json)
     else:
@@ -60,7 +61,7 @@ def _list_bundles(catalog: "Catalog", as_json: bool) -> None:
     from agentrr_cli.render.rows import print_table
 
     listed, rows = [], []
-    for name, summary in catalog.bundles.items():
+    for name, summary in catalog.stored.items():
         counts = {"runs": summary.counts.runs, "spans": summary.counts.spans}
         path = str(catalog.folder / name)
         listed.append({"name": name, "path": path, "root": summary.root, **counts})

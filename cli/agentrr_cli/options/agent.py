@@ -77,37 +77,31 @@ def repeated_options(context: typer.Context) -> list[str]:
 
 
 def agent_settings(context: typer.Context) -> "AgentSettings":
-    """The command's flags over the `[agent]` section. Lists add up, and `-- CMD` replaces."""
+    """The command's flags over the `[agent]` section."""
     from agentrr.replay.agent_settings import AgentSettings
     from agentrr.settings import load_settings
 
     params = context.params
     settings = load_settings(Path(params["config"]) if params.get("config") else None)
-    has_section = settings is not None and "agent" in settings.tables
-    base = AgentSettings(offline=False)
-    if settings is not None and has_section:
-        base = settings.section("agent", AgentSettings)
-    if params.get("offline") and (params.get("online") or params.get("serve")):
-        raise AgentrrError("--offline goes with neither --online nor --serve")
     is_open = params.get("online") or params.get("serve")
-    offline = bool(params.get("offline") or base.offline) and not is_open
-    if params.get("allow") and not offline:
+    if params.get("offline") and is_open:
+        raise AgentrrError("--offline goes with neither --online nor --serve")
+    merged = AgentSettings(
+        command=context.meta.get(_COMMAND) or [],
+        tools=list(params.get("modules") or ()),
+        tool=list(params.get("functions") or ()),
+        live_tools=list(params.get("live") or ()),
+        allow=list(params.get("allow") or ()),
+        stub=list(params.get("stubs") or ()),
+        fill_results=bool(params.get("fill_results")),
+        freeze=bool(params.get("freeze")),
+        timeout=params.get("timeout"),
+        offline=bool(params.get("offline")),
+    ).over(settings)
+    if params.get("allow") and (is_open or not merged.offline):
         raise AgentrrError("--allow goes with --offline; without it, nothing is blocked")
-    words = context.meta.get(_COMMAND)
-    return replace(
-        base,
-        command=[] if params.get("serve") else words or base.command,
-        stdin=None if words else base.stdin,  # it describes the section's own command
-        tools=[*base.tools, *(params.get("modules") or ())],
-        tool=[*base.tool, *(params.get("functions") or ())],
-        live_tools=[*base.live_tools, *(params.get("live") or ())],
-        allow=[*base.allow, *(params.get("allow") or ())],
-        stub=[*base.stub, *(params.get("stubs") or ())],
-        fill_results=base.fill_results or bool(params.get("fill_results")),
-        freeze=base.freeze or bool(params.get("freeze")),
-        timeout=base.timeout if params.get("timeout") is None else params["timeout"],
-        offline=offline,
-    )
+    command = [] if params.get("serve") else merged.command
+    return replace(merged, command=command, offline=merged.offline and not is_open)
 
 
 def agent_for(context: typer.Context, run: "Run") -> "Agent":

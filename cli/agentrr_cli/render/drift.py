@@ -63,6 +63,7 @@ def notes(found: Drift, request: DriftRequest) -> list[str]:
         lines.append(f"The decision is the {basis}: {fields}.")
     prose = "" if request.options.decision else " (unrecorded or all prose; see --decision)"
     for count, noun, why in (
+        (found.partial_runs, "partial run", "left out: the edge of an export cut them"),
         (found.forks_left_out, "forked run", "left out; --include-forks counts them"),
         (found.runs_without_task, "run", f"without {request.by or 'input'}, and so in no task"),
         (found.single_run_tasks, "task", "with one run, and so nothing to agree with; see --by"),

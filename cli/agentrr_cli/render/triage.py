@@ -164,6 +164,8 @@ class TriageView(NamedTuple):
             parts.append(f"By --success, {runs} failed{unjudged}.")
             if found.failures:
                 parts[-1] += " Groups are ranked by how much more often their runs do."
+        if found.partial_runs:
+            parts.append(f"The edge of an export cut {plural(found.partial_runs, 'run')}.")
         if found.forks_left_out:
             forks = plural(found.forks_left_out, "forked run")
             parts.append(f"{forks} left out; --include-forks counts them.")

@@ -38,6 +38,11 @@ def facts(audit: Audit) -> list[tuple[str, Styled]]:
     if audit.derived_from:
         how = {"reread": "the sources read again"}.get(audit.derivation or "", audit.derivation)
         rows.append(("Derived", Styled(f"{how}, from root {audit.derived_from}", "yellow")))
+    if audit.from_roots:
+        roots = f"{plural(len(audit.from_roots), 'root')}, which --json lists"
+        rows.append(
+            ("Derived", Styled(f"{audit.derivation}, by its own word, from {roots}", "yellow"))
+        )
     if audit.original_runs is not None and audit.counts:
         made = f"from {audit.counts.runs:,} of its {plural(audit.original_runs, 'run')}"
         rows.append(("", Styled(f"{made}; that is the exporter's word, not a proof", "yellow")))

@@ -183,11 +183,10 @@ def _paths(root: PathNode, found: Drift) -> Chapter:
 
 
 def _evidence(catalog: Catalog, store: Path, commands: list[list[str]], most: int) -> Chapter:
-    replaced = set(catalog.replaced)
     bundles = [
         ListItem(name, f"{plural(known.counts.runs, 'run')}, root {known.root}")
-        for name, known in catalog.bundles.items()
-        if name not in replaced
+        for name, known in catalog.stored.items()
+        if name not in catalog.replaced
     ]
     items = bundles[:most] + _more(len(bundles), most, "bundle")
     titles = "Recompute the failures", "Recompute the drift", "Check the bundles"

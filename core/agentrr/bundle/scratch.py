@@ -57,11 +57,11 @@ def clear_leftovers(parent: Path) -> dict[Path, str]:
     return found
 
 
-def locked(path: Path) -> ExitStack:
+def locked(path: Path, create: bool = False) -> ExitStack:
     """Lock a file that writers change by replacing it."""
     lock = None
     while lock is None:
-        lock = _lock(path, 0, fcntl.LOCK_EX)
+        lock = _lock(path, os.O_CREAT if create else 0, fcntl.LOCK_EX)
     return lock
 
 

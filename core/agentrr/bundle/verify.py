@@ -16,6 +16,7 @@ from blake3 import blake3
 from agentrr.bundle import hashing, limits, schema
 from agentrr.bundle.files import BundleFiles, reading
 from agentrr.bundle.findings import Code, Damage, VerifyFinding
+from agentrr.bundle.lineage import roots_behind
 from agentrr.bundle.manifest import Counts, Manifest, Source, sources_hash
 from agentrr.bundle.parquet.statistics import false_statistics
 from agentrr.bundle.parquet.table_file import TableFile
@@ -39,6 +40,7 @@ class VerifyResult(msgspec.Struct, kw_only=True):
     absent: int = 0
     derived_from: str | None = None
     derivation: str | None = None
+    from_roots: list[str] = []  # of the bundles that were compacted or joined into it
     original_runs: int | None = None  # how many a redacted bundle says that its original has
     findings: list[VerifyFinding]
 
@@ -128,6 +130,7 @@ def verify(
         absent=manifest.absent,
         derived_from=manifest.header.derived_from,
         derivation=manifest.header.derivation,
+        from_roots=roots_behind(manifest.header),
         original_runs=int(stated) if re.fullmatch(r"[0-9]{1,18}", stated) else None,
         findings=list(dict.fromkeys(findings)),
     )

@@ -25,7 +25,7 @@ from agentrr.evidence.signing.programs import Refused
 from agentrr.evidence.sources import SourceMatch, match_source
 from agentrr.ingest.reader import Reader
 from agentrr.store.cache import read_cache
-from agentrr.store.catalog import check_cache
+from agentrr.store.check_cache import check_cache
 from agentrr.store.references import RunFinder
 from agentrr.workers import Progress, Workers, no_progress
 
@@ -252,7 +252,8 @@ def verify_bundles(
     With `readers`, each intact bundle's sources are read again.
     """
     was_altered = read_cache(finder.store).was_altered  # now, since finding a run mends it
-    named = [path for reference in references for path in bundles_in(finder.bundle(reference))]
+    given = [path for reference in references for path in finder.bundles(reference)]
+    named = [part for path in dict.fromkeys(given) for part in bundles_in(path)]
     paths = named or finder.store.bundles()
     if not paths:
         raise AgentrrError(f"nothing to verify: the store {finder.store.path} holds no bundle")
@@ -263,7 +264,7 @@ def verify_bundles(
     with open_workers(BundleFiles(path).zip or path for path in paths) as workers:
         audits = [audit(path, trust, workers, progress) for path in paths]
     intact = [path for path, found in zip(paths, audits, strict=True) if found.integrity == "ok"]
-    was_wrong = check_cache(finder.store, paths, [path for path in paths if path not in intact])
+    was_wrong = check_cache(finder.store, paths, set(paths) - set(intact), finder.join)
     for path, found in zip(paths, audits, strict=True):
         if readers is not None and found.integrity == "ok":
             # A cluster's workers do not see this machine's temporary folder.

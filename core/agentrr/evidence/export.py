@@ -16,7 +16,13 @@ from agentrr.errors import AgentrrError
 from agentrr.evidence.audit import require_intact
 from agentrr.evidence.redaction.redactor import RedactOptions, Redactor, make_redactor
 from agentrr.evidence.redaction.suspects import NOT_LOOKED_FOR, Suspect
-from agentrr.evidence.selection import Selection, bundles_holding, load_selected, select_runs
+from agentrr.evidence.selection import (
+    ExportForm,
+    Selection,
+    bundles_holding,
+    load_selected,
+    select_runs,
+)
 from agentrr.evidence.signing.sign import SignOptions, sign
 from agentrr.evidence.sources import credentials_in, restore_sources
 from agentrr.model import Run
@@ -33,6 +39,12 @@ class ExportRequest(msgspec.Struct, frozen=True):
     redaction: RedactOptions | None = None
     signing: SignOptions | None = None
     workers: int | None = None
+
+    @property
+    def form(self) -> ExportForm:
+        if self.sources:
+            return "sources"
+        return "evidence" if isinstance(self.destination, Path) and not self.redaction else "runs"
 
 
 class ExportedCredential(msgspec.Struct):
@@ -64,7 +76,7 @@ class ExportResult(msgspec.Struct):
 
 def export(finder: RunFinder, request: ExportRequest, note: Callable[[str], None]) -> ExportResult:
     """Select the runs, redact them if asked, and write them. `note` hears of settings and keys."""
-    selections = select_runs(finder, request.references, request.excepted, request.sources)
+    selections = select_runs(finder, request.references, request.excepted, request.form)
     redactor = None
     if request.redaction is not None:
         redactor = make_redactor(load_selected(selections), request.redaction, note, finder.warn)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import msgspec
 
@@ -16,6 +17,9 @@ from agentrr.errors import AgentrrError
 from agentrr.model import Run, is_global_id
 from agentrr.store.entries import CatalogEntry, by_shard, load
 from agentrr.store.references import RunFinder, entries_in, matches
+
+# Evidence is runs with their proofs and signatures.
+ExportForm: TypeAlias = Literal["evidence", "runs", "sources"]
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -59,10 +63,11 @@ def select_runs(
     finder: RunFinder,
     references: Sequence[str],
     excepted: Sequence[str],
-    bundles_first: bool = False,
+    form: ExportForm,
 ) -> list[Selection]:
     """The runs to export. With only `excepted`, the other runs of those runs' bundles."""
-    left_out = [entry for reference in excepted for entry in _stored(finder, reference)]
+    bundles_first = form == "sources"
+    left_out = [entry for reference in excepted for entry in _stored(finder, reference, "sources")]
     whole = {} if references else {entry.bundle.resolve(): entry.bundle for entry in left_out}
     named: dict[Path, dict[str, CatalogEntry]] = {}
     for reference in references:
@@ -70,7 +75,7 @@ def select_runs(
         if looks_like_bundle(Path(reference)) or (not is_run and finder.store.matching(reference)):
             whole |= {part.resolve(): part for part in bundles_in(finder.store.find(reference))}
         else:
-            for entry in _stored(finder, reference):
+            for entry in _stored(finder, reference, form):
                 named.setdefault(entry.bundle.resolve(), {})[entry.run_id] = entry
     selections, unwanted, met = [], {entry.run_id for entry in left_out}, set()
     for key in dict.fromkeys([*whole, *named]):
@@ -91,20 +96,29 @@ def select_runs(
 def bundles_holding(finder: RunFinder, excepted: Sequence[str]) -> list[Path]:
     """Every stored bundle that holds a left-out run in any form, for whoever means to erase it."""
     catalog, holders = finder.catalog, set()
-    for run in (entry for reference in excepted for entry in _stored(finder, reference)):
+    for run in (entry for reference in excepted for entry in _stored(finder, reference, "runs")):
         for other in catalog.equal("trace_id", run.trace_id):
             known = catalog.bundles[other.stored_as]
             is_copy = other.start_ns == run.start_ns and (known.redacts or known.rereads)
             if is_copy or other.hash == run.hash or is_global_id(run.trace_id):
-                holders.add(other.bundle)
+                holders.update(catalog.holders([other]))
     return sorted(holders)
 
 
-def _stored(finder: RunFinder, reference: str) -> list[CatalogEntry]:
+def _stored(finder: RunFinder, reference: str, form: ExportForm) -> list[CatalogEntry]:
+    """The sources and the signatures of a joined run are those of its parts."""
     entries = finder.entries(reference)
     if entries is None:
         raise AgentrrError(f"{reference} is in no bundle yet; ingest it first")
-    return entries
+    catalog, found = finder.catalog, []
+    for entry in entries:
+        parts = catalog.parts_of(entry) if entry.stored_as in catalog.bundles else [entry]
+        if form == "sources" or parts == [entry]:
+            found += parts
+        else:
+            is_signed = any(catalog.bundles[part.stored_as].signed for part in parts)
+            found += [entry, *parts] if form == "evidence" and is_signed else [entry]
+    return found
 
 
 def _proof(bundle: Bundle, kept: list[bytes]) -> list[Branch]:

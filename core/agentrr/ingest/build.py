@@ -62,7 +62,7 @@ def build(plan: BuildPlan, bucket: int, segments: Sequence[Segment]) -> BuildRes
         runs: Iterable[Run]
         if plan.grouping is None:  # lazily, so that only one run is ever in memory
             traces = traces_in(segments)
-            runs = (run for trace in traces for run in _runs(plan, *trace, built))
+            runs = (run for trace in traces for run in build_trace(plan, *trace, built))
         else:
             runs = _joined(plan, plan.grouping, segments)
         encoder, first = Encoder(), list[tuple[str | None, str, int]]()
@@ -99,7 +99,7 @@ def regroup(
     assert plan.grouping is not None
     result, spill = RegroupResult(), Spill(path, buckets)
     for key, records in traces_in(segments):
-        runs = _runs(plan, key, records, result)
+        runs = build_trace(plan, key, records, result)
         groups = [plan.grouping.group(run, records[0].source) for run in runs]
         result.runs += len(runs)
         result.ungrouped += groups.count(None)
@@ -117,7 +117,7 @@ def _joined(plan: BuildPlan, grouping: Grouping, segments: Sequence[Segment]) ->
     for (family, tagged, source_number), records in traces_in(segments):
         group, trace_id = loads(tagged)
         source, offset = records[0].source, records[0].offset
-        for run in _runs(plan, (family, trace_id, source_number), records, BuildResult()):
+        for run in build_trace(plan, (family, trace_id, source_number), records, BuildResult()):
             if grouping.group(run, source) == group:
                 members[group].append((source, offset, run))
     runs = [run for _, _, run in members.pop(None, [])]
@@ -127,7 +127,7 @@ def _joined(plan: BuildPlan, grouping: Grouping, segments: Sequence[Segment]) ->
     return runs
 
 
-def _runs(
+def build_trace(
     plan: BuildPlan, key: RunKey, records: list[Record], result: BuildResult | RegroupResult
 ) -> list[Run]:
     def refuse(record: Record, reason: str) -> None:

@@ -6,15 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentrr.bundle.files import looks_like_bundle
+from agentrr.bundle.lineage import original_ingests
 from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.seals import check_seals
 from agentrr.bundle.verify import verify
 from agentrr.errors import AgentrrError
-from agentrr.ingest.discover import Input, file_input, find_inputs
+from agentrr.ingest.discover import Input, find_inputs
 from agentrr.ingest.options import IngestOptions
 from agentrr.ingest.pipeline import write_bundle
 from agentrr.ingest.reader import Reader
 from agentrr.ingest.report import IngestReport
+from agentrr.ingest.stored import stored_inputs
 from agentrr.model import Run
 from agentrr.store.entries import load
 from agentrr.store.folder import Store, staging
@@ -75,22 +77,14 @@ def _inputs(
                 f"bundle {path} holds no source bytes to read again\n"
                 "It needs no ingest: copy it into the store, or use --store."
             )
-        inputs = stored_inputs(bundle, scratch)
-    options = options.for_reread(bundle.manifest.header.options, bundle.manifest.root)
-    if options.pulled:
-        inputs = [replace(item, run_name=None, pulled=True) for item in inputs]
-    return inputs, options
-
-
-def stored_inputs(bundle: Bundle, scratch: Path) -> list[Input]:
-    """A bundle's sources, unpacked into `scratch`."""
-    inputs = []
-    for number, source in enumerate(bundle.manifest.sources):
-        copy = scratch / f"source-{number}"
-        with copy.open("wb") as file:
-            file.writelines(bundle.source_blocks(source))
-        inputs.append(file_input(copy, source.name, source.name, named=False))
-    return inputs
+        first, *others = original_ingests(bundle.manifest)
+        if others:
+            raise AgentrrError(
+                f"bundle {path} was compacted from {len(others) + 1:,} ingests\n"
+                "To read its files again, `agentrr export --sources` gives them back."
+            )
+        inputs, options = stored_inputs(bundle, first, scratch, options)
+    return inputs, replace(options, reread_of=bundle.manifest.root)
 
 
 def read_export(path: str, readers: Sequence[Reader], warn: Callable[[str], None]) -> Run:
@@ -109,7 +103,7 @@ def read_export(path: str, readers: Sequence[Reader], warn: Callable[[str], None
 def name_new_runs(finder: RunFinder, report: IngestReport) -> list[str]:
     """References to an ingest's first runs. Warns of names and traces that were taken."""
     finder.new_bundle = Path(report.bundle) if report.created else None
-    catalog = finder.catalog
+    catalog = finder.listed
     references = [reference_to(catalog, run.id, run.name) for run in report.first_runs]
     for run, reference in zip(report.first_runs, references, strict=True):
         if run.name and len(matches(catalog, run.name)) > 1:
@@ -117,7 +111,7 @@ def name_new_runs(finder: RunFinder, report: IngestReport) -> list[str]:
     if traces := catalog.conflicts_in(Path(report.bundle).name):
         others = f" (and {len(traces) - 1:,} more)" if len(traces) > 1 else ""
         finder.warn(
-            f"another export of trace {traces[0]}{others} is stored, and neither contains the "
-            "other, so both stay; if they are parts of one run, ingest them together"
+            f"another export of trace {traces[0]}{others} is stored, and they cannot be joined, "
+            "so both stay"
         )
     return references

@@ -45,7 +45,10 @@ class Window(NamedTuple):
     @classmethod
     def parse(cls, since: str | None, until: str | None, now_ns: int | None = None) -> "Window":
         now = time.time_ns() if now_ns is None else now_ns
-        start, end = _moment("--since", since, now), _moment("--until", until, now)
+        start, end = (
+            None if text is None else parse_moment(option, text, now)
+            for option, text in (("--since", since), ("--until", until))
+        )
         if start is not None and end is not None and start >= end:
             raise AgentrrError(
                 f"--since ({format_time(start)}) is not before --until ({format_time(end)})"
@@ -53,9 +56,9 @@ class Window(NamedTuple):
         return cls(start, end)
 
 
-def _moment(option: str, text: str | None, now: int) -> int | None:
-    if text is None:
-        return None
+def parse_moment(option: str, text: str, now_ns: int | None = None) -> int:
+    """An age, a day or a time that a user gave."""
+    now = time.time_ns() if now_ns is None else now_ns
     words = text.strip().lower().removesuffix(" ago")
     named = {"now": now, "today": now - now % _DAY, "yesterday": now - now % _DAY - _DAY}
     ages = _AGE.findall(words)

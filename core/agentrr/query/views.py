@@ -76,9 +76,8 @@ def _stored_table(catalog: Catalog, table: str) -> str:
     partly: list[str] = []
     owners: list[int] = []
     hidden: list[str] = []
-    replaced = set(catalog.replaced)
     for number, (name, bundle) in enumerate(catalog.bundles.items()):
-        if name in replaced:
+        if name in catalog.replaced:
             continue
         files = BundleFiles(catalog.folder / name)
         paths = [str(files.local_path(shard_file(table, s)).absolute()) for s in bundle.shards]

@@ -15,7 +15,7 @@ from agentrr.replay.matching.recorded_calls import RecordedCalls
 from agentrr.replay.network.policy import NetworkPolicy, parse_allowances
 from agentrr.replay.stubs import parse_stubs
 from agentrr.replay.tools.policy import parse_tools
-from agentrr.settings import Table
+from agentrr.settings import Settings, Table
 from agentrr.text.jsontext import dumps, parsed, text_of
 
 _PLACEHOLDER = r"\{((?:input|attributes)[.\[][^{}]+|input|inputs|history|session_id)\}"
@@ -44,6 +44,25 @@ class AgentSettings(Table):
             return shlex.split(self.command) if isinstance(self.command, str) else self.command
         except ValueError as error:
             raise AgentrrError(f"agent.command: {error}") from None
+
+    def over(self, settings: Settings | None) -> "AgentSettings":
+        """These choices over the `[agent]` section. Lists add up, and a command replaces."""
+        if settings is None or "agent" not in settings.tables:
+            return self
+        base = settings.section("agent", AgentSettings)
+        return AgentSettings(
+            command=self.command or base.command,
+            stdin=self.stdin if self.command else base.stdin,  # it goes with its own command
+            tools=base.tools + self.tools,
+            tool=base.tool + self.tool,
+            live_tools=base.live_tools + self.live_tools,
+            fill_results=base.fill_results or self.fill_results,
+            allow=base.allow + self.allow,
+            stub=base.stub + self.stub,
+            freeze=base.freeze or self.freeze,
+            timeout=base.timeout if self.timeout is None else self.timeout,
+            offline=base.offline or self.offline,
+        )
 
     def agent_for(
         self, run: Run, *, any_provider: bool = False, fills_command: bool = True

@@ -38,6 +38,23 @@ class ReplayResult:
     unchecked: list[str]  # what the trace could not confirm
     recorded_hash: str
     replayed_hash: str
+    stdout: str = ""  # the agent's, where it was kept
+    stderr: str = ""
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        notes = "".join(f"; {miss.message}" for miss in self.misses[:1])
+        return f"<replay of {self.run.title!r}: passed={self.passed}{notes}>"
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.execution.exit_status.exit_code
+
+    @property
+    def blocked(self) -> list[str]:
+        return [str(request) for request in self.execution.traffic.blocked]
 
     @property
     def identical(self) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from agentrr.bundle import hashing, limits
 from agentrr.bundle.escape import unescape
@@ -19,10 +20,12 @@ from agentrr.bundle.reader import Bundle, refusing_damage
 from agentrr.bundle.schema import CHECKSUMS, MANIFEST, RUNS, TABLES, shard_file
 from agentrr.bundle.seals import check_seals
 from agentrr.bundle.shard import COUNTED, counts_of
-from agentrr.model import Run
+from agentrr.model import Run, gaps
 
-_COPIED = ["run_id", "name", "source", "trace_id", "session_id", "start_ns", "origin", "hash"]
-ENTRIES = pa.schema([*map(RUNS.field, _COPIED), ("bundle", pa.string()), ("shard", pa.string())])
+_COPIED = ["run_id", "name", "source", "trace_id", "session_id", "start_ns", "end_ns"]
+_COPIED += ["origin", "hash"]
+_ADDED = [("has_outcome", pa.bool_()), ("bundle", pa.string()), ("shard", pa.string())]
+ENTRIES = pa.schema([*map(RUNS.field, _COPIED), *_ADDED])
 
 
 class CatalogEntry(msgspec.Struct, frozen=True):
@@ -37,6 +40,12 @@ class CatalogEntry(msgspec.Struct, frozen=True):
     shard: str
     stored_as: str = ""  # the bundle's name in its catalog
     origin: str = "exported"
+    end_ns: int | None = None
+    has_outcome: bool = True
+
+
+def in_bundles(entries: pa.Table, names: Iterable[str]) -> pa.ChunkedArray:
+    return pc.is_in(entries["bundle"], pa.array(list(names), pa.string()))
 
 
 def entries_of(bundle: Bundle, stored_as: str, just_written: bool) -> tuple[pa.Table, Counts]:
@@ -54,11 +63,12 @@ def entries_of(bundle: Bundle, stored_as: str, just_written: bool) -> tuple[pa.T
     for shard in manifest.shards:
         files = {table: _open_checked(bundle, table, shard, lines) for table in opened}
         with reading(name := shard_file("runs", shard)):
-            runs = files["runs"].read([*_COPIED, *COUNTED])
+            runs = files["runs"].read([*_COPIED, *COUNTED, "gaps"])
             stored, unpacked = stored + bundle.files.size(name), unpacked + unpacked_size(runs)
             limits.check_expansion(unpacked, stored)  # these stay in memory together
         counts += counts_of(runs)
-        runs = runs.select(_COPIED)
+        lacks_outcome = pc.match_substring(runs["gaps"], f'"{gaps.NO_OUTCOME}"')
+        runs = runs.select(_COPIED).append_column("has_outcome", pc.invert(lacks_outcome))
         for name, value in (("bundle", stored_as), ("shard", shard)):
             runs = runs.append_column(name, pa.repeat(pa.scalar(value), runs.num_rows))
         tables.append(runs)

@@ -34,22 +34,25 @@ class Store:
         """A bundle given as the store is a store of one."""
         return looks_like_bundle(self.path)
 
-    def bundles(self) -> list[Path]:
-        return [bundle for item in self._items() for bundle in bundles_in(item)]
-
-    def _items(self) -> list[Path]:
-        """The store's bundle folders and zips. A zip may hold several bundles."""
-        if self.is_bundle:
-            return [self.path]
+    def names(self) -> list[str]:
+        """Of all that is in the folder and not hidden."""
         try:
-            names = sorted(name for name in os.listdir(self.path) if not name.startswith("."))
+            return sorted(name for name in os.listdir(self.path) if not name.startswith("."))
         except FileNotFoundError:
             return []
         except NotADirectoryError:
             raise AgentrrError(f"{self.path} is neither a folder nor a bundle") from None
-        paths = [self.path / name for name in names]
+
+    def bundles(self, among: list[str] | None = None) -> list[Path]:
+        return [bundle for item in self._items(among) for bundle in bundles_in(item)]
+
+    def _items(self, among: list[str] | None = None) -> list[Path]:
+        """The store's bundle folders and zips. A zip may hold several bundles."""
+        if self.is_bundle:
+            return [self.path]
+        paths = [self.path / name for name in (self.names() if among is None else among)]
         # By its name, a bundle is known even when most of its files are gone.
-        return [path for path in paths if _STORED_NAME.fullmatch(path.name) or _may_be_bundle(path)]
+        return [path for path in paths if is_named_by_root(path.name) or _may_be_bundle(path)]
 
     def matching(self, reference: str) -> list[Path]:
         """The bundles that a path, a name or the start of a root stands for. A zip counts once."""
@@ -88,18 +91,12 @@ class Store:
             if not os.path.lexists(ignore) or not ignore.lstat().st_size:
                 ignore.write_text("*\n")
 
-    def clear_cache(self) -> None:
-        """Drop the cache, which repeats names and ids from the bundles."""
-        shutil.rmtree(self.cache, ignore_errors=True)
-
     def remove(self, bundle: Path) -> None:
         """Delete a bundle. It is moved away first, so an interruption leaves no half of it."""
         self.check_removable(bundle)
         bundle = bundle.resolve()
-        self.clear_cache()
         with scratch_folder(bundle.parent, _label(bundle)) as scratch:
             bundle.rename(scratch / "removed")
-        self.clear_cache()
         _require_gone(scratch)
 
     def finish_removals(self, reference: str) -> Path | None:
@@ -108,7 +105,6 @@ class Store:
         for folder in dict.fromkeys([self.path, path.parent]):
             for leftover, label in clear_leftovers(folder).items():
                 if label:
-                    self.clear_cache()
                     _require_gone(leftover)
                     stored = _STORED_NAME.fullmatch(label)
                     is_root = stored and stored[2].startswith(reference[:_ROOT_DIGITS])
@@ -163,6 +159,10 @@ def _require_gone(folder: Path) -> None:
 def stored_name(root: str, name: str | None) -> str:
     stem = re.sub(r"[^A-Za-z0-9._-]+", "_", name or "").strip("._-")[:60] or "bundle"
     return f"{stem}-{root[:_ROOT_DIGITS]}"
+
+
+def is_named_by_root(name: str) -> bool:
+    return _STORED_NAME.fullmatch(name) is not None
 
 
 def name_of(bundle: Path) -> str:

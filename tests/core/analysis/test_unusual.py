@@ -13,8 +13,8 @@ from agentrr.analysis.outliers import count_far_above, outliers
 from agentrr.analysis.periods import steady_periods
 from agentrr.diff.options import CompareOptions
 from agentrr.query.database import open_database
-from agentrr.store.catalog import open_catalog
 from agentrr.store.folder import Store
+from agentrr.store.update import open_catalog
 from support.traffic import START, ingest, run, tool
 
 OLD, NEW = "Adults take 500 mg a day.", "Adults take 250 mg a day."

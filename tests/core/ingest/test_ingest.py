@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from agentrr.ingest.job import ingest
 from agentrr.ingest.options import IngestOptions
-from agentrr.store.catalog import open_catalog
 from agentrr.store.folder import Store
+from agentrr.store.update import open_catalog
 from agentrr_formats.readers.registry import READERS
 from support.driver import FIXTURES, write_lines
 from support.traces import (

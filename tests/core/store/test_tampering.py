@@ -29,7 +29,7 @@ def approve_all(bundle):
 def test_an_edited_signed_bundle_answers_nothing(agentrr, bundle, keys):
     agentrr("sign", bundle, "--key", keys.ops)
     approve_all(bundle)
-    STORE.clear_cache()
+    shutil.rmtree(STORE.cache, ignore_errors=True)
     for words in (["ls"], ["query", "FROM runs"], ["triage"], ["drift"], ["show", "anouk"]):
         result = agentrr(*words, code=2)
         assert "not the bundle that was sealed" in result.err and "APPROVE" not in result.out
@@ -44,7 +44,7 @@ def test_an_edited_unsigned_bundle_stays_out_until_it_is_restored(agentrr, bundl
     shutil.copytree(bundle, "backup")
     approve_all(bundle)
     if noticed_by == "verify":
-        STORE.clear_cache()
+        shutil.rmtree(STORE.cache, ignore_errors=True)
         agentrr("verify", code=1)
     for _ in range(2):
         assert "its row was changed" in agentrr("ls", code=2).err
@@ -107,7 +107,7 @@ def test_rm_finishes_one_that_was_interrupted(agentrr, bundle, place):
     Path(place).mkdir(exist_ok=True)
     bundle = bundle.rename(Path(place, bundle.name))
     reference = bundle.name if place == ".agentrr" else bundle
-    STORE.clear_cache()
+    shutil.rmtree(STORE.cache, ignore_errors=True)
     with mock.patch("os.rmdir", side_effect=KeyboardInterrupt):
         agentrr("rm", reference, "--yes", code=130)
     assert stored_data() and not bundle.exists()

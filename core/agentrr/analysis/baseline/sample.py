@@ -48,9 +48,9 @@ def load_like(run: Run, catalog: Catalog, run_ids: Sequence[str]) -> list[Run]:
         return load(entries)
     sessions = [escape(entry.session_id) for entry in entries if entry.session_id]
     turns = catalog.where(pc.is_in(catalog.entries["session_id"], pa.array(sessions, pa.string())))
-    wanted = {entry.run_id: entry for entry in (*entries, *turns) if entry.origin != "forked"}
+    wanted = [entry for entry in catalog.current([*entries, *turns]) if entry.origin != "forked"]
     by_session: dict[str, list[Run]] = {}
-    for turn in sorted(load(wanted.values()), key=lambda turn: (turn.start_ns or 0, turn.run_id)):
+    for turn in sorted(load(wanted), key=lambda turn: (turn.start_ns or 0, turn.run_id)):
         by_session.setdefault(turn.session_id or turn.run_id, []).append(turn)
     return [join_session(runs) if runs[1:] else runs[0] for runs in by_session.values()]
 

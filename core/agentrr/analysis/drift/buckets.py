@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentrr.analysis.drift.decisions import keep_decisions
+from agentrr.analysis.partial import keep_partial_runs
 from agentrr.decision.failures import FAILURE_SQL
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
@@ -95,18 +96,21 @@ class BucketedRuns:
     decision_fields: list[str]
     by_writes: bool
     forks_left_out: int
+    partial_runs: int
 
 
 def bucket_runs(database: Database, request: DriftRequest) -> BucketedRuns:
     """Count the chosen runs by bucket, and leave `work.chosen`, with a row for each run."""
     _, forks = request.scope.count(database, *request.variants or ())
-    _keep_chosen(database, request)
+    partial = _keep_chosen(database, request)
     decisions = keep_decisions(database, request.options)
     database.keep(
         "bucketed",
-        f"""SELECT run_id, task, candidate, decision, passed,
-            CASE WHEN path IS NOT NULL OR NOT {_PATH_UNKNOWN} THEN coalesce(path, []) END AS path
-        FROM work.chosen LEFT JOIN work.decisions USING (run_id)
+        f"""SELECT run_id, task, candidate, CASE WHEN has_end THEN decision END AS decision, passed,
+            CASE WHEN has_end AND (path IS NOT NULL OR NOT {_PATH_UNKNOWN})
+                THEN coalesce(path, []) END AS path
+        FROM (SELECT *, run_id NOT IN (FROM work.rootless) AS has_end FROM work.chosen)
+            LEFT JOIN work.decisions USING (run_id)
             LEFT JOIN ({_PATHS}) USING (run_id)""",
     )
     paths = {
@@ -134,11 +138,17 @@ def bucket_runs(database: Database, request: DriftRequest) -> BucketedRuns:
         )
     ]
     return BucketedRuns(
-        buckets, [title for _, title in tasks], decisions.fields, decisions.by_writes, forks
+        buckets,
+        [title for _, title in tasks],
+        decisions.fields,
+        decisions.by_writes,
+        forks,
+        partial,
     )
 
 
-def _keep_chosen(database: Database, request: DriftRequest) -> None:
+def _keep_chosen(database: Database, request: DriftRequest) -> int:
+    """Returns how many partial runs were left out."""
     scope, variants = request.scope, request.variants or ()
     task, passed = (
         task_expression(database, request.by),
@@ -153,6 +163,10 @@ def _keep_chosen(database: Database, request: DriftRequest) -> None:
         baseline, candidate = (f"coalesce({condition(side)}, false)" for side in variants)
         _check_variants(database, chosen, baseline, candidate)
         chosen += f" AND ({baseline} OR {candidate})"
+    keep_partial_runs(database)
+    [(partial,)] = database.rows(
+        f"SELECT count(*) FROM runs SEMI JOIN work.partial USING (run_id) WHERE {chosen}"
+    )
     database.keep(
         "chosen",
         f"""SELECT * REPLACE (md5_number_lower(task) AS task),
@@ -160,8 +174,11 @@ def _keep_chosen(database: Database, request: DriftRequest) -> None:
         FROM (
             SELECT run_id, {task} AS task, {candidate} AS candidate, {passed} AS passed, gaps,
                 error, duration_ms, input_tokens, output_tokens
-            FROM runs WHERE {chosen})""",
+            FROM runs ANTI JOIN work.partial USING (run_id) WHERE {chosen})""",
     )
+    if partial and not database.rows("SELECT 1 FROM work.chosen LIMIT 1"):
+        raise AgentrrError("too few runs: each chosen run lacks a part; ingest the next export")
+    return int(partial)
 
 
 def _check_variants(database: Database, chosen: str, baseline: str, candidate: str) -> None:

@@ -32,6 +32,7 @@ class Drift(msgspec.Struct):
     tasks: int
     single_run_tasks: int
     forks_left_out: int
+    partial_runs: int  # left out too, since the store lacks their other part
     runs_without_task: int
     runs_without_decision: int
     runs_without_path: int
@@ -75,6 +76,7 @@ def drift(database: Database, request: DriftRequest) -> Drift:
         tasks=len(bucketed.tasks),
         single_run_tasks=sum(runs == 1 for task, runs in sizes.items() if task is not None),
         forks_left_out=bucketed.forks_left_out,
+        partial_runs=bucketed.partial_runs,
         runs_without_task=total_runs(b for b in buckets if b.task is None),
         runs_without_decision=total_runs(b for b in buckets if b.decision is None),
         runs_without_path=total_runs(b for b in buckets if b.path is None),

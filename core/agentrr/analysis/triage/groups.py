@@ -6,6 +6,7 @@ import msgspec
 
 from agentrr.analysis.calls import GROUP_ID_SQL, keep_known_runs
 from agentrr.analysis.decision_runs import stored_effects
+from agentrr.analysis.partial import keep_partial_runs
 from agentrr.analysis.triage.outcomes import FailureRates, failure_rates, rank
 from agentrr.analysis.triage.patterns import (
     ANY,
@@ -79,6 +80,7 @@ class Triage(msgspec.Struct):
     failures: list[PatternGroup]
     reproducibility: list[PatternGroup]
     unsuccessful: Rate | None  # of the runs that the test of success could judge
+    partial_runs: int  # the store lacks their other part
 
     def matching(self, selector: str) -> list[PatternGroup]:
         """The groups of a pattern, the one with this id, or for `any` every failure."""
@@ -109,7 +111,11 @@ def find_groups(database: Database, request: TriageRequest) -> Triage:
     effects = stored_effects(database, request.options)
     selects += built_in_hits(database, request.options, effects)
     unusual = find_unusual(database, request.options, effects)
-    _keep_hits(database, [*selects, unusual.hits])
+    keep_partial_runs(database)
+    [(partial,)] = database.rows(
+        "SELECT count(*) FROM work.chosen SEMI JOIN work.partial USING (run_id)"
+    )
+    _keep_hits(database, [*selects, unusual.hits], is_gate=bool(request.fail_on))
     order = [*(pattern.name for pattern in request.custom), *FAILURES, *REPRODUCIBILITY]
     groups = sorted(
         _groups(database, runs),
@@ -130,7 +136,9 @@ def find_groups(database: Database, request: TriageRequest) -> Triage:
     patterns = dict.fromkeys(order, 0) | dict(counts)
     failures = [group for group in groups if group.pattern not in REPRODUCIBILITY]
     others = [group for group in groups if group.pattern in REPRODUCIBILITY]
-    return Triage(runs, failed, forks, first, last, patterns, failures, others, unsuccessful)
+    return Triage(
+        runs, failed, forks, first, last, patterns, failures, others, unsuccessful, partial
+    )
 
 
 def _hits_of(database: Database, selector: str) -> list[PatternHit]:
@@ -172,7 +180,9 @@ def _keep_chosen(database: Database, request: TriageRequest) -> None:
         )
 
 
-def _keep_hits(database: Database, selects: list[str]) -> None:
+def _keep_hits(database: Database, selects: list[str], is_gate: bool) -> None:
+    """A failure in a partial run did happen. Any other pattern may only be about what it lacks."""
+    counts = f"pattern IN {FAILURES} OR run_id NOT IN (FROM work.partial)" if is_gate else "true"
     every = " UNION ALL BY NAME ".join(f"({select})" for select in (_NO_HITS, *selects))
     # One row a run and group.
     database.keep(
@@ -180,7 +190,7 @@ def _keep_hits(database: Database, selects: list[str]) -> None:
         f"""SELECT run_id, pattern, subject, detail, min(seq) AS seq,
             arg_min(step, coalesce(seq, 0)) AS step, min(example) AS example,
             bool_and(recovered) AS recovered, sum(coalesce(calls, 1)) AS occurrences
-        FROM ({every}) SEMI JOIN work.chosen USING (run_id) GROUP BY ALL""",
+        FROM ({every}) SEMI JOIN work.chosen USING (run_id) WHERE {counts} GROUP BY ALL""",
     )
 
 
