@@ -1,63 +1,77 @@
-"""Commands on a store of many small bundles, beside one of a quarter as many."""
+"""Commands on a store of many small bundles, beside the same runs in one bundle."""
 
 import argparse
-import shutil
+import json
 import tempfile
-from itertools import count, islice
+from collections import defaultdict
 from pathlib import Path
 
 from commands import answer, timed
-from measure import compile_sources
+from measure import compile_sources, make_traffic
 
-from agentrr.ingest.job import ingest
-from agentrr.ingest.options import IngestOptions
-from agentrr.store.folder import Store
-from agentrr_formats.readers.registry import READERS
+import agentrr
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--input", type=Path, required=True, help="a file that make_traffic.py wrote")
-parser.add_argument("--bundles", type=int, default=1000)
-parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--keep", type=Path, help="build the stores in this new folder, and leave them")
+parser.add_argument("--bundles", type=int, default=2000)
+parser.add_argument("--spans", type=int, default=100_000)
+parser.add_argument("--rounds", type=int, default=7)
+parser.add_argument("--keep", type=Path, help="build the stores here, or use those built before")
 options = parser.parse_args()
 compile_sources()
 
 
-def costs_of(store, logs):
-    at = "--store", store
-    pair = answer("query", *at, "SELECT min(run_id) AS a, max(run_id) AS b FROM runs")[0].values()
-    group_by = "SELECT name, output->>'score', count(*) FROM steps WHERE kind = 'tool' GROUP BY ALL"
-    commands = {
-        "ls": ["ls", *at],
-        "diff": ["diff", *at, *pair],
-        "query": ["query", *at, group_by],
-        "triage": ["triage", *at],
-        "one more ingest": lambda: ["ingest", *at, next(logs)],
-        "verify": ["verify", *at],
-        "ls, with no cache": ["ls", *at],  # verify has dropped it
-    }
-    return timed(options.rounds, commands)
+def one_span_a_line(day):
+    """With each trace's spans together."""
+    traces = defaultdict(list)
+    for line in day.open():
+        for resource in json.loads(line)["resourceSpans"]:
+            for scope in resource["scopeSpans"]:
+                for span in scope["spans"]:
+                    alone = resource | {"scopeSpans": [scope | {"spans": [span]}]}
+                    traces[span["traceId"]].append(json.dumps({"resourceSpans": [alone]}) + "\n")
+    return [line for lines in traces.values() for line in lines]
 
 
-def one_line_logs(lines, folder):
-    for number in count():
-        if not (line := lines.readline()):
-            raise SystemExit(f"{options.input} is too short: each bundle takes one line of it")
-        (log := folder / f"log-{number}.jsonl").write_bytes(line)
-        yield log
+def build(folder):
+    """Equal slices of one export, so nearly each bundle has a trace that goes on in the next."""
+    make_traffic(options.spans, day := folder / "day.jsonl")
+    agentrr.open_store(folder / "one").ingest(day)
+    lines, many = one_span_a_line(day), agentrr.open_store(folder / "many")
+    for number in range(options.bundles):
+        start, end = (len(lines) * at // options.bundles for at in (number, number + 1))
+        (log := folder / f"{number}.jsonl").write_text("".join(lines[start:end]))
+        many.ingest(log)
         log.unlink()
 
 
-with tempfile.TemporaryDirectory() as scratch, options.input.open("rb") as lines:
+with tempfile.TemporaryDirectory() as scratch:
     folder = options.keep or Path(scratch)
-    many, few, logs = folder / "many", folder / "few", one_line_logs(lines, Path(scratch))
-    for number, log in enumerate(islice(logs, options.bundles), 1):
-        ingest([str(log)], READERS, Store(many), IngestOptions())
-        if number == options.bundles // 4:
-            shutil.copytree(many, few)
-    small, large = costs_of(few, logs), costs_of(many, logs)
+    if not (folder / "many").exists():
+        folder.mkdir(exist_ok=True)
+        build(folder)
+    ids = [
+        answer("query", "--store", folder / s, "SELECT run_id FROM runs") for s in ("one", "many")
+    ]
+    ids = [sorted(row["run_id"] for row in rows) for rows in ids]
+    if ids[0] != ids[1]:
+        raise SystemExit("the two stores have different runs")
+    words = {
+        "ls --limit 20": ["ls", "--limit", 20],
+        "show": ["show", ids[0][0]],
+        "diff": ["diff", *ids[0][:2]],
+        "query": ["query", "SELECT name, count(*) FROM steps GROUP BY ALL"],
+        "triage": ["triage"],
+    }
+    commands = {
+        f"{name} {store}": [*words[name], "--store", folder / store]
+        for name in words
+        for store in ("one", "many")
+    }
+    costs = timed(options.rounds, commands)
 
-print(f"{'wall (CPU) seconds':20}{options.bundles // 4:>15}{options.bundles:>15}  linear: under 4")
-for name in large:
-    cells = (f"{wall:7.2f} ({cpu:5.2f})" for wall, cpu in (small[name], large[name]))
-    print(f"{name:20}{''.join(cells)}  {large[name][1] / small[name][1]:.1f}")
+print(f"{'seconds':14}{'one':>7}{'many':>7}{'ratio':>7}{'CPU':>9}{'many':>7}{'ratio':>7}")
+for name in words:
+    pairs = zip(costs[f"{name} one"], costs[f"{name} many"], strict=True)
+    print(
+        f"{name:14}" + "  ".join(f"{one:7.2f}{many:7.2f}{many / one:7.2f}" for one, many in pairs)
+    )

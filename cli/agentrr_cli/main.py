@@ -25,7 +25,8 @@ _JOBS = {
     "Find the cause": ("bisect-divergence", "diff", "blame"),
     "Run it again": ("replay", "test", "mcp"),
     "Watch many runs": ("triage", "drift"),
-    "Keep and hand over evidence": ("report", "export", "sign", "verify", "rm"),
+    "Keep and hand over evidence": ("report", "export", "sign", "verify"),
+    "Look after the store": ("compact", "rm"),
 }
 _LONGEST_SUMMARY = 100
 

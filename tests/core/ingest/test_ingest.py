@@ -243,7 +243,7 @@ def test_of_two_exports_the_superset_is_used_and_a_contradiction_stays(agentrr):
     assert agentrr.sql("SELECT name, spans FROM runs") == [("whole", 2)]
     assert agentrr.json("show", TRACE)["name"] == "whole"
     done = agentrr("ingest", otlp("edited.jsonl", tool_span(2, "b", "{}", "no")))
-    assert "neither contains the other" in done.err
+    assert "cannot be joined" in done.err
     assert agentrr.sql("SELECT name FROM runs ORDER BY 1") == [("edited",), ("whole",)]
 
 
