@@ -12,6 +12,7 @@ from agentrr.query.database import Database
 _HOLE, _USUAL_WAITS = 1800 * SECOND, 20
 # With no whole run after it, a run may be under way for this long, however short the others are.
 _LAST_MINUTES = 600 * SECOND
+_FEWEST_WHOLE = 5  # fewer runs do not show what a whole one looks like
 
 _STRETCHES = f"""
     SELECT *, sum((wait > greatest({_HOLE}, {_USUAL_WAITS} * usual))::INT)
@@ -22,17 +23,17 @@ _STRETCHES = f"""
             contains(gaps, '"{gaps.MISSING_PARENT}"') AS orphaned,
             outcome IS NULL AND error IS NULL AND NOT contains(gaps, '"{gaps.PAUSED}"') AS open
         FROM stored.runs WHERE origin = 'exported' AND start_ns IS NOT NULL))"""
-# With no whole run to compare with, nothing can be told.
 _EDGES = f"""
     WITH measured AS (
         SELECT *, max(end_ns) OVER same - end_ns AS left_ns,
             start_ns - min(start_ns) OVER same AS since_ns,
             max(start_ns) FILTER (NOT (open OR orphaned)) OVER same AS last_whole,
             quantile_disc(end_ns - start_ns, 0.99)
-                FILTER (NOT (open OR orphaned)) OVER () AS longest
+                FILTER (NOT (open OR orphaned)) OVER () AS longest,
+            count(*) FILTER (NOT (open OR orphaned)) OVER () >= {_FEWEST_WHOLE} AS can_tell
         FROM ({_STRETCHES}) WINDOW same AS (PARTITION BY stretch))
-    SELECT run_id, open, orphaned, since_ns <= longest AS at_start,
-        left_ns <= longest OR (left_ns <= {_LAST_MINUTES} AND start_ns > last_whole) AS at_end
+    SELECT run_id, open, orphaned, can_tell AND since_ns <= longest AS at_start, can_tell
+        AND (left_ns <= longest OR (left_ns <= {_LAST_MINUTES} AND start_ns > last_whole)) AS at_end
     FROM measured"""
 _HAS_ROOT = """
     SELECT run_id FROM stored.spans SEMI JOIN (FROM work.edges WHERE open AND at_end) USING (run_id)

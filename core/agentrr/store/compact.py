@@ -26,7 +26,7 @@ from agentrr.bundle.writer import FRAME, finish_bundle, write_file, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.store.catalog import Catalog
 from agentrr.store.entries import as_entries, by_shard
-from agentrr.store.folder import staging
+from agentrr.store.folder import Store, staging
 from agentrr.store.grown import holds
 from agentrr.store.references import RunFinder
 from agentrr.store.removal import remove_bundles, why_kept
@@ -91,8 +91,16 @@ def compact(
             result.removed.append(str(old))
         else:
             result.kept.append(KeptBundle(str(old), "it was changed or signed meanwhile"))
+    for verdict in (v for old in result.removed for v in _verdicts(store, Path(old))):
+        (store.experiments / path.name).mkdir(mode=0o700, exist_ok=True)
+        verdict.rename(store.experiments / path.name / verdict.name)
     remove_bundles(finder, map(Path, result.removed))
     return result
+
+
+def _verdicts(store: Store, bundle: Path) -> list[Path]:
+    folder = store.experiments / bundle.name
+    return [] if folder.is_symlink() or folder.parent.is_symlink() else list(folder.glob("*.json"))
 
 
 def _chosen(

@@ -30,6 +30,11 @@ class Store:
         return self.path / ".cache"
 
     @property
+    def experiments(self) -> Path:
+        """Has a folder for each bundle whose runs were experimented on, with the verdicts."""
+        return self.path / ".experiments"
+
+    @property
     def is_bundle(self) -> bool:
         """A bundle given as the store is a store of one."""
         return looks_like_bundle(self.path)
@@ -95,6 +100,8 @@ class Store:
         """Delete a bundle. It is moved away first, so an interruption leaves no half of it."""
         self.check_removable(bundle)
         bundle = bundle.resolve()
+        if bundle.parent == self.path.resolve() and not self.experiments.is_symlink():
+            shutil.rmtree(self.experiments / bundle.name, ignore_errors=True)
         with scratch_folder(bundle.parent, _label(bundle)) as scratch:
             bundle.rename(scratch / "removed")
         _require_gone(scratch)

@@ -209,6 +209,16 @@ def test_a_compaction_that_is_stopped_changes_no_answer_and_can_be_run_again(
     assert {Path(half).name[-12:] for half in halves} <= {r[:12] for r in bundle["from_roots"]}
 
 
+def test_verdicts_of_experiments_move_and_go_with_their_bundle(agentrr, halves):
+    verdicts = Path(".agentrr/.experiments")
+    (verdicts / Path(halves[0]).name).mkdir(parents=True)
+    (verdicts / Path(halves[0]).name / "verdict.json").write_text("{}")
+    bundle = Path(agentrr.json("compact")["bundle"])
+    assert list(verdicts.rglob("*.json")) == [verdicts / bundle.name / "verdict.json"]
+    agentrr("rm", bundle, "--yes")
+    assert list(verdicts.iterdir()) == []
+
+
 def test_compact_deletes_nothing_if_a_source_is_damaged(agentrr, halves):
     source = next(Path(halves[0], "sources").iterdir())
     source.write_bytes(source.read_bytes()[:-5])

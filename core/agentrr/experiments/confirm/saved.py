@@ -16,8 +16,6 @@ from agentrr.stats import Rate
 from agentrr.store.folder import Store
 from agentrr.text.jsontext import dump_bytes, loads
 
-_FOLDER = ".experiments"
-
 
 class SavedTrials(msgspec.Struct, frozen=True):
     swapped: list[str]  # none in the control
@@ -70,7 +68,7 @@ def save_experiment(
         runner.live.calls,
         [*runner.agent.tools.stubs, *map(str, runner.traffic.stubbed)],
     )
-    folder = root / _FOLDER / bundles[0].absolute().relative_to(root).parts[0]
+    folder = store.experiments / bundles[0].absolute().relative_to(root).parts[0]
     for part in (folder.parent, folder):
         part.mkdir(mode=0o700, exist_ok=True)
     write_new(folder / f"{runner.parent.hash.hex()}-{saved.time_ns}.json", [dump_bytes(saved)])
@@ -79,7 +77,7 @@ def save_experiment(
 def saved_experiments(store: Store, run: Run, warn: Callable[[str], None]) -> list[SavedExperiment]:
     """Every experiment that re-ran this run, the latest first."""
     found = []
-    for path in store.path.glob(f"{_FOLDER}/*/{run.hash.hex()}-*.json"):
+    for path in store.experiments.glob(f"*/{run.hash.hex()}-*.json"):
         try:
             found.append(msgspec.convert(loads(path.read_bytes()), SavedExperiment))
         except (OSError, ValueError, msgspec.ValidationError) as error:
