@@ -40,6 +40,8 @@ def test_one_run_is_proved_against_the_store_and_its_report_says_so(agentrr):
     [kept] = Path(".agentrr/.experiments").glob("*/*.json")
     kept.write_text("{")
     assert "left out the experiment" in agentrr("report", "t33").err
+    agentrr("rm", kept.parent.name, "--yes")
+    assert not kept.exists()
 
 
 def test_the_cause_and_its_reach_need_no_experiment(agentrr):
