@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from support.agents import tools_that_ran
 from support.returns_desk import command, ingest, model, reindexed, ticket
 
@@ -12,6 +14,7 @@ def report(agentrr, *words):
     return agentrr("report", *words).words.replace("`", "")
 
 
+@pytest.mark.heavy  # a model server, and eight starts of the agent
 def test_one_run_is_proved_against_the_store_and_its_report_says_so(agentrr):
     ingest(agentrr, *reindexed())
     assert "Conclusion" not in report(agentrr, "t33")
