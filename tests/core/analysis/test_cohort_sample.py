@@ -27,7 +27,7 @@ def test_a_fault_in_one_bad_run_of_a_hundred_is_found_in_the_sample(tasks):
         values = {("tool:weigh", "tool_result", ("output", k)): v for k, v in fields.items()}
         runs.append(CohortRun(RunFeatures(member.run_id, values, False), *member[1:]))
     found = separate(runs, GroupSizes(0, 0), None)
-    assert (found.bad, found.good) == (3000, 6000)
+    assert (found.bad, found.good) == (2500, 5000)
     assert [(o.path, o.rule, o.good) for o in found.origins] == [("output.unit", "is lb", 0)]
 
 
@@ -38,12 +38,12 @@ def test_the_sample_keeps_both_groups_in_each_task_and_spans_the_day():
     assert {m.task for m in chosen if m.is_bad} == {m.task for m in chosen if not m.is_bad}
     numbers = [int(member.run_id[1:]) for member in chosen]
     assert numbers == sorted(numbers)
-    assert all(2100 < count < 2400 for count in Counter(n // 5000 for n in numbers).values())
+    assert all(1750 < count < 2000 for count in Counter(n // 5000 for n in numbers).values())
 
 
 def test_a_few_bad_runs_are_all_kept():
     chosen = sample([Member(f"r{n}", "0", n < 7) for n in range(10_000)])
-    assert Counter(member.is_bad for member in chosen) == {True: 7, False: 8993}
+    assert Counter(member.is_bad for member in chosen) == {True: 7, False: 7493}
 
 
 def test_counts_say_that_they_are_of_a_sample_and_all_runs_gives_the_true_ones(

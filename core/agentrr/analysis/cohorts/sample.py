@@ -8,9 +8,9 @@ from blake3 import blake3
 
 from agentrr.text.jsontext import to_bytes
 
-# A fault in 1% of the bad runs is then in about 30 of these. Against two good runs for each, 14 are
+# A fault in 1% of the bad runs is then in about 25 of these. Against two good runs for each, 14 are
 # beyond chance among 40,000 candidates.
-MOST_BAD = 3000
+MOST_BAD = 2500
 MOST_RUNS = 3 * MOST_BAD
 
 
@@ -21,7 +21,7 @@ class Member(NamedTuple):
 
 
 def sample(members: Sequence[Member]) -> Sequence[Member]:
-    """Bad runs at random, and for each as many good runs of its task. All of them, if they are few.
+    """Bad runs at random, and for each some good runs of its task; or all, if they are few.
 
     The draw depends on the runs' ids alone, so it repeats, and the tests stay valid. Order is kept.
     """
