@@ -56,6 +56,7 @@ class Reader(Protocol):
     - `is_binary = True`, and its files are not converted to UTF-8;
     - `is_generic = True`, if it goes by a file's shape and by no signature;
     - `not_content`, the keys under which its format has text that was no part of the run.
+      With a dot before it, a key is meant only at the top of a record.
     """
 
     @property

@@ -90,9 +90,9 @@ def account_for(
 
     unread = unread_in(documents)
     coverage = Coverage(_weight_of_steps([step for run in runs for step in run.steps]))
-    if unread:
+    if len(texts := _texts_in(unread)) > 1:  # one may be a prompt that got no reply
         kept = _kept_by(runs)
-        coverage.lost = _weight(text for text in _texts_in(unread) if not kept.holds(text))
+        coverage.lost = _weight(text for text in texts if not kept.holds(text))
     for name, texts in unread_in(rejected).items():
         unread[name] |= texts
     coverage.unread = _weight(_texts_in(unread))

@@ -32,6 +32,8 @@ def content_in(
     value: Json, known: Container[str] = (), skipped: Container[str] = ()
 ) -> Iterator[tuple[Pattern, str]]:
     """Each piece of content that is not known, with its field. What a string spells is opened."""
+    if skipped and isinstance(value, dict):
+        value = {key: inner for key, inner in value.items() if f".{key}" not in skipped}
     pending: list[tuple[Json, Pattern, Role]] = [(value, (), "prose")]
     while pending:
         value, path, role = pending.pop()

@@ -30,8 +30,8 @@ _MARKS = (b'"parentUuid"', b'"sessionId"')
 
 class ClaudeCode(LineReader):
     name = family = "claude-code"
-    # What it keeps for its own display, and never sends to the model.
-    not_content = frozenset(("originalFile", "structuredPatch", "snapshot", "aiTitle", "summary"))
+    # What it keeps for its own display, such as notices, and never sends to the model.
+    not_content = frozenset(("originalFile", "structuredPatch", "snapshot", ".summary", ".content"))
 
     def score(self, head: bytes) -> float:
         return float(bool(_first_lines(head)) or any(map(_is_streamed, objects(samples(head)))))
