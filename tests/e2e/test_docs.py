@@ -40,20 +40,17 @@ RUNS = [FIXTURES / "run-a.jsonl", FIXTURES / "run-b.jsonl"]
 # The files that a page takes its reader to have.
 FILES = {
     "ingest": {"run-a.jsonl": RUNS[0], "run-b.jsonl": RUNS[1], "spans.jsonl": RUNS[0]},
-    "claude-code": {
-        "home/.claude/projects/-srv-shop/s.jsonl": FORMATS / "claude-code/session.jsonl"
+    "transcripts": {
+        "home/.claude/projects/-srv-shop/s.jsonl": FORMATS / "claude-code/session.jsonl",
+        "home/.codex/sessions/2026/03/03/r.jsonl": FORMATS / "codex/rollout.jsonl",
     },
-    "codex": {"home/.codex/sessions/2026/03/03/r.jsonl": FORMATS / "codex/rollout.jsonl"},
-    "clickhouse": {"run-a.jsonl": FORMATS / "clickhouse/rows.jsonl"},
-    "otlp": {
+    "opentelemetry": {
         "otel/traces.jsonl": RUNS[0],
         "traces.pb": FORMATS / "otlp-protobuf/request.pb",
         "logs.pb": FORMATS / "otlp-protobuf/collector-with-logs.pb",
+        "run-a.txt": FORMATS / "span-dump/console.txt",
     },
     "log-stores": {"events.json": FIXTURES / "envelopes/cloudwatch.json"},
-    "span-dumps": {"run-a.txt": FORMATS / "span-dump/console.txt"},
-    "weave": {"calls.jsonl": FORMATS / "weave/calls.jsonl"},
-    "zipkin": {"run-a.json": FORMATS / "zipkin/refund.json"},
 }
 FINDINGS = ("diff", "bisect-divergence")  # the docs show these on runs that differ
 

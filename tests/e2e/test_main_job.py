@@ -23,15 +23,15 @@ def test_the_demo_runs_the_five_commands(tmp_path):
 
 
 def test_the_readme_shows_real_output(agentrr):
-    agentrr("ingest", *RUNS)
-    shown = re.findall(r"^\$ agentrr ((?:diff|bisect).*)\n((?:(?!\$ |```).*\n)+)", readme(), re.M)
-    assert shown
-    for command, output in shown:
-        assert agentrr(*command.split(), code=1).out.strip() == output.strip()
-
-
-def readme():
-    return (ROOT / "README.md").read_text()
+    """A line of `...` stands for lines that were left out."""
+    Path("fixtures").symlink_to(FIXTURES)
+    readme = (ROOT / "README.md").read_text()
+    shown = re.findall(r"^\$ agentrr (\S+) (.*)\n((?:(?!\$ |```).*\n)+)", readme, re.M)
+    assert [command for command, _, _ in shown] == ["ingest", "grep", "bisect-divergence"]
+    for command, argument, output in shown:
+        pattern = r"(?:.*\n)+".join(map(re.escape, re.split(r"(?m)^\.\.\.\n", output)))
+        printed = agentrr(command, argument, code=int(command == "bisect-divergence")).out
+        assert re.fullmatch(pattern, printed), printed
 
 
 def test_version_and_completion(agentrr):
