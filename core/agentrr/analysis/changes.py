@@ -1,4 +1,17 @@
-"""Calls whose answer changed at some time: one answer for long, and another from then on."""
+"""Calls whose answer changed at some time: one answer for long, and another from then on.
+
+Each field is followed by itself, so a score or a latency beside it does not hide the change. Nor do
+a few stray answers, a gradual rollout or a later rollback. A search's queries are taken together if
+they got the same answers. These are not reported:
+
+- noise, fields in `[compare] ignore`, clocks, and a date that moved by a week or less;
+- a field that changed more than three times, or a number that took three values;
+- a tool or field named like `balance`, `stock` or `queue`, and tools that write, poll or run
+  commands;
+- a tool whose calls changed at more than three different moments, as records of orders do;
+- a change just after a write that names the call's arguments, or that the store has three times at
+  most.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,14 @@
-"""Numbers in tool calls that are far outside their usual range, such as cents taken for euros."""
+"""Numbers in tool calls that are far outside their usual range, such as cents taken for euros.
+
+Amounts are unusual if all of this holds:
+
+- They are under 45% of the calls, and typically 20 times above or below the median. None is within
+  8 times.
+- A nearly empty stretch, a factor of 3 wide, parts them from the others.
+- That gap is wider than the spread of the others explains.
+
+Zero, signs, and numbers named like ids, codes or times are left out.
+"""
 
 import math
 from bisect import bisect_left, bisect_right

@@ -2,6 +2,12 @@
 
 A crash leaves a run without an end too, and must count. So only a run that was under way where the
 store's data stops or starts is taken for cut.
+
+A run is cut at its end if it lacks a parent span, or has no outcome and no root span, and it stops
+within the length of a long run from the end of the data, or in the last ten minutes with no whole
+run after it. It is cut at its start if its first model call already holds a tool's result, or it
+has no step, and it begins within that length from the start of the data. It takes five whole runs
+to tell.
 """
 
 from agentrr.model import gaps

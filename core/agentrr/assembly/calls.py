@@ -1,4 +1,8 @@
-"""Tie each tool call that a model asked for to its span and to the result that the model saw."""
+"""Tie each tool call that a model asked for to its span and to the result that the model saw.
+
+Results that were recorded with no id answer the calls before them in order, if there are as many of
+each.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

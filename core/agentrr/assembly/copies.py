@@ -1,4 +1,8 @@
-"""One call is often recorded several times: by a framework, an SDK and a proxy. Count it once."""
+"""One call is often recorded several times: by a framework, an SDK and a proxy. Count it once.
+
+The spans must be in one run, and be nested, or overlap and agree on the call, or give one response
+id and reply.
+"""
 
 from collections.abc import Sequence
 from typing import TypeAlias

@@ -2,6 +2,9 @@
 
 The lines go into a copy, in time order and with their pieces joined, which any reader can read.
 An index leads from each line of the copy back to its place in the file.
+
+Entries with the same id and time, as in pages that overlap, count once. An application log that has
+no times of its own takes the envelope's.
 """
 
 import mmap

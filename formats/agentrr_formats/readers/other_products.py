@@ -1,6 +1,9 @@
 """Products that agentrr has no reader for. They are known only so as to be refused by name.
 
 Each writes what a generic reader, or another product's, would take for its own and get wrong.
+
+Real files of Copilot CLI, Gemini CLI, Inspect AI, Kimi Code, Qwen Code, SWE-agent and VS Code were
+tried. The other layouts are from memory.
 """
 
 import re

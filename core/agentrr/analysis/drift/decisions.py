@@ -1,4 +1,7 @@
-"""Number and label the decisions of the chosen runs, by the rule that `diff` uses."""
+"""Number and label the decisions of the chosen runs, by the rule that `diff` uses.
+
+Where most runs have fields, an answer that is all prose is a decision of its own.
+"""
 
 from collections import Counter
 from dataclasses import dataclass

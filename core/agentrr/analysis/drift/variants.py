@@ -1,4 +1,17 @@
-"""Compare a baseline with a candidate: their decisions, paths, success, errors and cost."""
+"""Compare a baseline with a candidate: their decisions, paths, success, errors and cost.
+
+On shared tasks, the divergence is the larger of:
+
+- how much likelier a baseline run is to disagree with a candidate run of its task than with another
+  baseline run. Flips in both directions do not cancel, and the agent's own randomness is taken off.
+  That needs some tasks that the baseline ran twice; without any, every flip counts;
+- the share of the candidate's runs that would have to change for the two mixes to be equal (the
+  total variation distance), with the baseline weighted to the candidate's tasks.
+
+In the distance, values seen in under 10 runs and under 10% of each side count as one. `too_rare` is
+what it would gain if they were kept apart; on shared tasks, at most the baseline's disagreement
+with itself.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence

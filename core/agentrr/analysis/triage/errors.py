@@ -1,4 +1,10 @@
-"""Errors of tools, model calls and whole runs, grouped by message less its variable parts."""
+"""Errors of tools, model calls and whole runs, grouped by message less its variable parts.
+
+An error is grouped by its most telling line: the last of a Python traceback, the `message` of a
+JSON error, and otherwise the first that is no warning or bare exit code. Numbers, ids, times, URLs,
+paths, addresses, quoted text and the call's own arguments become `*`. An HTTP status is kept, so
+429 and 503 stay apart.
+"""
 
 from agentrr.decision.failures import PAUSED_SQL
 from agentrr.diff.vocabulary import ERROR_WORDS, UNINFORMATIVE_ERROR

@@ -1,4 +1,10 @@
-"""Repeated calls, loops, and tools called far more often than in other runs."""
+"""Repeated calls, loops, and tools called far more often than in other runs.
+
+A read is no repeat if other calls lie between, and its result changed or the first is over 10 calls
+back. Retries that ended in success or were the application's own are no loop, and nor is polling
+that got news. Far more often is 10 times as often as three in four of the runs that use the tool,
+of which there must be 5.
+"""
 
 import pyarrow as pa
 

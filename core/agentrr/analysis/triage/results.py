@@ -1,4 +1,15 @@
-"""A tool came back empty or malformed, and the agent answered anyway."""
+"""A tool came back empty or malformed, and the agent answered anyway.
+
+A tool searches if it is a retrieval, or by its name. The results of tools that run commands are not
+judged, nor are those that the exporter cut or redacted. A result is empty if it is:
+
+- `[]`, `{}`, `""`, `null` or "No results found", from a tool that searches or fills at least half
+  its results;
+- an empty field that is named like findings, with only bookkeeping beside it;
+- an empty field that is filled in at least half the tool's results;
+- an object whose only list is empty, and is filled in 90% of results (half for a search, or a name
+  like findings).
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping

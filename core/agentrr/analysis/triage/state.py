@@ -1,4 +1,8 @@
-"""Guardrails that rejected something, and writes to one state key that overlapped in time."""
+"""Guardrails that rejected something, and writes to one state key that overlapped in time.
+
+A state step writes the `key` that its input, output or attributes name; or else the top-level
+fields of its output that differ from its input; or else the key that the step is named after.
+"""
 
 from agentrr.analysis.triage.errors import headline, template
 from agentrr.decision.failures import PAUSED_SQL

@@ -1,4 +1,8 @@
-"""Find a sensitive value by the name before it: in settings, code, commands, URLs and prose."""
+"""Find a sensitive value by the name before it: in settings, code, commands, URLs and prose.
+
+Under a vague name such as `key`, or in prose, the value must look generated. A secret of 8 to 199
+characters that is found by name is also replaced wherever the export repeats it.
+"""
 
 import csv
 import re

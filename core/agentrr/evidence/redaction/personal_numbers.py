@@ -1,4 +1,10 @@
-"""Find phone numbers, IBANs and national ids in text, by their form and their check digits."""
+"""Find phone numbers, IBANs and national ids in text, by their form and their check digits.
+
+A phone number has `+` and a length that its country has, or the North American form. US and UK ids
+are found by form. Those of Belgium, Brazil, Canada, Chile, China, Finland, France, India, Italy,
+Korea, Mexico, Spain, Sweden and Switzerland must also pass python-stdnum's check. Other ids and
+local phone numbers are found only beside a name.
+"""
 
 import importlib
 import re

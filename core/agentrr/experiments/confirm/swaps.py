@@ -1,4 +1,10 @@
-"""Turn an origin into two fork plans: one with the good run's value, one with the bad run's."""
+"""Turn an origin into two fork plans: one with the good run's value, one with the bad run's.
+
+A tool's result or error is given by its stand-in. A model's reply is given by the server at that
+turn: the good run's if it is swapped, and else the bad run's. A prompt, a user message or a tool's
+description is replaced in each request on its way upstream, whichever version the agent has now. A
+parameter or the model is set in each request, and a changed snapshot is asked for by name.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace

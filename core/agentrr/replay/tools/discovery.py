@@ -1,4 +1,8 @@
-"""Complete a tool policy from the recorded runs and the agent's source, to spare flags."""
+"""Complete a tool policy from the recorded runs and the agent's source, to spare flags.
+
+For a retrieval, the function to mock is the agent's own retriever, LangChain's
+`VectorStoreRetriever`, or else the closest node around it that calls no model or tool.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""Sort model calls into conversations: a request that repeats a call and its reply follows it."""
+"""Sort model calls into conversations: a request that repeats a call and its reply follows it.
+
+It must come from the same caller. The system prompt, reasoning and old tool results may change on
+the way. A failed call's retry follows it within two minutes.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,11 @@
-"""What HAR files and cassettes share: a file of HTTP exchanges is one run."""
+"""What HAR files and cassettes share: a file of HTTP exchanges is one run.
+
+A status of 300 or more, or an error event in a stream, is that call's error, and each of an SDK's
+retries is a call of its own. A stream that stops early has the gap `cut_output`. Embeddings,
+moderations, token counts and model lists are spans with their wire bytes, and any other request a
+span with its method and path. Headers and query strings do not enter the run. A file with no model
+call is refused; of one that was cut off, the whole entries are read.
+"""
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,13 @@
-"""One record of an application's log as lines of the step log. It may hold several steps."""
+"""One record of an application's log as lines of the step log. It may hold several steps.
+
+A record with a prompt, a reply and the states before and after is a model call and a
+`state:transition`. A violation is a `guardrail` step that failed, and its fallback state a
+`state:fallback`. If the run ends with a state and states no outcome, that state is its outcome.
+
+A record with only `input_hash`, a seed and a model is a model call. Each of its
+`tool_result_hashes` is a tool step, named after the record's step number (`tool:step-2`), or by its
+key if the hashes are an object.
+"""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,9 @@
-"""Rows of the `otel_traces` and `otel_logs` tables that the Collector fills in ClickHouse."""
+"""Rows of the `otel_traces` and `otel_logs` tables that the Collector fills in ClickHouse.
+
+A row needs `TraceId`, `SpanId`, `ParentSpanId`, `SpanName`, `Timestamp`, `Duration` and
+`SpanAttributes`, and the `Events` columns if the messages are in events. Every attribute is a
+string, and only token counts and the usual parameters are turned back into numbers.
+"""
 
 from collections.abc import Iterator
 from itertools import zip_longest

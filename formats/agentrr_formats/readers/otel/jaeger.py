@@ -1,4 +1,8 @@
-"""Jaeger's JSON, as its UI downloads it and its query service answers."""
+"""Jaeger's JSON, as its UI downloads it and its query service answers.
+
+A span's parent is its `CHILD_OF` reference; other references become links. Its logs become events,
+and the `otel.*` and `error` tags its scope and status. Times are in microseconds.
+"""
 
 from collections.abc import Iterator
 

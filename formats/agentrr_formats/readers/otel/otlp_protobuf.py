@@ -1,4 +1,7 @@
-"""OTLP protobuf: a request's body, or the Collector's file of them, each after its length."""
+"""OTLP protobuf: a request's body, or the Collector's file of them, each after its length.
+
+Of a file that is cut short, the spans before the cut are read.
+"""
 
 from collections.abc import Iterator
 from itertools import islice

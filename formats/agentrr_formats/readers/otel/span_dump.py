@@ -1,4 +1,10 @@
-"""Spans and log records as the SDKs print them, or as people serialise them by hand."""
+"""Spans and log records as the SDKs print them, or as people serialise them by hand.
+
+Console output has times in microseconds and no instrumentation scope, so its run has another hash
+than the OTLP export of the same trace, but no diff. CloudWatch's records of Bedrock AgentCore sort
+a request's messages by who spoke and leave some out. The order is rebuilt from the end, and the
+step has the gap `dropped_attributes`.
+"""
 
 import re
 from collections.abc import Iterator

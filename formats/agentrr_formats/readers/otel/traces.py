@@ -1,4 +1,7 @@
-"""Build a run from one trace's raw spans and log records, whichever containers they came in."""
+"""Build a run from one trace's raw spans and log records, whichever containers they came in.
+
+A span that comes in several containers counts once, and the OTLP copy is used.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence

@@ -1,4 +1,9 @@
-"""Zipkin's JSON, version 2."""
+"""Zipkin's JSON, version 2.
+
+The client's and the server's half of a call may share an id. Both are kept: the server's becomes
+the client's child, and its id ends in `-shared`. Every tag is a string, and only token counts and
+the usual parameters are turned back into numbers.
+"""
 
 import re
 from collections.abc import Iterator

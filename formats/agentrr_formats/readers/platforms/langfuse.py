@@ -1,4 +1,12 @@
-"""Langfuse: the UI's download, the API's answers, the SDK's dumps, and batch and blob exports."""
+"""Langfuse: the UI's download, the API's answers, the SDK's dumps, and batch and blob exports.
+
+A `GENERATION` is a model call, unless it is an embedding or wraps other generations. Its `model` is
+taken as the one that answered, since integrations overwrite the one asked for.
+`metadata.attributes` are read by their own convention first, unless the export shortened them.
+Cached tokens, which Langfuse counts apart, are added to the input. Langfuse's OpenAI client records
+`top_p` and others even when they were not sent; at their defaults they go to the attribute
+`default_params`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,9 @@
-"""LangSmith's runs: as the SDKs send them in two halves, and as the API and exports give them."""
+"""LangSmith's runs: as the SDKs send them in two halves, and as the API and exports give them.
+
+The halves merge by id, in any order. `dotted_order` or `parent_run_ids` supplies a missing parent
+or trace id. The session is a run's `thread_id`, or its metadata's `thread_id`, `session_id` or
+`conversation_id`. LangChain keeps a call's arguments parsed, so their whitespace is lost.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

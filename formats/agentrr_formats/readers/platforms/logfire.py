@@ -1,4 +1,8 @@
-"""Rows of Logfire's `records` table, as its query API and its Explore view give them."""
+"""Rows of Logfire's `records` table, as its query API and its Explore view give them.
+
+A row needs `trace_id`, `span_id`, `parent_span_id`, `span_name`, `start_timestamp`, `end_timestamp`
+and `attributes`.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""MLflow's traces, in schemas 2 and 3, alone or as rows of `search_traces`."""
+"""MLflow's traces, in schemas 2 and 3, alone or as rows of `search_traces`.
+
+Types `CHAT_MODEL`, `LLM`, `TOOL`, `RETRIEVER`, `RERANKER` and `GUARDRAIL` are steps.
+`mlflow.trace.session` is the session.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

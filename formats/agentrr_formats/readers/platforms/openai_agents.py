@@ -1,4 +1,9 @@
-"""What the OpenAI Agents SDK exports, as JSON or as it was caught in a vcrpy cassette."""
+"""What the OpenAI Agents SDK exports, as JSON or as it was caught in a vcrpy cassette.
+
+`generation`, `response`, `function` and `guardrail` spans are steps, and `group_id` is the session.
+A tool's result is recorded as Python prints it, which is also what the model was sent. In a
+cassette, each `response` span gets the recorded exchange with its id.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence

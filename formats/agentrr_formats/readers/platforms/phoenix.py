@@ -1,4 +1,9 @@
-"""Arize Phoenix: its spans dataframe, however it was saved, and the spans of its REST API."""
+"""Arize Phoenix: its spans dataframe, however it was saved, and the spans of its REST API.
+
+Only the `context.*`, `parent_id`, `name`, time and `attributes.*` columns are read. Phoenix adds
+its own OpenInference copies of `gen_ai.*` attributes, which can lose tool results, so the originals
+are read.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""W&B Weave's calls, as its UI exports them and its API streams them."""
+"""W&B Weave's calls, as its UI exports them and its API streams them.
+
+A call is a model call if Weave marks it as one, or if it takes a model API's request and gives its
+response. Outside the messages, a `weave:///` reference is compared as text.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

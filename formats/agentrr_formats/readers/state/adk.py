@@ -1,4 +1,10 @@
-"""Google ADK's sessions and events: as saved, as its servers answer, and in its database."""
+"""Google ADK's sessions and events: as saved, as its servers answer, and in its database.
+
+Events that name no session are one run for each file. An event's author is the step's agent. A
+change of state or of artifacts is a `state` step, unless it only stores the reply, and the final
+state is the attribute `state`. A request for confirmation and its answer are `guardrail` steps.
+After a rewind, the undone steps stay in the run and leave the history.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

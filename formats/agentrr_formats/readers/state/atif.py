@@ -1,4 +1,8 @@
-"""Trajectories in Harbor's Agent Trajectory Interchange Format."""
+"""Trajectories in Harbor's Agent Trajectory Interchange Format.
+
+Each is a run, with its embedded sub-agents. Steps marked as copied context are history and not
+calls.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,4 +1,8 @@
-"""LangGraph's threads: one state, or the history of its checkpoints."""
+"""LangGraph's threads: one state, or the history of its checkpoints.
+
+The state's keys other than `messages` are part of the outcome. A forked thread gives a run for each
+branch. A thread that waits at an interrupt has the gap `paused`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,4 +1,8 @@
-"""Pydantic AI's messages, as `all_messages_json()` writes them."""
+"""Pydantic AI's messages, as `all_messages_json()` writes them.
+
+`conversation_id` is the session. A retry prompt for a tool is that tool's failure, and its text
+lacks the sentence that Pydantic AI adds for the model.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,4 +1,12 @@
-"""One Claude Code session as steps. Its lines form a tree, since a user can rewind."""
+"""One Claude Code session as steps. Its lines form a tree, since a user can rewind.
+
+A reply on several lines is one model call, with the last line's usage. A sub-agent is tied to its
+call by the agent's id, or in older logs by the text of the prompt. A resumed session is one run
+with the attribute `resumed_from`; two forks are two runs, each with the shared start. A large
+result is whole, with the preview in `model_saw` and in histories; without its file it is the
+preview, and a gap. A compaction starts the history again from its summary. A line whose parent is
+missing gives later calls a gap.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

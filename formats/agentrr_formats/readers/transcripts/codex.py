@@ -1,4 +1,11 @@
-"""Codex's rollout files. Nothing in them marks a request but the token count that follows it."""
+"""Codex's rollout files. Nothing in them marks a request but the token count that follows it.
+
+In a log without totals, a tool's result ends the reply. An exit code other than 0 is a call's
+error. Context that poses as the user, such as `<environment_context>` and `AGENTS.md`, becomes
+system messages, so that a change in it is `prompt` and not `input`. A fork starts with a copy of
+its parent, which is only history; the copy ends where the turn ids, or in older logs a pause of a
+quarter of a second, show.
+"""
 
 import re
 from collections.abc import Iterable, Sequence

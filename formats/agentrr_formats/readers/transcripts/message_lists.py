@@ -1,4 +1,9 @@
-"""Lists of chat messages: one list a file, a line or an array item, or one message a line."""
+"""Lists of chat messages: one list a file, a line or an array item, or one message a line.
+
+Call ids may repeat: a result goes to the latest reply that waits for one. A run without an id is
+named after its file and place, as `chats-3`. A list shows what the model was told of a tool, so
+retries that the program hid are not in it.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain

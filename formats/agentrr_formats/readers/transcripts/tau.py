@@ -1,4 +1,10 @@
-"""The result files of tau-bench and tau2-bench. Each trial of a task is a run."""
+"""The result files of tau-bench and tau2-bench. Each trial of a task is a run.
+
+tau-bench records no model, parameters, tokens or times. In tau2-bench the domain's policy stands in
+for the system prompt, the canned greeting is history, and the simulated user's own tool calls are
+spans that the agent's history leaves out. A trial that ends in a tool call has no final answer,
+which is a gap. Of a file that is cut short, the whole trials are read.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,9 @@
-"""Python values and exceptions to JSON and back."""
+"""Python values and exceptions to JSON and back.
+
+Messages and documents in a node's result become the agent's own pydantic classes again. An
+exception has the class that left the function in the recorded chain, or else the first. Its
+constructor is not run.
+"""
 
 from __future__ import annotations
 
