@@ -1,4 +1,9 @@
-"""Find the renaming between two customers' runs, so that the rest can be compared."""
+"""Find the renaming between two customers' runs, so that the rest can be compared.
+
+Two runs are of different cases if each has an e-mail address that the other lacks, or if the ids
+that the user gave first are of one form and none is shared. Other differences in what each case's
+look-ups return are its own data, and rank after a result that changed for the very same call.
+"""
 
 import re
 from collections import defaultdict

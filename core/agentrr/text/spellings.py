@@ -1,4 +1,9 @@
-"""Find a value in a text as people and models respell it, and never inside another token."""
+"""Find a value in a text as people and models respell it, and never inside another token.
+
+Text of several lines is found in a listing that numbers its lines. A short value, which may match
+by chance, is a whole number of up to three digits, one like 5000 or 2.5, or one word of up to eight
+letters.
+"""
 
 import re
 from collections.abc import Callable, Iterator

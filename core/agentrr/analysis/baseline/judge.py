@@ -1,4 +1,14 @@
-"""Weigh what is unusual in case 0, and its own data, as the cause of its decision."""
+"""Weigh what is unusual in case 0, and its own data, as the cause of its decision.
+
+An oddity is strong evidence if, of like runs, 90% with it decided so and 90% without it did not,
+and p < 0.01; or if a far amount follows a far value. It is moderate at p < 0.05, if another change
+fits as well, or if the odd field is the one that decisions turn on. It is weak if few other runs
+have it, or this run lies between the two sides of a limit.
+
+The case's own data is strong evidence if 90% on this side of the field decided so, most on the
+other did not, and p < 0.01. A word of the user's is weak, and counts only if no run is an
+exception. The test is Fisher's or chi-square, multiplied by the number of things tried.
+"""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace

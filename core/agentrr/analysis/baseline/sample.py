@@ -1,4 +1,8 @@
-"""Choose and load the runs of the same agent. SQL narrows the store, so the cost is bounded."""
+"""Choose and load the runs of the same agent. SQL narrows the store, so the cost is bounded.
+
+They share half their tools or half their prompt's words with this run, and name no other agent. The
+sample is the 60 nearest in time and others from the whole store, up to 340 runs or 3,000 steps.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
