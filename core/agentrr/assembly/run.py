@@ -104,8 +104,9 @@ def _by_time(draft: Draft) -> list[Span]:
 
 def _time_then_content(span: Span) -> tuple[int | str, ...]:
     """A sort key. A failure comes before its retry."""
-    times = span.start_ns or 0, span.history.length if span.history else 0, span.end_ns or 0
-    return *times, span.name, span.input or "", span.error is None, span.span_id or ""
+    start, end = span.start_ns or 0, span.end_ns or 0
+    sent = span.history.length if span.history else 0
+    return start, sent, end, span.name, span.input or "", span.error is None, span.span_id or ""
 
 
 def _complete_calls(calls: list[ToolCall]) -> list[Span]:

@@ -42,6 +42,7 @@ CACHE_WRITES = (
     "gen_ai.usage.cache_write.input_tokens",
     "gen_ai.usage.cache_creation_input_tokens",
 )
+_TRUNCATED = "anthropic.content.truncated"
 _DETAILS = "gen_ai.client.inference.operation.details"
 
 
@@ -74,7 +75,7 @@ def _read(builder: SpanBuilder) -> None:
             messages = builder.parse_messages(answer, "assistant", gaps.CUT_OUTPUT)
             builder.set_output(last_text(messages[-1:], "assistant"))
         builder.set_output(builder.take("gen_ai.output"))
-    if attributes.get("anthropic.content.truncated") in (True, "true"):
+    if _TRUNCATED in attributes and attributes[_TRUNCATED] in (True, "true"):
         # Anthropic's SDK cuts text inside valid JSON, and does not say on which side.
         span.add_gap(gaps.CUT_INPUT)
         span.add_gap(gaps.CUT_OUTPUT)
@@ -91,7 +92,8 @@ def _read_tool(builder: SpanBuilder) -> None:
     if isinstance(result, str) and result.startswith(('[{"text":', '[{"json":')):
         result = result_text(blocks_in(result))
     builder.set_output(result)
-    builder.set_output(result_text(parsed(builder.take("anthropic.tool_result.content"))))
+    if "anthropic.tool_result.content" in span.attributes:
+        builder.set_output(result_text(parsed(builder.take("anthropic.tool_result.content"))))
     # Strands records the call and its result as messages.
     if (asked := span.attributes.pop("gen_ai.input.messages", None)) is not None:
         builder.set_input(_last_part(builder, asked, gaps.CUT_INPUT))

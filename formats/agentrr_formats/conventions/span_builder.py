@@ -100,17 +100,15 @@ class SpanBuilder(msgspec.Struct, gc=False):
 
     def set_input(self, value: Json) -> None:
         if value is not None and self.span.input is None:
-            self.span.input = self._payload(value, gaps.CUT_INPUT)
+            self.span.input = text = value if type(value) is str else text_of(value)
+            if is_cut(text):
+                self.span.add_gap(gaps.CUT_INPUT)
 
     def set_output(self, value: Json) -> None:
         if value is not None and self.span.output is None:
-            self.span.output = self._payload(value, gaps.CUT_OUTPUT)
-
-    def _payload(self, value: Json, gap: str) -> str:
-        text = text_of(value)
-        if is_cut(text):
-            self.span.add_gap(gap)
-        return text
+            self.span.output = text = value if type(value) is str else text_of(value)
+            if is_cut(text):
+                self.span.add_gap(gaps.CUT_OUTPUT)
 
     def parse_messages(self, value: Json, role: str, gap: str) -> list[Message]:
         """Of a list that is cut short: the whole messages, then the rest as a missing one."""

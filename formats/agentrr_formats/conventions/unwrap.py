@@ -29,7 +29,8 @@ def unwrap_tool(span: Span) -> None:
     is_marked = "tool_call_id" in text or '"raw_output"' in text or '"isError"' in text
     if (is_marked or '"message":' in text) and isinstance(result := parsed(text), dict):
         _unwrap_result(span, result)
-    if span.output == f"Successfully validated {span.title} structured output":  # Strands
+    is_receipt = "Successfully validated" in text  # Strands
+    if is_receipt and span.output == f"Successfully validated {span.title} structured output":
         span.kind, span.tool, span.output = "outcome", span.title, span.input
 
 

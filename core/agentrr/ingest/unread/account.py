@@ -59,8 +59,6 @@ def documents_of(records: Iterable[Record]) -> Iterator[Json]:
 def has_only_steps(run: Run) -> bool:
     """Whether its spans hold no content but that of its steps, its input and its outcome."""
     for span in run.spans:
-        if span.attributes and not are_labels(span.attributes):
-            return False
         if span.step is None and (
             span.history
             or span.reply
@@ -68,7 +66,7 @@ def has_only_steps(run: Run) -> bool:
             or span.output not in (None, run.outcome)
         ):
             return False
-    return True
+    return are_labels([span.attributes for span in run.spans])
 
 
 def account_for(

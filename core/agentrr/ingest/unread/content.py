@@ -4,8 +4,7 @@ No format is known here. A value is judged by the names that lead to it, and by 
 """
 
 import re
-from collections.abc import Container, Iterator
-from functools import lru_cache
+from collections.abc import Container, Iterator, Sequence
 
 from agentrr.ingest.unread.names import FORMS, Role, role_under
 from agentrr.model import Json
@@ -111,14 +110,11 @@ def _is_own(value: Json) -> bool:
     return isinstance(value, dict) and _OF_MESSAGES.isdisjoint(value)
 
 
-def are_labels(attributes: dict[str, Json]) -> bool:
-    """A quick way to see that `content_in` would find nothing."""
-    return _label_names(tuple(attributes)) or next(content_in(attributes), None) is None
-
-
-@lru_cache(maxsize=256)
-def _label_names(names: tuple[str, ...]) -> bool:
-    return all(role_under("prose", name) in ("label", "aside") for name in names)
+def are_labels(holders: Sequence[dict[str, Json]]) -> bool:
+    """A quick way to see that `content_in` would find nothing in any of them."""
+    if all(role_under("prose", name) in ("label", "aside") for name in set[str]().union(*holders)):
+        return True
+    return next(content_in(list(holders)), None) is None
 
 
 def _is_prose(text: str) -> bool:

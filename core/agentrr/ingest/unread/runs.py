@@ -1,6 +1,7 @@
 """From a trace's records to its runs, with all that they lack noted."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from agentrr.assembly.run import assemble
 from agentrr.ingest.reader import Reader, Record, Refuse
@@ -8,6 +9,8 @@ from agentrr.ingest.unread.account import Coverage, account_for, documents_of, h
 from agentrr.ingest.unread.markers import Markers, drop_placeholders, may_have_markers
 from agentrr.ingest.unread.rejected import documents_in
 from agentrr.model import Run
+
+_ORIGINAL = attrgetter("original")
 
 
 def read_runs(
@@ -28,6 +31,6 @@ def read_runs(
                 Markers().mark(draft)
             runs.append(run := assemble(draft))
             is_verbatim = is_verbatim and draft.is_verbatim and has_only_steps(run)
-    if is_verbatim and not (refused or rejected) and not any(r.original for r in records):
+    if is_verbatim and not (refused or rejected) and not any(map(_ORIGINAL, records)):
         return runs, Coverage.whole(records)  # as for most OTLP traffic
     return runs, account_for(runs, documents_of(records), documents_in(rejected), reader)

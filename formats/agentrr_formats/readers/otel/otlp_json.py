@@ -123,7 +123,7 @@ def records_in(request: dict[str, Json], offset: int) -> Iterator[Record | Rejec
                 library = scope.get("scope") or scope.get("instrumentationLibrary")
                 context = b"[%b,%b]" % (_bytes(resource.get("resource")), _bytes(library))
                 for item in items:
-                    data = _bytes(item)
+                    data = bytes(item) if type(item) is msgspec.Raw else dump_bytes(item)
                     if trace_id := _leading_id(data[:_LEAD]):
                         yield Record(trace_id, True, form, data, offset, context)
                     else:
