@@ -10,6 +10,8 @@ from support.driver import write_lines
 from support.reading import read, said, stored
 from support.traces import assistant, chat_span, llm, otlp, request, span, tool, tool_span, user
 
+pytestmark = pytest.mark.usefixtures("agentrr")  # for its working folder
+
 ASK, ANSWER = "Is bike 12 free on Friday?", "Yes, until noon."
 CHAT = [{"role": "user", "content": ASK}, {"role": "assistant", "content": ANSWER}]
 

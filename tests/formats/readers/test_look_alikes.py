@@ -9,6 +9,8 @@ from agentrr.errors import AgentrrError
 from support.look_alikes import ANSWER, ARGS, ASK, LOOK_ALIKES, RESULT, TOOL
 from support.reading import read
 
+pytestmark = pytest.mark.usefixtures("agentrr")  # for its working folder
+
 READ = {"amp", "cline-api", "goose", "llama-factory", "opik", "pi", "portkey", "vercel-ui"}
 WITH_A_GAP = {"llm-cli": "tool_results[*].output", "vercel-ui-4": "toolInvocations[*].result"}
 UNNAMED = {"own-span-rows"}
