@@ -58,6 +58,13 @@ def rows(path, count, changed):
     return log(path, [tool("read", {}, table)])
 
 
+def figures(path, count, changed):
+    """One result in prose with every figure changed, and an answer that quotes them all."""
+    numbers = [str(2 * at + changed) for at in range(count)]
+    ledger = " ".join(f"Line {at} is {number}." for at, number in enumerate(numbers))
+    return log(path, [tool("read", {}, ledger), {"kind": "outcome", "output": " ".join(numbers)}])
+
+
 # Each shape's writer, and its smaller size.
 SHAPES = {
     "text": (prompt, 100_000),
@@ -66,6 +73,7 @@ SHAPES = {
     "results": (results, 1000),
     "writes": (writes, 1000),
     "rows": (rows, 5000),
+    "figures": (figures, 3000),
 }
 
 

@@ -92,6 +92,13 @@ def value_words(value: Json) -> set[str]:
     return {_plain_number(word) if word[0].isdigit() else word for word in words}
 
 
+def spellings(value: Json) -> dict[str, str]:
+    """For each word of `value_words` that has a capital, how it is written."""
+    words = (word for leaf in _leaves(value, with_keys=False) for word in _WORD.findall(leaf))
+    first = {word.lower(): word for word in reversed(list(words))}
+    return {lower: word for lower, word in first.items() if word != lower}
+
+
 def _plain_number(word: str) -> str:
     match = re.fullmatch(r"(\d{1,3}(?:,\d{3})+|\d+)(?:\.(\d*?)0*)?(?:-?[a-z]+)?", word)
     if match is None or (match[0][-1].isalpha() and "-" not in word):

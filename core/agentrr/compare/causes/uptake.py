@@ -13,8 +13,7 @@ from agentrr.decision.outcome import is_short
 from agentrr.diff import vocabulary, weights
 from agentrr.diff.fields import Change
 from agentrr.model import Json, Span, message_text
-from agentrr.text.jsontext import text_of
-from agentrr.text.words import value_words
+from agentrr.text.words import spellings, value_words
 
 
 class Use(NamedTuple):
@@ -54,11 +53,12 @@ class Uptake:
             and (word not in self._uses[1 - side] or self._uses[side][word].is_acted_on)
         ]
         in_both = len({use.side for use in found if use.is_acted_on}) == 2
-        return [
-            _as_written(use, change)
+        telling = [
+            use
             for use in found
             if _is_telling(use.value, is_label) or (in_both and use.is_acted_on and is_label)
         ]
+        return _as_written(telling, change)
 
     def user_uses(self, change: Change) -> list[Use]:
         """Values that only one run's user gave, and that reached its write or decision."""
@@ -71,14 +71,15 @@ class Uptake:
             if word not in self._user_words[1 - side]
         ]
         if len({use.side for use in found}) == 2:
-            return [_as_written(use, change) for use in reversed(found)]
+            return _as_written(found[::-1], change)
         # From one side alone, it must be a figure or an id that the other run never met.
-        return [
-            _as_written(use, change)
+        telling = [
+            use
             for use in found
             if _is_telling(use.value, False) and not use.value.isalpha()
             if use.value not in self._runs[1 - use.side].first_speaker
         ]
+        return _as_written(telling, change)
 
     @cached_property
     def _user_words(self) -> list[set[str]]:
@@ -106,10 +107,9 @@ def _changed_values(changes: Iterable[Change]) -> tuple[set[str], set[str]]:
     return a, b
 
 
-def _as_written(use: Use, change: Change) -> Use:
-    text = text_of((change.a, change.b)[use.side])
-    match = re.search(re.escape(use.value), text, re.IGNORECASE)
-    return use._replace(value=match[0]) if match else use
+def _as_written(uses: Sequence[Use], change: Change) -> list[Use]:
+    written = [spellings(side) for side in (change.a, change.b) if uses]
+    return [use._replace(value=written[use.side].get(use.value, use.value)) for use in uses]
 
 
 def _shown(value: Json) -> Json:
