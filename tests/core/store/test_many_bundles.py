@@ -62,7 +62,7 @@ def answers(agentrr, store):
 def traffic(tmp_path_factory):
     """One span a line, in the order in which they ended, as a collector writes them."""
     path = tmp_path_factory.mktemp("traffic") / "day.jsonl"
-    subprocess.run([sys.executable, FIXTURES / "make_traffic.py", path, "--spans=150"], check=True)
+    subprocess.run([sys.executable, FIXTURES / "make_traffic.py", path, "--spans=260"], check=True)
     spans = [
         ({**resource, "scopeSpans": [{**scope, "spans": [span]}]}, int(span["endTimeUnixNano"]))
         for line in path.read_text().splitlines()
