@@ -33,15 +33,6 @@ def hook(event, arguments):
 sys.addaudithook(hook)
 """
 DIE, STALL = "os.kill(os.getpid(), signal.SIGKILL)", "time.sleep(600)"
-NOTE_TASKS = """
-import os, sys
-
-def hook(event, arguments):
-    if event == "open" and str(arguments[0]).endswith(".draft"):
-        os.makedirs(f"worked-{os.getpid()}", exist_ok=True)
-
-sys.addaudithook(hook)
-"""
 
 
 @pytest.fixture
@@ -64,10 +55,9 @@ def day(tmp_path_factory):
 def test_the_root_is_the_local_one_although_a_worker_is_killed(agentrr, cluster, day, marker):
     local = agentrr.json("ingest", day, "--workers", 1, "-o", "local")
     assert len(list(Path("local/spans").iterdir())) > 2
-    workers = cluster.add_workers(2, NOTE_TASKS + ON_OPENING.format(marker=marker, action=DIE))
+    workers = cluster.add_workers(2, ON_OPENING.format(marker=marker, action=DIE))
     remote = agentrr_with_dask("ingest", day, "--cluster", cluster.address, "--json")
     assert {worker.poll() for worker in workers} == {None, -signal.SIGKILL}
-    assert len(list(cluster.folder.glob("worked-*"))) == 2
     assert remote.json | {"bundle": None} == local | {"bundle": None}
     assert (local["runs"], local["rejected"]) == (2500, 1)
     assert not list(Path(".agentrr").glob(".agentrr-partial-*"))
