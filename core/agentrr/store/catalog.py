@@ -66,9 +66,8 @@ class Catalog:
 
     def bundles_of_newest(self, count: int) -> list[str]:
         order = [(column, "descending") for column in ("start_ns", "name", "run_id")]
-        newest = pc.select_k_unstable(self.counted, count, order) if len(self.counted) else []
-        names: list[str] = self.counted["bundle"].take(pa.array(newest, pa.uint64())).to_pylist()
-        return sorted(set(names))
+        newest = pc.sort_indices(self.counted, order)[:count]
+        return sorted(self.counted["bundle"].take(newest).unique().to_pylist())
 
     def equal(self, column: str, value: str) -> list[CatalogEntry]:
         return self.where(pc.equal(self.entries[column], escape(value)))
