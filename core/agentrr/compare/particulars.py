@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.align.pairs import StepPair
 from agentrr.decision.identity import (
+    CaseIds,
     case_ids,
     identifiers,
     is_identity,
@@ -31,7 +32,7 @@ def find_renaming(a: IndexedRun, b: IndexedRun, pairs: Sequence[StepPair]) -> li
     cases = first.named, second.named
     renamed: dict[str, Change] = {}
     taken: set[str] = set()
-    for change in (*paired_by_shape(*cases), *_by_place(a, b, pairs, cases)):
+    for change in (*paired_by_shape(*cases), *_by_place(a, b, pairs, first, second)):
         old, new = str(change.a), str(change.b)
         if old not in renamed and new not in taken:  # only what is carried consistently
             renamed[old] = change
@@ -52,7 +53,7 @@ def paired_by_shape(a: Sequence[str], b: Sequence[str]) -> Iterator[Change]:
 
 
 def _by_place(
-    a: IndexedRun, b: IndexedRun, pairs: Sequence[StepPair], cases: tuple[Sequence[str], ...]
+    a: IndexedRun, b: IndexedRun, pairs: Sequence[StepPair], *cases: CaseIds
 ) -> Iterator[Change]:
     """Identifying fields of the input and of each call, and names and ids in the first request."""
     payloads = [(a.run.input, b.run.input)]
@@ -65,11 +66,14 @@ def _by_place(
         if pair.a and pair.b and pair.a.kind == "tool":
             payloads += [(pair.a.input, pair.b.input), (pair.a.output, pair.b.output)]
     differ = Differ(a.noise, b.noise)
-    in_emails = [set(re.findall(r"[a-z]+", " ".join(c).lower())) for c in cases]
+    in_emails = [set(re.findall(r"[a-z]+", " ".join(c.named).lower())) for c in cases]
     for at, (old, new) in enumerate(payloads):
         for change in differ.payloads(old, new, Place((), ("output",))) if old and new else ():
             key = change.path[-1]
-            if is_identity(key, change.a) and is_identity(key, change.b):
+            sides = zip((change.a, change.b), cases, cases[::-1], strict=True)
+            is_carried = any(str(v) in own.carried - other.used for v, own, other in sides)
+            is_id = is_carried and all(identifiers(str(v)) == [v] for v in (change.a, change.b))
+            if is_id or (is_identity(key, change.a) and is_identity(key, change.b)):
                 yield Change((key,), change.a, change.b)
             elif at < opening and isinstance(change.a, str) and isinstance(change.b, str):
                 yield from paired_by_shape(identifiers(change.a), identifiers(change.b))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from agentrr.diff import vocabulary
@@ -17,6 +17,10 @@ EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 IDENTIFIER = (
     rf"{EMAIL}|\b[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}\b"
     r"|(?:#|\b[A-Za-z])[\w-]*\d{3}[\w-]*|\b[A-Z]+\d[A-Z0-9]{3,}\b"
+)
+# Unless it is long, not round, and given to a tool as text: a phone, account or record number.
+_LONG_NUMBER = re.compile(
+    r"(?<![\w.-])(?!\d{4}-\d\d-\d\d)\+?\d(?:[ -]?\d){5,}(?<!00)(?![\w-]|\.\d)"
 )
 PERSON_NAME = re.compile(r"[^\W\d_a-z][^\W\d_]+(?:[ '-]+[^\W\d_a-z][^\W\d_]*){0,3}")
 
@@ -36,15 +40,24 @@ def shape(identifier: str) -> str:
 class CaseIds(NamedTuple):
     named: tuple[str, ...] = ()  # those that the user gave first, and e-mails in the first prompt
     used: frozenset[str] = frozenset()  # those that any tool was given
+    carried: frozenset[str] = frozenset()  # those that were a whole argument of several tools
 
 
 def case_ids(run: Run) -> CaseIds:
-    named = next(filter(None, map(identifiers, _user_texts(run))), [])
+    calls = [(span.title, span.input) for span in run.spans if span.kind == "tool" and span.input]
+
+    def named_in(text: str) -> list[str]:
+        numbers = _LONG_NUMBER.findall(text[:20_000])
+        return identifiers(text) + [n for n in numbers if any(f'"{n}"' in c for _, c in calls)]
+
+    named = next(filter(None, map(named_in, _user_texts(run))), [])
     first = next((span.history for span in run.spans if span.history), None)
     prompts = (m.text for m in (first.messages() if first else ()) if m.role == "system")
     named += re.findall(EMAIL, next(prompts, ""))
-    arguments = (span.input for span in run.spans if named and span.kind == "tool" and span.input)
-    return CaseIds(tuple(dict.fromkeys(named)), frozenset(chain(*map(identifiers, arguments))))
+    given = [(tool, text, v) for tool, text in calls if named for v in named_in(text)]
+    tools = Counter(v for _, v in {(tool, v) for tool, text, v in given if f'"{v}"' in text})
+    carried = frozenset(value for value, count in tools.items() if count > 1)
+    return CaseIds(tuple(dict.fromkeys(named)), frozenset(v for *_, v in given), carried)
 
 
 def _user_texts(run: Run) -> Iterator[str]:

@@ -100,6 +100,7 @@ class _Normaliser:
     def __init__(self, group: Sequence[Decided], ignores: Ignores) -> None:
         self._group, self._ignores = group, ignores
         self._is_separate = separate_cases([(decided.case, decided.runs) for decided in group])
+        self._users = Counter(value for decided in group for value in decided.case.used)
 
     def fields(self) -> list[NormalForm | None]:
         found = [
@@ -147,7 +148,8 @@ class _Normaliser:
             value = decision.actions.new_ids.get(value, value)
         if not self._is_separate[at] or names_decision((str(key),)):
             return value
-        if is_identity(key, value):
+        is_own = isinstance(value, str) and value in case.carried and self._users[value] == 1
+        if is_own or is_identity(key, value):
             return _CASE
         for identifier in case.named if isinstance(value, str) else ():
             value = value.replace(identifier, _CASE)

@@ -49,6 +49,8 @@ EXPLANATION_KEY = _pattern(
 )
 # These tell the user about it. Beside other fields they are wording, however short.
 MESSAGE_KEY = _pattern(r"(.*_)?(message|reply)|text|body|subject")
+# What a search is asked, in words that the model chooses anew each time.
+QUERY_KEY = _pattern(r"(.*_)?(q|query|question|search|keywords?|terms?|topic|text|input)")
 # What a program prints last, when that is not its answer.
 SIGN_OFF = _pattern(r"\W*(done|ok|finished|completed?|bye|success|end)?\W*")
 
@@ -69,7 +71,8 @@ WRITE_VERBS = _words(
     "upgrade downgrade subscribe unsubscribe enroll invite merge push install uninstall connect "
     "disconnect archive restore purge drop buy sell waive void deny decline accept confirm "
     "reschedule rebook reissue reopen resolve mark turn switch refuel reseat refill prescribe "
-    "disburse reimburse provision rollback revert dispatch initiate settle"
+    "disburse reimburse provision rollback revert dispatch initiate settle admit dispense "
+    "allocate authorize authorise deprovision onboard offboard reassign reactivate reinstate raise"
 )
 # `refund_order` writes, and `refund_policy` does not.
 WRITE_NOUNS = _words(
@@ -196,6 +199,8 @@ NO_AMOUNT_WORDS = _words(
 UNIT_KEYS = r"(?:\w*_)?(?:currency(?:_?code)?|ccy|units?|uom)"
 # In a sentence that tells the date, these words change every day, and the template does not.
 TELLS_DATE = re.compile(r"(?i)\b(today|date|(current|local|the) time|it is|now:)")
+# The same, without the words that may also lead up to a deadline.
+TELLS_NOW = _pattern(r"\b(today|(current|local|the) (date)?time|current date|it is|now:)|^\W*date:")
 CALENDAR_WORD = re.compile(
     r"\d\d?(st|nd|rd|th)?|\d{4}|[ap]m|(mon|tue|wed|thu|fri|sat|sun)(\w*day)?"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(\w*(ary|ber)|ch|il|e|y|ust)?"

@@ -28,6 +28,7 @@ SAMPLING = 0.5  # chance is the explanation of last resort
 FLIPPED = 2  # a flag, or a value that came or went
 SHORT_VALUE = 1.5  # also the most that a figure gets
 PER_RELATIVE_MOVE = 10  # so a figure gets the most once it moves by 15%
+PER_MEASURED_MOVE = 4  # a fraction may be a reading that jitters, so it passes a setting at 25%
 LONG_TEXT = 0.5
 
 # A change came from earlier ones if this share of its changed words did; the rest is phrasing.

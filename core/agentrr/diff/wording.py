@@ -1,12 +1,14 @@
 """Whether a changed text only says the same thing another way. When unsure, it says no."""
 
+import re
 from collections.abc import Iterable
 
 from agentrr.diff import vocabulary, weights
 from agentrr.diff.fields import Change
-from agentrr.text.words import likeness, value_words, word_list, words_in
+from agentrr.text.words import hunks, likeness, value_words, word_list, words_in
 
 Words = tuple[set[str], set[str]]  # run a's, and run b's
+_DATE_LEAD = 60  # characters, from the words that announce a date to its last part
 
 
 def is_targeted_edit(change: Change, by_any_word: bool) -> bool:
@@ -31,6 +33,41 @@ def differs_in_filler(change: Change) -> bool:
         [w for w in word_list(side) if w not in vocabulary.FILLER] for side in (change.a, change.b)
     )
     return a == b
+
+
+def differs_in_date(change: Change) -> bool:
+    """Whether two texts differ only where they tell the current date or time."""
+    if not isinstance(change.a, str) or not isinstance(change.b, str):
+        return False
+    if not vocabulary.TELLS_NOW.search(change.a):
+        return False
+    before = ""
+    for same, old, new in hunks(change.a, change.b)[0][:-1]:
+        before = (before + same)[-_DATE_LEAD:]
+        words = re.findall(r"\d+|[^\W\d_]+", f"{old} {new}".lower())
+        sentence = re.split(r"[.!?]\s|\n", before)[-1]
+        if not vocabulary.TELLS_NOW.search(sentence) or not all(map(_is_of_clock, words)):
+            return False
+        before += old
+    return True
+
+
+def _is_of_clock(word: str) -> bool:
+    """`t` and `z` stand in an ISO time, and `time` is the mask of a run's own."""
+    return (
+        word.isdigit()
+        or word in ("t", "z", "time")
+        or bool(vocabulary.CALENDAR_WORD.fullmatch(word))
+    )
+
+
+def is_edited_passage(change: Change) -> bool:
+    """Whether one passage was revised, as against another passage being found."""
+    return (
+        is_targeted_edit(change, by_any_word=True)
+        and len(word_list(change.b)) > weights.SHORT_WORDS
+        and likeness(change.a, change.b) > weights.SAME_SENTENCE
+    )
 
 
 def _is_figure(word: str) -> bool:

@@ -16,6 +16,7 @@ from agentrr.decision.normal_form import Decided, NormalForm, normal_forms
 from agentrr.decision.outcome import BARE, names_decision
 from agentrr.decision.writes import ToolEffects
 from agentrr.diff import weights
+from agentrr.diff.noise import is_masked
 from agentrr.diff.options import CompareOptions
 from agentrr.model import Json
 from agentrr.model.paths import Keys, format_path, parse_path
@@ -32,6 +33,7 @@ class Aspect:
     path: str | None  # for a field
     agrees: Agreement
     own: list[Json]  # case 0's values, or the tools that it wrote with
+    is_asked_for: bool = False  # a label that repeats what each user said, so nobody decided it
 
 
 def decisions_of(
@@ -44,7 +46,11 @@ def decisions_of(
 
 
 def find_aspects(
-    forms: dict[int, NormalForm], by_writes: bool, table: Table, in_order: Sequence[int]
+    cases: Sequence[Case],
+    forms: dict[int, NormalForm],
+    by_writes: bool,
+    table: Table,
+    in_order: Sequence[int],
 ) -> list[Aspect]:
     """Those in which some case differs, the most telling first."""
     kinds = {at: decision_kind(form, by_writes) for at, form in forms.items()}
@@ -52,7 +58,12 @@ def find_aspects(
     for at, form in forms.items():
         for path, value in decision_leaves(form) if kinds[at] == kinds[0] else ():
             columns.setdefault(path, {})[at] = value
-    columns = {path: column for path, column in columns.items() if 0 in column}
+    # A field that names the case is masked in most runs, and not in two tries at one case.
+    columns = {
+        path: column
+        for path, column in columns.items()
+        if 0 in column and 2 * sum(map(is_masked, column.values())) < len(column)
+    }
     found = [
         Aspect("far_amount", path, {at: at in far for at in column}, [column[0]])
         for path, column in columns.items()
@@ -60,8 +71,9 @@ def find_aspects(
     ]
     own = list(kinds[0].values())
     found.append(Aspect("writes" if by_writes else "kind", None, _agreement(kinds), own))
-    details = (_detail(path, column, table) for path, column in columns.items())
-    found += [aspect for aspect in details if aspect and _varies(aspect)][:_MOST_DETAILS]
+    details = (_detail(path, column, table, cases) for path, column in columns.items())
+    varying = (aspect for aspect in details if aspect and _varies(aspect))
+    found += sorted(varying, key=lambda aspect: aspect.is_asked_for)[:_MOST_DETAILS]
     whole = Aspect("whole", None, _agreement(forms), [])
     return list(filter(_varies, found)) or list(filter(_varies, [whole]))
 
@@ -79,10 +91,12 @@ def decision_kind(form: NormalForm, by_writes: bool) -> dict[str, Json]:
     }
 
 
-def _detail(path: str, column: Column, table: Table) -> Aspect | None:
+def _detail(path: str, column: Column, table: Table, cases: Sequence[Case]) -> Aspect | None:
     distinct = len(set(column.values()))
     if distinct <= _MOST_LABELS and (distinct <= 2 or 3 * distinct <= len(column)):
-        return Aspect("label", path, _agreement(column), [column[0]])
+        asked = {at for at, value in column.items() if cases[at].was_asked_for(value)}
+        is_asked_for = 0 in asked and len(asked) >= weights.NEARLY_ALL * len(column)
+        return Aspect("label", path, _agreement(column), [column[0]], is_asked_for)
     best: Column = {}
     most = max(weights.PROPORTIONAL * len(column), 2)
     for source in table.values() if is_number(column[0]) else ():

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import TypeAlias
 
 from agentrr.analysis.cohorts.features import Feature, features_of
@@ -18,6 +18,7 @@ from agentrr.model import Json, Run
 from agentrr.text.jsontext import loads
 
 SAYS = "says"  # the first key of a field that tells whether a text holds a phrase
+LATER = "later"  # its last key, if users say that only once a tool has answered
 _MOST_PHRASES, _LONGEST_TEXT = 100, 50_000
 FEW_VALUES = 8
 # What the model or the application chose to do. It may follow from the decision.
@@ -42,6 +43,11 @@ class Case:
     @property
     def session(self) -> str:
         return self.run.session_id or self.run.run_id
+
+    def was_asked_for(self, value: Json) -> bool:
+        """Whether the user said it."""
+        words = [word for line in _sentences(str(value)) for word in line]
+        return bool(words) and self.phrases[INPUT, "input"].issuperset(words)
 
 
 def case_of(run: Run, options: CompareOptions) -> Case:
@@ -88,6 +94,11 @@ def table_of(cases: Sequence[Case]) -> Table:
             table |= {feature: column} if distinct > 1 else {}
     for place in cases[0].phrases:
         table |= _phrase_columns(cases, place)
+    said = ("\n".join(user_turns(case.run, only_opening=True)) or _said(case.run) for case in cases)
+    opening = {word for text in said for line in _sentences(text) for word in line}
+    for step, cause, keys in list(table):
+        if cause == "input" and keys[0] == SAYS and keys[1] not in opening:
+            table[step, cause, (*keys, LATER)] = table.pop((step, cause, keys))
     return table
 
 
@@ -135,11 +146,17 @@ def _phrase_columns(cases: Sequence[Case], place: tuple[str, Cause]) -> Table:
     }
 
 
-def _said(run: Run) -> str:
+def user_turns(run: Run, only_opening: bool = False) -> list[str]:
+    """With `only_opening`, those before any tool's result."""
     histories = [step.history for step in run.steps if step.history]
     longest = max(histories, key=lambda history: history.length, default=None)
-    texts = [m.text for m in longest.messages() if m.role == "user"] if longest else []
-    return "\n".join(texts) or run.input or ""
+    messages = longest.messages() if longest else []
+    wanted = takewhile(lambda m: not (only_opening and m.role == "tool"), messages)
+    return [m.text for m in wanted if m.role == "user"]
+
+
+def _said(run: Run) -> str:
+    return "\n".join(user_turns(run)) or run.input or ""
 
 
 @lru_cache(maxsize=64)

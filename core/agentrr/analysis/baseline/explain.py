@@ -100,7 +100,7 @@ def explain_among(cases: list[Case], options: CompareOptions) -> OneRun:
     table = table_of(cases)
     timed = (at for at, case in enumerate(cases) if case.run.start_ns)
     in_order = sorted(timed, key=lambda at: cases[at].run.start_ns or 0)
-    aspects = find_aspects(forms, by_writes, table, in_order)
+    aspects = find_aspects(cases, forms, by_writes, table, in_order)
     if not aspects:
         raise AgentrrError(
             f"no stored run of the same agent is known to have decided otherwise than {title} "

@@ -14,7 +14,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 
 from agentrr.analysis.baseline.aspects import Aspect
-from agentrr.analysis.baseline.cases import Table, phrase_of
+from agentrr.analysis.baseline.cases import LATER, Table, phrase_of
 from agentrr.analysis.baseline.oddities import Kind, Oddity
 from agentrr.analysis.baseline.rules import (
     STRONG_LEVEL,
@@ -86,6 +86,8 @@ class _Judge:
     """Judges one aspect of the decision."""
 
     def __init__(self, table: Table, aspect: Aspect, subjects: Sequence[object]) -> None:
+        if aspect.is_asked_for:  # what was looked up for it follows from it, and is not its cause
+            table = {feature: column for feature, column in table.items() if feature[1] == "input"}
         self._table, self._aspect, self._subjects = table, aspect, subjects
         self._agrees, self._known = aspect.agrees, frozenset(aspect.agrees)
 
@@ -94,7 +96,7 @@ class _Judge:
         by_cases: dict[object, list[Oddity]] = {}
         for oddity in oddities:
             having, lacking = oddity.having & self._known, oddity.lacking & self._known
-            if self._tally(lacking).otherwise:
+            if oddity.feature in self._table and self._tally(lacking).otherwise:
                 by_cases.setdefault((having, lacking), []).append(oddity)
         groups = list(by_cases.values())[:_MOST_WEIGHED]
         weighed = [(found, g) for g in groups if (found := self._weigh(g, len(groups)))]
@@ -152,7 +154,12 @@ class _Judge:
         """None, unless cases that lack the oddity, and are otherwise alike, decided otherwise."""
         oddity, odd_fields = group[0], {member.feature for member in group}
         having, lacking = oddity.having & self._known, oddity.lacking & self._known
-        rest = {field: column for field, column in self._table.items() if field not in odd_fields}
+        # "Yes, please" answers an offer that the oddity may have led to, so it makes no case alike.
+        rest = {
+            field: column
+            for field, column in self._table.items()
+            if field not in odd_fields and not (phrase_of(field) and field[2][2:] == (LATER,))
+        }
         usual_rule = conditions(rest, lacking, self._agrees)
         rule = usual_rule + conditions(rest, within(having, usual_rule), self._agrees)
         alike, contrast = within(having, rule), within(lacking, rule)

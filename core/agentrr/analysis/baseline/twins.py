@@ -3,10 +3,12 @@
 import re
 from functools import partial
 
+from agentrr.analysis.baseline.cases import user_turns
 from agentrr.analysis.baseline.sample import is_session, load_like, sql_text
 from agentrr.analysis.variation import varies_in_store
 from agentrr.compare.runs import Comparison, compare
 from agentrr.decision.compare import compare_decisions
+from agentrr.decision.identity import case_ids, separate_cases
 from agentrr.decision.read import is_in_outcome
 from agentrr.diff.canonical import fingerprint
 from agentrr.diff.noise import Noise
@@ -49,7 +51,9 @@ def closest_twin(
     others = [
         other
         for other in load_like(run, catalog, [run_id for (run_id,) in rows])
-        if _input(other) == _input(run) and _decides_otherwise(other, run, options)
+        if _input(other) == _input(run)
+        and _is_same_case(other, run)
+        and _decides_otherwise(other, run, options)
     ]
     if not others:
         return None
@@ -63,6 +67,17 @@ def closest_twin(
 
 def _input(run: Run) -> str | None:
     return fingerprint(run.input, Noise.of(run))
+
+
+def _is_same_case(other: Run, run: Run) -> bool:
+    """Many customers open with the same words, and say who they are and what they want later."""
+    first, second = case_ids(other), case_ids(run)
+    if all(separate_cases([(first, 1), (second, 1)])):
+        return False
+    if not set(first.named).isdisjoint(second.named):
+        return True
+    turns = zip(user_turns(other), user_turns(run), strict=False)
+    return all(fingerprint(a, Noise.of(other)) == fingerprint(b, Noise.of(run)) for a, b in turns)
 
 
 def _decides_otherwise(other: Run, run: Run, options: CompareOptions) -> bool:

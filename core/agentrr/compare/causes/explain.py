@@ -21,6 +21,7 @@ from agentrr.diff.fields import Change
 from agentrr.diff.messages import called_tool
 from agentrr.diff.weights import Weight
 from agentrr.diff.wording import is_targeted_edit, states_other_facts
+from agentrr.text.words import word_list
 
 # What the model or the application did with a conversation. Once the user's words differ, these
 # differ as a matter of course.
@@ -54,7 +55,7 @@ def explain(
     refused = {origin for origin in state.log.origins if _is_refusal(state, origin)}
     uses = {o: [] if o in refused else _uses(uptake, o) for o in state.log.origins}
     is_reworded = _demote_wording(state, uses)
-    variation = Variation(state.log.origins, is_reworded, elsewhere)
+    variation = Variation(state.log.origins, state.b.steps, is_reworded, elsewhere)
     for origin in state.log.origins:
         ordinary = {id(c) for c in origin.changes if variation.is_ordinary(origin, c)}
         origin.changes.sort(key=lambda change: id(change) in ordinary and not uses[origin])
@@ -70,7 +71,9 @@ def explain(
         deeds = [write.step] if write else []
     last = max((state.order[state.pair_of[step]] for step in deeds), default=None)
     ranked = [
-        o for o in rank(state.log, state.log.origins, behind) if _precedes(state, o, last, decision)
+        o
+        for o in rank(state.log, state.log.origins, behind, variation)
+        if _precedes(state, o, last, decision)
     ]
     suspects = [o for o in ranked if o.is_suspect]
     suspects.sort(key=lambda origin: _by_evidence(state, origin, uses[origin]))
@@ -122,14 +125,24 @@ def _uses(uptake: Uptake, origin: Difference) -> list[Use]:
         return []
     is_prose = origin.cause == "input" and _is_text(origin)
     found = [(uptake.user_uses(c) if is_prose else uptake.uses(c), c) for c in origin.changes]
+    if origin.reason is Reason.CASE_DATA:
+        found = [([use for use in uses if uptake.tells_cases_apart(use)], c) for uses, c in found]
     found.sort(key=lambda item: not any(use.side for use in item[0]) if item[0] else 2)
     origin.changes = [change for _, change in found]
     return [use for uses, _ in found for use in uses]
 
 
 def _is_text(origin: Difference) -> bool:
-    sides = (side for change in origin.changes for side in (change.a, change.b))
-    return all(side is None or (isinstance(side, str) and " " in side) for side in sides)
+    """A bare "AB-12" or "ok" is a sentence too, where the other run's user spelled one out."""
+    for change in origin.changes:
+        sides = [side for side in (change.a, change.b) if side is not None]
+        is_sentence = [
+            isinstance(side, str) and (" " in side or vocabulary.FILLER.issuperset(word_list(side)))
+            for side in sides
+        ]
+        if not (any if origin.reason is Reason.USER_MESSAGE else all)(is_sentence):
+            return False
+    return True
 
 
 def _demote_wording(state: AttributionState, uses: dict[Difference, list[Use]]) -> bool:

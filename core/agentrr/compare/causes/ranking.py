@@ -3,22 +3,28 @@
 from decimal import Decimal
 
 from agentrr.compare.causes.log import DifferenceLog
-from agentrr.compare.causes.variation import is_routine
+from agentrr.compare.causes.variation import Variation, is_routine
 from agentrr.compare.differences import Difference, OriginSet
 from agentrr.decision.outcome import is_short
 from agentrr.diff import weights
 from agentrr.diff.fields import Change
 from agentrr.diff.weights import Weight
+from agentrr.diff.wording import is_edited_passage
 
 
 def rank(
-    log: DifferenceLog, candidates: list[Difference], behind_decision: OriginSet
+    log: DifferenceLog,
+    candidates: list[Difference],
+    behind_decision: OriginSet,
+    variation: Variation,
 ) -> list[Difference]:
     """The likeliest first; of equals, the earliest."""
-    return sorted(candidates, key=lambda origin: -_score(log, origin, behind_decision))
+    return sorted(candidates, key=lambda origin: -_score(log, origin, behind_decision, variation))
 
 
-def _score(log: DifferenceLog, origin: Difference, behind_decision: OriginSet) -> float:
+def _score(
+    log: DifferenceLog, origin: Difference, behind_decision: OriginSet, variation: Variation
+) -> float:
     score: float = weights.PER_WEIGHT * origin.weight
     if origin.origins & behind_decision:
         score += weights.REACHED_DECISION
@@ -30,7 +36,8 @@ def _score(log: DifferenceLog, origin: Difference, behind_decision: OriginSet) -
     if origin.changes and all(map(is_routine, origin.changes)):
         return score + weights.ROUTINE
     if origin.cause in ("tool_result", "state", "guardrail"):
-        return score + max(map(_size, origin.changes), default=0)
+        telling = (c for c in origin.changes if not variation.is_ordinary(origin, c))
+        return score + max(map(_size, telling), default=0)
     return score + (weights.SAMPLING if origin.cause == "sampling" else weights.SETTING)
 
 
@@ -44,9 +51,8 @@ def _size(change: Change) -> float:
             moved = abs(float(a) - float(b)) / max(abs(float(a)), abs(float(b)))
         except (OverflowError, ZeroDivisionError):
             return weights.SETTING
-        return (
-            min(weights.PER_RELATIVE_MOVE * moved, weights.SHORT_VALUE)
-            if moved == moved
-            else weights.FLIPPED
-        )
-    return weights.SHORT_VALUE if is_short(a) and is_short(b) else weights.LONG_TEXT
+        is_count = isinstance(a, int) and isinstance(b, int)
+        rate = weights.PER_RELATIVE_MOVE if is_count else weights.PER_MEASURED_MOVE
+        return min(rate * moved, weights.SHORT_VALUE) if moved == moved else weights.FLIPPED
+    is_pointed = (is_short(a) and is_short(b)) or is_edited_passage(change)
+    return weights.SHORT_VALUE if is_pointed else weights.LONG_TEXT

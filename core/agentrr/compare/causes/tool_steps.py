@@ -16,7 +16,13 @@ from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.messages import called_tool
 from agentrr.diff.noise import is_id
 from agentrr.diff.weights import Weight
-from agentrr.diff.wording import Words, changed_words, differs_in_filler, distinctive
+from agentrr.diff.wording import (
+    Words,
+    changed_words,
+    differs_in_filler,
+    distinctive,
+    is_edited_passage,
+)
 from agentrr.model import Span
 from agentrr.text.structure import parse_payload
 from agentrr.text.words import words_in
@@ -50,6 +56,7 @@ class ToolSteps:
         self._new_ids = NO_ORIGINS  # origins that are only the id of something that a tool made
         # Calls whose arguments differ only in such ids or in wording, with the words that differ.
         self._equivalent_calls: dict[StepPair, Words] = {}
+        self._reworded_queries: dict[StepPair, Words] = {}
         self._inner_origins: dict[StepPair, OriginSet] = defaultdict(OriginSet)
 
     def visit_input(self, pair: StepPair) -> None:
@@ -72,6 +79,8 @@ class ToolSteps:
         is_search = state.effects.reads(step.title) and any(map(differs_in_filler, changes))
         if has_new_ids or (not is_search and all(is_wording(c.path[1:], c) for c in changes)):
             self._equivalent_calls[pair] = words
+        elif not state.effects.is_write(step) and all(map(_is_other_query, changes)):
+            self._reworded_queries[pair] = words
         if step.caller is None:
             log.escalate(explained_by)
         if state.effects.is_write(step):
@@ -135,6 +144,9 @@ class ToolSteps:
             arguments.add(self._equivalent_calls[pair], state.input_origins[pair])
             if rest := [c for c in changes if not arguments.explaining(changed_words([c]))]:
                 explained_by, changes = NO_ORIGINS, rest
+        revised = self._revised_passages(pair, changes)
+        if revised:
+            explained_by, changes = NO_ORIGINS, revised + [c for c in changes if c not in revised]
         if step.kind == "state" or (step.kind == "guardrail" and step.input is None):
             explained_by, weight = explained_by or self._behind_value(pair, changes), self._weight()
         explained_by = (
@@ -144,7 +156,7 @@ class ToolSteps:
         )
         log.escalate(explained_by)
         has_arguments = all(span.input is not None for _, span in state.sides(pair))
-        is_same_call = has_arguments and not explained_by
+        is_same_call = has_arguments and not explained_by and not revised
         reason = causes.output_reason if is_same_call or not is_call(step) else Reason.RESULT
         if is_same_call and is_call(step) and self._has_renamed_arguments(pair):
             reason = Reason.CASE_DATA
@@ -155,6 +167,17 @@ class ToolSteps:
             self._new_ids |= origins
         if step.kind == "state":
             log.written.add(words, origins)
+
+    def _revised_passages(self, pair: StepPair, changes: list[Change]) -> list[Change]:
+        """Another query explains other hits, but not another figure in the same hit."""
+        asked = self._reworded_queries.get(pair)
+        if asked is None or self._inner_origins[pair]:
+            return []
+        return [
+            change
+            for change in filter(is_edited_passage, changes)
+            if all(map(set.isdisjoint, changed_words([change]), asked))
+        ]
 
     def _visit_extra_step(self, pair: StepPair) -> None:
         state, log = self._state, self._state.log
@@ -222,6 +245,14 @@ class ToolSteps:
     def _weight(self) -> Weight:
         """The application may have derived its value from an earlier origin, with no trace."""
         return Weight.MINOR if self._state.log.at_least(Weight.MAJOR) else Weight.MAJOR
+
+
+def _is_other_query(change: Change) -> bool:
+    """Other words, and no other id or figure, which would ask for another thing."""
+    is_prose = all(isinstance(side, str) and " " in side for side in (change.a, change.b))
+    is_query = len(change.path) == 1 or vocabulary.QUERY_KEY.fullmatch(str(change.path[-1]))
+    words = set.union(*changed_words([change]))
+    return is_prose and bool(is_query) and all(map(str.isalpha, words))
 
 
 def _is_other_id(change: Change) -> bool:

@@ -30,6 +30,8 @@ class Uptake:
         self, state: AttributionState, decision: DecisionDiff, write: Divergence | None
     ) -> None:
         self._runs = state.a, state.b
+        is_alone = write is not None and decision.by_writes and not (write.a and write.b)
+        self._lone_writer = int(write.b is not None) if write and is_alone else None
         self._uses: tuple[dict[str, Use], dict[str, Use]] = {}, {}
         changes = [] if decision.by_writes else decision.changes
         for side, run in enumerate(self._runs):
@@ -80,6 +82,10 @@ class Uptake:
             if use.value not in self._runs[1 - use.side].first_speaker
         ]
         return _as_written(telling, change)
+
+    def tells_cases_apart(self, use: Use) -> bool:
+        """Any customer's write holds their data. That does not show why another's was not made."""
+        return use.side != self._lone_writer
 
     @cached_property
     def _user_words(self) -> list[set[str]]:
