@@ -130,6 +130,9 @@ def evidence_line(comparison: Comparison) -> str:
         traced = f"{comparison.strength}: {abridged_list(values, 3)} {verb} up in {where}"
         is_strong = comparison.strength is Strength.STRONG
         return traced if is_strong else f"{traced}, but so do values of another suspect"
+    if comparison.stored_runs:
+        runs = plural(comparison.stored_runs, "other run")
+        return f"{comparison.strength}: in {runs} of this agent, the decision goes with it"
     if comparison.strength is Strength.MODERATE:
         return "moderate: no other recorded change could matter, but no value of it turns up later"
     if comparison.strength is Strength.WEAK:

@@ -1,5 +1,7 @@
-"""Compare two runs, and ask the rest of their store which fields vary in the ordinary way."""
+"""Compare two runs, and ask the rest of their store what two runs alone cannot show."""
 
+from agentrr.compare.causes.explain import Strength
+from agentrr.compare.differences import Reason
 from agentrr.compare.runs import Comparison, compare
 from agentrr.diff.fields import Change
 from agentrr.diff.options import CompareOptions
@@ -8,6 +10,7 @@ from agentrr.store.catalog import Catalog
 from agentrr.store.references import RunFinder
 
 _NEAREST_RUNS = 1000  # their bundles are asked, so that a diff does not slow as the store grows
+_FEWEST_RUNS = 24  # a smaller store bears nothing out
 
 
 def compare_in_store(finder: RunFinder, a: Run, b: Run, options: CompareOptions) -> Comparison:
@@ -16,10 +19,27 @@ def compare_in_store(finder: RunFinder, a: Run, b: Run, options: CompareOptions)
             return False
         from agentrr.analysis.variation import varies_in_store
 
-        def near(catalog: Catalog) -> list[str]:
-            return catalog.bundles_near(b.start_ns or 0, _NEAREST_RUNS)
+        return varies_in_store(_around(finder, b), options, step, change)
 
-        catalog = finder.checked(near)
-        return varies_in_store(catalog.within(near(catalog)), options, step, change)
+    comparison = compare(a, b, options, varies)
+    if not _is_guess(comparison) or len(finder.listed.entries) < _FEWEST_RUNS:
+        return comparison
+    from agentrr.analysis.baseline.pair import weigh_in_store
 
-    return compare(a, b, options, varies)
+    return weigh_in_store(comparison, _around(finder, b))
+
+
+def _is_guess(comparison: Comparison) -> bool:
+    """Whether no value ties the likely cause to the decision, and something else may be as good."""
+    cause = comparison.decisive
+    if cause is None or not comparison.decision.changed or comparison.uses:
+        return False
+    return comparison.strength is Strength.WEAK or cause.reason is Reason.CASE_DATA
+
+
+def _around(finder: RunFinder, run: Run) -> Catalog:
+    def near(catalog: Catalog) -> list[str]:
+        return catalog.bundles_near(run.start_ns or 0, _NEAREST_RUNS)
+
+    catalog = finder.checked(near)
+    return catalog.within(near(catalog))

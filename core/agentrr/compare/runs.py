@@ -59,6 +59,7 @@ class Comparison:
     masked: dict[str, int]
     gaps: list[Gap]
     environment: list[EnvironmentChange]
+    stored_runs: int = 0  # how many other runs were weighed, if they bear the decisive origin out
 
     def __repr__(self) -> str:
         cause = self.decisive and self.decisive.step

@@ -83,7 +83,12 @@ def explain_run(run: Run, catalog: Catalog, options: CompareOptions) -> OneRun:
 
 
 def explain_among(cases: list[Case], options: CompareOptions) -> OneRun:
-    """Judge the first case against the rest."""
+    baseline = judge_among(cases, options)
+    return OneRun(_comparison(baseline, options), (), baseline, baseline.judgement.oddity)
+
+
+def judge_among(cases: list[Case], options: CompareOptions, against: int | None = None) -> Baseline:
+    """Judge the first case by the rest; with `against`, only in how it differs from that one."""
     title, others = cases[0].run.title, len(cases) - 1
     if not others:
         raise AgentrrError(
@@ -101,6 +106,8 @@ def explain_among(cases: list[Case], options: CompareOptions) -> OneRun:
     timed = (at for at, case in enumerate(cases) if case.run.start_ns)
     in_order = sorted(timed, key=lambda at: cases[at].run.start_ns or 0)
     aspects = find_aspects(cases, forms, by_writes, table, in_order)
+    if against is not None:
+        aspects = [aspect for aspect in aspects if aspect.agrees.get(against) is False]
     if not aspects:
         raise AgentrrError(
             f"no stored run of the same agent is known to have decided otherwise than {title} "
@@ -109,15 +116,15 @@ def explain_among(cases: list[Case], options: CompareOptions) -> OneRun:
     subjects = subjects_of(cases)
     oddities = find_oddities(cases, table)
     table |= derived_fields(cases, table, {o.feature for o in oddities if o.kind is not Kind.RARE})
-    judgement = judge(table, aspects, oddities, subjects)
-    if judgement.oddity is None and judgement.strength in (Strength.WEAK, Strength.NONE):
+    judgement = judge(table, aspects, [o for o in oddities if against not in o.having], subjects)
+    is_unsure = judgement.oddity is None and judgement.strength in (Strength.WEAK, Strength.NONE)
+    if is_unsure and against is None:
         # Then another try at the same customer's case is the better counterpart.
         agrees = judgement.aspect.agrees
         tries = frozenset(at for at in agrees if subjects[at] == subjects[0])
         if not all(agrees[at] for at in tries):
             judgement = Judgement(judgement.aspect, Strength.NONE, None, tries, frozenset())
-    baseline = Baseline(cases, table, judgement)
-    return OneRun(_comparison(baseline, options), (), baseline, baseline.judgement.oddity)
+    return Baseline(cases, table, judgement)
 
 
 def _with_reach(
@@ -132,7 +139,7 @@ def _with_reach(
     table = table_of(cases)
     for oddity in find_oddities(cases, table):
         is_origin = oddity.feature[:2] == (origin.labels[1], origin.cause)
-        if oddity.is_news and is_origin and _changes_at(origin.changes[:1], oddity.feature):
+        if oddity.is_news and is_origin and changes_at(origin.changes[:1], oddity.feature):
             reach = find_reach(database, oddity, sample, cases, table, options)
             return replace(found, oddity=oddity, reach=reach)
     return found
@@ -200,7 +207,7 @@ def _origin(
     at_step = [d for d in comparison.differences if d.labels[1] == step]
     elsewhere = [d for d in comparison.differences if d.cause == cause and cause != "tool_result"]
     candidates = [d for d in at_step if d.cause == cause] + elsewhere + at_step
-    found = next((d for d in candidates if _changes_at(d.changes, feature, d.cause)), None)
+    found = next((d for d in candidates if changes_at(d.changes, feature, d.cause)), None)
     reason = _REASONS.get(cause, Reason.RESULT)
     if cause == "tool_result" and judgement.oddity is None:
         reason = Reason.CASE_DATA
@@ -210,13 +217,13 @@ def _origin(
         if phrase := phrase_of(feature):
             change = one_sided(("input",), phrase, int(table[feature][0]))
         return Difference(pair, step if pair else INPUT, [change], reason, cause=cause), None
-    changes = _changes_at(found.changes, feature, found.cause)
+    changes = changes_at(found.changes, feature, found.cause)
     if found.cause == cause and judgement.oddity and judgement.oddity.kind is Kind.ANSWER:
         changes, reason = [*changes, *(c for c in found.changes if c not in changes)], found.reason
     return replace(found, changes=changes, cause=cause, reason=reason, is_ordinary=False), found
 
 
-def _changes_at(
+def changes_at(
     changes: Sequence[Change], feature: Feature, cause: Cause | None = None
 ) -> list[Change]:
     """Those in the field, in what holds it, or in a part of it."""

@@ -187,6 +187,9 @@ class _Judge:
         level = LEVEL if with_it.share_same >= weights.MOST else STRONG_LEVEL
         if p_value < level and 1 - without.share_same >= weights.MOST:
             return Strength.STRONG if is_clear and p_value < STRONG_LEVEL else Strength.MODERATE
+        # The lost result may have led either way, so many runs that got theirs decide the same.
+        if oddity.kind is Kind.FAILURE and p_value < LEVEL and not with_it.otherwise:
+            return Strength.MODERATE
         if oddity.kind in (Kind.FAR_VALUE, Kind.OTHER_TYPE) and self._turns_on(oddity, contrast):
             return Strength.MODERATE
         return Strength.WEAK if is_clear and without.total >= _FEWEST_ALIKE else Strength.NONE

@@ -98,7 +98,8 @@ def explain(
         return Explanation([], is_reworded=is_reworded)
     lead = suspects[0]
     lead.is_suspect = True
-    strength = Strength.WEAK if is_reworded or suspects[1:] else Strength.MODERATE
+    has_rivals = suspects[1:] or (lead.reason is Reason.CASE_DATA and lead.changes[1:])
+    strength = Strength.WEAK if is_reworded or has_rivals else Strength.MODERATE
     if used := uses.get(lead, []):
         values = {use.value for use in used}
         others = (use for origin in suspects[1:] for use in uses.get(origin, ()))

@@ -1,0 +1,84 @@
+"""Let the store choose among the suspects of two runs.
+
+Two customers differ in every field, and a reading jitters from one call to the next. Two runs
+cannot show which of these a decision turns on. The agent's other runs can.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from agentrr.analysis.baseline.cases import case_of, is_number
+from agentrr.analysis.baseline.explain import Baseline, changes_at, judge_among
+from agentrr.analysis.baseline.sample import sample_runs
+from agentrr.analysis.cohorts.features import Feature
+from agentrr.compare.causes.explain import Strength
+from agentrr.compare.runs import Comparison, compare
+from agentrr.decision.identity import is_identity
+from agentrr.diff import weights
+from agentrr.diff.fields import Change
+from agentrr.errors import AgentrrError
+from agentrr.model import Span
+from agentrr.query.database import open_database
+from agentrr.store.catalog import Catalog
+
+_RUN_A = 1  # its number among the cases; run b is case 0
+_FEWEST_ALIKE = 10
+
+
+def weigh_in_store(comparison: Comparison, catalog: Catalog) -> Comparison:
+    """The comparison as it was, unless the stored runs clearly point elsewhere or bear it out."""
+    a, b, options = comparison.a, comparison.b, comparison.options
+    with open_database(catalog) as database:
+        others = [run for run in sample_runs(database, catalog, b).runs if run.run_id != a.run_id]
+    if len(others) < _FEWEST_ALIKE:
+        return comparison
+    try:
+        baseline = judge_among([case_of(run, options) for run in (b, a, *others)], options, _RUN_A)
+    except AgentrrError:  # the store has nothing to say
+        return comparison
+    judgement = baseline.judgement
+    if judgement.feature and judgement.strength in (Strength.STRONG, Strength.MODERATE):
+        is_apart = _RUN_A in judgement.contrast or judgement.oddity is not None
+        return _led_by(comparison, judgement.feature, len(others)) if is_apart else comparison
+    alike, _ = judgement.tallies
+    is_exception = alike.otherwise >= max(weights.NEARLY_ALL * alike.total, _FEWEST_ALIKE)
+    if judgement.feature is None and is_exception and _RUN_A in judgement.alike:
+        return compare(a, b, options, partial(_is_usual, baseline))
+    return comparison
+
+
+def _led_by(comparison: Comparison, feature: Feature, stored_runs: int) -> Comparison:
+    step, cause, _ = feature
+    ranked = [origin for origin in (comparison.decisive, *comparison.suspects) if origin]
+    for lead in (origin for origin in ranked if origin.cause == cause):
+        is_at_step = lead.labels[1] == step or cause not in ("tool_result", "tool_error")
+        telling = changes_at(lead.changes, feature, cause)
+        # In a conversation, the reply that another model gave stands for that model.
+        if is_at_step and (telling or cause == "model_version"):
+            lead.changes.sort(key=lambda change: change not in telling)
+            lead.is_suspect, lead.is_ordinary = True, False
+            touched = {d.pair for d in comparison.differences if d.origins & lead.origins}
+            reached = [pair for pair in comparison.pairs if pair in touched - {lead.pair}]
+            return replace(
+                comparison,
+                decisive=lead,
+                suspects=[origin for origin in ranked if origin is not lead],
+                strength=Strength.MODERATE,
+                uses=[],
+                reached=comparison.reached if lead is comparison.decisive else reached,
+                stored_runs=stored_runs,
+            )
+    return comparison
+
+
+def _is_usual(baseline: Baseline, step: Span, change: Change) -> bool:
+    """Whether runs that decided as run a did have run b's value too, or each one of their own."""
+    column = baseline.table.get((step.label, "tool_result", change.path))
+    if column is None:
+        return is_identity(change.path[-1], change.b)
+    judgement, own = baseline.judgement, column[0]
+    seen = [column[at] for at in judgement.counterparts if at in column]
+    if is_number(own):
+        numbers = list(filter(is_number, seen))
+        return bool(numbers) and bool(min(numbers) <= own <= max(numbers))
+    return own in seen or len(set(seen)) > weights.MOST * len(seen)
