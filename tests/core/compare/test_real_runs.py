@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.conversations import visit
+from support.visits import visit
 
 SLOTS = {"slots": [{"slot_id": "SL-4410", "fee": 80}]}
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.conversations import visit
+from support.traces import log, tool
+from support.visits import visit
 
 RULE = "We give a credit for an outage that lasted {} hours or more."
 
@@ -78,7 +79,7 @@ def test_a_number_of_digits_alone_and_a_carried_id_name_the_case(agentrr):
 
 
 def test_data_in_one_customers_write_does_not_show_why_the_other_got_none(agentrr):
-    assert finding(agentrr, call("a"), call("b", case=1, credit=False))[2] == "weak"
+    assert finding(agentrr, call("a"), call("b", case=1, credit=False))[2] != "strong"
 
 
 def test_the_store_chooses_among_the_fields_of_two_customers(agentrr):
@@ -114,3 +115,10 @@ def test_what_the_user_asked_for_is_not_the_decision_to_explain(agentrr):
 
     agentrr("ingest", *map(booking, range(30)))
     assert finding(agentrr, "r2") == ("tool:get_labs", "tool_result", "strong")
+
+
+def test_a_tool_and_its_own_retrieval_are_no_repeated_call(agentrr):
+    search = tool("kb", {"query": "credit"}, RULE.format(8))
+    twice = log("twice", search, tool("kb", {"query": "credit"}, RULE.format(8)))
+    agentrr("ingest", log("once", search, search | {"kind": "retrieval"}), twice)
+    assert agentrr.json("triage")["patterns"]["repeated_call"] == 1

@@ -89,6 +89,8 @@ class _Judge:
         if aspect.is_asked_for:  # what was looked up for it follows from it, and is not its cause
             table = {feature: column for feature, column in table.items() if feature[1] == "input"}
         self._table, self._aspect, self._subjects = table, aspect, subjects
+        # "Yes, please" answers an offer, so it may follow from the decision that it goes with.
+        self._given = {f: c for f, c in table.items() if not phrase_of(f) or f[2][2:] != (LATER,)}
         self._agrees, self._known = aspect.agrees, frozenset(aspect.agrees)
 
     def best_oddity(self, oddities: Sequence[Oddity]) -> Judgement | None:
@@ -112,7 +114,14 @@ class _Judge:
 
     def own_data(self, changed: Set[Feature]) -> Judgement:
         """The condition without which most cases like this one would have decided otherwise."""
-        rule = _merged(conditions(self._table, self._known, self._agrees))
+        found = self._own_data(self._given, changed)
+        is_exception = self._tally(found.alike).share_same <= 1 - weights.NEARLY_ALL
+        if found.feature or is_exception or len(self._given) == len(self._table):
+            return found
+        return self._own_data(self._table, changed)
+
+    def _own_data(self, table: Table, changed: Set[Feature]) -> Judgement:
+        rule = _merged(conditions(table, self._known, self._agrees))
         alike = within(self._known, rule)
         inside = self._tally(alike)
         contrasts = {
@@ -154,12 +163,7 @@ class _Judge:
         """None, unless cases that lack the oddity, and are otherwise alike, decided otherwise."""
         oddity, odd_fields = group[0], {member.feature for member in group}
         having, lacking = oddity.having & self._known, oddity.lacking & self._known
-        # "Yes, please" answers an offer that the oddity may have led to, so it makes no case alike.
-        rest = {
-            field: column
-            for field, column in self._table.items()
-            if field not in odd_fields and not (phrase_of(field) and field[2][2:] == (LATER,))
-        }
+        rest = {field: column for field, column in self._given.items() if field not in odd_fields}
         usual_rule = conditions(rest, lacking, self._agrees)
         rule = usual_rule + conditions(rest, within(having, usual_rule), self._agrees)
         alike, contrast = within(having, rule), within(lacking, rule)

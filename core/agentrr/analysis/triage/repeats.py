@@ -49,9 +49,11 @@ _RESULTS = f"""
     FROM work.repeatable c SEMI JOIN runs_with_repeats USING (run_id)
         JOIN stored.spans USING (run_id, seq)"""
 
+# A tool and the retrieval that does its work may share a name and a query, and are no repeat.
 _AGAIN = """
     SELECT r.* REPLACE (coalesce(masked, result) AS result), polls, writes, runs_commands,
-        CASE WHEN arguments IS NULL THEN hash(seq) ELSE hash(tool, arguments) END AS call
+        CASE WHEN arguments IS NULL THEN hash(seq)
+            ELSE hash(tool, arguments, starts_with(step, 'retrieval:')) END AS call
     FROM work.results r LEFT JOIN work.masked_output USING (run_id, seq)
         JOIN work.tools USING (tool)"""
 
