@@ -1,4 +1,8 @@
-"""Whether a text is among those of a run, though it was quoted, wrapped or joined another way."""
+"""Whether a text is among those of a run, though it was quoted, wrapped or joined another way.
+
+A value counts as read if a step holds it, or holds all its words in much the same order. The input
+and output of a span round the steps is a gap only if it has four words that no step has.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,8 @@
-"""What is judged for a file as a whole: that it is one page of several, or is mostly unread."""
+"""What is judged for a file as a whole: that it is one page of several, or is mostly unread.
+
+Mostly is over half for message lists and logs, which are told by their shape alone. For a format
+with a signature it is over 95%, and what the run keeps as attributes does not count.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

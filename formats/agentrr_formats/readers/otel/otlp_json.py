@@ -1,4 +1,10 @@
-"""OTLP JSON: traces and logs, as the file exporters and the Collector write them."""
+"""OTLP JSON: traces and logs, as the file exporters and the Collector write them.
+
+Requests may be alone, one a line or in an array, also under `data`, `trace` or `result`. Tempo's
+`batches` and the older `instrumentationLibrarySpans` are read. Ids may be hex or base64, enums
+names or numbers, and keys camel or snake case. A download from Grafana may have passed its times
+through a float, which rounds them to 256 ns.
+"""
 
 import re
 from collections.abc import Generator, Iterator
