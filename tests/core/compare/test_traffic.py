@@ -122,3 +122,14 @@ def test_a_tool_and_its_own_retrieval_are_no_repeated_call(agentrr):
     twice = log("twice", search, tool("kb", {"query": "credit"}, RULE.format(8)))
     agentrr("ingest", log("once", search, search | {"kind": "retrieval"}), twice)
     assert agentrr.json("triage")["patterns"]["repeated_call"] == 1
+
+
+def test_the_cause_is_not_listed_as_its_own_rival(agentrr):
+    def repair(n):
+        bar = ["Flight mode is on, battery 80", "Data is off on 5G, battery 80"][n % 2]
+        fix = [("toggle_flight_mode", {}, "ok"), ("enable_data", {}, "ok")][n % 2]
+        return visit(f"r{n}", f"Fix line L-{100 + n}.", ("get_bar", {}, bar), fix, ("It works.",))
+
+    agentrr("ingest", *map(repair, range(12)))
+    words = agentrr("bisect-divergence", "r1", code=1).words
+    assert "Likely cause tool:get_bar" in words and "Fits as well" not in words

@@ -172,7 +172,8 @@ def _comparison(baseline: Baseline, options: CompareOptions) -> Comparison:
         differences=differences if found in comparison.differences else [*differences, origin],
         first=origin if comparison.first is found else comparison.first,
         decisive=origin,
-        suspects=rivals,
+        # A text's wording and its figures are fields apart, and one change.
+        suspects=[r for r in rivals if (r.step, r.changes) != (origin.step, origin.changes)],
         strength=judgement.strength,
         uses=comparison.uses if is_same else [],
         reached=comparison.reached if is_same else [p for p in comparison.pairs if p in touched],
