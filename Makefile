@@ -17,7 +17,7 @@ test: $(BIN)/.installed
 	$(BIN)/python -m pytest -q -rfEs -n auto -m "not heavy"
 
 test-heavy: $(BIN)/.installed
-	$(BIN)/python -m pytest -q -rfEs -m heavy
+	$(BIN)/python -m pytest -q -rfEs -n auto -m heavy
 
 # The tests with each dependency at the oldest version that pyproject.toml allows. Those that use the
 # MCP and cloud SDKs are left out, since these SDKs need a newer pydantic or botocore than agentrr.

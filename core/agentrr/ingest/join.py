@@ -26,7 +26,7 @@ from agentrr.ingest.split import ByteRange, SplitResult, split_range
 from agentrr.ingest.stored import stored_inputs
 from agentrr.model import Run, gaps, is_global_id
 from agentrr.store.entries import CatalogEntry
-from agentrr.store.parts import SplitTrace, spans_by_key
+from agentrr.store.parts import SplitTrace, span_ids
 from agentrr.workers import executor_for, no_progress
 
 _RANGE = 2**19  # split traces are near a file's ends, so most ranges need not be parsed
@@ -36,6 +36,7 @@ _ID_TAIL = 12  # an id's last characters are the same with dashes or leading zer
 class _Stretch(NamedTuple):
     """What one source has of one trace."""
 
+    bundle: Path
     reader: Reader
     source_name: str
     records: list[Record]
@@ -73,7 +74,9 @@ def _stretches(
                 sources, _ = detect_all(executor, inputs, readers, options, Path(name), no_progress)
                 for source in () if options.run_by else sources:
                     for trace_id, records in _records(source, trace_ids).items():
-                        found[trace_id].append(_Stretch(source.reader, source.input.name, records))
+                        found[trace_id].append(
+                            _Stretch(path, source.reader, source.input.name, records)
+                        )
     return found
 
 
@@ -107,14 +110,15 @@ def _spellings(trace_id: str) -> list[bytes]:
 
 
 def _joined(trace: SplitTrace, stretches: list[_Stretch]) -> Run | None:
-    """None unless the records give one run, with every span of the parts and no other."""
+    """None unless the records give one run, with every span of the parts."""
     parts, spans, is_partial = trace
     if not is_global_id(parts[0].trace_id):
         stretches = [stretch for stretch in stretches if _is_during(stretch, parts)]
-    if len({stretch.reader.family for stretch in stretches}) != 1:
+    is_found = {stretch.bundle for stretch in stretches} == {part.bundle for part in parts}
+    if not is_found or len({stretch.reader.family for stretch in stretches}) > 1:
         return None
     runs = _build(stretches)
-    if len(runs) != 1 or spans_by_key(runs[0]).keys() != spans:
+    if len(runs) != 1 or not span_ids(runs[0]) >= spans:
         return None
     if is_partial:
         runs[0].add_gap(gaps.PARTIAL)

@@ -73,7 +73,7 @@ def judge_traces(
         if not all(parts.fit_together(a, b) for a, b in combinations(left, 2)):
             overlap.note_conflict(group[0].trace_id)
         elif len(left) > 1:
-            spans = {key for run in left for key in parts.spans_by_key(run)}
+            spans = {span_id for run in left for span_id in parts.span_ids(run)}
             members = [entry for entry in group if entry.run_id not in inside]
             is_partial = all(gaps.PARTIAL in run.gaps for run in left)
             to_join.append(parts.SplitTrace(members, spans, is_partial))

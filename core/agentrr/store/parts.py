@@ -18,7 +18,7 @@ _identity = attrgetter("derived", "span_id", "parent_id", "name", "start_ns", "e
 
 class SplitTrace(NamedTuple):
     parts: list[CatalogEntry]  # oldest first
-    spans: set[object]  # the keys of all their spans
+    span_ids: set[str]  # those of all the parts
     is_partial: bool  # each part's export says that there is more
 
     @property
@@ -67,9 +67,9 @@ def contains(whole: Run, part: Run) -> bool:
 
 def fit_together(a: Run, b: Run) -> bool:
     """Whether nothing in either run speaks against their being parts of one."""
-    if any(span.span_id is None and span.start_ns is None for r in (a, b) for span in _exported(r)):
+    if any(run.start_ns is None and len(span_ids(run)) < len(_exported(run)) for run in (a, b)):
         return False  # a copy that was edited could not be told from another part
-    ours, theirs = spans_by_key(a), spans_by_key(b)
+    ours, theirs = _by_key(a), _by_key(b)
     if ours.keys() == theirs.keys() and _ends(a) == _ends(b):
         return False
     for key in ours.keys() & theirs.keys():
@@ -78,7 +78,11 @@ def fit_together(a: Run, b: Run) -> bool:
     return is_global_id(a.trace_id) or _follow_each_other(a, b)
 
 
-def spans_by_key(run: Run) -> dict[object, list[Span]]:
+def span_ids(run: Run) -> set[str]:
+    return {span.span_id for span in _exported(run) if span.span_id is not None}
+
+
+def _by_key(run: Run) -> dict[object, list[Span]]:
     found: dict[object, list[Span]] = {}
     for span in _exported(run):
         found.setdefault(span.span_id or (span.name, span.start_ns), []).append(span)
@@ -97,9 +101,11 @@ def _ends(run: Run) -> set[int | None]:
 def _follow_each_other(a: Run, b: Run) -> bool:
     """Whether each could be a stretch of one log: in the time that they share, they are alike."""
     ours, theirs = (
-        {(span.end_ns or span.start_ns or 0, span.span_id, span.name) for span in _exported(run)}
+        {(t, s.span_id, s.name) for s in _exported(run) if (t := s.end_ns or s.start_ns)}
         for run in (a, b)
     )
+    if not (ours and theirs):
+        return False
     sides: list[set[str]] = []
     for own, other in ((ours, theirs), (theirs, ours)):
         first, last = min(time for time, *_ in other), max(time for time, *_ in other)
@@ -112,7 +118,7 @@ def _agree(x: Span, y: Span) -> bool:
     """One may lack what the other has, since a part is assembled without the rest of its run."""
     values = [(getattr(x, name), getattr(y, name)) for name in ("name", "start_ns", *_SAID)]
     values.append((x.history and x.history.messages(), y.history and y.history.messages()))
-    return all(ours is None or theirs is None or ours == theirs for ours, theirs in values)
+    return all(not ours or not theirs or ours == theirs for ours, theirs in values)
 
 
 def _adds_nothing(span: Span, other: Span) -> bool:

@@ -100,6 +100,20 @@ def test_any_cutting_gives_the_same_answers_also_after_compact(agentrr, traffic,
     assert checked["reread"]["state"] == "same"
 
 
+@pytest.mark.parametrize("lookback", [0, 1])
+@pytest.mark.parametrize(
+    "sample",
+    ["braintrust/logs", "json-log/events", "step-log/claim"],
+)
+def test_a_call_and_its_result_may_be_in_two_files(agentrr, sample, lookback):
+    path = FIXTURES / "formats" / f"{sample}.jsonl"
+    lines = path.read_text().splitlines()
+    ingest(agentrr, "first.jsonl", lines[: len(lines) // 2])
+    ingest(agentrr, "second.jsonl", lines[len(lines) // 2 - lookback :])
+    agentrr("ingest", path, "--store=whole")
+    assert run_ids(agentrr) == run_ids(agentrr, "--store=whole")
+
+
 @pytest.fixture
 def halves(agentrr):
     """Two bundles, with one whole run each and a half of a third."""
