@@ -12,7 +12,7 @@ from agentrr.errors import AgentrrError
 from agentrr.model import Run
 from agentrr.process import allow_deep_json
 from agentrr.settings import load_settings
-from agentrr.store.folder import Store as StoreFolder
+from agentrr.store.folder import StoreFolder
 from agentrr.store.parts import SplitTrace
 from agentrr.store.references import RunFinder
 from agentrr.workers import Progress, Workers, no_progress

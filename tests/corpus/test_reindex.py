@@ -10,7 +10,7 @@ from agentrr.analysis.baseline.explain import explain_among
 from agentrr.diff.options import CompareOptions
 from agentrr.model.times import format_time
 from agentrr.store.entries import as_entries, load
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.store.update import open_catalog
 from agentrr_cli.options import DEFAULT_STORE
 from support.corpus import CORPUS
@@ -21,7 +21,7 @@ FIRST_TICKET, WINDOW = 200, 30
 def ingest_declines(agentrr):
     """Every run, and for each that declined: its ticket's number and its order's age."""
     agentrr("ingest", CORPUS / "services" / "langgraph-service" / "traffic.pb.zst")
-    catalog = open_catalog(Store(DEFAULT_STORE))
+    catalog = open_catalog(StoreFolder(DEFAULT_STORE))
     runs = load(as_entries(catalog.entries, catalog.folder))
     ages = {run: re.search(r"delivered (\d+) days ago", run.outcome) for run in runs}
     return runs, {run: (int(run.session_id[2:]), int(age[1])) for run, age in ages.items() if age}

@@ -10,7 +10,7 @@ from agentrr.ingest.detect import SkippedInput, byte_ranges, detect
 from agentrr.ingest.discover import file_input
 from agentrr.ingest.split import ByteRange, SplitResult, split_range
 from agentrr.ingest.unread.runs import read_runs
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.store.references import RunFinder
 from agentrr_formats.readers.registry import READERS
 from support.driver import FIXTURES
@@ -66,7 +66,7 @@ def read(data, path, forced=None, step=2**25):
 
 def stored(reference):
     """A run from the store in the current folder."""
-    return RunFinder(Store(Path(".agentrr")), lambda: READERS, print).run(reference)
+    return RunFinder(StoreFolder(Path(".agentrr")), lambda: READERS, print).run(reference)
 
 
 def step(run, label):

@@ -9,7 +9,7 @@ from pathlib import Path
 from agentrr_cli import options
 from agentrr_cli.options.compare import choose
 from agentrr_cli.view.app import Viewer
-from agentrr_cli.view.source import Source
+from agentrr_cli.view.source import RunSource
 
 HOSTILE = (
     "[bold red]x[/] [@click=app.quit]y[/] [link=file:///etc]z[/link] [/nothing] :smile: $accent"
@@ -79,7 +79,7 @@ class User:
 
 @contextmanager
 def viewing(*references, size=(80, 24), where=None):
-    source = Source(choose(options.finder(Path(".agentrr")), None), where)
+    source = RunSource(choose(options.finder(Path(".agentrr")), None), where)
     started, done = asyncio.Queue(), asyncio.Event()
 
     async def run():

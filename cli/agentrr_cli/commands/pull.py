@@ -30,16 +30,16 @@ def command(
 
     from agentrr.ingest.options import IngestOptions
     from agentrr.model.times import Window
-    from agentrr.pull.job import Selection, pull
-    from agentrr.store.folder import Store
+    from agentrr.pull.job import TraceChoice, pull
+    from agentrr.store.folder import StoreFolder
     from agentrr_cli.commands.ingest import print_result
     from agentrr_formats.remote.registry import platform_named
 
     kind = platform_named(platform)
-    selection = Selection(traces or (), session, Window.parse(since, until))
+    selection = TraceChoice(traces or (), session, Window.parse(since, until))
     source = kind(url, project, os.environ)
     settings = IngestOptions(name=name, strict=strict)
     with terminal.progress() as progress:
-        destination, readers = output or Store(store), options.readers()
+        destination, readers = output or StoreFolder(store), options.readers()
         report = pull(source, selection, readers, destination, settings, terminal.warn, progress)
     print_result(report, output or store, as_json)

@@ -29,7 +29,7 @@ def command(
     from agentrr.replay.engine import Agent
     from agentrr.replay.record import record
     from agentrr.replay.tools.policy import parse_tools
-    from agentrr.store.folder import Store
+    from agentrr.store.folder import StoreFolder
     from agentrr_cli.render.ingested import warn_about
     from agentrr_cli.render.replayed import print_recorded, recorded_document, warn_of_gaps
     from agentrr_formats.protocols.adapter import ADAPTER
@@ -37,7 +37,7 @@ def command(
     tools = parse_tools(modules, functions)
     agent = Agent(words, tools, timeout, stdout=agent_options.STDERR if as_json else None)
     pins = {k: v for k, v in (("seed", seed), ("temperature", temperature)) if v is not None}
-    result = record(agent, ADAPTER, upstream, pins, name, output or Store(store), http)
+    result = record(agent, ADAPTER, upstream, pins, name, output or StoreFolder(store), http)
     warn_about(result.report)
     warn_of_gaps(result)
     reference = name_new_runs(options.finder(output or store), result.report)[0]

@@ -168,14 +168,14 @@ def add(
     """Keep a run as a case that can be committed, with the options that replay it."""
     from agentrr.evidence.redaction.redactor import RedactOptions, make_redactor
     from agentrr.experiments.cases.adding import Redaction, add_case
-    from agentrr.experiments.cases.case import Case
+    from agentrr.experiments.cases.case import SavedCase
     from agentrr.experiments.cases.expectations import parse_expectations
 
     replay, finder = _replay_options(context), options.finder(store)
     if not replay.command:
         raise AgentrrError(agent_options.NO_COMMAND)
     expect = parse_expectations(equal or [], contains or [], calls or [], never or [])
-    case = Case(note=note, expect=expect, **replay.model_dump())
+    case = SavedCase(note=note, expect=expect, **replay.model_dump())
 
     def redaction_for(runs: "Sequence[Run]") -> Redaction:
         redactor = make_redactor(runs, RedactOptions(config), terminal.note, terminal.warn)

@@ -41,9 +41,9 @@ def command(
 
 def open_viewer(settings: CompareSettings, references: list[str], where: str | None = None) -> None:
     from agentrr_cli.view.app import Viewer
-    from agentrr_cli.view.source import Source
+    from agentrr_cli.view.source import RunSource
 
-    source = Source(settings, where)
+    source = RunSource(settings, where)
     settings.finder.warn = source.warnings.append  # printed now, the viewer would cover them
     try:
         viewer = Viewer(source, references)

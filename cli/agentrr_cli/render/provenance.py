@@ -2,7 +2,7 @@
 
 import re
 
-from agentrr.compare.provenance import NO_MATCH, Provenance, Source, SourceKind
+from agentrr.compare.provenance import NO_MATCH, Provenance, SourceKind, ValueSource
 from agentrr.compare.provenance_passages import Mention
 from agentrr.model import Json, Run, short_id
 from agentrr.model.paths import format_path
@@ -111,7 +111,7 @@ def _print_sources(found: Provenance, run: Run) -> None:
     _print_gaps(found, run)
 
 
-def _print_source(label: str, source: Source, run: Run) -> None:
+def _print_source(label: str, source: ValueSource, run: Run) -> None:
     _field(label, *_origin(source, run))
     if source.kind not in NO_MATCH or source.mention.match != source.mention.text:
         _field("", *_marked(source.mention))
@@ -130,11 +130,11 @@ def _print_part(lead: str, part: Provenance, run: Run) -> None:
     terminal.wrap(lead, value, verb, *_origin(source, run), caution, hang=6)
 
 
-def _is_guess(source: Source) -> bool:
+def _is_guess(source: ValueSource) -> bool:
     return source.by_chance and not source.is_borne_out
 
 
-def _origin(source: Source, run: Run) -> list[Piece]:
+def _origin(source: ValueSource, run: Run) -> list[Piece]:
     at = "; first seen at " if source.kind == "unknown" else ", at "
     return [Styled(_KINDS[source.kind], "bold"), at, _place(source.mention, run)]
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agentrr.experiments.cases.judging import Judgement
+from agentrr.experiments.cases.judging import CaseJudgement
 from agentrr.experiments.cases.running import CaseResult
 from agentrr.model import Json
 from agentrr.replay.network.traffic import Traffic
@@ -46,7 +46,7 @@ def _line(text: str) -> None:
     terminal.wrap(text, lead=" " * _COLUMN)
 
 
-def _print_judgement(judgement: Judgement) -> None:
+def _print_judgement(judgement: CaseJudgement) -> None:
     for message in judgement.messages[:5]:
         _line(message)
     if judgement.attempted:

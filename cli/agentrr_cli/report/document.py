@@ -13,7 +13,7 @@ from agentrr_cli.render.verify import LIMIT
 Bar: TypeAlias = tuple[float, float]  # start and width, as shares of the longer run
 
 
-class Passage(NamedTuple):
+class ReportPassage(NamedTuple):
     heading: str
     text: str | None  # None if the heading says it all
     omitted: int = 0  # characters
@@ -32,7 +32,7 @@ class StepView(NamedTuple):
     badges: list[str]
     done: StyledLine
     facts: list[Fact]
-    passages: list[Passage]
+    passages: list[ReportPassage]
 
 
 class TimelineRow(NamedTuple):

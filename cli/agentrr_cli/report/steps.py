@@ -16,7 +16,7 @@ from agentrr_cli.render.story import Entry, story_of
 from agentrr_cli.render.summary import summary_of
 from agentrr_cli.render.terminal import abridge, plural
 from agentrr_cli.render.wording import abridged_list
-from agentrr_cli.report.document import Passage, RunView, StepView, TimelineRow, anchor
+from agentrr_cli.report.document import ReportPassage, RunView, StepView, TimelineRow, anchor
 from agentrr_cli.report.timeline import Timeline, badges, mark_of, what_matters, what_was_done
 
 MOST_STEPS = 300
@@ -100,7 +100,7 @@ class RunViewer:
             output_hash=self._hashes.output(step),
         )
 
-    def _passages(self, step: Span) -> Iterator[Passage]:
+    def _passages(self, step: Span) -> Iterator[ReportPassage]:
         if step.kind != "llm":
             yield self._passage("Input", step.input)
             if step.error is None or step.output != step.error:
@@ -114,7 +114,7 @@ class RunViewer:
         if step.error is not None:
             yield self._passage("Error", ": ".join(filter(None, [step.error_type, step.error])))
 
-    def _context(self, step: Span) -> Iterator[Passage]:
+    def _context(self, step: Span) -> Iterator[ReportPassage]:
         """Each message is printed once, or a long run's report would grow with its square."""
         new, link = [], step.history
         if link is None:
@@ -124,27 +124,27 @@ class RunViewer:
             link = link.previous
         if link is not None:
             earlier = f"the first {plural(link.length, 'message')} of {self._shown_at[link]}"
-            yield Passage(f"Given {earlier}{', then' if new else ''}", None)
+            yield ReportPassage(f"Given {earlier}{', then' if new else ''}", None)
         shown = new[: None if self._full else _MOST_MESSAGES]
         if hidden := len(new) - len(shown):
-            yield Passage(f"Given {plural(hidden, 'message')} that --full shows, then", None)
+            yield ReportPassage(f"Given {plural(hidden, 'message')} that --full shows, then", None)
         for link in reversed(new):
             self._shown_at.setdefault(link, abridge(step.label, 120))
         for link in reversed(shown):
             for part in link.message.parts or [Part("text", "")]:
                 yield self._part(f"Given, {abridge(link.message.role, 40)}", part)
 
-    def _part(self, lead: str, part: Part) -> Passage:
+    def _part(self, lead: str, part: Part) -> ReportPassage:
         what = "" if part.type == "text" else f": {part_heading(part)}"
         limit = BLOB_LIMIT if part.type == "other" else TEXT_LIMIT
         return self._passage(abridge(lead + what, 200), part.content, limit)
 
-    def _passage(self, heading: str, text: str | None, limit: int = TEXT_LIMIT) -> Passage:
+    def _passage(self, heading: str, text: str | None, limit: int = TEXT_LIMIT) -> ReportPassage:
         if not text:
-            return Passage(f"{heading}: {'not recorded' if text is None else 'empty'}", None)
+            return ReportPassage(f"{heading}: {'not recorded' if text is None else 'empty'}", None)
         if self._full:
-            return Passage(heading, text)
+            return ReportPassage(heading, text)
         # A file or a script inside JSON is unreadable with its line ends escaped.
         text = with_characters(unfolded(text) if "\\n" in text else text)
         shown = text[:limit]
-        return Passage(heading, shown, len(text) - len(shown))
+        return ReportPassage(heading, shown, len(text) - len(shown))

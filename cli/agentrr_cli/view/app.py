@@ -16,7 +16,7 @@ from agentrr_cli.view.keys import key, print_keys
 from agentrr_cli.view.lines import printed
 from agentrr_cli.view.run_screen import RunScreen
 from agentrr_cli.view.runs_screen import RunsScreen
-from agentrr_cli.view.source import OpenPair, OpenRun, Source
+from agentrr_cli.view.source import OpenPair, OpenRun, RunSource
 from agentrr_cli.view.split_screen import SplitScreen
 from agentrr_cli.view.widgets import KeyBar, Pager
 
@@ -37,7 +37,7 @@ class Viewer(App[None]):
         key("ctrl+c", "interrupt"),
     ]
 
-    def __init__(self, source: Source, references: Sequence[str]) -> None:
+    def __init__(self, source: RunSource, references: Sequence[str]) -> None:
         """Raises AgentrrError, before the screen is taken over, if there is nothing to show."""
         super().__init__()
         colours: list[tuple[int, int, int]] = list(map(parse_rgb_hex, _COLOURS.split()))

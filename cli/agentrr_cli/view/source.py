@@ -29,7 +29,7 @@ class OpenPair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class RunSource:
     settings: CompareSettings
     where: str | None = None
     warnings: list[str] = field(default_factory=list)  # the store's, such as of a damaged bundle

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from agentrr.compare.provenance_copies import Copies
-from agentrr.compare.provenance_gaps import ATTACHMENT, NOT_IN_REQUEST, Gap
+from agentrr.compare.provenance_gaps import ATTACHMENT, NOT_IN_REQUEST, BlindSpot
 from agentrr.compare.provenance_passages import Mention, Passage, Passages, leaves
 from agentrr.decision.failures import failed
 from agentrr.diff import vocabulary
@@ -32,7 +32,7 @@ _MOST_PARTS = 40  # each is a search of the whole session
 
 
 @dataclass(frozen=True)
-class Source:
+class ValueSource:
     kind: SourceKind
     mention: Mention
     by_chance: bool  # the value is short, so the match may be chance
@@ -46,8 +46,8 @@ class Source:
 class Provenance:
     value: Json
     path: str | None
-    sources: list[Source]  # earliest first
-    gaps: list[Gap] = field(default_factory=list)
+    sources: list[ValueSource]  # earliest first
+    gaps: list[BlindSpot] = field(default_factory=list)
     # Where the model seems to be the source: places that hold the value and were not sent to it,
     # and longer tokens of which the value is a piece.
     unseen: list[Mention] = field(default_factory=list)
@@ -66,7 +66,7 @@ class Provenance:
         return isinstance(self.value, str) and word_count(self.value) > _PROSE_WORDS
 
     @property
-    def likeliest(self) -> Source:
+    def likeliest(self) -> ValueSource:
         """The earliest source. Of matches that may be chance, the one that looks least like it."""
         if not self.sources[0].by_chance:
             return self.sources[0]
@@ -203,22 +203,22 @@ def _way(source: Passage, copied_to: _CopiedTo) -> Iterator[Passage]:
         passage = copied_to[passage]
 
 
-def _gaps_on_the_way(copies: Copies, source: Passage, copied_to: _CopiedTo) -> Iterator[Gap]:
+def _gaps_on_the_way(copies: Copies, source: Passage, copied_to: _CopiedTo) -> Iterator[BlindSpot]:
     """A model call that passed the value on may have had it from elsewhere too."""
     for passage in _way(source, copied_to):
         if passage.role == "reply" and (call := passage.step) is not None:
             codes = [code for code in copies.gaps.in_request(call) if code != ATTACHMENT]
             if not codes and not copies.given_to(call):
                 codes = [NOT_IN_REQUEST]
-            yield from (Gap(passage.run, passage.label, code) for code in codes)
+            yield from (BlindSpot(passage.run, passage.label, code) for code in codes)
 
 
-def _source(copies: Copies, entry: Passage, copied_to: _CopiedTo) -> Source:
+def _source(copies: Copies, entry: Passage, copied_to: _CopiedTo) -> ValueSource:
     mention, kind = copies.mentions[entry], _kind(copies, entry)
     way = list(_way(entry, copied_to))
     trail = [copies.mentions[p] for p in way if p.speaker not in ("assistant", "tool")]
     by_chance = copies.wanted.is_short and kind not in NO_MATCH and bool(way)
-    return Source(kind, mention, by_chance, copies.is_borne_out(mention), trail)
+    return ValueSource(kind, mention, by_chance, copies.is_borne_out(mention), trail)
 
 
 def _kind(copies: Copies, entry: Passage) -> SourceKind:

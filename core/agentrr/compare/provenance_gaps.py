@@ -20,7 +20,7 @@ _LOSSY = (gaps.NO_INPUT, gaps.CUT_INPUT, gaps.REDACTED, gaps.DROPPED)
 _STATEFUL_PARAMS = ("previous_response_id", "conversation", "cached_content")
 
 
-class Gap(NamedTuple):
+class BlindSpot(NamedTuple):
     run: Run
     step: str
     code: str
@@ -51,7 +51,7 @@ class GapFinder:
         codes += ["provider_state" for name in _STATEFUL_PARAMS if (call.params or {}).get(name)]
         return list(dict.fromkeys(codes))
 
-    def behind(self, source: Passage) -> list[Gap]:
+    def behind(self, source: Passage) -> list[BlindSpot]:
         """What a passage that seems to be a source may have copied from."""
         call, codes = source.step, []
         if source.role == "reply" and call is not None:
@@ -63,7 +63,7 @@ class GapFinder:
             codes = ["program"]
         elif source.speaker in ("assistant", "unknown"):
             codes = ["earlier_reply" if source.speaker == "assistant" else gaps.CUT_INPUT]
-        return [Gap(source.run, source.label, code) for code in codes]
+        return [BlindSpot(source.run, source.label, code) for code in codes]
 
 
 def _in_parts(parts: Iterable[Part]) -> Iterator[str]:

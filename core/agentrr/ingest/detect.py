@@ -25,7 +25,7 @@ from agentrr.ingest.reader import (
     ReaderSetup,
 )
 from agentrr.ingest.report import LISTED
-from agentrr.ingest.unread.pages import Page, page_in
+from agentrr.ingest.unread.pages import ExportPage, page_in
 from agentrr.text.decoding import UTF_8, codec_name
 from agentrr.workers import Progress, run_all
 
@@ -40,7 +40,7 @@ class DetectedInput:
     readable: ReadableFile
     setup: ReaderSetup
     by_line: bool
-    page: Page
+    page: ExportPage
     group: str | None = None  # the trace that all its records join, with those of linked files
     attachment_key: str | None = None  # if it has no records, and another file's refer to it
     attachments: Path | None = None  # the folder of those
@@ -125,7 +125,7 @@ def _with_reader(
     if readable.origin:
         note = f"the lines are taken out of {', then '.join(readable.origin.names)}"
         setup = msgspec.structs.replace(setup, notes=(note, *setup.notes))
-    page = page_in(readable.input_path) if b"{" in head[:64] or readable.origin else Page()
+    page = page_in(readable.input_path) if b"{" in head[:64] or readable.origin else ExportPage()
     if readable.origin and readable.origin.is_partial:
         page = replace(page, is_partial=True)
     return DetectedInput(item, readable, setup, setup.reader.by_line(head), page)
@@ -244,7 +244,7 @@ def _with_attachments(
                 with suppress(OSError, AgentrrError):  # `detect` has named the cause
                     file = decompress(item, scratch / f"attachment-{len(found)}")
                     found[item] = DetectedInput(
-                        item, file, ReaderSetup(owner), False, Page(), None, key
+                        item, file, ReaderSetup(owner), False, ExportPage(), None, key
                     )
     if not found:
         return sources, skipped

@@ -19,7 +19,7 @@ from agentrr.ingest.report import IngestReport
 from agentrr.ingest.stored import stored_inputs
 from agentrr.model import Run
 from agentrr.store.entries import load
-from agentrr.store.folder import Store, staging
+from agentrr.store.folder import StoreFolder, staging
 from agentrr.store.references import RunFinder, entries_in, matches, reference_to
 from agentrr.workers import Progress, no_progress
 
@@ -27,7 +27,7 @@ from agentrr.workers import Progress, no_progress
 def ingest(
     paths: Sequence[str],
     readers: Sequence[Reader],
-    destination: Store | Path,
+    destination: StoreFolder | Path,
     options: IngestOptions,
     progress: Progress = no_progress,
 ) -> IngestReport:

@@ -32,11 +32,11 @@ _SHORTEST_KEY = 16  # a shorter password, such as "admin", may be in a trace by 
 _QUOTED = 300  # characters of a server's error
 
 
-class Refused(AgentrrError):
+class RequestRefused(AgentrrError):
     """The server will not answer this request, however often it is sent."""
 
 
-class NotFound(Refused):
+class NotFound(RequestRefused):
     """The server has no such thing, or no such API."""
 
 
@@ -207,7 +207,7 @@ class Client:
         if status in (408, 429) or (status >= 500 and status != 501):
             raise _TryAgain(cause, status == 429, _seconds(response.headers.get("retry-after")))
         advice = f"\n{self._key_advice}" if status in (401, 403) else ""
-        raise (NotFound if status == 404 else Refused)(f"{place}: {cause}{advice}")
+        raise (NotFound if status == 404 else RequestRefused)(f"{place}: {cause}{advice}")
 
     def _refuse_keys_in(self, place: str, data: bytes) -> None:
         keys = (key for key in self._endpoint.secrets if len(key) >= _SHORTEST_KEY)

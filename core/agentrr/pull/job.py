@@ -18,7 +18,7 @@ from agentrr.ingest.report import IngestReport
 from agentrr.model.times import Window, format_time
 from agentrr.pull.client import TIMEOUT, Client
 from agentrr.pull.platform import Platform, Search
-from agentrr.store.folder import Store, staging
+from agentrr.store.folder import StoreFolder, staging
 from agentrr.workers import Progress, no_progress
 
 _AT_ONCE = 4  # requests
@@ -27,7 +27,7 @@ _MILLISECOND = 10**6
 
 
 @dataclass(frozen=True)
-class Selection:
+class TraceChoice:
     """Which traces to pull: those named, or those of a session, a time span or both."""
 
     traces: Sequence[str] = ()
@@ -68,9 +68,9 @@ class Selection:
 
 def pull(
     platform: Platform,
-    selection: Selection,
+    selection: TraceChoice,
     readers: Sequence[Reader],
-    destination: Store | Path,
+    destination: StoreFolder | Path,
     options: IngestOptions,
     warn: Callable[[str], None],
     progress: Progress = no_progress,
@@ -101,7 +101,7 @@ def pull(
 
 async def _download(
     platform: Platform,
-    selection: Selection,
+    selection: TraceChoice,
     folder: Path,
     warn: Callable[[str], None],
     progress: Progress,

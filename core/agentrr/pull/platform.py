@@ -19,7 +19,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Page:
+class ReplyPage:
     """A reply to keep, as it was received."""
 
     body: bytes
@@ -53,5 +53,5 @@ class Platform(ABC):
         """The ids of the traces, a page at a time. An id may come more than once."""
 
     @abstractmethod
-    def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[Page]:
+    def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[ReplyPage]:
         """All of these traces, whenever their spans started. Pages without rows are left out."""

@@ -19,7 +19,7 @@ from agentrr.replay.network.exchange_recorder import Credentials, ExchangeRecord
 from agentrr.replay.network.exchanges import HTTP_RUN, is_exchange
 from agentrr.replay.network.policy import NetworkPolicy
 from agentrr.replay.network.upstream import Upstream
-from agentrr.store.folder import Store, staging
+from agentrr.store.folder import StoreFolder, staging
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def record(
     upstream: str | None,
     pins: dict[str, Json],
     name: str,
-    destination: Store | Path,
+    destination: StoreFolder | Path,
     keeps_http: bool = False,
 ) -> RecordResult:
     source = Upstream(adapter, upstream, pins)

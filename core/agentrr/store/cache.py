@@ -20,7 +20,7 @@ from agentrr.bundle.manifest import Counts
 from agentrr.bundle.scratch import locked, scratch_folder
 from agentrr.errors import AgentrrError
 from agentrr.store.entries import ENTRIES, in_bundles
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.store.overlap import Overlap
 
 # Another release may read the same sources differently, and would join other runs from them.
@@ -70,7 +70,7 @@ class _Altered(Exception):
     pass
 
 
-def read_cache(store: Store) -> Cached:
+def read_cache(store: StoreFolder) -> Cached:
     """Empty if there is none that can be used."""
     was_altered = False
     for path in [] if store.is_bundle else _files(store, _HEAD.format("*")):
@@ -99,7 +99,7 @@ def _read(path: Path, pattern: str) -> pa.Table:
 
 
 @contextmanager
-def changing_cache(store: Store) -> Iterator[Path | None]:
+def changing_cache(store: StoreFolder) -> Iterator[Path | None]:
     """Keep other writers waiting. Gives the folder for joined runs; None if nothing can be kept."""
     with ExitStack() as stack:
         folder = None
@@ -113,7 +113,9 @@ def changing_cache(store: Store) -> Iterator[Path | None]:
         yield folder
 
 
-def write_cache(store: Store, entries: pa.Table, index: Index, kept: Collection[str] = ()) -> None:
+def write_cache(
+    store: StoreFolder, entries: pa.Table, index: Index, kept: Collection[str] = ()
+) -> None:
     """Call it inside `changing_cache`. The bundles in `kept` have the runs that they had."""
     kept = set(kept)
     index.segments = {file: names for file, names in index.segments.items() if kept >= set(names)}
@@ -137,7 +139,7 @@ def write_cache(store: Store, entries: pa.Table, index: Index, kept: Collection[
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _write(store: Store, table: pa.Table, pattern: str) -> str:
+def _write(store: StoreFolder, table: pa.Table, pattern: str) -> str:
     with pa.ipc.new_file(sink := pa.BufferOutputStream(), table.schema) as writer:
         writer.write_table(table)
     data = sink.getvalue()
@@ -153,7 +155,7 @@ def _digest(data: pa.Buffer) -> str:
     return blake3(memoryview(data).cast("B")).hexdigest(16)
 
 
-def _files(store: Store, pattern: str) -> list[Path]:
+def _files(store: StoreFolder, pattern: str) -> list[Path]:
     with suppress(OSError):
         return [path for path in store.cache.glob(pattern) if path.is_file()]
     return []

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from agentrr.store.cache import Cached, changing_cache, no_cache, read_cache, write_cache
 from agentrr.store.catalog import Catalog
 from agentrr.store.entries import in_bundles
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.store.parts import Joiner
 from agentrr.store.scan import name_in, scan
 from agentrr.store.update import update
 
 
 def check_cache(
-    store: Store, verified: Collection[Path], damaged: Collection[Path], join: Joiner | None
+    store: StoreFolder, verified: Collection[Path], damaged: Collection[Path], join: Joiner | None
 ) -> bool:
     """Whether the cache was wrong about them. It is right afterwards."""
     if store.is_bundle:

@@ -26,7 +26,7 @@ from agentrr.bundle.writer import FRAME, finish_bundle, write_file, write_shard
 from agentrr.errors import AgentrrError
 from agentrr.store.catalog import Catalog
 from agentrr.store.entries import as_entries, by_shard
-from agentrr.store.folder import Store, staging
+from agentrr.store.folder import StoreFolder, staging
 from agentrr.store.grown import holds
 from agentrr.store.references import RunFinder
 from agentrr.store.removal import remove_bundles, why_kept
@@ -98,7 +98,7 @@ def compact(
     return result
 
 
-def _verdicts(store: Store, bundle: Path) -> list[Path]:
+def _verdicts(store: StoreFolder, bundle: Path) -> list[Path]:
     folder = store.experiments / bundle.name
     return [] if folder.is_symlink() or folder.parent.is_symlink() else list(folder.glob("*.json"))
 

@@ -22,7 +22,7 @@ _STORED_NAME = re.compile(rf"(.*)-([0-9a-f]{{{_ROOT_DIGITS}}})")
 
 
 @dataclass(frozen=True)
-class Store:
+class StoreFolder:
     path: Path
 
     @property
@@ -194,20 +194,20 @@ def _root_of(bundle: Path) -> str | None:
 class StagingFolder:
     """Where a new bundle is written, until `publish` moves it to its destination."""
 
-    destination: Store | Path
+    destination: StoreFolder | Path
     scratch: Path
     folder: Path
 
     def publish(self, root: str, name: str | None) -> tuple[Path, bool]:
         """Move the bundle into place. Returns its path, and False if it was there already."""
         target = self.destination
-        path = target.path / stored_name(root, name) if isinstance(target, Store) else target
+        path = target.path / stored_name(root, name) if isinstance(target, StoreFolder) else target
         finished = self.folder
         if path.suffix.lower() == SUFFIX:
             write_zip(finished := self.scratch / "bundle.zip", {"": self.folder})
         if publish(finished, path):
             return path, True
-        if _root_of(path) != root and not isinstance(target, Store):
+        if _root_of(path) != root and not isinstance(target, StoreFolder):
             raise exists_error(path)
         from agentrr.bundle.verify import verify
 
@@ -219,16 +219,16 @@ class StagingFolder:
         return path, False
 
 
-def prepare_folder(destination: Store | Path) -> Path:
+def prepare_folder(destination: StoreFolder | Path) -> Path:
     """The folder in which a new bundle will appear. A store is created."""
-    if isinstance(destination, Store):
+    if isinstance(destination, StoreFolder):
         destination.create()
         return destination.path
     return destination.absolute().parent
 
 
 @contextmanager
-def staging(destination: Store | Path) -> Iterator[StagingFolder]:
+def staging(destination: StoreFolder | Path) -> Iterator[StagingFolder]:
     with scratch_folder(prepare_folder(destination)) as scratch:
         (scratch / "bundle").mkdir(mode=0o700)
         yield StagingFolder(destination, scratch, scratch / "bundle")

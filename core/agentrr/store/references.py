@@ -11,7 +11,7 @@ from agentrr.model import Run, short_id
 from agentrr.model.times import format_time
 from agentrr.store.catalog import Catalog
 from agentrr.store.entries import CatalogEntry, as_entries, load
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.store.parts import Joiner
 from agentrr.store.scan import stamp
 from agentrr.store.update import open_catalog
@@ -25,7 +25,7 @@ _LISTED = 12
 class RunFinder:
     """Resolves references: a name, an id, `session:ID`, `BUNDLE:RUN` or a file's path."""
 
-    store: Store
+    store: StoreFolder
     read_export: Callable[[str], Run]
     warn: Callable[[str], None]
     join: Joiner | None = None
@@ -200,7 +200,7 @@ def _runs_in(bundle: Path) -> list[CatalogEntry]:
 
 
 def _catalog_of(bundle: Path) -> Catalog:
-    catalog = open_catalog(Store(bundle))
+    catalog = open_catalog(StoreFolder(bundle))
     for problem in catalog.damaged.values():
         raise AgentrrError(f"bundle {bundle} is damaged: {problem}")
     return catalog

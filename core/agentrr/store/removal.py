@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from agentrr.errors import AgentrrError
 from agentrr.store.catalog import Catalog
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.store.references import RunFinder
 from agentrr.store.update import open_catalog
 
@@ -35,7 +35,7 @@ def remove_bundles(finder: RunFinder, paths: Iterable[Path]) -> None:
 
 
 def bundles_before(
-    catalog: Catalog, store: Store, moment_ns: int, include_signed: bool
+    catalog: Catalog, store: StoreFolder, moment_ns: int, include_signed: bool
 ) -> list[OldBundle]:
     """Those with no run that is known to have ended later, oldest first."""
     entries = catalog.entries
@@ -55,7 +55,7 @@ def bundles_before(
     return sorted(found, key=lambda old: (old.last_ns or 0, old.path))
 
 
-def why_kept(store: Store, bundle: Path, is_protected: bool) -> str | None:
+def why_kept(store: StoreFolder, bundle: Path, is_protected: bool) -> str | None:
     """Why a command that works on many bundles must not delete this one."""
     if is_protected:
         return "it is signed; --include-signed takes it too"

@@ -9,10 +9,10 @@ from agentrr.bundle.schema import REJECTS
 from agentrr.bundle.to_tables import encode
 from agentrr.bundle.writer import finish_bundle, write_shard
 from agentrr.model import Run
-from agentrr.store.folder import Store, staging
+from agentrr.store.folder import StoreFolder, staging
 
 
-def save_run(run: Run, name: str, destination: Store | Path) -> Path:
+def save_run(run: Run, name: str, destination: StoreFolder | Path) -> Path:
     """Returns the bundle's path. Sets the run's name, id and hash."""
     run.name = name
     with staging(destination) as staged:

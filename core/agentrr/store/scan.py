@@ -8,7 +8,7 @@ from typing import NamedTuple
 from blake3 import blake3
 
 from agentrr.store.cache import Index
-from agentrr.store.folder import Store, is_named_by_root
+from agentrr.store.folder import StoreFolder, is_named_by_root
 from agentrr.text.decoding import lossy_text
 
 
@@ -21,7 +21,7 @@ class Scan(NamedTuple):
         return self.stamps == {name: bundle.stamp for name, bundle in index.bundles.items()}
 
 
-def scan(store: Store, index: Index, is_quick: bool = False) -> Scan:
+def scan(store: StoreFolder, index: Index, is_quick: bool = False) -> Scan:
     """A quick scan does not look into a known bundle that is named by its root."""
     if store.is_bundle:
         paths = [Path(os.path.abspath(path)) for path in store.bundles()]

@@ -28,14 +28,14 @@ from agentrr.store.cache import (
 )
 from agentrr.store.catalog import Catalog, replaced_bundles
 from agentrr.store.entries import as_entries, entries_of, in_bundles
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.store.overlap import judge_traces
 from agentrr.store.parts import Joiner, SplitTrace
 from agentrr.store.scan import Scan, name_in, scan, stamp
 
 
 def open_catalog(
-    store: Store,
+    store: StoreFolder,
     join: Joiner | None = None,
     just_written: Path | None = None,
     is_quick: bool = False,

@@ -10,7 +10,7 @@ from agentrr.model import Json
 from agentrr.model.times import format_time
 from agentrr.pull.client import Client, NotFound, Query, Reply
 from agentrr.pull.endpoint import Endpoint, headers_in, setting
-from agentrr.pull.platform import Page, Platform, Search
+from agentrr.pull.platform import Platform, ReplyPage, Search
 from agentrr_formats.remote.searches import SESSION_KEYS, otel_trace_id, search_by_halves
 
 # Jaeger traces the queries that it is sent.
@@ -18,7 +18,7 @@ _OWN_SERVICES = ("jaeger", "jaeger-query", "jaeger-all-in-one")
 _MICROSECOND = 1000
 
 
-class Jaeger(Platform):
+class JaegerServer(Platform):
     name = reader = "jaeger"
     key_advice = "Put user:password@ in JAEGER_URL, or set AGENTRR_JAEGER_HEADERS."
 
@@ -49,11 +49,11 @@ class Jaeger(Platform):
             async for found in search_by_halves(ask, search.since_ns or 0, search.until_ns):
                 yield found
 
-    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[Page]:
+    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[ReplyPage]:
         # Unless it is asked for the raw trace, Jaeger moves spans that it takes for clock skew.
         reply = await client.get(f"/api/traces/{trace_ids[0]}", {"raw": "true"})
         if found := _trace_ids(reply):
-            yield Page(reply.body, found)
+            yield ReplyPage(reply.body, found)
 
 
 async def _search(

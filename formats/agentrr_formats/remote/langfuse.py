@@ -8,7 +8,7 @@ from agentrr.errors import AgentrrError
 from agentrr.model import Json
 from agentrr.pull.client import Client, NotFound, Query, Reply, path_part
 from agentrr.pull.endpoint import Endpoint, headers_in, setting
-from agentrr.pull.platform import Page, Platform, Search
+from agentrr.pull.platform import Platform, ReplyPage, Search
 from agentrr_formats.parsing.json_values import as_str, member
 from agentrr_formats.remote.searches import iso_bounds
 
@@ -19,7 +19,7 @@ _ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,trace_context"
 _SHORTENED = 200  # characters of a metadata value that are given unless more are asked for
 
 
-class Langfuse(Platform):
+class LangfuseServer(Platform):
     name = reader = "langfuse"
     key_advice = (
         "Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to a project's keys, "
@@ -60,10 +60,10 @@ class Langfuse(Platform):
             rows = [row for row in reply.rows("data") if row.get("traceId", "") is not None]
             yield reply.texts(rows, "traceId")
 
-    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[Page]:
+    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[ReplyPage]:
         if self._is_legacy:
             reply = await client.get(f"{_TRACES}/{path_part(trace_ids[0])}")
-            yield Page(reply.body, reply.texts([reply.value], "id"))
+            yield ReplyPage(reply.body, reply.texts([reply.value], "id"))
             return
         query = {"fields": _ALL_FIELDS, "limit": 100, **_any_of(trace_ids)}
         cursor = None
@@ -77,18 +77,18 @@ class Langfuse(Platform):
                     raise AgentrrError("a trace changed while it was fetched; pull again")
             cursor = as_str(reply.at(*_CURSOR))
             if rows := whole.rows("data"):
-                yield Page(whole.body, whole.texts(rows, "traceId"))
+                yield ReplyPage(whole.body, whole.texts(rows, "traceId"))
         async for page in self._scores(client, trace_ids):
             yield page
 
-    async def _scores(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[Page]:
+    async def _scores(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[ReplyPage]:
         query: Query = {"traceId": ",".join(trace_ids), "fields": "details,subject", "limit": 100}
         was_answered = False
         try:
             async for reply in client.pages(_SCORES, query, _CURSOR):
                 was_answered = True
                 if reply.rows("data"):
-                    yield Page(reply.body, ())
+                    yield ReplyPage(reply.body, ())
         except NotFound:
             if was_answered:
                 raise

@@ -10,7 +10,7 @@ from agentrr.model import Json
 from agentrr.model.times import format_time
 from agentrr.pull.client import Client, NotFound, Query, Reply, path_part
 from agentrr.pull.endpoint import Endpoint, headers_in, setting
-from agentrr.pull.platform import Page, Platform, Search
+from agentrr.pull.platform import Platform, ReplyPage, Search
 from agentrr_formats.parsing.dates import time_of
 from agentrr_formats.remote.searches import DAY, slices
 
@@ -29,7 +29,7 @@ _SELECTS = (
 )
 
 
-class LangSmith(Platform):
+class LangSmithServer(Platform):
     name = reader = "langsmith"
     key_advice = (
         "Set LANGSMITH_API_KEY, --url or LANGSMITH_ENDPOINT to its region, "
@@ -94,10 +94,10 @@ class LangSmith(Platform):
             async for reply in _pages(client, "/runs/query", query, post=True):
                 yield reply.texts(reply.rows("items"), "trace_id")
 
-    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[Page]:
+    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[ReplyPage]:
         async for reply in self._list(client, f"/traces/{path_part(trace_ids[0])}/runs", _SELECTS):
             if rows := reply.rows("items"):
-                yield Page(reply.body, reply.texts(rows, "trace_id"))
+                yield ReplyPage(reply.body, reply.texts(rows, "trace_id"))
 
     def _list(self, client: Client, path: str, selects: Sequence[str]) -> AsyncIterator[Reply]:
         query: Query = {"project_id": self._project_id, "selects": selects, "page_size": 100}

@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from agentrr.errors import AgentrrError
 from agentrr.pull.client import Client, Query, path_part
 from agentrr.pull.endpoint import Endpoint, headers_in, setting
-from agentrr.pull.platform import Page, Platform, Search
+from agentrr.pull.platform import Platform, ReplyPage, Search
 from agentrr_formats.remote.searches import iso_bounds
 
 _CURSOR = ("next_cursor",)
 _URL_VARIABLES = ("PHOENIX_ENDPOINT", "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_BASE_URL")
 
 
-class Phoenix(Platform):
+class PhoenixServer(Platform):
     name = reader = "phoenix"
     key_advice = "Set PHOENIX_API_KEY."
     batch_size = 50
@@ -58,7 +58,7 @@ class Phoenix(Platform):
                 self._project_of.update(dict.fromkeys(found, project))
                 yield found
 
-    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[Page]:
+    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[ReplyPage]:
         for project in self._projects:
             here = [each for each in trace_ids if self._project_of.get(each, project) == project]
             if not here:
@@ -66,4 +66,4 @@ class Phoenix(Platform):
             query: Query = {"trace_id": here, "limit": 200}
             async for reply in client.pages(f"{project}/spans", query, _CURSOR):
                 if contexts := [row.get("context") for row in reply.rows("data")]:
-                    yield Page(reply.body, reply.texts(contexts, "trace_id"))
+                    yield ReplyPage(reply.body, reply.texts(contexts, "trace_id"))

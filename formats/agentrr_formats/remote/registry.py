@@ -4,14 +4,15 @@ from collections.abc import Mapping
 
 from agentrr.errors import AgentrrError
 from agentrr.pull.platform import Platform
-from agentrr_formats.remote.jaeger import Jaeger
-from agentrr_formats.remote.langfuse import Langfuse
-from agentrr_formats.remote.langsmith import LangSmith
-from agentrr_formats.remote.phoenix import Phoenix
-from agentrr_formats.remote.tempo import Tempo
+from agentrr_formats.remote.jaeger import JaegerServer
+from agentrr_formats.remote.langfuse import LangfuseServer
+from agentrr_formats.remote.langsmith import LangSmithServer
+from agentrr_formats.remote.phoenix import PhoenixServer
+from agentrr_formats.remote.tempo import TempoServer
 
 PLATFORMS: Mapping[str, type[Platform]] = {
-    platform.name: platform for platform in (Langfuse, LangSmith, Phoenix, Jaeger, Tempo)
+    platform.name: platform
+    for platform in (LangfuseServer, LangSmithServer, PhoenixServer, JaegerServer, TempoServer)
 }
 
 

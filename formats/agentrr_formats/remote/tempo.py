@@ -6,9 +6,9 @@ from functools import partial
 
 from agentrr.errors import AgentrrError
 from agentrr.model.times import SECOND, format_time
-from agentrr.pull.client import Client, NotFound, Query, Refused
+from agentrr.pull.client import Client, NotFound, Query, RequestRefused
 from agentrr.pull.endpoint import Endpoint, headers_in, setting
-from agentrr.pull.platform import Page, Platform, Search
+from agentrr.pull.platform import Platform, ReplyPage, Search
 from agentrr_formats.remote.searches import (
     DAY,
     SESSION_KEYS,
@@ -23,7 +23,7 @@ _TOO_LONG = "range specified by start and end exceeds"
 _HOUR = 3600 * SECOND
 
 
-class Tempo(Platform):
+class TempoServer(Platform):
     name, reader = "tempo", "otlp-json"
     key_advice = (
         "Put user:token@ in TEMPO_URL, or set AGENTRR_TEMPO_HEADERS, "
@@ -49,7 +49,7 @@ class Tempo(Platform):
             async for found in search_by_halves(ask, start, end):
                 yield found
 
-    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[Page]:
+    async def fetch(self, client: Client, trace_ids: Sequence[str]) -> AsyncIterator[ReplyPage]:
         trace_id = trace_ids[0]
         try:  # a server may be set to fold similar spans into one
             reply = await client.get(f"/api/v2/traces/{trace_id}", {"span_pruning": "false"})
@@ -61,7 +61,7 @@ class Tempo(Platform):
                 "To work with that part, download it and give it to `agentrr ingest`."
             )
         if reply.at("trace", "resourceSpans") or reply.at("batches"):
-            yield Page(reply.body, trace_ids)
+            yield ReplyPage(reply.body, trace_ids)
 
 
 def _traceql(service: str | None, session: str | None) -> str:
@@ -81,7 +81,7 @@ async def _search(client: Client, traceql: str, start: int, end: int, limit: int
     query: Query = {"q": traceql, "start": start // SECOND, "end": end // SECOND, "limit": limit}
     try:
         reply = await client.get("/api/search", query)
-    except Refused as error:
+    except RequestRefused as error:
         if _TOO_LONG not in str(error) or end - start <= _HOUR:
             raise
         middle = (start + end) // 2 // SECOND * SECOND

@@ -13,7 +13,7 @@ from agentrr.analysis.outliers import count_far_above, outliers
 from agentrr.analysis.periods import steady_periods
 from agentrr.diff.options import CompareOptions
 from agentrr.query.database import open_database
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.store.update import open_catalog
 from support.traffic import START, ingest, run, tool
 
@@ -105,7 +105,7 @@ def test_one_run_is_asked_about_with_less_evidence_and_for_results_too(agentrr):
     day(agentrr, steps, count=13)
     assert agentrr.json("triage")["failures"] == []
     ids = {row["name"]: row["id"] for row in agentrr.json("ls")["runs"]}
-    with open_database(open_catalog(Store(Path(".agentrr")))) as database:
+    with open_database(open_catalog(StoreFolder(Path(".agentrr")))) as database:
         keep_calls(database)
         [change] = changed_answers(database, CompareOptions(), ids["r12"])
         [far] = outliers(database, CompareOptions(), ids["r12"])

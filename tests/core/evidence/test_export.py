@@ -116,12 +116,12 @@ def test_a_subset_of_a_subset_keeps_the_root(agentrr, sealed, keys, trust):
 def test_a_subset_spans_shards(agentrr):
     from agentrr.ingest.job import ingest
     from agentrr.ingest.options import IngestOptions
-    from agentrr.store.folder import Store
+    from agentrr.store.folder import StoreFolder
     from agentrr_formats.readers.registry import READERS
 
     write_lines("day.jsonl", [step for at in range(40) for step in loan(f"r{at}", 600 + at)])
     report = ingest(
-        ["day.jsonl"], READERS, Store(Path(".agentrr")), IngestOptions(bucket_size=20_000)
+        ["day.jsonl"], READERS, StoreFolder(Path(".agentrr")), IngestOptions(bucket_size=20_000)
     )
     assert len(list(Path(report.bundle).glob("runs/*"))) > 2
     agentrr("export", "--except", "r7", "--except", "r30", "-o", "rest.zip")

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from agentrr.ingest.job import ingest
 from agentrr.ingest.options import IngestOptions
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.store.update import open_catalog
 from agentrr_formats.readers.registry import READERS
 from support.driver import FIXTURES, write_lines
@@ -39,7 +39,7 @@ def hashes(paths, **options):
         bundle = Path(folder, "bundle")
         report = ingest([str(path) for path in paths], READERS, bundle, IngestOptions(**options))
         return report.root, sorted(
-            entry.hash for entry in open_catalog(Store(bundle)).starting("hash", "")
+            entry.hash for entry in open_catalog(StoreFolder(bundle)).starting("hash", "")
         )
 
 

@@ -98,7 +98,7 @@ def test_the_same_replies_give_the_same_bundle_and_progress_is_reported(agentrr,
     mock, seen = serve(Langfuse(loans(3), version=3)), []
     first = agentrr.json("pull", "langfuse", *(f"--trace={key}" for key in mock.ids))
     platform = platform_named("langfuse")(mock.url, None, mock.variables())
-    selection = job.Selection(mock.ids[::-1])
+    selection = job.TraceChoice(mock.ids[::-1])
     second = job.pull(
         platform, selection, READERS, Path("b"), IngestOptions(), print, lambda *at: seen.append(at)
     )

@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from agentrr.store.cache import read_cache, write_cache
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from support.driver import FIXTURES, needs_programs
 from support.signed_bundles import rebuild_checksums
 
-STORE = Store(Path(".agentrr"))
+STORE = StoreFolder(Path(".agentrr"))
 
 
 def approve_all(bundle):

@@ -10,7 +10,7 @@ from agentrr.errors import AgentrrError
 from agentrr.experiments.cases.case import (
     CASE_FILE,
     RUN_FILE,
-    Case,
+    SavedCase,
     case_text,
     refuse_unseen_requests,
 )
@@ -33,7 +33,7 @@ class Redaction(NamedTuple):
 
 
 def add_case(
-    case: Case,
+    case: SavedCase,
     finder: RunFinder,
     reference: str,
     folder: Path,
@@ -49,7 +49,7 @@ def add_case(
     if redaction_for is not None:
         redaction = redaction_for(list(runs.values()))
         runs = {file: redaction.run(other) for file, other in runs.items()}
-        case = Case.model_validate(redaction.value(case.model_dump()))
+        case = SavedCase.model_validate(redaction.value(case.model_dump()))
     spelled = str if redaction_for is None else respelled
     title = spelled(runs[RUN_FILE].name or run.title)
     path = folder / (re.sub(r"[^\w.-]+", "_", name or title).strip(".-") or "case")
@@ -63,7 +63,7 @@ def add_case(
     return path
 
 
-def _refuse_bad_options(case: Case, run: Run, finder: RunFinder) -> None:
+def _refuse_bad_options(case: SavedCase, run: Run, finder: RunFinder) -> None:
     """Now, and not when the case runs."""
     case.agent_settings().agent_for(run, fills_command=case.offline)
     parse_plan(run, case.assignments, case.take, case.live_from, finder.run)
@@ -75,7 +75,7 @@ def _refuse_bad_options(case: Case, run: Run, finder: RunFinder) -> None:
         finder.warn(f"{run.title} neither offers nor calls a tool named {tool}")
 
 
-def _with_copied_runs(case: Case, finder: RunFinder, runs: dict[str, Run]) -> Case:
+def _with_copied_runs(case: SavedCase, finder: RunFinder, runs: dict[str, Run]) -> SavedCase:
     """Add the other runs that the case names to `runs`, and have it name their files."""
     files: dict[str, str] = {}
 

@@ -68,7 +68,7 @@ class ReplayOptions(BaseModel, extra="forbid", populate_by_name=True):
         return AgentSettings(**self.model_dump(include=set(AgentSettings.__dataclass_fields__)))
 
 
-class Case(ReplayOptions):
+class SavedCase(ReplayOptions):
     note: str = ""
     status: Literal["open", "fixed"] = "open"
     command: list[str] = Field(min_length=1)
@@ -86,9 +86,9 @@ def find_cases(paths: Sequence[Path]) -> list[Path]:
     return list(found)
 
 
-def read_case(folder: Path) -> Case:
+def read_case(folder: Path) -> SavedCase:
     file = folder / CASE_FILE
-    case = validated(Case, read_toml(file), file)
+    case = validated(SavedCase, read_toml(file), file)
     if case.expect.is_empty:
         raise AgentrrError(f"{file}: [expect] is empty, so the case could never fail")
     return case
@@ -102,12 +102,12 @@ def read_run(folder: Path, finder: RunFinder) -> Run:
     return finder.run(str((folder / _RUN_BUNDLE).absolute()))
 
 
-def refuse_unseen_requests(case: Case, run: Run) -> None:
+def refuse_unseen_requests(case: SavedCase, run: Run) -> None:
     if case.expect.reads_requests and not (case.offline and has_http(run)):
         raise AgentrrError("to expect a field of a request, use `record --http` and --offline")
 
 
-def case_text(case: Case) -> str:
+def case_text(case: SavedCase) -> str:
     """Settings that have their default are left out, except those that people edit."""
     settings = case.model_dump(exclude={"expect"}, exclude_defaults=True, by_alias=True)
     document = {"note": case.note, "status": case.status, **settings}

@@ -76,7 +76,7 @@ def tools_among(targets: Iterable[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Observed:
+class ObservedRun:
     """What the agent did while everything that it asked for could be answered."""
 
     run: Run
@@ -91,7 +91,7 @@ class Check(NamedTuple):
     text: str  # what is wrong if it is broken, and else what is expected
 
 
-def check(expect: Expectations, seen: Observed) -> Iterator[Check]:
+def check(expect: Expectations, seen: ObservedRun) -> Iterator[Check]:
     for target in expect.never_calls:
         if _is_called(target, seen.tools_ever, seen.requests_ever):
             yield Check("broken", f"it called {target}")
@@ -121,7 +121,7 @@ def _covers(rule: Allowance, requests: Sequence[Attempt]) -> bool:
     return any(rule.covers(sent.destination, sent.method, sent.path) for sent in requests)
 
 
-def _check_equal(path: str, wanted: Json, seen: Observed) -> Check:
+def _check_equal(path: str, wanted: Json, seen: ObservedRun) -> Check:
     values, differ = _values(seen, path), Differ(Noise(), Noise())
     if values is None:
         return Check("open", path)
@@ -132,7 +132,7 @@ def _check_equal(path: str, wanted: Json, seen: Observed) -> Check:
     return Check("broken", f"{path} is {_shown(values)}, not {dumps(wanted)}")
 
 
-def _check_contains(path: str, part: str, seen: Observed) -> Check:
+def _check_contains(path: str, part: str, seen: ObservedRun) -> Check:
     values = _values(seen, path)
     if any(part in text_of(value) for value in values or ()):
         return Check("held", path)
@@ -142,7 +142,7 @@ def _check_contains(path: str, part: str, seen: Observed) -> Check:
     return Check("broken", f"{path} is {_shown(values)}, without {dumps(part)}")
 
 
-def _values(seen: Observed, text: str) -> list[Json] | None:
+def _values(seen: ObservedRun, text: str) -> list[Json] | None:
     """None if the agent was stopped before it came there."""
     if request := _in_request(text):
         return _request_values(seen, *request)
@@ -159,7 +159,7 @@ def _values(seen: Observed, text: str) -> list[Json] | None:
     return [decision["outcome"]] if path.text == "decision" and "outcome" in decision else []
 
 
-def _request_values(seen: Observed, rule: Allowance, path: FieldPath) -> list[Json] | None:
+def _request_values(seen: ObservedRun, rule: Allowance, path: FieldPath) -> list[Json] | None:
     sent = [s for s in seen.run.spans if is_exchange(s) and _covers(rule, attempts_of(s))]
     values = [value for span in sent for _, value in select(parsed(span.input), path.keys)]
     return values if sent or seen.is_whole else None

@@ -7,7 +7,7 @@ from itertools import takewhile
 import msgspec
 
 from agentrr.assembly.run import assemble
-from agentrr.experiments.cases.expectations import Expectations, Observed, check, tools_among
+from agentrr.experiments.cases.expectations import Expectations, ObservedRun, check, tools_among
 from agentrr.experiments.trials import GateStatus, Trial, TrialRunner
 from agentrr.model import Draft, Run, Span
 from agentrr.replay.attempted import was_running
@@ -18,7 +18,7 @@ from agentrr.replay.server.dispatcher import AgentEvent
 
 
 @dataclass(frozen=True)
-class Judgement:
+class CaseJudgement:
     status: GateStatus
     messages: list[str]  # why it did not pass
     notes: list[str] = field(default_factory=list)  # what the result does not show
@@ -29,15 +29,15 @@ class Judgement:
     not_reached: frozenset[str] = frozenset()  # the recording's other tools
 
 
-def judge(expect: Expectations, runner: TrialRunner, trial: Trial) -> Judgement:
+def judge(expect: Expectations, runner: TrialRunner, trial: Trial) -> CaseJudgement:
     if trial.final is None:
-        return Judgement("error", [trial.failure or ""])
+        return CaseJudgement("error", [trial.failure or ""])
     handoffs = runner.agent.tools.handoffs
     calls = [s for s in trial.final.spans if s.kind != "llm" and not (s.wire or is_exchange(s))]
     ran = frozenset(s.title for s in calls if s.provenance == LIVE) - handoffs
     stood_in = frozenset(s.title for s in calls if s.provenance not in (LIVE, None))
     recorded = frozenset(step.title for step in runner.parent.steps if step.kind == "tool")
-    return Judgement(
+    return CaseJudgement(
         *_verdict(expect, runner, trial, _observed(trial, trial.final)),
         list(_notes(expect, stood_in - ran)),
         next(iter(trial.misses), None),
@@ -49,7 +49,7 @@ def judge(expect: Expectations, runner: TrialRunner, trial: Trial) -> Judgement:
 
 
 def _verdict(
-    expect: Expectations, runner: TrialRunner, trial: Trial, seen: Observed
+    expect: Expectations, runner: TrialRunner, trial: Trial, seen: ObservedRun
 ) -> tuple[GateStatus, list[str]]:
     checks = list(check(expect, seen))
     broken = [found.text for found in checks if found.state == "broken"]
@@ -101,7 +101,7 @@ def _notes(expect: Expectations, stood_in: frozenset[str]) -> Iterator[str]:
             )
 
 
-def _observed(trial: Trial, final: Run) -> Observed:
+def _observed(trial: Trial, final: Run) -> ObservedRun:
     traffic = trial.traffic
     answered = [*traffic.allowed, *traffic.stubbed]
     run = _until_stopped(trial) if trial.lacks_answer else final
@@ -113,7 +113,7 @@ def _observed(trial: Trial, final: Run) -> Observed:
     requests_ever = [*ever, *answered, *traffic.blocked]
     # Only exchanges have a place in time. Any other request may have come after the stop.
     requests = served if trial.lacks_answer else requests_ever
-    return Observed(run, not trial.lacks_answer, requests, tools, requests_ever)
+    return ObservedRun(run, not trial.lacks_answer, requests, tools, requests_ever)
 
 
 def _until_stopped(trial: Trial) -> Run:
@@ -147,7 +147,7 @@ def _as_known(event: AgentEvent, stop: Span) -> Span:
     return step
 
 
-def combined(judgements: Sequence[Judgement], status: GateStatus) -> Judgement:
+def combined(judgements: Sequence[CaseJudgement], status: GateStatus) -> CaseJudgement:
     """Several trials as one. The miss that is shown is that of a trial which did not pass."""
     ran = frozenset(name for one in judgements for name in one.ran)
     stood_in = frozenset(name for one in judgements for name in one.stood_in) - ran

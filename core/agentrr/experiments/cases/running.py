@@ -12,14 +12,14 @@ from agentrr.decision.read import is_in_outcome
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.experiments.cases.case import (
-    Case,
     ReplayOptions,
+    SavedCase,
     read_case,
     read_run,
     refuse_unseen_requests,
 )
 from agentrr.experiments.cases.expectations import tools_among
-from agentrr.experiments.cases.judging import Judgement, combined, judge
+from agentrr.experiments.cases.judging import CaseJudgement, combined, judge
 from agentrr.experiments.cases.pseudonyms import open_to_own_values
 from agentrr.experiments.fork.answers import LiveModel
 from agentrr.experiments.fork.plan import ForkPlan, parse_plan
@@ -40,8 +40,8 @@ _TRIALS, _TIMEOUT = 10, 600
 @dataclass(frozen=True)
 class CaseResult:
     name: str
-    judgement: Judgement
-    case: Case | None = None
+    judgement: CaseJudgement
+    case: SavedCase | None = None
     passed: Rate | None = None  # of the trials, where there are several
     seconds: float = 0
     traffic: Traffic = field(default_factory=Traffic)
@@ -70,10 +70,10 @@ class CaseRunner:
             case = read_case(folder)
             result = self._run(name, case, folder)
         except (AgentrrError, OSError) as error:
-            result = CaseResult(name, Judgement("error", [str(error)]), case)
+            result = CaseResult(name, CaseJudgement("error", [str(error)]), case)
         return replace(result, seconds=time.monotonic() - began)
 
-    def _run(self, name: str, written: Case, folder: Path) -> CaseResult:
+    def _run(self, name: str, written: SavedCase, folder: Path) -> CaseResult:
         case, run = written.with_flags(self.flags), read_run(folder, self.finder)
         refuse_unseen_requests(case, run)
         directory = (folder / case.directory).absolute()
@@ -107,7 +107,7 @@ class CaseRunner:
         passed = rate_of([(statuses.count("passed"), count)])
         return CaseResult(name, combined(judged, status), case, passed, traffic=runner.traffic)
 
-    def _agent(self, case: Case, run: Run, fills_command: bool) -> Agent:
+    def _agent(self, case: SavedCase, run: Run, fills_command: bool) -> Agent:
         settings = case.agent_settings()
         agent = settings.agent_for(run, any_provider=case.online, fills_command=fills_command)
         forbidden = frozenset(tools_among(case.expect.never_calls))
@@ -115,7 +115,7 @@ class CaseRunner:
         timeout = _TIMEOUT if case.timeout is None else case.timeout
         return replace(agent, tools=tools, timeout=timeout, port=case.port)
 
-    def _plan(self, case: Case, run: Run, find: Callable[[str], Run]) -> ForkPlan:
+    def _plan(self, case: SavedCase, run: Run, find: Callable[[str], Run]) -> ForkPlan:
         """With no live model, `from` has no effect, so the case still runs on its recording."""
         live_from = case.live_from if self.live.url else None
         plan = parse_plan(run, case.assignments, case.take, live_from, find)
@@ -125,14 +125,14 @@ class CaseRunner:
         return plan
 
 
-def _compare_options(case: Case, find: Callable[[str], Run]) -> CompareOptions:
+def _compare_options(case: SavedCase, find: Callable[[str], Run]) -> CompareOptions:
     in_outcome = (p.text for p in case.expect.paths if is_in_outcome(p) and p.text != "decision")
     decision = case.decision or next(in_outcome, None)
     choices = CompareChoices(decision=decision, ignore=case.ignore, noise_from=case.noise_from)
     return merge_choices(choices, None, find).options
 
 
-def _trial(runner: TrialRunner, plan: ForkPlan, case: Case, number: int) -> Trial:
+def _trial(runner: TrialRunner, plan: ForkPlan, case: SavedCase, number: int) -> Trial:
     if case.perturb is None:
         return runner.run(plan)
     wanted, sources = parse_perturbation(case.perturb), []

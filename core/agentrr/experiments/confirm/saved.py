@@ -13,7 +13,7 @@ from agentrr.experiments.confirm.swaps import name_of
 from agentrr.experiments.trials import TrialRunner
 from agentrr.model import Run
 from agentrr.stats import Rate
-from agentrr.store.folder import Store
+from agentrr.store.folder import StoreFolder
 from agentrr.text.jsontext import dump_bytes, loads
 
 
@@ -38,7 +38,7 @@ class SavedExperiment(msgspec.Struct, frozen=True):
 
 
 def save_experiment(
-    store: Store,
+    store: StoreFolder,
     bundles: Sequence[Path],
     suspicion: Suspicion,
     found: Confirmation,
@@ -74,7 +74,9 @@ def save_experiment(
     write_new(folder / f"{runner.parent.hash.hex()}-{saved.time_ns}.json", [dump_bytes(saved)])
 
 
-def saved_experiments(store: Store, run: Run, warn: Callable[[str], None]) -> list[SavedExperiment]:
+def saved_experiments(
+    store: StoreFolder, run: Run, warn: Callable[[str], None]
+) -> list[SavedExperiment]:
     """Every experiment that re-ran this run, the latest first."""
     found = []
     for path in store.experiments.glob(f"*/{run.hash.hex()}-*.json"):

@@ -26,7 +26,7 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 @dataclass(frozen=True)
-class Page:
+class ExportPage:
     has_more: bool = False
     is_last: bool = False  # it is paged, and names no next page
     is_partial: bool = False
@@ -34,12 +34,12 @@ class Page:
     of: int | None = None
 
 
-def page_in(path: Path) -> Page:
+def page_in(path: Path) -> ExportPage:
     """By the file's last JSON object, since pages that are fetched in a loop are appended."""
     members = _last_object(path)
     holds_rows = any(_ROWS.match(value) for value in members.values())
     if not holds_rows or len(members) > _MOST_KEYS:  # it is a record, whose keys are its own
-        return Page()
+        return ExportPage()
     marks = dict(_marks(members))
     status = str(marks.get("status")).lower()
     is_partial = status == "partial" or any(marks.get(key) is True for key in _PARTIAL)
@@ -47,13 +47,13 @@ def page_in(path: Path) -> Page:
     more = [marks[key] for key in _MORE & marks.keys()]
     number, of = marks.get("page"), marks.get("totalpages")
     if type(number) is int and type(of) is int:
-        return Page(number < of, number >= of, is_partial, number, of)
+        return ExportPage(number < of, number >= of, is_partial, number, of)
     has_more = True in more if more else any(isinstance(n, str | int) and n for n in nexts)
     is_paged = bool(nexts or more or _PAGING & marks.keys())
-    return Page(has_more, is_paged and not has_more, is_partial)
+    return ExportPage(has_more, is_paged and not has_more, is_partial)
 
 
-def lacks_pages(pages: list[Page]) -> bool:
+def lacks_pages(pages: list[ExportPage]) -> bool:
     """For the files of one format. Cursors cannot show that a page in the middle is missing."""
     numbered = [page for page in pages if page.of is not None and page.has_more]
     given = {(page.number, page.of) for page in pages}

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from agentrr.ingest.detect import DetectedInput
 from agentrr.ingest.reader import Reader
 from agentrr.ingest.unread.account import Coverage
-from agentrr.ingest.unread.pages import Page, lacks_pages
+from agentrr.ingest.unread.pages import ExportPage, lacks_pages
 from agentrr.model import gaps
 
 # A file with a format's signature may rightly hold much that no model saw.
@@ -25,7 +25,7 @@ class MostlyUnread(Exception):
 
 
 def partial_sources(sources: Sequence[DetectedInput]) -> frozenset[int]:
-    pages: dict[str, list[Page]] = defaultdict(list)
+    pages: dict[str, list[ExportPage]] = defaultdict(list)
     for source in sources:
         if not source.input.pulled:
             pages[source.reader.family].append(source.page)

@@ -18,7 +18,7 @@ from agentrr_formats.parsing import csv_rows
 from agentrr_formats.parsing.dates import time_of
 from agentrr_formats.parsing.envelopes import stores
 from agentrr_formats.parsing.envelopes.prefixes import PIECE
-from agentrr_formats.parsing.envelopes.stores import ANY_LOGGER, PAGE_KEYS, STORES, Entry, Store
+from agentrr_formats.parsing.envelopes.stores import ANY_LOGGER, PAGE_KEYS, STORES, Entry, LogStore
 from agentrr_formats.parsing.framing import Document, documents, elements, load_cut, samples
 from agentrr_formats.parsing.json_values import first
 
@@ -52,7 +52,7 @@ def envelope_of(head: bytes, guess: bool, mapped: Sequence[Pattern]) -> Envelope
     return Envelope(store.name, partial(_table_lines if is_table else _json_lines, store))
 
 
-def _leads_through(path: Pattern, store: Store, sample: list[Entry]) -> bool:
+def _leads_through(path: Pattern, store: LogStore, sample: list[Entry]) -> bool:
     if len(path) < 2 or path[0] not in store.texts:
         return False
     return any(next(select(parsed(entry.get(str(path[0]))), path[1:]), None) for entry in sample)
@@ -61,7 +61,7 @@ def _leads_through(path: Pattern, store: Store, sample: list[Entry]) -> bool:
 def _entries(
     value: Json,
     page: Entry,
-    known: Sequence[Store],
+    known: Sequence[LogStore],
     data: bytes,
     at: int,
     size: int,
@@ -84,7 +84,7 @@ def _entries(
         yield _Found(entry, at, size)
 
 
-def _json_lines(store: Store, data: Buffer) -> Iterator[Item]:
+def _json_lines(store: LogStore, data: Buffer) -> Iterator[Item]:
     page: Entry = {}
     count = 0
     for item in documents(data):
@@ -108,7 +108,7 @@ def _json_lines(store: Store, data: Buffer) -> Iterator[Item]:
         yield Incomplete()
 
 
-def _table_lines(store: Store, data: Buffer) -> Iterator[LogLine | Reject]:
+def _table_lines(store: LogStore, data: Buffer) -> Iterator[LogLine | Reject]:
     for row in csv_rows.rows(data):
         if isinstance(row, Reject):
             yield row
@@ -116,7 +116,7 @@ def _table_lines(store: Store, data: Buffer) -> Iterator[LogLine | Reject]:
             yield _line(store, stores.in_usual_case(row.cells), row.offset, row.size)
 
 
-def _line(store: Store, entry: Entry | None, offset: int, size: int) -> LogLine | Reject:
+def _line(store: LogStore, entry: Entry | None, offset: int, size: int) -> LogLine | Reject:
     if entry is None:
         return Reject(offset, size, f"not an entry of {store.name}")
     printed = first(entry, *store.texts)

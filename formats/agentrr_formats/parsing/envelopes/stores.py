@@ -26,7 +26,7 @@ _DOCKER = {"log", "stream", "time", "attrs"}
 
 
 @dataclass(frozen=True)
-class Store:
+class LogStore:
     name: str
     texts: tuple[str, ...]  # where the line is
     marks: tuple[str, ...]  # an entry has one of these keys as well
@@ -57,20 +57,20 @@ def _with_attributes(line: Json, entry: Entry) -> Json:
 
 
 STORES = [
-    Store(
+    LogStore(
         "a container's JSON log",
         ("log",),
         ("stream", "kubernetes", "container_id"),
         streams=("stream", "source", "kubernetes", "container_id"),
     ),
-    Store(
+    LogStore(
         "CloudWatch's events",
         ("message",),
         ("ingestionTime", "logStreamName", "logStream"),
         streams=("logStreamName", "logStream"),
         ids=("eventId", "id"),
     ),
-    Store(
+    LogStore(
         "CloudWatch Logs Insights' results",
         ("@message",),
         ("@timestamp", "@ptr", "@logStream"),
@@ -78,7 +78,7 @@ STORES = [
         ids=("@ptr",),
         parses=True,
     ),
-    Store(
+    LogStore(
         "Cloud Logging's entries",
         ("jsonPayload", "textPayload"),
         ("insertId", "logName", "receiveTimestamp", "timestamp"),
@@ -87,10 +87,10 @@ STORES = [
         parses=True,
         complete=_with_trace,
     ),
-    Store("Loki's entries", ("line",), ("labels", "fields"), streams=("labels",)),
-    Store("Elasticsearch's hits", ("_source",), ("_index", "_id"), ids=("_id",), parses=True),
-    Store("Splunk's results", ("_raw",), ("_time",), ("_time",), ("host", "source")),
-    Store(
+    LogStore("Loki's entries", ("line",), ("labels", "fields"), streams=("labels",)),
+    LogStore("Elasticsearch's hits", ("_source",), ("_index", "_id"), ids=("_id",), parses=True),
+    LogStore("Splunk's results", ("_raw",), ("_time",), ("_time",), ("host", "source")),
+    LogStore(
         "Datadog's logs",
         ("message", "attributes"),
         ("datadog_id",),
@@ -99,7 +99,7 @@ STORES = [
         parses=True,
         complete=_with_attributes,
     ),
-    Store(
+    LogStore(
         "Azure Monitor's container log",
         ("LogMessage", "LogEntry"),
         ("TimeGenerated",),
@@ -107,7 +107,7 @@ STORES = [
         ("ContainerId", "ContainerID", "LogSource"),
         parses=True,
     ),
-    Store(
+    LogStore(
         "the systemd journal",
         ("MESSAGE",),
         ("__REALTIME_TIMESTAMP",),
@@ -118,7 +118,7 @@ STORES = [
 ]
 
 
-class _AnyLogger(Store):
+class _AnyLogger(LogStore):
     def holds(self, entry: Entry) -> bool:
         """Text is taken out only where that leaves no field of the program's own behind."""
         return is_bare(entry) or holds_json(entry)
@@ -177,7 +177,7 @@ def as_entry(value: Json, page: Entry) -> Entry | None:
     return None
 
 
-def time_in(entry: Entry, store: Store) -> Json:
+def time_in(entry: Entry, store: LogStore) -> Json:
     return first(member(entry, "_source") or entry, *store.times)
 
 
