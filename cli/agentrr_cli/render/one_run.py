@@ -8,6 +8,7 @@ from agentrr.analysis.baseline.derived import AGAINST, DAYS_AGO, field_name
 from agentrr.analysis.baseline.explain import Baseline, OneRun
 from agentrr.analysis.baseline.judge import Judgement
 from agentrr.analysis.baseline.oddities import Kind, Oddity
+from agentrr.analysis.baseline.results import EXTREMES
 from agentrr.analysis.baseline.rules import Condition
 from agentrr.analysis.cohorts.features import Feature
 from agentrr.compare.causes.explain import Strength
@@ -285,7 +286,11 @@ def _condition_document(condition: Condition) -> dict[str, Json]:
 
 
 def _field(feature: Feature) -> str:
-    step, cause, _ = feature
+    step, cause, keys = feature
+    if keys[-2:-1] == ("numbers",):
+        return f"figure {int(keys[-1]) + 1} in {field_name((step, cause, keys[:-2]))}"
+    for extreme in EXTREMES.keys() & keys:
+        return f"the {extreme} {field_name(feature).replace(f'.{extreme}', '[*]', 1)}"
     return field_name((step, cause, ("input",)) if phrase_of(feature) else feature)
 
 

@@ -4,7 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
-from itertools import pairwise
+from functools import cache
+from itertools import count, pairwise
 from typing import TypeAlias
 
 from agentrr.diff import vocabulary
@@ -71,14 +72,19 @@ def restless_keys(histories: Iterable[Sequence[Answer]]) -> list[str]:
 
 
 def field_histories(answers: Sequence[Answer]) -> Iterator[tuple[Pattern, list[frozenset[str]]]]:
-    """For each field that varies, its clauses in every answer, less those that always vary."""
+    """For each field that varies, its clauses in every answer, less figures that always vary."""
     paths = Counter(path for answer in answers for path in answer)
     for path, _ in paths.most_common(_MOST_FIELDS):
         values = [answer.get(path, ()) for answer in answers]
         if len(clauses := {value: _clauses(value) for value in set(values)}) > 1:
-            restless = _restless_forms([clauses[value] for value in values])
+            restless = _restless_figures([clauses[value] for value in values])
             kept = {
-                value: frozenset(c for form in forms.keys() - restless for c in forms[form])
+                value: frozenset(
+                    _without_figures(clause, restless.get(form, frozenset()))
+                    for form in forms
+                    if form not in restless or _is_prose(form)
+                    for clause in forms[form]
+                )
                 for value, forms in clauses.items()
             }
             yield path, [kept[value] for value in values]
@@ -93,16 +99,33 @@ def _clauses(texts: tuple[str, ...]) -> dict[str, set[str]]:
     return dict(forms)
 
 
-def _restless_forms(history: Sequence[dict[str, set[str]]]) -> set[str]:
-    """Those such as "Found in # ms.", whose figures differ from one call to the next."""
-    moves = Counter(
-        form
-        for earlier, later in pairwise(history)
-        if earlier is not later
-        for form in earlier.keys() & later.keys()
-        if earlier[form] != later[form]
-    )
-    return {form for form, count in moves.items() if count > max(3, len(history) / 4)}
+def _restless_figures(history: Sequence[dict[str, set[str]]]) -> dict[str, frozenset[int]]:
+    """For a form such as "Found # in # ms", which figures differ from one call to the next."""
+    figures = cache(_FIGURE.findall)
+    moves: dict[str, Counter[int]] = defaultdict(Counter)
+    for earlier, later in pairwise(history):
+        for form in earlier.keys() & later.keys() if earlier is not later else ():
+            if earlier[form] != later[form]:
+                old, new = (
+                    {item for clause in side[form] for item in enumerate(figures(clause))}
+                    for side in (earlier, later)
+                )
+                moves[form].update({at for at, _ in old ^ new})
+    calls = Counter(form for forms in history for form in forms)
+    found = {
+        form: frozenset(at for at, n in counts.items() if n > max(3, calls[form] / 4))
+        for form, counts in moves.items()
+    }
+    return {form: places for form, places in found.items() if places}
+
+
+def _is_prose(form: str) -> bool:
+    return " " in form and any(map(str.isalpha, form))
+
+
+def _without_figures(clause: str, places: frozenset[int]) -> str:
+    place = count()
+    return _FIGURE.sub(lambda m: "#" if next(place) in places else m[0], clause)
 
 
 def is_clock(old: frozenset[str], new: frozenset[str]) -> bool:

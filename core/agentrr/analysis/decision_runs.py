@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from agentrr.bundle.to_tables import text_array
 from agentrr.decision.failures import FAILURE_SQL, PAUSED_SQL
-from agentrr.decision.identity import EMAIL, IDENTIFIER
+from agentrr.decision.identity import EMAIL, LABELLED_ID, MAY_NAME_CASE
 from agentrr.decision.read import JOINED_SPAN_ID, is_attribute
 from agentrr.decision.writes import READ_ONLY_HINT, ToolEffects
 from agentrr.diff.noise import ID_KEYS, MAY_HOLD_TIME
@@ -57,24 +57,25 @@ _ACTIONS = f"""
             AND NOT {PAUSED_SQL})
     GROUP BY run_id"""
 
-# Where `case_ids` looks, if the input names nothing.
+# Where `case_ids` looks. Of prompts and arguments, only the pieces that may hold an id.
 _OPENINGS = f"""
-    SELECT run_id, [
-        arg_min(array_to_string(regexp_extract_all(content, '{EMAIL}'), ' '), pos)
+    SELECT run_id, list_prepend(
+        arg_min(array_to_string(regexp_extract_all(content, '{EMAIL}|{LABELLED_ID}'), ', '), pos)
             FILTER (role = 'system'),
-        arg_min(content, pos) FILTER (role = 'user' AND regexp_matches(content, '{IDENTIFIER}'))
-    ] AS opening
+        list(content ORDER BY pos)
+            FILTER (role = 'user' AND regexp_matches(content, '{MAY_NAME_CASE}'))
+    ) AS opening
     FROM messages SEMI JOIN (FROM work.parts WHERE names_case) USING (run_id)
         LEFT JOIN (SELECT run_id, min(pos) AS first_result FROM stored.messages
             WHERE role = 'tool' GROUP BY run_id) USING (run_id)
     WHERE role IN ('system', 'user') AND pos < coalesce(first_result, pos + 1) GROUP BY run_id"""
 _USED_IDS = f"""
-    SELECT run_id, [{{'kind': 'tool',
-        'input': string_agg(array_to_string(regexp_extract_all(input, '{IDENTIFIER}'), ' '), ' '
-            ORDER BY pos)}}] AS used_ids
+    SELECT run_id, list({{'kind': kind, 'tool': coalesce(tool, name), 'input': array_to_string(
+        [piece FOR piece IN regexp_split_to_array(input, '[,:]')
+            IF regexp_matches(piece, '{MAY_NAME_CASE}')], ',')}} ORDER BY pos) AS used_ids
     FROM stored.spans SEMI JOIN (FROM work.parts WHERE names_case) USING (run_id)
-    WHERE kind = 'tool' GROUP BY run_id"""
-_NAMES_CASE = rf"{IDENTIFIER}|(?i:(?:{'|'.join(sorted(ID_WORDS | PERSON_WORDS))})\W*:)"
+    WHERE kind = 'tool' AND regexp_matches(input, '{MAY_NAME_CASE}') GROUP BY run_id"""
+_NAMES_CASE = rf"{MAY_NAME_CASE}|(?i:(?:{'|'.join(sorted(ID_WORDS | PERSON_WORDS))})\W*:)"
 
 
 def stored_effects(database: Database, options: CompareOptions) -> ToolEffects:
@@ -99,9 +100,12 @@ def reduced_runs(
         column, spans = "gaps", _named_steps(database, path)
     elif is_attribute(path):
         column, spans = "attributes", _nothing("spans")
+    # An answer that lacks the id field equals one in which that field is left out.
     database.keep(
         "parts",
-        rf"""SELECT *, {path is None} AND regexp_matches(text, '{_NAMES_CASE}') AS names_case,
+        rf"""SELECT *, {path is None} AND (regexp_matches(text, '{_NAMES_CASE}')
+                OR contains(value, '{{') AND bool_or(regexp_matches(value, '{_NAMES_CASE}')) OVER ()
+            ) AS names_case,
             len([word FOR word IN regexp_extract_all(text, '[\w-]{{8,}}')
                 IF regexp_matches(word, '\d')]) > 0 AS has_id
         FROM (
@@ -158,7 +162,8 @@ def _run(parts: dict[str, Json]) -> Run:
         for row in parts[name] or ()
     ]
     if parts["opening"]:
-        texts = zip(("system", "user"), parts["opening"], strict=True)
+        prompt, *said = parts["opening"]
+        texts = [("system", prompt), *(("user", text) for text in said)]
         messages = (Message(role, (Part("text", text),)) for role, text in texts if text)
         spans.append(Span(name="", history=extend(None, messages)))
     run_gaps = tuple(loads(parts["run_gaps"]))

@@ -30,9 +30,13 @@ def compare_in_store(finder: RunFinder, a: Run, b: Run, options: CompareOptions)
 
 
 def _is_guess(comparison: Comparison) -> bool:
-    """Whether no value ties the likely cause to the decision, and something else may be as good."""
+    """Whether something else may be as good a cause, as it always may be for two customers."""
     cause = comparison.decisive
-    if cause is None or not comparison.decision.changed or comparison.uses:
+    if cause is None or not comparison.decision.changed:
+        return False
+    if comparison.particulars or (comparison.is_reworded and cause.cause == "prompt"):
+        return True
+    if any(use.is_acted_on for use in comparison.uses):
         return False
     return comparison.strength is Strength.WEAK or cause.reason is Reason.CASE_DATA
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from agentrr.compare.align.indexed_run import IndexedRun
 from agentrr.compare.align.pairs import StepPair
 from agentrr.decision.identity import (
+    LABELLED_ID,
     CaseIds,
     case_ids,
     identifiers,
@@ -77,7 +78,15 @@ def _by_place(
                 yield Change((key,), change.a, change.b)
             elif at < opening and isinstance(change.a, str) and isinstance(change.b, str):
                 yield from paired_by_shape(identifiers(change.a), identifiers(change.b))
+                texts = change.a, change.b
+                yield from paired_by_shape(*map(_case_numbers, texts, cases))
                 yield from _names(change.a, change.b, in_emails)
+
+
+def _case_numbers(text: str, case: CaseIds) -> list[str]:
+    """Digits alone are an id if a tool was given them as one, or a word such as "account" leads."""
+    ids = case.used.union(re.findall(LABELLED_ID, text))
+    return [number for number in re.findall(r"\d+", text) if number in ids]
 
 
 def _names(a: str, b: str, in_emails: Sequence[set[str]]) -> Iterator[Change]:

@@ -22,6 +22,11 @@ IDENTIFIER = (
 _LONG_NUMBER = re.compile(
     r"(?<![\w.-])(?!\d{4}-\d\d-\d\d)\+?\d(?:[ -]?\d){5,}(?<!00)(?![\w-]|\.\d)"
 )
+MAY_NAME_CASE = rf"{IDENTIFIER}|\d(?:[ -]?\d){{5,}}"  # for SQL, which leaves the judging to Python
+LABELLED_ID = (
+    rf"(?i:\b(?:{vocabulary.CASE_WORDS})(?:[ _]?(?:id|no|number|ref))?)[ :=*\x22]{{1,4}}"
+    rf"({IDENTIFIER}|\d{{6,}}\b)"
+)
 PERSON_NAME = re.compile(r"[^\W\d_a-z][^\W\d_]+(?:[ '-]+[^\W\d_a-z][^\W\d_]*){0,3}")
 
 
@@ -38,9 +43,9 @@ def shape(identifier: str) -> str:
 
 
 class CaseIds(NamedTuple):
-    named: tuple[str, ...] = ()  # those that the user gave first, and e-mails in the first prompt
+    named: tuple[str, ...] = ()  # the user's first, or else the prompt's; and the prompt's e-mails
     used: frozenset[str] = frozenset()  # those that any tool was given
-    carried: frozenset[str] = frozenset()  # those that were a whole argument of several tools
+    carried: frozenset[str] = frozenset()  # a whole argument of several tools, or the prompt's
 
 
 def case_ids(run: Run) -> CaseIds:
@@ -53,10 +58,12 @@ def case_ids(run: Run) -> CaseIds:
     named = next(filter(None, map(named_in, _user_texts(run))), [])
     first = next((span.history for span in run.spans if span.history), None)
     prompts = (m.text for m in (first.messages() if first else ()) if m.role == "system")
-    named += re.findall(EMAIL, next(prompts, ""))
+    prompt = next(prompts, "")
+    labelled = re.findall(LABELLED_ID, prompt)
+    named = (named or labelled) + re.findall(EMAIL, prompt)
     given = [(tool, text, v) for tool, text in calls if named for v in named_in(text)]
     tools = Counter(v for _, v in {(tool, v) for tool, text, v in given if f'"{v}"' in text})
-    carried = frozenset(value for value, count in tools.items() if count > 1)
+    carried = frozenset(value for value, count in tools.items() if count > 1 or value in labelled)
     return CaseIds(tuple(dict.fromkeys(named)), frozenset(v for *_, v in given), carried)
 
 

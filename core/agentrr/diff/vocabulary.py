@@ -122,6 +122,8 @@ PERSON_WORDS = _words(
     "name surname first last full customer user client applicant patient guest passenger employee "
     "member claimant recipient holder tenant student"
 )
+# In a prompt, an id after one of these says which case the run is for.
+CASE_WORDS = "ticket|case|claim|order|booking|application|account|customer|user|member|patient"
 # These change all the time, and mostly to no effect, so they rank last.
 ROUTINE_KEY = re.compile(
     r"fingerprint|(from_)?cache(d|_hit)?|etag|server|host(name)?|node|shard|attempts?|replica|pod"

@@ -8,6 +8,8 @@ from functools import lru_cache
 from itertools import pairwise, takewhile
 from typing import TypeAlias
 
+from agentrr.analysis.answers import Answer, read_answer
+from agentrr.analysis.baseline.results import extremes, is_repeat, steady_texts
 from agentrr.analysis.cohorts.features import Feature, features_of
 from agentrr.compare.differences import INPUT, Cause
 from agentrr.decision.identity import IDENTIFIER, case_ids, is_identity
@@ -39,6 +41,7 @@ class Case:
     arguments: dict[str, tuple[Json, ...]]  # of each call, by its label
     phrases: dict[tuple[str, Cause], frozenset[str]]  # of each system prompt, and of the user
     identifiers: tuple[str, ...]  # those that say whose case it was
+    answers: dict[str, Answer]  # of each look-up, by its label
 
     @property
     def session(self) -> str:
@@ -55,7 +58,8 @@ def case_of(run: Run, options: CompareOptions) -> Case:
     writes = {step.label for step in run.steps if effects.is_write(step)}
     values: dict[Feature, Json] = {}
     arguments: dict[str, tuple[Json, ...]] = defaultdict(tuple)
-    for feature, value in features_of(run, options).values.items():
+    features = features_of(run, options)
+    for feature, value in features.values.items():
         step, cause, keys = feature
         if cause == "tool_args":
             arguments[step] += (value,)
@@ -63,11 +67,18 @@ def case_of(run: Run, options: CompareOptions) -> Case:
         is_effect = cause in _CHOSEN or (step in writes and keys != ("error",))
         if not is_effect and not is_identity(keys[-1], value):
             values[feature] = value
+    steps = {step.label: step for step in run.steps}
+    answers = {}
+    for label in dict.fromkeys(step for step, cause, _ in values if cause == "tool_result"):
+        call = steps.get(features.relabelled.get(label, label))
+        if call and call.output and len(call.output) <= _LONGEST_TEXT:
+            answers[label] = read_answer(call.output, call.title, options.ignores)
+            values |= extremes(label, answers[label])
     phrases: dict[tuple[str, Cause], frozenset[str]] = {
         (step, "prompt"): _word_pairs(text) for step, text in system_prompts(run).items()
     }
     phrases[INPUT, "input"] = frozenset(word for line in _sentences(_said(run)) for word in line)
-    return Case(run, values, dict(arguments), phrases, case_ids(run).named)
+    return Case(run, values, dict(arguments), phrases, case_ids(run).named, answers)
 
 
 def system_prompts(run: Run) -> dict[str, str]:
@@ -88,10 +99,16 @@ def table_of(cases: Sequence[Case]) -> Table:
         column = {at: c.values[feature] for at, c in enumerate(cases) if feature in c.values}
         if all(isinstance(value, str) and _FIGURE.fullmatch(value) for value in column.values()):
             column = {at: loads(value) for at, value in column.items()}  # as money often is
+        if is_repeat(feature, column, table):
+            continue
         distinct = len(set(column.values()))
         # Of a prompt, only a figure that is filled in for each case. Phrases cover its template.
         if feature[1] != "prompt" or (is_number(column[0]) and distinct > FEW_VALUES):
             table |= {feature: column} if distinct > 1 else {}
+    in_order = sorted(range(len(cases)), key=lambda at: cases[at].run.start_ns or 0)
+    for label in cases[0].answers:
+        answers = {at: cases[at].answers[label] for at in in_order if label in cases[at].answers}
+        table |= steady_texts(label, answers, table)
     for place in cases[0].phrases:
         table |= _phrase_columns(cases, place)
     said = ("\n".join(user_turns(case.run, only_opening=True)) or _said(case.run) for case in cases)

@@ -17,6 +17,7 @@ from agentrr.analysis.baseline.derived import derived_fields
 from agentrr.analysis.baseline.judge import Judgement, judge
 from agentrr.analysis.baseline.oddities import Kind, Oddity, find_oddities
 from agentrr.analysis.baseline.reach import Reach, find_reach
+from agentrr.analysis.baseline.results import EXTREMES
 from agentrr.analysis.baseline.sample import sample_runs
 from agentrr.analysis.baseline.twins import closest_twin
 from agentrr.analysis.cohorts.features import Feature
@@ -27,6 +28,7 @@ from agentrr.diff.fields import Change, one_sided
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.model import Run
+from agentrr.model.paths import Keys
 from agentrr.query.database import Database, open_database
 from agentrr.store.catalog import Catalog
 
@@ -151,7 +153,9 @@ def _comparison(baseline: Baseline, options: CompareOptions) -> Comparison:
     closest = min(judgement.counterparts, key=lambda at: _distance(baseline, at))
     comparison = compare(cases[closest].run, cases[0].run, options)
     if judgement.feature is not None:
-        origin, found = _origin(comparison, judgement.feature, baseline.table, closest, judgement)
+        origin, found = origin_for(
+            comparison, judgement.feature, baseline.table, closest, judgement
+        )
     elif (
         len(agrees) < _FEW_RUNS or judgement.aspect.respect == "whole" or _is_retry(cases, closest)
     ):
@@ -160,9 +164,9 @@ def _comparison(baseline: Baseline, options: CompareOptions) -> Comparison:
         suspects = [origin for origin in comparison.suspects if origin.is_suspect]
         return replace(comparison, strength=strength, suspects=suspects)
     else:
-        origin, found = _reply(comparison)
+        origin, found = deciding_reply(comparison)
     rivals = [
-        _origin(comparison, f, baseline.table, closest, judgement)[0] for f in judgement.rivals
+        origin_for(comparison, f, baseline.table, closest, judgement)[0] for f in judgement.rivals
     ]
     differences = [origin if d is found else d for d in comparison.differences]
     touched = {d.pair for d in differences if d.origins & origin.origins} - {origin.pair}
@@ -200,7 +204,7 @@ def _distance(baseline: Baseline, at: int) -> tuple[float, int]:
     return total, abs(first - second)
 
 
-def _origin(
+def origin_for(
     comparison: Comparison, feature: Feature, table: Table, other: int, judgement: Judgement
 ) -> tuple[Difference, Difference | None]:
     """The feature as an origin, and the difference of the two runs that it stands for, if any."""
@@ -233,18 +237,24 @@ def changes_at(
         is_text = cause in (None, feature[1])
         word = phrase.split()[-1]
         return [c for c in changes if is_text and word in f"{c.a} {c.b}".lower()]
-    return [c for c in changes if c.path[: len(keys)] == keys[: len(c.path)]]
+
+    def is_in_field(path: Keys) -> bool:
+        pairs = zip(path, keys, strict=False)
+        return all(key == own or (own in EXTREMES and isinstance(key, int)) for key, own in pairs)
+
+    return [change for change in changes if is_in_field(change.path)]
 
 
-def _reply(comparison: Comparison) -> tuple[Difference, Difference | None]:
+def deciding_reply(comparison: Comparison) -> tuple[Difference, Difference | None]:
     """Nothing that the run was given explains it, which leaves the reply that decided."""
     run, write = comparison.b, next(iter(comparison.writes), None)
     step = next((step for step in reversed(run.steps) if step.kind == "llm"), None)
     if write and write.b and write.b.caller is not None:
         step = run.spans[write.b.caller]
     pair = next((pair for pair in comparison.pairs if step and pair.b is step), None)
-    changes = (
-        write.changes if write and comparison.decision.by_writes else comparison.decision.changes
-    )
+    changes = comparison.decision.changes
+    if write and comparison.decision.by_writes:
+        call = ("calls", write.step.title)
+        changes = [Change((*call, *c.path[1:]), c.a, c.b, c.op) for c in write.changes]
     label = step.label if step and pair else OUTCOME
     return Difference(pair, label, list(changes), Reason.ANSWER, cause="reply"), None

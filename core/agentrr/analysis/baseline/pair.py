@@ -8,10 +8,17 @@ from dataclasses import replace
 from functools import partial
 
 from agentrr.analysis.baseline.cases import case_of, is_number
-from agentrr.analysis.baseline.explain import Baseline, changes_at, judge_among
+from agentrr.analysis.baseline.explain import (
+    Baseline,
+    changes_at,
+    deciding_reply,
+    judge_among,
+    origin_for,
+)
 from agentrr.analysis.baseline.sample import sample_runs
 from agentrr.analysis.cohorts.features import Feature
 from agentrr.compare.causes.explain import Strength
+from agentrr.compare.differences import Difference, Reason
 from agentrr.compare.runs import Comparison, compare
 from agentrr.decision.identity import is_identity
 from agentrr.diff import weights
@@ -39,43 +46,78 @@ def weigh_in_store(comparison: Comparison, catalog: Catalog) -> Comparison:
     judgement = baseline.judgement
     if judgement.feature and judgement.strength in (Strength.STRONG, Strength.MODERATE):
         is_apart = _RUN_A in judgement.contrast or judgement.oddity is not None
-        return _led_by(comparison, judgement.feature, len(others)) if is_apart else comparison
+        return _led_by(comparison, judgement.feature, baseline) if is_apart else comparison
     alike, _ = judgement.tallies
     is_exception = alike.otherwise >= max(weights.NEARLY_ALL * alike.total, _FEWEST_ALIKE)
-    if judgement.feature is None and is_exception and _RUN_A in judgement.alike:
-        return compare(a, b, options, partial(_is_usual, baseline))
+    if judgement.feature is None and is_exception:
+        return _as_exception(compare(a, b, options, partial(_is_usual, baseline)), baseline)
     return comparison
 
 
-def _led_by(comparison: Comparison, feature: Feature, stored_runs: int) -> Comparison:
+def _led_by(comparison: Comparison, feature: Feature, baseline: Baseline) -> Comparison:
     step, cause, _ = feature
-    ranked = [origin for origin in (comparison.decisive, *comparison.suspects) if origin]
-    for lead in (origin for origin in ranked if origin.cause == cause):
+    stored_runs = len(baseline.cases) - 2
+    for lead in (comparison.decisive, *comparison.suspects):
+        if lead is None or lead.cause != cause:
+            continue
         is_at_step = lead.labels[1] == step or cause not in ("tool_result", "tool_error")
         telling = changes_at(lead.changes, feature, cause)
         # In a conversation, the reply that another model gave stands for that model.
         if is_at_step and (telling or cause == "model_version"):
+            is_quoted = comparison.strength is Strength.STRONG and lead.changes[0] in telling
+            if lead is comparison.decisive and is_quoted:
+                return comparison
             lead.changes.sort(key=lambda change: change not in telling)
-            lead.is_suspect, lead.is_ordinary = True, False
-            touched = {d.pair for d in comparison.differences if d.origins & lead.origins}
-            reached = [pair for pair in comparison.pairs if pair in touched - {lead.pair}]
-            return replace(
-                comparison,
-                decisive=lead,
-                suspects=[origin for origin in ranked if origin is not lead],
-                strength=Strength.MODERATE,
-                uses=[],
-                reached=comparison.reached if lead is comparison.decisive else reached,
-                stored_runs=stored_runs,
-            )
-    return comparison
+            return _with_lead(comparison, lead, lead, Strength.MODERATE, stored_runs)
+    # The two runs alone put it down to something earlier, such as the user's other words.
+    lead, found = origin_for(comparison, feature, baseline.table, _RUN_A, baseline.judgement)
+    return _with_lead(comparison, lead, found, Strength.MODERATE, stored_runs)
+
+
+def _as_exception(comparison: Comparison, baseline: Baseline) -> Comparison:
+    """Runs with data like run b's decided otherwise, so its data is no cause, even if quoted."""
+    lead = comparison.decisive
+    if lead is None or lead.cause not in ("tool_result", "input"):
+        return comparison
+    if lead.cause == "tool_result" and lead.reason is not Reason.CASE_DATA:
+        step = lead.pair.step if lead.pair else None
+        if step is None or not all(_is_usual(baseline, step, c) for c in lead.changes):
+            return comparison
+    if lead.cause == "input" and any(use.is_acted_on for use in comparison.uses):
+        return comparison
+    return _with_lead(comparison, *deciding_reply(comparison), Strength.NONE, 0)
+
+
+def _with_lead(
+    comparison: Comparison,
+    lead: Difference,
+    stands_for: Difference | None,
+    strength: Strength,
+    stored_runs: int,
+) -> Comparison:
+    lead.is_suspect, lead.is_ordinary = True, False
+    differences = [lead if d is stands_for else d for d in comparison.differences]
+    ranked = (comparison.decisive, *comparison.suspects)
+    touched = {d.pair for d in differences if d.origins & lead.origins} - {lead.pair}
+    reached = [pair for pair in comparison.pairs if pair in touched]
+    return replace(
+        comparison,
+        differences=differences if lead in differences else [*differences, lead],
+        first=lead if comparison.first is stands_for else comparison.first,
+        decisive=lead,
+        suspects=[origin for origin in ranked if origin and origin is not stands_for],
+        strength=strength,
+        uses=[],
+        reached=comparison.reached if lead is comparison.decisive else reached,
+        stored_runs=stored_runs,
+    )
 
 
 def _is_usual(baseline: Baseline, step: Span, change: Change) -> bool:
     """Whether runs that decided as run a did have run b's value too, or each one of their own."""
     column = baseline.table.get((step.label, "tool_result", change.path))
     if column is None:
-        return is_identity(change.path[-1], change.b)
+        return is_identity(change.path[-1], change.b) or change.b is None
     judgement, own = baseline.judgement, column[0]
     seen = [column[at] for at in judgement.counterparts if at in column]
     if is_number(own):

@@ -104,6 +104,9 @@ def explain(
         values = {use.value for use in used}
         others = (use for origin in suspects[1:] for use in uses.get(origin, ()))
         is_rivalled = any(use.side >= used[0].side and use.value not in values for use in others)
+        # A refusal quotes the case's figures, whatever made the model refuse.
+        if lead.reason is Reason.CASE_DATA and not any(use.is_acted_on for use in used):
+            is_rivalled |= any(o.reason is not Reason.CASE_DATA for o in suspects)
         strength = Strength.WEAK if is_rivalled else Strength.STRONG
     elif lead.cause in BY_THE_MODEL and _is_the_deed(state, lead, write):
         strength = Strength.NONE
