@@ -34,11 +34,15 @@ def _is_guess(comparison: Comparison) -> bool:
     cause = comparison.decisive
     if cause is None or not comparison.decision.changed:
         return False
-    if comparison.particulars or (comparison.is_reworded and cause.cause == "prompt"):
+    if comparison.particulars or (cause.cause == "prompt" and _has_other_input(comparison)):
         return True
     if any(use.is_acted_on for use in comparison.uses):
         return False
     return comparison.strength is Strength.WEAK or cause.reason is Reason.CASE_DATA
+
+
+def _has_other_input(comparison: Comparison) -> bool:
+    return any(origin.cause == "input" for origin in comparison.origins)
 
 
 def _around(finder: RunFinder, run: Run) -> Catalog:

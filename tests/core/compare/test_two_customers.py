@@ -1,5 +1,7 @@
 """Ids in a prompt, quoted figures, shuffled rows and the time of a search are no cause."""
 
+import json
+
 import pytest
 
 from support.visits import visit
@@ -43,7 +45,7 @@ def test_an_account_in_the_prompt_names_the_case_for_diff_and_drift(agentrr, ask
     found = agentrr.json("diff", "a", "b", code=1)
     assert found["decision_changed"] is False
     assert "system prompt" not in agentrr("diff", "a", "b", "--full", code=1).words
-    assert len(agentrr.json("drift")["decisions"]) == 1
+    assert len(agentrr.json("drift", code=None)["decisions"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -77,6 +79,15 @@ def test_the_store_weighs_a_figure_that_a_refusal_quotes(agentrr):
     assert finding(agentrr, "good", "heavy")[:2] == ("tool:list_parcels", "tool_result")
     words = agentrr("bisect-divergence", "heavy", code=1).words
     assert "because of its own data: the largest tool:list_parcels.output[*].kg is 75" in words
+
+
+def test_an_id_that_every_prompt_has_anew_is_no_evidence(agentrr):
+    def request(n):
+        answer = json.dumps({"item": f"OPS-{400 + n}", "verdict": "grant"})
+        return visit(f"r{n}", f"More disk{'!' * n}", (answer,), prompt=f"Queue item OPS-{400 + n}")
+
+    agentrr("ingest", *map(request, range(26)))
+    assert finding(agentrr, "r1", "r2")[2] == "weak"
 
 
 def test_a_changed_limit_is_found_beside_a_time_in_the_same_sentence(agentrr):

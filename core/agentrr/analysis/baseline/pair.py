@@ -7,7 +7,7 @@ cannot show which of these a decision turns on. The agent's other runs can.
 from dataclasses import replace
 from functools import partial
 
-from agentrr.analysis.baseline.cases import case_of, is_number
+from agentrr.analysis.baseline.cases import case_of, is_number, system_prompts
 from agentrr.analysis.baseline.explain import (
     Baseline,
     changes_at,
@@ -46,12 +46,24 @@ def weigh_in_store(comparison: Comparison, catalog: Catalog) -> Comparison:
     judgement = baseline.judgement
     if judgement.feature and judgement.strength in (Strength.STRONG, Strength.MODERATE):
         is_apart = _RUN_A in judgement.contrast or judgement.oddity is not None
-        return _led_by(comparison, judgement.feature, baseline) if is_apart else comparison
+        if is_apart:
+            return _led_by(comparison, judgement.feature, baseline)
     alike, _ = judgement.tallies
     is_exception = alike.otherwise >= max(weights.NEARLY_ALL * alike.total, _FEWEST_ALIKE)
     if judgement.feature is None and is_exception:
-        return _as_exception(compare(a, b, options, partial(_is_usual, baseline)), baseline)
+        comparison = _as_exception(compare(a, b, options, partial(_is_usual, baseline)), baseline)
+    if _is_filled_in(comparison, baseline):
+        return replace(comparison, strength=Strength.WEAK, uses=[])
     return comparison
+
+
+def _is_filled_in(comparison: Comparison, baseline: Baseline) -> bool:
+    """Whether a prompt is blamed for values that nearly every run's prompt has anew."""
+    if not comparison.uses or comparison.decisive is None or comparison.decisive.cause != "prompt":
+        return False
+    prompts = ["\n".join(system_prompts(case.run).values()) for case in baseline.cases]
+    is_own = (sum(use.value in text for text in prompts) == 1 for use in comparison.uses)
+    return len(set(prompts)) > weights.MOST * len(prompts) and all(is_own)
 
 
 def _led_by(comparison: Comparison, feature: Feature, baseline: Baseline) -> Comparison:
