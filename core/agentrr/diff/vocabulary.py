@@ -155,6 +155,7 @@ REACT_OBSERVATION = "Observation:"
 OUTAGE = _pattern(
     r"(^|error|status|code|http|returned)\W{0,4}(429|50[0-4])\b"
     r"|time[ d]*out|unavailable|rate.?limit|too many requests|overloaded|connection|bad gateway"
+    r"|connect error|deadline.exceeded|socket hang up"
 )
 # A search's way to say that it came back empty.
 NOTHING_FOUND = (

@@ -9,7 +9,7 @@ from support.visits import visit
 TARIFF = "2 hits in {ms} ms: item 410 of part 3 says that a van takes up to {limit} kg."
 
 
-def pickup(name, case=0, kg=30, limit=60, books=None, asks="Collect PRO-{}.", **more):
+def pickup(name, case=0, kg=30, limit=60, books=None, asks="Collect PRO-{}.", retries=0, **more):
     """A shipper asks for a van. The heaviest parcel decides, and its row may stand anywhere."""
     account, pro = str(51_263_197 + 13 * case), f"PRO-{7_000 + case}"
     rows = [{"kg": kg}, {"kg": 1 + case % 3}][:: 1 if case % 2 else -1]
@@ -18,6 +18,7 @@ def pickup(name, case=0, kg=30, limit=60, books=None, asks="Collect PRO-{}.", **
     return visit(
         name,
         asks.format(7_000 + case),
+        *[("list_parcels", {"pro": pro}, "Error: timed out")] * retries,
         ("list_parcels", {"pro": pro}, rows),
         ("search_tariff", {"q": "van"}, TARIFF.format(ms=20 + case * 37 % 90, limit=limit)),
         *(booking if is_booked else [(f"Sorry, we have no van for {kg} kg.",)]),
@@ -79,6 +80,24 @@ def test_the_store_weighs_a_figure_that_a_refusal_quotes(agentrr):
     assert finding(agentrr, "good", "heavy")[:2] == ("tool:list_parcels", "tool_result")
     words = agentrr("bisect-divergence", "heavy", code=1).words
     assert "because of its own data: the largest tool:list_parcels.output[*].kg is 75" in words
+
+
+def test_a_cause_in_a_retried_call_is_placed_at_the_retry(agentrr):
+    agentrr("ingest", *a_day(40), pickup("heavy", 54, kg=75, retries=1))
+    assert finding(agentrr, "heavy")[:2] == ("tool:list_parcels#2", "tool_result")
+
+
+def test_a_proxy_that_cannot_connect_is_an_outage(agentrr):
+    def ask(name, project, standing, verdict):
+        call = "get_standing", {"project": project}, standing
+        return visit(name, f"More disk for {project}", call, (f"Decision: {verdict}",))
+
+    runs = (
+        ask("a", "web", "good", "grant"),
+        ask("b", "etl", "Error: upstream connect error", "deny"),
+    )
+    origins = agentrr.json("bisect-divergence", *runs, code=1)
+    assert "tool_error" in [o["cause"] for o in (origins["decisive"], *origins["suspects"])]
 
 
 def test_an_id_that_every_prompt_has_anew_is_no_evidence(agentrr):

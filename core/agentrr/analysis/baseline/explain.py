@@ -209,6 +209,9 @@ def origin_for(
 ) -> tuple[Difference, Difference | None]:
     """The feature as an origin, and the difference of the two runs that it stands for, if any."""
     step, cause, keys = feature
+    # A retry's fields go by the label of the attempt that failed.
+    retried = (p for p in comparison.pairs if any(s.label == step for s in p.attempts_b))
+    step = next((p.labels[1] for p in retried), None) or step
     at_step = [d for d in comparison.differences if d.labels[1] == step]
     elsewhere = [d for d in comparison.differences if d.cause == cause and cause != "tool_result"]
     candidates = [d for d in at_step if d.cause == cause] + elsewhere + at_step
