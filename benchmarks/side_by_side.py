@@ -6,11 +6,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from measure import AGENTRR, ROOT, compile_sources, make_traffic, medians, run
+from measure import AGENTRR, ROOT, compile_sources, make_traffic, medians, run, size_of
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--against", type=Path, required=True, help="the other agentrr executable")
 parser.add_argument("--spans", type=int, default=100_000)
+parser.add_argument("--input", type=Path, help="a file that make_traffic.py wrote earlier")
 parser.add_argument("--rounds", type=int, default=3, help="the short commands get five times that")
 options = parser.parse_args()
 compile_sources()
@@ -18,8 +19,9 @@ programs = {"this": AGENTRR, "other": [options.against.absolute()]}
 demo = [ROOT / "fixtures" / f"run-{letter}.jsonl" for letter in "ab"]
 
 with tempfile.TemporaryDirectory() as scratch:
-    day, bundle = Path(scratch, "day.jsonl"), Path(scratch, "bundle")
-    make_traffic(options.spans, day)
+    day, bundle, sizes = options.input or Path(scratch, "day.jsonl"), Path(scratch, "bundle"), {}
+    if options.input is None:
+        make_traffic(options.spans, day)
 
     def help_text(side):
         return run([*programs[side], "--help"])
@@ -29,7 +31,9 @@ with tempfile.TemporaryDirectory() as scratch:
 
     def ingest(side):
         shutil.rmtree(bundle, ignore_errors=True)
-        return run([*programs[side], "ingest", day, "-o", bundle])
+        cost = run([*programs[side], "ingest", day, "-o", bundle], watch_memory=True)
+        sizes[side] = size_of(bundle) / day.stat().st_size
+        return cost
 
     for side, program in programs.items():
         run([*program, "ingest", *demo, "--store", Path(scratch, side)])
@@ -41,3 +45,6 @@ with tempfile.TemporaryDirectory() as scratch:
         this, other = medians(repeats * options.rounds, **cases).values()
         pairs = (this.seconds, other.seconds), (this.cpu_seconds, other.cpu_seconds)
         print(f"{name:8}" + "  ".join(f"{a:8.3f}{b:8.3f}{a / b:7.2f}" for a, b in pairs))
+    peaks = this.peak_bytes / 2**30, other.peak_bytes / 2**30
+    for name, (a, b) in (("peak GiB", peaks), ("of input", sizes.values())):
+        print(f"{name:8}{a:8.3f}{b:8.3f}{a / b:7.2f}")
