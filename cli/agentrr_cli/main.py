@@ -28,6 +28,7 @@ _JOBS = {
     "Keep and hand over evidence": ("report", "export", "sign", "verify"),
     "Look after the store": ("compact", "rm"),
 }
+_HELP = ["-h", "--help"]
 _LONGEST_SUMMARY = 100
 
 
@@ -59,7 +60,7 @@ def application(first_word: str | None = None) -> typer.Typer:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        context_settings={"help_option_names": _HELP, "max_content_width": 100},
         epilog="Exit codes: 0 done, the same or intact; 1 a finding; 2 could not do the job.",
     )
     found = (module.name for module in pkgutil.iter_modules(commands.__path__))
@@ -68,6 +69,8 @@ def application(first_word: str | None = None) -> typer.Typer:
         module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
+        elif first_word in _HELP:
+            app.command(name, help=module.command.__doc__)(lambda: None)  # options take time
         else:
             app.command(name, cls=getattr(module, "CLASS", None))(module.command)
     return app
