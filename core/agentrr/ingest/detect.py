@@ -180,7 +180,7 @@ def _group_linked(sources: Sequence[DetectedInput]) -> list[DetectedInput]:
 def byte_ranges(source: DetectedInput, step: int) -> Iterator[tuple[int, int]]:
     """Byte ranges of about `step` that end at line ends."""
     start, size = 0, source.readable.size
-    with source.readable.path.open("rb") as file:
+    with source.readable.path.open("rb", buffering=2**17) as file:  # a line is often a whole batch
         while source.by_line and size - start > step:
             file.seek(start + step)
             while (line := file.readline(MAX_RECORD // 16)) and not line.endswith(b"\n"):

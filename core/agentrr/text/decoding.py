@@ -17,6 +17,7 @@ UTF_8 = "utf-8"
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _NARROW = [UTF_8, "cp1252"]  # a few accented letters cannot tell further code pages apart
 _BLOCK, _AROUND = 2**18, 200
+_MOST_SEARCHED = 2**28  # no other work can start meanwhile
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 
@@ -31,7 +32,7 @@ def detect_encoding(file: BinaryIO) -> str:
     """
     if (encoding := json.detect_encoding(block := file.read(_BLOCK))) in _WIDE:
         return encoding
-    while block and block.isascii():
+    while block and block.isascii() and file.tell() < _MOST_SEARCHED:
         block = file.read(_BLOCK)
     if (at := _NOT_ASCII.search(block)) is None:
         return UTF_8
