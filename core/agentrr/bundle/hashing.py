@@ -16,6 +16,7 @@ _COLON, _DASH = pa.scalar(b":", _BYTES), pa.scalar(b"-", _BYTES)
 _SHORT = 256  # lengths below this are looked up, which is faster than formatting them
 _SHORT_NULL = pa.scalar(_SHORT, pa.int64())
 _MESSAGE_TAG = merkle.tag("message")
+_BEFORE_HASH = _MESSAGE_TAG + b"32:"
 _SPAN_COLUMNS = [name for name in SPANS.names if name not in ("run_id", "hash")]
 _RUN_COLUMNS = [name for name in RUNS.names if name not in (*LEAF_COLUMNS, "hash")]
 
@@ -31,8 +32,11 @@ def _message_hashes(messages: pa.Table, counts: Sequence[int]) -> list[list[byte
     for count in counts:
         hashes: list[bytes] = []
         for before, tail in islice(rows, count):
-            link = merkle.field(None if before is None else _pointed_to(hashes, before))
-            hashes.append(hasher.update(_MESSAGE_TAG + link + tail).digest())
+            if before is not None and 0 <= before < len(hashes):
+                head = _BEFORE_HASH + hashes[before]
+            else:
+                head = _MESSAGE_TAG + merkle.field(None if before is None else _DANGLING)
+            hashes.append(hasher.update(head + tail).digest())
             hasher.reset()
         runs.append(hashes)
     return runs
@@ -56,7 +60,8 @@ def row_hashes(
 
     columns = [_hashed_form(runs, name) for name in _RUN_COLUMNS]
     columns.append(pa.array([merkle.tree_root(hashes) for hashes in of_spans], _BYTES))
-    columns.append(pa.array([merkle.node("messages", b"".join(h)) for h in of_messages], _BYTES))
+    chains = pa.array(map(b"".join, of_messages), _BYTES)
+    columns.append(pa.array(_node_hashes("messages", [chains]), _BYTES))
     return _node_hashes("run", columns), of_spans
 
 

@@ -18,7 +18,7 @@ Row: TypeAlias = tuple[Any, ...]
 _Pointers: TypeAlias = dict[Any, int | None]  # each link's row in the messages; None for no link
 
 _INT_LIMIT = 2**63 - 1
-_BATCH = 8192  # spans: enough to hide the cost of a call to Arrow
+_BATCH = 16384  # spans: enough to hide the cost of a call to Arrow, and most shards have fewer
 # A row has every column but these two, which follow from the others.
 _FIELDS = {
     name: [field for field in schema if field.name not in ("run_id", "hash")]
@@ -65,7 +65,7 @@ class Encoder:
         return Shard(*(pa.concat_tables(self._tables[name]).sort_by("run_id") for name in TABLES))
 
     def _close_batch(self) -> None:
-        tables = {name: table_of(rows, _FIELDS[name]) for name, rows in self._rows.items()}
+        tables = {name: _table_of(rows, _FIELDS[name]) for name, rows in self._rows.items()}
         runs, spans, messages = tables.values()
         counts, sizes = self._counts["spans"], self._counts["messages"]
         of_runs, of_spans = hashing.row_hashes(runs, spans, counts, messages, sizes)
@@ -183,17 +183,16 @@ def text_array(values: Sequence[str | None]) -> pa.Array:
     return pa.array([value and escape(value) for value in values], pa.string())
 
 
-def table_of(rows: Sequence[Row], fields: Sequence[pa.Field]) -> pa.Table:
-    try:
-        columns = pa.array(rows, pa.struct(fields)).flatten()
-    except UnicodeEncodeError:
-        columns = [None] * len(fields)
-    for at, field in enumerate(fields):
-        is_text = field.type == pa.string()
-        if columns[at] is None or (is_text and _may_need_escape(columns[at])):
-            values = [row[at] for row in rows]
-            columns[at] = text_array(values) if is_text else pa.array(values, field.type)
-    return pa.table(columns, schema=pa.schema(fields))
+def _table_of(rows: Sequence[Row], fields: Sequence[pa.Field]) -> pa.Table:
+    cells = zip(*rows, strict=True) if rows else [()] * len(fields)
+    return pa.table(list(map(_column_of, cells, fields)), schema=pa.schema(fields))
+
+
+def _column_of(cells: Row, field: pa.Field) -> pa.Array:
+    # Half the columns are usually all null, and Arrow takes as long over a null as over a value.
+    if not any(cells) and cells.count(None) == len(cells):
+        return pa.nulls(len(cells), field.type)
+    return text_array(cells) if field.type == pa.string() else pa.array(cells, field.type)
 
 
 def _may_need_escape(column: pa.Array | pa.ChunkedArray) -> bool:

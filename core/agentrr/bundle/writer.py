@@ -22,14 +22,14 @@ from agentrr.bundle.shard import Shard, counts_of
 
 _ROW_GROUP = 4096  # loading one run reads one or two groups
 _PAGE = 2**22  # a page is compressed alone, and a reader takes whole groups anyway
-_LEVEL = 2
+_LEVEL = 1
 _WITH_STATISTICS = ["run_id", "start_ns"]
 _NOT_REPEATING = {
     *("hash", "span_id", "parent_id", "call_id", "response_id"),
     *("start_ns", "end_ns", "output", "parts"),
 }
 # Requests repeat each other from far apart, so a wide window gains more than a higher level.
-_SOURCE_ZSTD = zstandard.ZstdCompressionParameters.from_level(1, window_log=23, hash_log=16)
+_SOURCE_ZSTD = zstandard.ZstdCompressionParameters.from_level(1, window_log=23, hash_log=15)
 FRAME = 16 * 2**20  # compressing a source in whole frames takes a quarter less time than streaming
 _PADDING = b"\x50\x2a\x4d\x18" + (4096).to_bytes(4, "little") + bytes(4096)  # a skippable frame
 
