@@ -34,7 +34,6 @@ def command(
     good: list[str] | None = option("WHERE", _GROUP),
     bad: list[str] | None = option("WHERE", _GROUP),
     by: str | None = option("EXPR", "Compare only runs that agree on this."),
-    all_runs: bool = flag("--all-runs", "Compare large groups whole, and not by a sample."),
     only_list: bool = flag("--list", "List the other runs that one run's cause reached."),
     level: Level | None = compare_options.LEVEL,
     decision: str | None = compare_options.DECISION,
@@ -66,7 +65,7 @@ def command(
 
     runs = runs or []
     by_groups = bool(good and bad and not runs)
-    if not by_groups and (good or bad or by or all_runs or len(runs) not in (1, 2)):
+    if not by_groups and (good or bad or by or len(runs) not in (1, 2)):
         raise AgentrrError("give two runs, or one run, or --good and --bad with an optional --by")
     if only_list and len(runs) != 1:
         raise AgentrrError("--list needs one run: bisect-divergence RUN --list")
@@ -79,7 +78,7 @@ def command(
     finder = options.finder(store)
     chosen = choose(finder, config, level, decision, ignore, noise_from, fail_on_gaps)
     if good and bad:
-        _separate(finder, good, bad, by, all_runs, chosen, as_json)
+        _separate(finder, good, bad, by, chosen, as_json)
     elif is_experiment:
         _confirm(context, runs, chosen, others or [], upstream, max_live_calls, trials, as_json)
     elif len(runs) == 2:
@@ -220,7 +219,6 @@ def _separate(
     good: list[str],
     bad: list[str],
     by: str | None,
-    all_runs: bool,
     chosen: CompareSettings,
     as_json: bool,
 ) -> None:
@@ -229,7 +227,7 @@ def _separate(
     from agentrr_cli.render.separation import print_separation, separation_document
 
     with terminal.progress() as progress:
-        found = compare_cohorts(finder.catalog, good, bad, by, chosen.options, progress, all_runs)
+        found = compare_cohorts(finder.catalog, good, bad, by, chosen.options, progress)
     if as_json:
         terminal.emit_json(separation_document(found, chosen.from_file))
     else:

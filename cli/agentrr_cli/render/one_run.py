@@ -10,7 +10,7 @@ from agentrr.analysis.baseline.judge import Judgement
 from agentrr.analysis.baseline.oddities import Kind, Oddity
 from agentrr.analysis.baseline.results import EXTREMES
 from agentrr.analysis.baseline.rules import Condition
-from agentrr.analysis.cohorts.features import Feature
+from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.compare.causes.explain import Strength
 from agentrr.compare.differences import Difference
 from agentrr.model import Json, short_id

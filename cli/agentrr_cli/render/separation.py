@@ -29,7 +29,6 @@ def separation_document(found: Separation, settings: list[str]) -> dict[str, Jso
 
 def print_separation(found: Separation, by: str | None, settings_note: str | None) -> None:
     groups = f"{plural(found.bad, 'bad run')} from {plural(found.good, 'good run')}"
-    groups += " in a sample" if found.sampled_from else ""
     ties = _ties(found.origins)
     if ties:
         verb = "separates" if len(ties) == 1 else "separate"
@@ -56,13 +55,6 @@ def print_separation(found: Separation, by: str | None, settings_note: str | Non
     within = f" within {plural(found.tasks, 'task')} by {by}" if by else ""
     test = f"{plural(found.candidates, 'candidate')}{within}; p is corrected for that many"
     terminal.field("Tested", f"{test}, and must be below {ALPHA}")
-    if whole := found.sampled_from:
-        text = (
-            f"these counts are of a sample, drawn at random from {plural(whole.bad, 'bad run')} "
-            f"and {plural(whole.good, 'good run')}. It can miss a rare cause; --all-runs is "
-            "slower, and counts every run"
-        )
-        terminal.field("Sample", Styled(text, "yellow"))
     if found.unmatched_good or found.unmatched_bad:
         text = f"{found.unmatched_good:,} good and {found.unmatched_bad:,} bad runs"
         terminal.field("Left out", f"{text}, whose task has no run of the other group")
@@ -107,5 +99,4 @@ def _print_origin(found: Separation, lead: str, tie: list[Separator]) -> None:
             terminal.wrap("such as ", Styled(a, "red"), " → ", Styled(b, "green"), lead=indent)
     p = "p < 1e-300" if first.p < 1e-300 else f"p ≤ {first.p:.1g}"
     counts = f"{first.bad:,} of {found.bad:,} bad, {first.good:,} of {found.good:,} good"
-    counts += " in the sample" if found.sampled_from else ""
     terminal.wrap(f"{counts}; {p}", lead=indent)

@@ -42,6 +42,9 @@ _IN_TEXT = re.compile(
 MAY_HOLD_TIME = r"\d\d:\d\d|1\d{9}"
 MAY_HOLD_NOISE = rf"(?i){MAY_HOLD_TIME}|{_NOISE_KEY.pattern}| at 0x"
 ID_KEYS = f"{vocabulary.REQUEST_ID_KEYS}|{vocabulary.EXCHANGE_ID_KEYS}"
+MAY_HOLD_ID = "|".join(
+    rf"[\w-]{{{before}}}\d[\w-]{{{_SHORTEST_ID - before - 1}}}" for before in range(_SHORTEST_ID)
+)
 _MASKED = re.compile("\u27e8[^\u27e9]*\u27e9")
 _DIGIT = re.compile(r"[0-9]")
 
@@ -81,6 +84,23 @@ def mask_by_key(keys: Keys, holder: Mapping[str, Json] | None, value: Json) -> M
     if is_argument and _selects_target(key, value):
         return None
     return _key_mask(key, not is_argument)
+
+
+def without_plain_noise_sql(text: str, is_result: str) -> str:
+    """SQL for a payload less the commonest noise, so that most that say the same are equal.
+
+    It takes out only what Python would: a JSON string that is a time between the row's `start_ns`
+    and `end_ns`, and in a result the value of a request id or a timing.
+    """
+    keyed = rf"""(?i)("(?:{_TEXT_KEYS})": ?)(?:"[\w .:+-]*"|\d[\d.]*)([,}}])"""
+    time = r'"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?"[,}\]]'
+    moment = "try(epoch_ns(found[2:-3]::TIMESTAMPTZ))"
+    return rf"""list_reduce(
+        [found FOR found IN regexp_extract_all({text}, '{time}')
+            IF {moment} BETWEEN start_ns AND end_ns],
+        lambda rest, found: replace(rest, found, '"⟨{_TIME.identity}⟩"' || found[-1]),
+        CASE WHEN {is_result} THEN regexp_replace({text}, '{keyed}', '\10\2', 'g')
+            ELSE {text} END)"""
 
 
 def is_masked(value: Json) -> bool:

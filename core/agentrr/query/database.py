@@ -63,11 +63,11 @@ class Database:
         self._run(require_read_only, self._connection, sql)
         self._run(self._connection.execute, f"CREATE OR REPLACE TABLE work.{name} AS {sql}")
 
-    def keep_table(self, name: str, table: pa.Table) -> None:
+    def keep_table(self, name: str, table: pa.Table, columns: str = "*") -> None:
         """The same for rows made in Python. Their text must be escaped as a bundle's is."""
         # Given the table itself, DuckDB would start Arrow's shared threads, unable to write.
         self._run(self._connection.register, "python_rows", table.__arrow_c_stream__())
-        self.keep(name, "FROM python_rows")
+        self.keep(name, f"SELECT {columns} FROM python_rows")
         self._run(self._connection.unregister, "python_rows")
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Json, ...]]:

@@ -191,3 +191,13 @@ def test_departures_agree_with_counting_every_shuffle():
     assert departing((1, 1, 2, 3), 3) == pytest.approx(
         [counts[k] / len(shuffles) for k in range(4)]
     )
+
+
+def test_a_rare_fault_in_large_groups_is_found_and_counted(agentrr):
+    def steps(number):
+        result = {"unit": "lb" if number % 1000 == 0 else "kg", "weight": number * 7919 % 1009}
+        return [tool("weigh", {}, result)], number % 5 == 0
+
+    found = cohorts(agentrr, steps, 10_000)
+    assert (found["good"], found["bad"], found["unexplained"]) == (8000, 2000, 1990)
+    assert [(o["rule"], o["bad"], o["good"]) for o in found["origins"]] == [("is lb", 10, 0)]

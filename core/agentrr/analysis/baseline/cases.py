@@ -10,7 +10,8 @@ from typing import TypeAlias
 
 from agentrr.analysis.answers import Answer, read_answer
 from agentrr.analysis.baseline.results import extremes, is_repeat, steady_texts
-from agentrr.analysis.cohorts.features import Feature, features_of
+from agentrr.analysis.cohorts.features import features_of
+from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.compare.differences import INPUT, Cause
 from agentrr.decision.identity import IDENTIFIER, case_ids, is_identity
 from agentrr.decision.writes import ToolEffects

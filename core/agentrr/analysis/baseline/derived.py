@@ -6,7 +6,7 @@ from datetime import date
 from itertools import combinations
 
 from agentrr.analysis.baseline.cases import FEW_VALUES, Case, Column, Table, is_number
-from agentrr.analysis.cohorts.features import Feature
+from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.compare.differences import INPUT
 from agentrr.model.paths import format_path
 from agentrr.model.times import SECOND

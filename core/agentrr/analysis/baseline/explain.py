@@ -20,7 +20,7 @@ from agentrr.analysis.baseline.reach import Reach, find_reach
 from agentrr.analysis.baseline.results import EXTREMES
 from agentrr.analysis.baseline.sample import sample_runs
 from agentrr.analysis.baseline.twins import closest_twin
-from agentrr.analysis.cohorts.features import Feature
+from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.compare.causes.explain import Strength
 from agentrr.compare.differences import INPUT, OUTCOME, Cause, Difference, Reason
 from agentrr.compare.runs import Comparison, compare

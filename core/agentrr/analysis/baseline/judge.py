@@ -25,7 +25,7 @@ from agentrr.analysis.baseline.rules import (
     tries_in,
     within,
 )
-from agentrr.analysis.cohorts.features import Feature
+from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.compare.causes.explain import Strength
 from agentrr.diff import weights
 from agentrr.stats import LEVEL

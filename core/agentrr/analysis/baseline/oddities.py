@@ -9,7 +9,8 @@ from itertools import accumulate
 
 from agentrr.analysis.baseline.cases import Case, Column, Table, is_number, phrase_of
 from agentrr.analysis.baseline.rules import STRONG_LEVEL
-from agentrr.analysis.cohorts.features import NO_ERROR, Feature
+from agentrr.analysis.cohorts.features import NO_ERROR
+from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.analysis.outliers import count_far_above
 from agentrr.diff import weights
 

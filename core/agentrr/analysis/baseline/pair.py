@@ -16,7 +16,7 @@ from agentrr.analysis.baseline.explain import (
     origin_for,
 )
 from agentrr.analysis.baseline.sample import sample_runs
-from agentrr.analysis.cohorts.features import Feature
+from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.compare.causes.explain import Strength
 from agentrr.compare.differences import Difference, Reason
 from agentrr.compare.runs import Comparison, compare

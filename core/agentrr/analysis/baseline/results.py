@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from agentrr.analysis.answers import Answer, field_histories
-from agentrr.analysis.cohorts.features import Feature
+from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.decision.identity import is_identity
 from agentrr.model import Json
 from agentrr.model.paths import Wildcard

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple, TypeAlias
 
 from agentrr.analysis.baseline.cases import Column, Table, is_number, phrase_of
-from agentrr.analysis.cohorts.features import Feature
+from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.model import Json
 from agentrr.stats import LEVEL, independence
 

@@ -1,23 +1,20 @@
-"""Choose the good and the bad runs of a store, and read their features shard by shard."""
+"""Choose the good and the bad runs of a store, and compare them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
-from agentrr.analysis.cohorts.features import RunFeatures, features_of
-from agentrr.analysis.cohorts.sample import Member, sample
-from agentrr.analysis.cohorts.separate import CohortRun, GroupSizes, Separation, separate
+import pyarrow as pa
+
+from agentrr.analysis.cohorts.separate import GroupSizes, Member, Separation, separate
+from agentrr.analysis.cohorts.values import keep_observed
+from agentrr.bundle.to_tables import text_array
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database, open_database
 from agentrr.query.scope import Scope, condition, task_expression
 from agentrr.query.views import literal
-from agentrr.store.catalog import Catalog, stored_entries
-from agentrr.store.entries import CatalogEntry, load
+from agentrr.store.catalog import Catalog
 from agentrr.store.references import matches
-from agentrr.workers import Progress, executor_for, run_all
-
-_BYTES_A_RUN = 40_000  # a guess, only to judge whether more processes would pay
+from agentrr.workers import Progress
 
 
 def compare_cohorts(
@@ -27,26 +24,20 @@ def compare_cohorts(
     by: str | None,
     options: CompareOptions,
     progress: Progress,
-    all_runs: bool = False,
 ) -> Separation:
-    """What separates the `bad` runs from the `good` ones, within each value of `by`.
-
-    Large groups are sampled, unless `all_runs`.
-    """
+    """What separates the `bad` runs from the `good` ones, within each value of `by`."""
     with open_database(catalog) as database:
-        matched, unmatched = _members(catalog, database, good, bad, by)
-    chosen = matched if all_runs else sample(matched)
-    features = _features(catalog, chosen, options, progress)
-    return separate(
-        [CohortRun(features[member.run_id], member.task, member.is_bad) for member in chosen],
-        unmatched,
-        sampled_from=_sizes(matched) if len(chosen) < len(matched) else None,
-    )
-
-
-def _sizes(members: Sequence[Member]) -> GroupSizes:
-    bad = sum(member.is_bad for member in members)
-    return GroupSizes(len(members) - bad, bad)
+        members, unmatched = _members(catalog, database, good, bad, by)
+        run_ids, tasks, are_bad = zip(*members, strict=True)
+        columns = {
+            "run": pa.array(range(len(members)), pa.int32()),
+            "run_id": text_array(run_ids),
+            "task": pa.array(tasks, pa.int32()),
+            "is_bad": pa.array(are_bad),
+        }
+        database.keep_table("members", pa.table(columns))
+        observed = keep_observed(database, catalog, run_ids, options, progress)
+        return separate(database, observed, members, unmatched)
 
 
 def _members(
@@ -71,28 +62,11 @@ def _members(
     shared = {row[1] for row in rows if row[2]} & {row[1] for row in rows if row[3]} - {None}
     if not shared:
         raise AgentrrError(f"no value of --by {by} has both a good run and a bad run")
-    members = [Member(run_id, task, bool(is_bad)) for run_id, task, _, is_bad in rows]
-    others = [member for member in members if member.task not in shared]
-    return [member for member in members if member.task in shared], _sizes(others)
-
-
-def _features(
-    catalog: Catalog, members: Sequence[Member], options: CompareOptions, progress: Progress
-) -> dict[str, RunFeatures]:
-    wanted = [member.run_id for member in members]
-    shards: dict[object, list[CatalogEntry]] = defaultdict(list)
-    for entry in stored_entries(catalog, wanted):
-        shards[entry.bundle, entry.shard].append(entry)
-    tasks: list[Callable[[], list[RunFeatures]]] = [
-        partial(_load_features, entries, options) for entries in shards.values()
-    ]
-    with executor_for(len(wanted) * _BYTES_A_RUN, None) as executor:
-        loaded = run_all(executor, tasks, "Comparing", progress)
-        return {one.run_id: one for shard in loaded for one in shard}
-
-
-def _load_features(entries: list[CatalogEntry], options: CompareOptions) -> list[RunFeatures]:
-    return [features_of(run, options, with_texts=True) for run in load(entries)]
+    tasks = dict.fromkeys(row[1] for row in rows if row[1] in shared)
+    numbers = {task: number for number, task in enumerate(tasks)}
+    members = [Member(id_, numbers[task], bad) for id_, task, _, bad in rows if task in shared]
+    others = [row[3] for row in rows if row[1] not in shared]
+    return members, GroupSizes(others.count(False), others.count(True))
 
 
 def _any_of(catalog: Catalog, choices: Sequence[str]) -> str:

@@ -6,7 +6,8 @@ from functools import cache
 from typing import NamedTuple
 
 from agentrr.analysis.cohorts.candidates import ALPHA, Candidate
-from agentrr.analysis.cohorts.features import Feature, field_of, source_of
+from agentrr.analysis.cohorts.features import source_of
+from agentrr.analysis.cohorts.flatten import Feature, field_of
 from agentrr.diff import weights
 from agentrr.stats import hypergeometric, upper_tail
 
@@ -30,7 +31,7 @@ def roles(
     """
     marks: dict[int, list[Feature]] = defaultdict(list)
     for feature in sorted(
-        found, key=lambda f: (-found[f].sharpness, found[f].obscurity, len(f[2]))
+        found, key=lambda f: (-found[f].trial.sharpness, found[f].trial.rule.obscurity, len(f[2]))
     ):
         for run in found[feature].bad:
             marks[run].append(feature)

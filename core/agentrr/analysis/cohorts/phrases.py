@@ -1,7 +1,6 @@
 """The phrase that best tells the texts of bad runs from those of good ones."""
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -11,16 +10,15 @@ from agentrr.decision.identity import IDENTIFIER
 from agentrr.diff.vocabulary import DATE_WORD
 from agentrr.text.words import word_list
 
-# Sentences as lower-case words, each with a space before and after it. Runs share most of them.
+# Sentences as lower-case words, each with a space before and after it.
 Sentences: TypeAlias = tuple[str, ...]
 
 _LONGEST_TEXT = 20_000
-_SAMPLE = 100  # texts a side from which phrases are drawn
+SAMPLE = 100  # texts a side from which phrases are drawn
 _SEED_WORDS, _MOST_WORDS = 3, 16
 # No phrase runs across these. Who the customer is, and what day it is, are not wording.
-_BREAK = re.compile(
-    rf"[.!?;](?=\s|$)|[\n\u3002\uff01\uff1f]|⟨[^⟩]*⟩|{IDENTIFIER}|(?i:{DATE_WORD.pattern})"
-)
+_BREAK = re.compile(rf"[.!?;](?=\s|$)|[\n\u3002\uff01\uff1f]|{IDENTIFIER}|(?i:{DATE_WORD.pattern})")
+_MASK = re.compile("⟨[^⟩]*⟩")
 _UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff])")
 
 
@@ -34,17 +32,25 @@ class Phrase(NamedTuple):
         return any(spaced in sentence for sentence in text)
 
 
-@lru_cache(maxsize=4096)
-def sentences_of(text: str) -> Sentences:
+def words_of(text: str) -> str:
+    """A text has a phrase if this holds it, with a space on either side."""
+    return f" {' '.join(word_list(_spaced(text)))} "
+
+
+def _spaced(text: str) -> str:
     text = text[:_LONGEST_TEXT]
-    spaced = text if text.isascii() else _UNSPACED.sub(r" \1 ", text)
-    parts = map(word_list, filter(None, _BREAK.split(spaced)))
-    return tuple(sys.intern(f" {' '.join(words)} ") for words in parts if words)
+    return text if text.isascii() else _UNSPACED.sub(r" \1 ", _MASK.sub("\n", text))
 
 
-def best_phrases(good: Sequence[Sentences], bad: Sequence[Sentences]) -> Iterator[Phrase]:
+@lru_cache(maxsize=4096)
+def _sentences(text: str) -> Sentences:
+    parts = map(word_list, filter(None, _BREAK.split(_spaced(text))))
+    return tuple(f" {' '.join(words)} " for words in parts if words)
+
+
+def best_phrases(good: Sequence[str], bad: Sequence[str]) -> Iterator[Phrase]:
     """The one that bad runs have most, against good runs, and the one that they most lack."""
-    samples = [texts[:: len(texts) // _SAMPLE + 1] for texts in (good, bad)]
+    samples = [list(map(_sentences, texts)) for texts in (good, bad)]
     in_good, in_bad = map(_counts, samples)
     seen = in_good + in_bad
     leads = {

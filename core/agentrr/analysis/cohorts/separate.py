@@ -2,41 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 
-from agentrr.analysis.cohorts.candidates import (
-    ALPHA,
-    Candidate,
-    TaskValues,
-    candidates,
-    phrase_candidates,
-    try_rule,
-)
-from agentrr.analysis.cohorts.features import (
-    NO_ERROR,
-    PHRASES,
-    PRESENT,
-    Feature,
-    RunFeatures,
-    field_of,
-    source_of,
-)
+from agentrr.analysis.cohorts.candidates import ALPHA, Candidate, Evidence, Trial, is_strong
+from agentrr.analysis.cohorts.flatten import PHRASES, Feature, field_of
 from agentrr.analysis.cohorts.origins import Role, roles
+from agentrr.analysis.cohorts.values import Observed
 from agentrr.compare.differences import Cause
-from agentrr.diff.vocabulary import ID_WORDS
 from agentrr.model import Json
 from agentrr.model.paths import format_path
-from agentrr.text.words import name_words
-
-RunsByTask = dict[object, tuple[list[int], list[int]]]  # by task, the good and the bad runs
+from agentrr.query.database import Database
 
 
-@dataclass(frozen=True)
-class CohortRun:
-    features: RunFeatures
-    task: object
+class Member(NamedTuple):
+    run_id: str
+    task: int
     is_bad: bool
 
 
@@ -69,7 +52,6 @@ class Separator(msgspec.Struct, kw_only=True):
 class Separation(msgspec.Struct, kw_only=True):
     good: int  # runs compared
     bad: int
-    sampled_from: GroupSizes | None  # if set, every count but the unmatched is of a sample
     tasks: int
     unmatched_good: int  # runs whose task has no run of the other group
     unmatched_bad: int
@@ -83,48 +65,45 @@ class Separation(msgspec.Struct, kw_only=True):
     @property
     def origins_are_weak(self) -> bool:
         """Whether every origin is common in good runs too."""
-        return not any(_is_strong(o.bad, self.bad, o.good, self.good) for o in self.origins)
+        return not any(is_strong(o.bad, self.bad, o.good, self.good) for o in self.origins)
 
 
 def separate(
-    members: Sequence[CohortRun], unmatched: GroupSizes, sampled_from: GroupSizes | None
+    database: Database, observed: Observed, members: Sequence[Member], unmatched: GroupSizes
 ) -> Separation:
     """`members` are in order of time, and each task among them has runs of both groups."""
-    by_task: RunsByTask = defaultdict(lambda: ([], []))
-    for number, member in enumerate(members):
-        by_task[member.task][member.is_bad].append(number)
-    tasks = list(by_task.values())
-    observed = _observations(members, tasks)
-    significant, tested = _significant(observed)
+    runs, evidence = _Runs(members, observed), Evidence(database, observed.features)
+    trials = evidence.trials()
+    tested = sum(trial.rule.tries for trial in trials)
+    significant = evidence.candidates(_best(trials))
     # With enough runs even a slight lead is beyond chance. What most runs of both groups have
     # would come first in each of them, and turn the real origins into its symptoms.
-    leading = {f: c for f, c in significant.items() if _leads(c, observed[f])} or significant
-    found = _roles(members, by_task, leading)
-    if hidden := _hidden_by_origins(observed, leading, found, tested):
+    leading = {f: c for f, c in significant.items() if c.trial.leads} or significant
+    found = roles(_without_repeated_input(leading), runs.order_of)
+    if hidden := _hidden_by_origins(evidence, leading, found, tested):
         leading = leading | hidden
-        found = _roles(members, by_task, leading)
+        found = roles(_without_repeated_input(leading), runs.order_of)
     # A text's wording, numbers and phrases are one finding, and not symptoms of each other.
     separators = [
-        _separator(members, by_task, feature, leading[feature], role, tested)
+        runs.separator(feature, leading[feature], role, tested)
         for feature, role in found.items()
         if role.follows is None or field_of(role.follows) != field_of(feature)
     ]
     origins = [separator for separator in separators if separator.symptom_of is None]
     symptoms = [separator for separator in separators if separator.symptom_of is not None]
     weak = [
-        _separator(members, by_task, feature, candidate, Role([], None, []), tested)
+        runs.separator(feature, candidate, Role([], None, []), tested)
         for feature, candidate in significant.items()
         if field_of(feature) not in set(map(field_of, leading))
     ]
-    good, bad = (sum(len(group[at]) for group in tasks) for at in (0, 1))
+    bad = sum(member.is_bad for member in members)
     return Separation(
-        good=good,
+        good=len(members) - bad,
         bad=bad,
-        sampled_from=sampled_from,
-        tasks=len(tasks),
+        tasks=len({member.task for member in members}),
         unmatched_good=unmatched.good,
         unmatched_bad=unmatched.bad,
-        lacking_content=sum(member.features.lacks_content for member in members),
+        lacking_content=sum(observed.outlines[shape].lacks_content for shape in observed.shapes),
         candidates=tested,
         origins=sorted(origins, key=lambda origin: (-origin.first_in, origin.p)),
         symptoms=sorted(symptoms, key=lambda symptom: (-symptom.bad, symptom.p)),
@@ -133,158 +112,81 @@ def separate(
     )
 
 
-def _significant(observed: dict[Feature, list[TaskValues]]) -> tuple[dict[Feature, Candidate], int]:
-    """Each field's best rule, if it has any beyond chance, and how many rules were tried."""
-    tested, promising = 0, {}
-    for feature, values in observed.items():
-        _, cause, keys = feature
-        is_id = bool(keys) and name_words(str(keys[-1]))[-1] in ID_WORDS
-        tried = list(
-            phrase_candidates(values)
-            if _is_text(feature, values)
-            else candidates(values, may_be_serial=is_id or cause in ("input", "prompt"))
-        )
-        tested += sum(candidate.tries for candidate in tried)
-        promising[feature] = [candidate for candidate in tried if candidate.p < ALPHA]
-    return {
-        feature: max(passing, key=lambda c: (c.sharpness, -c.obscurity))
-        for feature, tried in promising.items()
-        if (passing := [candidate for candidate in tried if candidate.p * tested < ALPHA])
-    }, tested
-
-
-def _is_text(feature: Feature, values: Sequence[TaskValues]) -> bool:
-    seen = (value for task in values for side in task for _, value in side)
-    return feature[2][-1:] == (PHRASES,) and all(isinstance(value, tuple) for value in seen)
+def _best(trials: Sequence[Trial]) -> list[Trial]:
+    """Each field's best rule, if it has any beyond chance."""
+    tested, passing = sum(trial.rule.tries for trial in trials), defaultdict(list)
+    for trial in trials:
+        if trial.p * tested < ALPHA:
+            passing[trial.rule.feature].append(trial)
+    return [
+        max(passing[f], key=lambda t: (t.sharpness, -t.rule.obscurity)) for f in sorted(passing)
+    ]
 
 
 def _hidden_by_origins(
-    observed: dict[Feature, list[TaskValues]],
-    leading: dict[Feature, Candidate],
-    found: dict[Feature, Role],
-    tested: int,
+    evidence: Evidence, leading: dict[Feature, Candidate], found: dict[Feature, Role], tested: int
 ) -> dict[Feature, Candidate]:
     """What separates only once the bad runs that an origin marks are set aside.
 
     A new fault may be a small part of the bad runs, most of which are bad for an old reason.
     """
     origins = [leading[feature] for feature, role in found.items() if role.follows is None]
-    explained = {run for origin in origins for run in origin.bad}
-    rest = {
-        feature: tasks
-        for feature, values in observed.items()
-        if explained
-        and feature not in leading
-        and (
-            tasks := [
-                (good, left)
-                for good, bad in values
-                if (left := [seen for seen in bad if seen[0] not in explained])
-            ]
+    if not (explained := {run for origin in origins for run in origin.bad}):
+        return {}
+    trials = evidence.trials(explained, {c.trial.rule.feature for c in leading.values()})
+    return evidence.candidates(
+        [
+            replace(trial, p=2 * trial.p)
+            for trial in _best(trials)
+            if trial.rule.kind != "departs" and 2 * trial.p * tested < ALPHA and trial.leads
+        ]
+    )
+
+
+class _Runs:
+    """The members, by their places in time."""
+
+    def __init__(self, members: Sequence[Member], observed: Observed) -> None:
+        self._members = members
+        self._outlines = [observed.outlines[shape] for shape in observed.shapes]
+        good = [(member.task, run) for run, member in enumerate(members) if not member.is_bad]
+        self._first_good = dict(reversed(good))
+
+    def order_of(self, run: int) -> dict[Feature, int]:
+        """A step that the run skipped has its place from a good run of the task."""
+        good = self._first_good[self._members[run].task]
+        return self._outlines[good].places | self._outlines[run].places
+
+    def separator(
+        self, feature: Feature, candidate: Candidate, role: Role, tested: int
+    ) -> Separator:
+        step, cause, _ = feature
+        bad, rule = (role.first_in or candidate.bad)[0], candidate.trial.rule
+        task = self._members[bad].task
+        good = candidate.unmarked_good.get(task, self._first_good[task])
+        a, b = candidate.example
+        if rule.kind in ("has", "lacks"):
+            a, b = (None, rule.operand) if rule.kind == "has" else (rule.operand, None)
+        follows = role.follows and field_of(role.follows)
+        return Separator(
+            step=step,
+            step_a=self._outlines[good].label_of(step),
+            step_b=self._outlines[bad].label_of(step),
+            cause=cause,
+            path=_path(feature),
+            a=a,
+            b=b,
+            rule=str(rule),
+            bad=len(candidate.bad),
+            good=len(candidate.good),
+            first_in=len(role.first_in),
+            p=min(1.0, candidate.trial.p * tested),
+            symptom_of=follows
+            and format_path(follows[2], follows[0] if follows[0] != "input" else None),
+            tied_with=[_path(tie) for tie in role.ties],
+            example_good=self._members[good].run_id,
+            example_bad=self._members[bad].run_id,
         )
-    }
-    return {
-        feature: replace(try_rule(observed[feature], c.rule, c.marks), p=2 * c.p, phrase=c.phrase)
-        for feature, c in _significant(rest)[0].items()
-        if c.marks and 2 * c.p * tested < ALPHA and _leads(c, rest[feature])
-    }
-
-
-def _is_strong(marked_bad: int, bad: int, marked_good: int, good: int) -> bool:
-    """Whether a rule marks at least twice the share of bad runs that it marks of good ones."""
-    return marked_bad * good >= 2 * marked_good * bad
-
-
-def _leads(candidate: Candidate, tasks: Sequence[TaskValues]) -> bool:
-    good, bad = (sum(len(task[at]) for task in tasks) for at in (0, 1))
-    return _is_strong(len(candidate.bad), bad, len(candidate.good), good)
-
-
-def _observations(
-    members: Sequence[CohortRun], tasks: Sequence[tuple[list[int], list[int]]]
-) -> dict[Feature, list[TaskValues]]:
-    """A run that lacks a field is left out for that field. A step that it lacks is a value."""
-    observed: dict[Feature, list[TaskValues]] = defaultdict(list)
-    for task in tasks:
-        in_task: dict[Feature, TaskValues] = defaultdict(lambda: ([], []))
-        for at, runs in enumerate(task):
-            for run in runs:
-                features = members[run].features
-                for feature, value in (features.values | features.texts).items():
-                    in_task[feature][at].append((run, value))
-        for feature, (good, bad) in in_task.items():
-            step, _, keys = feature
-            is_llm_error = step.startswith("llm#") and keys == ("error",)
-            if keys == PRESENT or is_llm_error:
-                default = NO_ERROR if is_llm_error else "not called"
-                for runs, seen in zip(task, (good, bad), strict=True):
-                    seen += [(run, default) for run in sorted(set(runs) - {run for run, _ in seen})]
-            if good and bad:
-                observed[feature].append((good, bad))
-    return {
-        feature: values
-        for feature, values in observed.items()
-        if any(value != good[0][1] for good, bad in values for _, value in good + bad)
-    }
-
-
-def _roles(
-    members: Sequence[CohortRun], by_task: RunsByTask, leading: dict[Feature, Candidate]
-) -> dict[Feature, Role]:
-    def order_of(run: int) -> dict[Feature, int]:
-        # A step that the run skipped has its place from a good run of the task.
-        order: dict[Feature, int] = {}
-        for one in (by_task[members[run].task][0][0], run):
-            sources = dict.fromkeys(map(source_of, members[one].features.values))
-            order |= {source: at for at, source in enumerate(sources)}
-        return order
-
-    return roles(_without_repeated_input(leading), order_of)
-
-
-def _separator(
-    members: Sequence[CohortRun],
-    by_task: RunsByTask,
-    feature: Feature,
-    candidate: Candidate,
-    role: Role,
-    tested: int,
-) -> Separator:
-    step, cause, _ = feature
-    example = (role.first_in or candidate.bad)[0]
-    marked, bad = set(candidate.good), members[example].features
-    good = min(
-        by_task[members[example].task][0],
-        key=lambda run: (run in marked, field_of(feature) not in members[run].features.values),
-    )
-    examples = members[good].features, bad
-    step_a, step_b = (
-        one.relabelled.get(step, step) if any(f[0] == step for f in one.values) else None
-        for one in examples
-    )
-    a, b = candidate.example
-    if candidate.phrase:
-        a, b = (None, candidate.phrase)[:: 1 if candidate.rule.startswith("has") else -1]
-    follows = role.follows and field_of(role.follows)
-    return Separator(
-        step=step,
-        step_a=step_a,
-        step_b=step_b,
-        cause=cause,
-        path=_path(feature),
-        a=a,
-        b=b,
-        rule=candidate.rule,
-        bad=len(candidate.bad),
-        good=len(candidate.good),
-        first_in=len(role.first_in),
-        p=min(1.0, candidate.p * tested),
-        symptom_of=follows
-        and format_path(follows[2], follows[0] if follows[0] != "input" else None),
-        tied_with=[_path(tie) for tie in role.ties],
-        example_good=examples[0].run_id,
-        example_bad=bad.run_id,
-    )
 
 
 def _path(feature: Feature) -> str:
