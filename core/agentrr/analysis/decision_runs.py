@@ -49,12 +49,11 @@ _ID_SOURCES = f"""
 _ACTIONS = f"""
     SELECT run_id, list({{'kind': kind, 'step': step, 'tool': coalesce(tool, name), 'gaps': gaps,
         'input': input, 'input_digest': input_digest,
-        'output': CASE WHEN seq < last THEN output END}} ORDER BY seq) AS actions
+        'output': CASE WHEN writes AND seq < last THEN output END}} ORDER BY seq) AS actions
     FROM (
-        SELECT *, max(seq) OVER (PARTITION BY run_id) AS last FROM stored.spans
-        WHERE kind = 'tool' AND step IS NOT NULL
-            AND coalesce(tool, name) IN (FROM work.acting) AND {FAILURE_SQL} IS NULL
-            AND NOT {PAUSED_SQL})
+        SELECT *, max(seq) OVER (PARTITION BY run_id) AS last
+        FROM stored.spans JOIN work.acting ON title = coalesce(tool, name)
+        WHERE kind = 'tool' AND step IS NOT NULL AND {FAILURE_SQL} IS NULL AND NOT {PAUSED_SQL})
     GROUP BY run_id"""
 
 # Where `case_ids` looks. Of prompts and arguments, only the pieces that may hold an id.
@@ -70,9 +69,9 @@ _OPENINGS = f"""
             WHERE role = 'tool' GROUP BY run_id) USING (run_id)
     WHERE role IN ('system', 'user') AND pos < coalesce(first_result, pos + 1) GROUP BY run_id"""
 _USED_IDS = f"""
-    SELECT run_id, list({{'kind': kind, 'tool': coalesce(tool, name), 'input': array_to_string(
-        [piece FOR piece IN regexp_split_to_array(input, '[,:]')
-            IF regexp_matches(piece, '{MAY_NAME_CASE}')], ',')}} ORDER BY pos) AS used_ids
+    SELECT run_id, list_sort(list(DISTINCT {{'kind': kind, 'tool': coalesce(tool, name),
+        'input': array_to_string([piece FOR piece IN regexp_split_to_array(input, '[,:]')
+            IF regexp_matches(piece, '{MAY_NAME_CASE}')], ',')}})) AS used_ids
     FROM stored.spans SEMI JOIN (FROM work.parts WHERE names_case) USING (run_id)
     WHERE kind = 'tool' AND regexp_matches(input, '{MAY_NAME_CASE}') GROUP BY run_id"""
 _NAMES_CASE = rf"{MAY_NAME_CASE}|(?i:(?:{'|'.join(sorted(ID_WORDS | PERSON_WORDS))})\W*:)"
@@ -94,8 +93,9 @@ def reduced_runs(
     if path is None:
         names = "SELECT DISTINCT coalesce(tool, name) FROM stored.spans WHERE kind = 'tool'"
         acting = [name for (name,) in database.rows(names) if not effects.reads(name)]
-        database.keep_table("acting", pa.table({"tool": text_array(acting)}))
-        actions = _ACTIONS if acting else actions
+        if any(writes := list(map(effects.writes, acting))):  # or else no call bears on a decision
+            database.keep_table("acting", pa.table({"title": text_array(acting), "writes": writes}))
+            actions = _ACTIONS
     elif path.label is not None:
         column, spans = "gaps", _named_steps(database, path)
     elif is_attribute(path):
