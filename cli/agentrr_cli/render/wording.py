@@ -129,9 +129,11 @@ def evidence_line(comparison: Comparison) -> str:
         where += f" of {comparison.titles[use.side]}"
         traced = f"{comparison.strength}: {abridged_list(values, 3)} {verb} up in {where}"
         is_strong = comparison.strength is Strength.STRONG
-        return traced if is_strong else f"{traced}, but so do values of another suspect"
+        return traced if is_strong else f"{traced}, but another suspect may matter as much"
     if comparison.stored_runs:
         runs = plural(comparison.stored_runs, "other run")
+        if comparison.strength is Strength.WEAK:
+            return f"weak: it is unusual among {runs} of this agent, and too few have it to tell"
         return f"{comparison.strength}: in {runs} of this agent, the decision goes with it"
     if comparison.strength is Strength.MODERATE:
         return "moderate: no other recorded change could matter, but no value of it turns up later"

@@ -38,15 +38,20 @@ def varies_in_store(catalog: Catalog, options: CompareOptions, step: Span, chang
     for run_id, arguments, output in rows:
         for _, value in select(parse_payload(output), change.path[1:]):
             by_call[arguments][run_id] = value
+    unusual = {
+        call: len(values) - max(Counter(map(str, values.values())).values())
+        for call, values in by_call.items()
+    }
+    # Among many calls, a rare fault strikes some twice by chance.
+    if sum(unusual.values()) < weights.VARYING_OVERALL * sum(map(len, by_call.values())):
+        return False
+    recurs = sum(v == change.b for values in by_call.values() for v in values.values()) > 1
     by_spread: dict[bool, list[tuple[str, str]]] = {True: [], False: []}
-    for values in by_call.values():
+    for call, values in by_call.items():
         switches = sum(x != y for x, y in pairwise(values.values()))
-        most_common = max(Counter(map(str, values.values())).values())
-        if switches > 1 and min(switches, len(values) - most_common) >= weights.VARYING_SHARE * len(
-            values
-        ):
+        if switches > 1 and min(switches, unusual[call]) >= weights.VARYING_SHARE * len(values):
             for a, b in combinations(list(values)[:_MOST_PAIRS], 2):
-                by_spread[_is_as_far(values[a], values[b], change)].append((a, b))
+                by_spread[_is_as_far(values[a], values[b], change, recurs)].append((a, b))
     far, near = (pairs[:: len(pairs) // _MOST_PAIRS + 1] for pairs in by_spread.values())
     if not far:
         return False
@@ -60,14 +65,18 @@ def varies_in_store(catalog: Catalog, options: CompareOptions, step: Span, chang
     return alike_far > 0 and alike_far >= weights.STILL_ALIKE * alike_near
 
 
-def _is_as_far(x: Json, y: Json, change: Change) -> bool:
+def _is_as_far(x: Json, y: Json, change: Change, recurs: bool) -> bool:
+    """Whether two stored values differ as the change does. Its new value may have recurred."""
     if all(
         isinstance(v, int | float) and not isinstance(v, bool) for v in (x, y, change.a, change.b)
     ):
         return bool(x != y and 2 * abs(x - y) >= abs(change.a - change.b))
+    if bool(change.a) != bool(change.b):  # to find nothing is not to find something else
+        return bool(x) != bool(y)
     # A label is ordinary only if this very value was seen to make no difference.
-    is_label = isinstance(change.b, bool) or str(change.b).replace("_", "").isalpha()
-    return bool(x != y) and (not is_label or {str(x), str(y)} == {str(change.a), str(change.b)})
+    if isinstance(change.b, bool) or str(change.b).replace("_", "").isalpha():
+        return x != y and {str(x), str(y)} == {str(change.a), str(change.b)}
+    return bool(x != y) and (not recurs or change.b in (x, y))
 
 
 def _decided_alike(a: Run, b: Run, options: CompareOptions) -> bool:

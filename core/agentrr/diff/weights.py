@@ -51,6 +51,8 @@ ASKED_OF_STORE = 6
 # A field varies all the time if this share of one call's results differ from the one before, and
 # from the commonest. Two servers that take turns at random give about a half.
 VARYING_SHARE = 0.35
+# And this share over all the tool's calls. With three results a call, those servers give a quarter.
+VARYING_OVERALL = 0.15
 # It has no effect if runs that differ in it agree at least this often, against those that do not.
 STILL_ALIKE = 0.5
 

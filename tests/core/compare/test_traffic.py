@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.traces import log, tool
+from support.traces import llm, log, outcome, tool
 from support.visits import visit
 
 RULE = "We give a credit for an outage that lasted {} hours or more."
@@ -92,6 +92,37 @@ def test_the_store_chooses_among_the_fields_of_two_customers(agentrr):
     assert finding(agentrr, "good", "whim")[1:] == ("reply", "none")
     # They all open with the same words, and are still no twins.
     assert agentrr.json("bisect-divergence", "short", code=1)["finding"] == "case_data"
+
+
+def test_a_fault_that_struck_one_call_twice_does_not_vary_anyway(agentrr):
+    usual = [call(f"r{n}", n // 4) for n in range(60)]
+    struck = [
+        call(f"s{n}", 20, hours=hours, credit=n == 1) for n, hours in enumerate((2, 12, 3, 12))
+    ]
+    agentrr("ingest", *usual, *struck, call("a", 30), call("b", 30, hours=1))
+    assert finding(agentrr, "a", "b")[:2] == ("tool:get_reading", "tool_result")
+
+
+def test_an_empty_result_does_not_vary_anyway_because_full_ones_do(agentrr):
+    def search(name, *pages):
+        decision = {"decision": "approve" if pages else "decline"}
+        return log(name, tool("search", {"q": "terms"}, {"pages": pages}), outcome(decision))
+
+    agentrr("ingest", *(search(f"r{n}", n) for n in range(12)), search("empty"))
+    assert finding(agentrr, "r1", "empty")[:2] == ("tool:search", "tool_result")
+
+
+def test_for_two_customers_an_odd_result_is_a_better_guess_than_their_own_data(agentrr):
+    def claim(name, case, pages):
+        record = tool("get_record", {"id": f"C-{1000 + case}"}, {"city": f"city {case}"})
+        terms = tool("search", {"id": f"C-{1000 + case}"}, {"pages": pages})
+        decision = outcome({"decision": "approve" if pages else "decline"})
+        return log(name, llm(f"Claim C-{1000 + case}.", "Looking."), record, terms, decision)
+
+    usual = [claim(f"r{n}", n // 4, ["the terms"]) for n in range(32)]
+    agentrr("ingest", *usual, claim("empty", 1, []))
+    assert finding(agentrr, "r31", "empty") == ("tool:search", "tool_result", "weak")
+    assert "too few have it to tell" in agentrr("diff", "r31", "empty", code=1).words
 
 
 def test_an_outage_is_the_cause_though_half_of_all_runs_end_so(agentrr):

@@ -47,7 +47,9 @@ def weigh_in_store(comparison: Comparison, catalog: Catalog) -> Comparison:
     if judgement.feature and judgement.strength in (Strength.STRONG, Strength.MODERATE):
         is_apart = _RUN_A in judgement.contrast or judgement.oddity is not None
         if is_apart:
-            return _led_by(comparison, judgement.feature, baseline)
+            return _led_by(comparison, judgement.feature, baseline, Strength.MODERATE)
+    if judgement.feature and judgement.oddity and _is_only_own_data(comparison):
+        return _led_by(comparison, judgement.feature, baseline, Strength.WEAK)
     alike, _ = judgement.tallies
     is_exception = alike.otherwise >= max(weights.NEARLY_ALL * alike.total, _FEWEST_ALIKE)
     if judgement.feature is None and is_exception:
@@ -55,6 +57,12 @@ def weigh_in_store(comparison: Comparison, catalog: Catalog) -> Comparison:
     if _is_filled_in(comparison, baseline):
         return replace(comparison, strength=Strength.WEAK, uses=[])
     return comparison
+
+
+def _is_only_own_data(comparison: Comparison) -> bool:
+    """Any two customers differ so, which makes anything unusual in the run a better guess."""
+    lead, is_acted_on = comparison.decisive, any(use.is_acted_on for use in comparison.uses)
+    return lead is not None and lead.reason is Reason.CASE_DATA and not is_acted_on
 
 
 def _is_filled_in(comparison: Comparison, baseline: Baseline) -> bool:
@@ -66,7 +74,9 @@ def _is_filled_in(comparison: Comparison, baseline: Baseline) -> bool:
     return len(set(prompts)) > weights.MOST * len(prompts) and all(is_own)
 
 
-def _led_by(comparison: Comparison, feature: Feature, baseline: Baseline) -> Comparison:
+def _led_by(
+    comparison: Comparison, feature: Feature, baseline: Baseline, strength: Strength
+) -> Comparison:
     step, cause, _ = feature
     stored_runs = len(baseline.cases) - 2
     for lead in (comparison.decisive, *comparison.suspects):
@@ -80,10 +90,10 @@ def _led_by(comparison: Comparison, feature: Feature, baseline: Baseline) -> Com
             if lead is comparison.decisive and is_quoted:
                 return comparison
             lead.changes.sort(key=lambda change: change not in telling)
-            return _with_lead(comparison, lead, lead, Strength.MODERATE, stored_runs)
+            return _with_lead(comparison, lead, lead, strength, stored_runs)
     # The two runs alone put it down to something earlier, such as the user's other words.
     lead, found = origin_for(comparison, feature, baseline.table, _RUN_A, baseline.judgement)
-    return _with_lead(comparison, lead, found, Strength.MODERATE, stored_runs)
+    return _with_lead(comparison, lead, found, strength, stored_runs)
 
 
 def _as_exception(comparison: Comparison, baseline: Baseline) -> Comparison:

@@ -106,7 +106,7 @@ def explain(
         is_rivalled = any(use.side >= used[0].side and use.value not in values for use in others)
         # A refusal quotes the case's figures, whatever made the model refuse.
         if lead.reason is Reason.CASE_DATA and not any(use.is_acted_on for use in used):
-            is_rivalled |= any(o.reason is not Reason.CASE_DATA for o in suspects)
+            is_rivalled |= bool(suspects[1:])
         strength = Strength.WEAK if is_rivalled else Strength.STRONG
     elif lead.cause in BY_THE_MODEL and _is_the_deed(state, lead, write):
         strength = Strength.NONE
