@@ -8,6 +8,10 @@ from pathlib import Path
 from commands import answer, timed
 from measure import compile_sources
 
+SAME = "a.input = b.input", "a.input <> b.input"
+PAIR = """SELECT a.run_id AS a, b.run_id AS b
+    FROM (FROM runs WHERE outcome->>'decision' = 'approve' ORDER BY run_id LIMIT 50) a
+    JOIN (FROM runs WHERE outcome->>'decision' = 'decline') b ON {} ORDER BY ALL LIMIT 1"""
 GROUP_BY = """
     SELECT name, output->>'score' AS score, count(*) FROM steps WHERE kind = 'tool' GROUP BY ALL"""
 GROUP_ALL = "SELECT kind, name, output->>'score' AS score, count(*) FROM steps GROUP BY ALL"
@@ -24,8 +28,7 @@ with tempfile.TemporaryDirectory() as scratch:
     large = "--store", options.store or Path(scratch, "large")
     small = "--store", Path(scratch, "small")
     costs = timed(1, {"ingest": ["ingest", *large, options.input]}) if options.input else {}
-    ends = "SELECT min(run_id) AS a, max(run_id) AS b FROM runs"
-    pair = answer("query", *large, ends)[0].values()
+    pair, strangers = (answer("query", *large, PAIR.format(same))[0].values() for same in SAME)
     answer("export", *large, *pair, "-o", Path(scratch, "two.zip"))
     with zipfile.ZipFile(Path(scratch, "two.zip")) as two:
         two.extractall(small[1] / "two")
@@ -36,6 +39,7 @@ with tempfile.TemporaryDirectory() as scratch:
         "diff, store of two": ["diff", *small, *pair],
     }
     analyses = {
+        "diff, two customers": ["diff", *large, *strangers],
         "group-by, tool steps": ["query", *large, GROUP_BY],
         "group-by, all steps": ["query", *large, GROUP_ALL],
         "triage": ["triage", *large],
