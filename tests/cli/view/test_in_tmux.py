@@ -56,7 +56,14 @@ def test_replay_opens_the_viewer_and_gives_the_screen_back(stored, tmux):
     assert "72000" in tmux.until("Match 1 of 1", "/", "income", "Enter")
     tmux("resize-window", "-x", "150", "-y", "40")
     tmux.until("f56deb41-56b6-4f46-8edd-8f56c3adaf92")
-    assert "run-b" not in tmux.until("exit 0", "q")
+    tmux.until("exit 0", "q")
+    # By the bytes, since after a resize tmux itself may keep lines of the alternate screen.
+    deadline = time.monotonic() + 30
+    while b"exit 0" not in (written := Path("written").read_bytes()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    viewer, leaves, after = written.rpartition(b"\x1b[?1049l")
+    assert b"run-b" in viewer and leaves and b"run-b" not in after
 
 
 def test_ctrl_c_exits_130(stored, tmux):
