@@ -41,7 +41,9 @@ def steady_texts(label: str, answers: Mapping[int, Answer], table: _Columns) -> 
         keys = ("output", *(key for key in path if not isinstance(key, Wildcard)))
         feature: Feature = (label, "tool_result", keys)
         is_text = Wildcard.ANY not in path and " " in "".join(answers[0].get(path, ()))
-        if is_text and 1 < len(set(history)) < len(set(table.get(feature, {}).values())) / 2:
+        values = set(table.get(feature, {}).values())
+        is_text &= all(isinstance(value, str) for value in values)  # or else its type has changed
+        if is_text and 1 < len(set(history)) < len(values) / 2:
             found[feature] = {
                 at: " ".join(sorted(clauses)) for at, clauses in zip(answers, history, strict=True)
             }
