@@ -13,7 +13,7 @@ from agentrr.decision.failures import FAILURE_SQL, PAUSED_SQL
 from agentrr.decision.identity import EMAIL, LABELLED_ID, MAY_NAME_CASE
 from agentrr.decision.read import JOINED_SPAN_ID, is_attribute
 from agentrr.decision.writes import READ_ONLY_HINT, ToolEffects
-from agentrr.diff.noise import ID_KEYS, MAY_HOLD_TIME
+from agentrr.diff.noise import ID_KEYS, MAY_HOLD_ID, MAY_HOLD_TIME
 from agentrr.diff.options import CompareOptions
 from agentrr.diff.vocabulary import ID_WORDS, PERSON_WORDS
 from agentrr.model import Json, Message, Part, Run, Span, extend, gaps
@@ -106,8 +106,7 @@ def reduced_runs(
         rf"""SELECT *, {path is None} AND (regexp_matches(text, '{_NAMES_CASE}')
                 OR contains(value, '{{') AND bool_or(regexp_matches(value, '{_NAMES_CASE}')) OVER ()
             ) AS names_case,
-            len([word FOR word IN regexp_extract_all(text, '[\w-]{{8,}}')
-                IF regexp_matches(word, '\d')]) > 0 AS has_id
+            regexp_matches(text, '{MAY_HOLD_ID}') AS has_id
         FROM (
             SELECT run_id, start_ns, end_ns, trace_id, input, gaps AS run_gaps, tool_calls,
                 {column} AS value, spans, actions,

@@ -45,7 +45,7 @@ ID_KEYS = f"{vocabulary.REQUEST_ID_KEYS}|{vocabulary.EXCHANGE_ID_KEYS}"
 MAY_HOLD_ID = "|".join(
     rf"[\w-]{{{before}}}\d[\w-]{{{_SHORTEST_ID - before - 1}}}" for before in range(_SHORTEST_ID)
 )
-_MASKED = re.compile("\u27e8[^\u27e9]*\u27e9")
+MASK_MARK = re.compile("\u27e8[^\u27e9]*\u27e9")
 _DIGIT = re.compile(r"[0-9]")
 
 
@@ -105,11 +105,11 @@ def without_plain_noise_sql(text: str, is_result: str) -> str:
 
 def is_masked(value: Json) -> bool:
     """Whether nothing is left of a value but the mark of a mask."""
-    return isinstance(value, str) and _MASKED.fullmatch(value) is not None
+    return isinstance(value, str) and MASK_MARK.fullmatch(value) is not None
 
 
 def has_mask(text: str) -> bool:
-    return _MASKED.search(text) is not None
+    return MASK_MARK.search(text) is not None
 
 
 def is_id(value: Json) -> bool:

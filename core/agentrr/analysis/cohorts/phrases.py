@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from agentrr.decision.identity import IDENTIFIER
+from agentrr.diff.noise import MASK_MARK
 from agentrr.diff.vocabulary import DATE_WORD
 from agentrr.text.words import word_list
 
@@ -18,7 +19,6 @@ SAMPLE = 100  # texts a side from which phrases are drawn
 _SEED_WORDS, _MOST_WORDS = 3, 16
 # No phrase runs across these. Who the customer is, and what day it is, are not wording.
 _BREAK = re.compile(rf"[.!?;](?=\s|$)|[\n\u3002\uff01\uff1f]|{IDENTIFIER}|(?i:{DATE_WORD.pattern})")
-_MASK = re.compile("⟨[^⟩]*⟩")
 _UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff])")
 
 
@@ -39,7 +39,7 @@ def words_of(text: str) -> str:
 
 def _spaced(text: str) -> str:
     text = text[:_LONGEST_TEXT]
-    return text if text.isascii() else _UNSPACED.sub(r" \1 ", _MASK.sub("\n", text))
+    return text if text.isascii() else _UNSPACED.sub(r" \1 ", MASK_MARK.sub("\n", text))
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,5 @@
 """Where a changed value was taken up: in the differing write, its reply, or the stated reason."""
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from agentrr.decision.compare import DecisionDiff
 from agentrr.decision.outcome import is_short
 from agentrr.diff import vocabulary, weights
 from agentrr.diff.fields import Change
+from agentrr.diff.noise import MASK_MARK
 from agentrr.model import Json, Span, message_text
 from agentrr.text.words import spellings, value_words
 
@@ -119,7 +119,7 @@ def _as_written(uses: Sequence[Use], change: Change) -> list[Use]:
 
 
 def _shown(value: Json) -> Json:
-    return re.sub("\u27e8[^\u27e9]*\u27e9", "", value) if isinstance(value, str) else value
+    return MASK_MARK.sub("", value) if isinstance(value, str) else value
 
 
 def _is_telling(word: str, is_label: bool) -> bool:
