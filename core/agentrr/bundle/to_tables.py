@@ -65,7 +65,7 @@ class Encoder:
         return Shard(*(pa.concat_tables(self._tables[name]).sort_by("run_id") for name in TABLES))
 
     def _close_batch(self) -> None:
-        tables = {name: _table_of(rows, _FIELDS[name]) for name, rows in self._rows.items()}
+        tables = {name: table_of(rows, _FIELDS[name]) for name, rows in self._rows.items()}
         runs, spans, messages = tables.values()
         counts, sizes = self._counts["spans"], self._counts["messages"]
         of_runs, of_spans = hashing.row_hashes(runs, spans, counts, messages, sizes)
@@ -183,7 +183,7 @@ def text_array(values: Sequence[str | None]) -> pa.Array:
     return pa.array([value and escape(value) for value in values], pa.string())
 
 
-def _table_of(rows: Sequence[Row], fields: Sequence[pa.Field]) -> pa.Table:
+def table_of(rows: Sequence[Row], fields: Sequence[pa.Field]) -> pa.Table:
     cells = zip(*rows, strict=True) if rows else [()] * len(fields)
     return pa.table(list(map(_column_of, cells, fields)), schema=pa.schema(fields))
 

@@ -218,7 +218,7 @@ class Evidence:
         return zip(rules, tallies, strict=True)
 
     def _keep_marks(self, rules: Sequence[Rule]) -> None:
-        phrases = [f" {r.operand} " if r.kind in ("has", "lacks") else None for r in rules]
+        phrases = [f" {r.operand} " if r.is_phrase else None for r in rules]
         columns = {
             "rule": pa.array(range(len(rules)), pa.int32()),
             "feature": pa.array([rule.feature for rule in rules], pa.int32()),

@@ -7,16 +7,29 @@ import pyarrow as pa
 
 from agentrr.analysis.cohorts.flatten import Feature, Texts, Values
 from agentrr.analysis.cohorts.phrases import words_of
-from agentrr.bundle.to_tables import text_array
+from agentrr.bundle.to_tables import table_of
 from agentrr.model import Json
 from agentrr.text.jsontext import dumps, loads
 
 _LARGEST = 1e308
+_FIELDS = pa.schema(
+    {
+        "holder": "uint64",
+        "feature": "int32",
+        "text": "string",
+        "number": "double",
+        "words": "string",
+    }
+)
 
 
 class FieldRows(NamedTuple):
     features: list[Feature]  # the table's `feature` is a place in this list
     table: pa.Table
+
+
+def numbered(features: Iterable[Feature]) -> dict[Feature, int]:
+    return {feature: number for number, feature in enumerate(dict.fromkeys(features))}
 
 
 def rows_of(holders: Iterable[tuple[int | None, Values, Texts]]) -> FieldRows:
@@ -35,15 +48,7 @@ def rows_of(holders: Iterable[tuple[int | None, Values, Texts]]) -> FieldRows:
         for feature, parts in texts.items():
             place, text = places.setdefault(feature, len(places)), "\n".join(parts)
             rows.append((holder, place, text, None, words_of(text)))
-    cells = list(zip(*rows, strict=True)) or [()] * 5
-    columns = {
-        "holder": pa.array(cells[0], pa.uint64()),
-        "feature": pa.array(cells[1], pa.int32()),
-        "text": text_array(cells[2]),
-        "number": pa.array(cells[3], pa.float64()),
-        "words": text_array(cells[4]),
-    }
-    return FieldRows(list(places), pa.table(columns))
+    return FieldRows(list(places), table_of(rows, _FIELDS))
 
 
 def value_from(text: str, number: float | None) -> Json:

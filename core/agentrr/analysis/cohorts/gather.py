@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from agentrr.analysis.cohorts.separate import GroupSizes, Member, Separation, separate
 from agentrr.analysis.cohorts.values import keep_observed
-from agentrr.bundle.to_tables import text_array
+from agentrr.bundle.to_tables import table_of
 from agentrr.diff.options import CompareOptions
 from agentrr.errors import AgentrrError
 from agentrr.query.database import Database, open_database
@@ -15,6 +15,8 @@ from agentrr.query.views import literal
 from agentrr.store.catalog import Catalog
 from agentrr.store.references import matches
 from agentrr.workers import Progress
+
+_MEMBERS = pa.schema({"run": "int32", "run_id": "string", "task": "int32", "is_bad": "bool"})
 
 
 def compare_cohorts(
@@ -28,14 +30,9 @@ def compare_cohorts(
     """What separates the `bad` runs from the `good` ones, within each value of `by`."""
     with open_database(catalog) as database:
         members, unmatched = _members(catalog, database, good, bad, by)
-        run_ids, tasks, are_bad = zip(*members, strict=True)
-        columns = {
-            "run": pa.array(range(len(members)), pa.int32()),
-            "run_id": text_array(run_ids),
-            "task": pa.array(tasks, pa.int32()),
-            "is_bad": pa.array(are_bad),
-        }
-        database.keep_table("members", pa.table(columns))
+        rows = [(number, *member) for number, member in enumerate(members)]
+        database.keep_table("members", table_of(rows, _MEMBERS))
+        run_ids = [member.run_id for member in members]
         observed = keep_observed(database, catalog, run_ids, options, progress)
         return separate(database, observed, members, unmatched)
 

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentrr.analysis.cohorts.features import Cell
-from agentrr.analysis.cohorts.fields import FieldRows, rows_of
+from agentrr.analysis.cohorts.fields import FieldRows, numbered, rows_of
 from agentrr.analysis.cohorts.flatten import Feature, Flattener, Texts, Values
 from agentrr.bundle.escape import unescape
+from agentrr.bundle.to_tables import table_of
 from agentrr.diff.ignores import Ignores
 from agentrr.diff.noise import ID_KEYS, MAY_HOLD_ID, Noise, without_plain_noise_sql
 from agentrr.model import Json, Run, Span, text_in
@@ -17,6 +18,7 @@ from agentrr.query.database import Database
 from agentrr.text.jsontext import load_parts
 
 _AT_ONCE = 10_000  # payloads in a task
+_CELLS = pa.schema({"shape": "int32", "source": "int32", "place": "string", "pos": "int64"})
 
 _TEXTS = """
     SELECT run, wanted.source, place, input AS text
@@ -53,15 +55,13 @@ _CONTEXTS = f"""
 
 def keep_payloads(database: Database, cells: Mapping[int, Mapping[Feature, Cell]]) -> list[Feature]:
     """Make `work.payloads`, from the cells of each shape. Its `source` is a place in the result."""
-    sources = list(dict.fromkeys(source for found in cells.values() for source in found))
-    numbers = {source: number for number, source in enumerate(sources)}
+    numbers = numbered(source for found in cells.values() for source in found)
     rows = [
         (shape, numbers[source], *cell)
         for shape, found in cells.items()
         for source, cell in found.items()
     ]
-    names = {"shape": pa.int32(), "source": pa.int32(), "place": pa.string(), "pos": pa.int64()}
-    database.keep_table("cells", pa.Table.from_struct_array(pa.array(rows, pa.struct(names))))
+    database.keep_table("cells", table_of(rows, _CELLS))
     database.keep(
         "wanted",
         """SELECT run, run_id, source, place, pos
@@ -73,7 +73,7 @@ def keep_payloads(database: Database, cells: Mapping[int, Mapping[Feature, Cell]
         FROM work.members JOIN stored.runs USING (run_id)""",
     )
     database.keep("payloads", _PAYLOADS)
-    return sources
+    return list(numbers)
 
 
 def flattening_tasks(

@@ -31,16 +31,20 @@ class Rule:
     def __str__(self) -> str:
         if self.kind == "departs":
             return "differs from every good run of its task"
-        if self.kind in ("has", "lacks"):
+        if self.is_phrase:
             return f'{self.kind} "{self.operand}"'
         return f"is {text_of(self.operand)}" + ("" if self.kind == "is" else f" {self.kind}")
+
+    @property
+    def is_phrase(self) -> bool:
+        return self.kind in ("has", "lacks")
 
     @property
     def obscurity(self) -> int:
         """Of rules that fit equally well, a short value reads best, and then a phrase."""
         if self.kind == "departs":
             return 3
-        if self.kind in ("has", "lacks"):
+        if self.is_phrase:
             return 1
         return 2 if "… (" in str(self) or "#" in str(self) else 0
 

@@ -165,7 +165,7 @@ class _Runs:
         task = self._members[bad].task
         good = candidate.unmarked_good.get(task, self._first_good[task])
         a, b = candidate.example
-        if rule.kind in ("has", "lacks"):
+        if rule.is_phrase:
             a, b = (None, rule.operand) if rule.kind == "has" else (rule.operand, None)
         follows = role.follows and field_of(role.follows)
         return Separator(

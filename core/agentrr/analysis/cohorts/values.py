@@ -1,7 +1,7 @@
 """Make `work.observed`: the value of each feature in each of `work.members`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from agentrr.analysis.cohorts.features import Cell, default_of, features_of, source_of
-from agentrr.analysis.cohorts.fields import FieldRows, rows_of
+from agentrr.analysis.cohorts.fields import FieldRows, numbered, rows_of
 from agentrr.analysis.cohorts.flatten import Feature
 from agentrr.analysis.cohorts.payloads import flattening_tasks, keep_payloads
 from agentrr.analysis.cohorts.shapes import keep_shapes
@@ -107,7 +107,7 @@ def _read(shapes: Sequence[_Shape], options: CompareOptions) -> _Read:
     outlines, cells, holders = {}, {}, []
     for shape, run in zip(shapes, load([shape.entry for shape in shapes]), strict=True):
         found = features_of(run, options)
-        places = _numbered(map(source_of, found.values))
+        places = numbered(map(source_of, found.values))
         outlines[shape.number] = Outline(places, found.relabelled, found.lacks_content)
         # The payloads of a shape's only run are flattened already.
         cells[shape.number] = apart = found.cells if shape.runs > 1 else {}
@@ -117,19 +117,15 @@ def _read(shapes: Sequence[_Shape], options: CompareOptions) -> _Read:
     return _Read(outlines, cells, rows_of(holders))
 
 
-def _numbered(features: Iterable[Feature]) -> dict[Feature, int]:
-    return {feature: number for number, feature in enumerate(dict.fromkeys(features))}
-
-
 def _in_order(features: set[Feature], outlines: dict[int, Outline]) -> list[Feature]:
     """An order that does not depend on which bundles hold the runs. It settles ties."""
-    places = _numbered(source for shape in sorted(outlines) for source in outlines[shape].places)
+    places = numbered(source for shape in sorted(outlines) for source in outlines[shape].places)
     return sorted(features, key=lambda f: (places.get(source_of(f), -1), [*map(str, f[2])], f[:2]))
 
 
 def _keep_fields(database: Database, parts: Sequence[FieldRows], features: list[Feature]) -> None:
     defaults = {feature: value for feature in features if (value := default_of(feature))}
-    numbers, tables = _numbered(features), []
+    numbers, tables = numbered(features), []
     for own, table in [*parts, rows_of([(None, defaults, {})])]:
         renumbered = pa.array(map(numbers.get, own), pa.int32()).take(table["feature"])
         tables.append(table.drop_columns("feature").append_column("feature", renumbered))
